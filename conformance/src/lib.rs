@@ -1,0 +1,1 @@
+//! Black-box tests, fixture servers and benchmarks for ic-gateway.

@@ -1,0 +1,1 @@
+//! Reads the files people edit, and reports faults by file and line.

@@ -1,0 +1,1 @@
+//! The approval queue and the ways a person answers it.

@@ -1,0 +1,1 @@
+//! Server lists and user settings.

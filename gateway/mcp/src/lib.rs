@@ -1,0 +1,1 @@
+//! MCP messages on raw JSON, and their transports.

@@ -1,0 +1,3 @@
+//! The `ic-gateway` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The checked dialer and the egress proxy.

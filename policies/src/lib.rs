@@ -1,0 +1,1 @@
+//! The rule format and the decision.

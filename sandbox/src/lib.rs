@@ -1,0 +1,1 @@
+//! Confines a process tree.
