@@ -1,1 +1,19 @@
-//! Reads the files people edit, and reports faults by file and line.
+//! Reads the files people edit (JSON with comments, YAML, TOML), and reports faults by file and line.
+//!
+//! Every format is parsed into one JSON value, so a type deserializes the same way from each of them.
+//! Lines are looked up only when there is a fault to report.
+
+mod document;
+mod explain;
+mod json;
+mod outline;
+mod problem;
+mod source;
+mod toml;
+mod yaml;
+
+pub use document::{Document, Format};
+pub use explain::nearest;
+pub use json::JSON_SYNTAX;
+pub use problem::Problem;
+pub use source::{MAX_FILE_BYTES, Source};
