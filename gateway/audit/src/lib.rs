@@ -1,1 +1,24 @@
-//! The hash-chained audit log.
+//! The audit log: hash-chained JSON Lines, redacted as they are written, and the tools that read them.
+
+mod chain;
+mod error;
+mod json_text;
+mod lines;
+mod log;
+mod printable;
+mod redact;
+mod sink;
+mod summary;
+mod tail;
+mod verify;
+
+pub use chain::{FORMAT_VERSION, Kind};
+pub use error::AuditError;
+pub use lines::MAX_LINE_BYTES;
+pub use log::{AuditLog, Recorded};
+pub use printable::printable;
+pub use redact::{MIN_SECRET_BYTES, Redactor};
+pub use sink::Destination;
+pub use summary::summarize;
+pub use tail::{SESSION_LOG_NAME, Tail, newest_session_log};
+pub use verify::{BadLine, Report, verify};

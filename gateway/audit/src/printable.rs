@@ -1,0 +1,31 @@
+//! Makes untrusted text safe to show in a terminal.
+
+use std::borrow::Cow;
+
+/// Shows control characters, and so escape sequences and line breaks, as escapes such as `\n` and `\u{1b}`.
+/// So too characters that are invisible or reorder text. Letters of any script and emoji stay.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if text.chars().all(is_visible) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_visible(character) {
+            shown.push(character);
+        } else {
+            shown.extend(character.escape_default());
+        }
+    }
+    Cow::Owned(shown)
+}
+
+fn is_visible(character: char) -> bool {
+    match character {
+        '\0'..='\u{7f}' => !character.is_ascii_control(),
+        // Fillers, joiners, variation selectors and the blank Braille cell count as graphic but draw nothing.
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}' => false,
+        '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{ffa0}' | '\u{e0000}'..='\u{e0fff}' => false,
+        // The standard library has the Unicode tables. It spares a combining mark only after another character.
+        _ => String::from_iter(['a', character]).escape_debug().count() == 2,
+    }
+}

@@ -1,0 +1,172 @@
+//! Hides secrets in text and in the strings of JSON, leaving every other byte as it was.
+
+mod keys;
+mod known;
+mod numbers;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use serde_json::value::RawValue;
+
+use crate::json_text::{JsonString, offset_mapper, strings, unescape};
+use known::KnownSecrets;
+
+/// A shorter value is not treated as a secret: hiding `true` or `8080` everywhere would ruin logs and results.
+pub const MIN_SECRET_BYTES: usize = 8;
+
+/// Hides known secret values and, if asked, text that looks like a secret. Clones share their secrets.
+#[derive(Clone)]
+pub struct Redactor {
+    patterns_enabled: bool,
+    known: Arc<RwLock<KnownSecrets>>,
+}
+
+impl Redactor {
+    pub fn new(patterns_enabled: bool, known_secrets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let redactor = Self { patterns_enabled, known: Arc::default() };
+        redactor.add_secrets(known_secrets);
+        redactor
+    }
+
+    /// Adds to the known values, for every clone. Earlier ones stay hidden.
+    pub fn add_secrets(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.known.write().unwrap_or_else(PoisonError::into_inner).extend(secrets);
+    }
+
+    /// Hides known values and patterns in plain text.
+    pub fn mask_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let mut finds = Vec::new();
+        find(&self.known(), self.patterns_enabled, text.as_bytes(), &mut finds);
+        if finds.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut masked, mut copied) = (Vec::with_capacity(text.len()), 0);
+        for Find { range, mask } in finds {
+            masked.extend_from_slice(&text.as_bytes()[copied..range.start]);
+            copied = range.end;
+            mask.write(&text.as_bytes()[range], &mut masked);
+        }
+        masked.extend_from_slice(&text.as_bytes()[copied..]);
+        Cow::Owned(String::from_utf8_lossy(&masked).into_owned())
+    }
+
+    /// Hides only the known values, in keys and strings however they are escaped. `None` means untouched.
+    pub fn mask_known(&self, json: &RawValue) -> Option<Box<RawValue>> {
+        let (known, json) = (self.known(), json.get().as_bytes());
+        if !known.might_occur_in_json(json) {
+            return None;
+        }
+        let masked = mask_strings(&known, false, json, strings(json))?;
+        // Masks replace whole characters inside strings, so this parses. If not, the secret still must not pass.
+        Some(serde_json::from_slice(&masked).unwrap_or_default())
+    }
+
+    /// Hides known values and patterns in the given strings of `json`. `None` means untouched.
+    pub(crate) fn mask_json(
+        &self,
+        json: &[u8],
+        strings: impl Iterator<Item = JsonString>,
+    ) -> Option<Vec<u8>> {
+        mask_strings(&self.known(), self.patterns_enabled, json, strings)
+    }
+
+    fn known(&self) -> RwLockReadGuard<'_, KnownSecrets> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A stretch of text to hide.
+struct Find {
+    range: Range<usize>,
+    mask: Mask,
+}
+
+/// What replaces it. All but `Whole` apply to ASCII finds, so no mask needs escaping in JSON.
+#[derive(Clone, Copy)]
+enum Mask {
+    Whole,
+    Key,
+    Card,
+    SocialSecurity,
+}
+
+impl Mask {
+    fn write(self, found: &[u8], out: &mut Vec<u8>) {
+        let (first_four, last_four) = (found.iter().take(4), &found[found.len().saturating_sub(4)..]);
+        match self {
+            Self::Whole => out.extend(b"[REDACTED]"),
+            Self::Key => out.extend(first_four.chain(b"...").chain(last_four)),
+            Self::SocialSecurity => out.extend(b"***-**-".iter().chain(last_four)),
+            Self::Card => {
+                let digits = found.iter().copied().filter(u8::is_ascii_digit);
+                let hidden = digits.clone().count() - 8;
+                out.extend(first_four.chain(b" ").chain(std::iter::repeat_n(&b'*', hidden)).chain(b" "));
+                out.extend(digits.skip(4 + hidden));
+            }
+        }
+    }
+}
+
+/// Fills `finds` in order and without overlaps. Overlapping finds are hidden whole.
+fn find(known: &KnownSecrets, patterns_enabled: bool, text: &[u8], finds: &mut Vec<Find>) {
+    known.find(text, finds);
+    if patterns_enabled {
+        keys::find(text, finds);
+        numbers::find(text, finds);
+    }
+    finds.sort_by_key(|find| find.range.start);
+    finds.dedup_by(|later, earlier| {
+        let overlaps = later.range.start < earlier.range.end;
+        if overlaps {
+            earlier.range.end = earlier.range.end.max(later.range.end);
+            earlier.mask = Mask::Whole;
+        }
+        overlaps
+    });
+}
+
+fn mask_strings(
+    known: &KnownSecrets,
+    patterns_enabled: bool,
+    json: &[u8],
+    strings: impl Iterator<Item = JsonString>,
+) -> Option<Vec<u8>> {
+    let (mut masked, mut copied) = (Vec::new(), 0);
+    let (mut unescaped, mut finds) = (Vec::new(), Vec::new());
+    for string in strings.filter(|string| string.range.len() >= MIN_SECRET_BYTES) {
+        let spelt = &json[string.range.clone()];
+        let text = if string.has_escapes {
+            unescape(spelt, &mut unescaped);
+            &unescaped
+        } else {
+            spelt
+        };
+        find(known, patterns_enabled, text, &mut finds);
+        let mut offset_in_spelling = offset_mapper(spelt);
+        for Find { range, mask } in finds.drain(..) {
+            masked.extend_from_slice(&json[copied..string.range.start + offset_in_spelling(range.start)]);
+            copied = string.range.start + offset_in_spelling(range.end);
+            mask.write(&text[range], &mut masked);
+        }
+    }
+    (copied > 0).then(|| {
+        masked.extend_from_slice(&json[copied..]);
+        masked
+    })
+}
+
+/// Whether a word can start after `before`. Text that was itself escaped has `\n` or `%20` for a break.
+fn is_word_break(before: &[u8]) -> bool {
+    match before {
+        [] | [.., b'\\', b'n' | b'r' | b't'] => true,
+        [.., b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => true,
+        [.., last] => !last.is_ascii_alphanumeric(),
+    }
+}
+
+/// How many bytes at the start of `text` are `wanted`.
+fn run_length(text: &[u8], wanted: impl Fn(u8) -> bool) -> usize {
+    text.iter().take_while(|byte| wanted(**byte)).count()
+}

@@ -1,0 +1,61 @@
+//! Finds the secret values that the gateway holds.
+
+use std::collections::BTreeSet;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use memchr::memmem;
+
+use super::{Find, MIN_SECRET_BYTES, Mask};
+
+#[derive(Default)]
+pub(super) struct KnownSecrets {
+    spellings: BTreeSet<String>,
+    searcher: Option<AhoCorasick>,
+    /// Whether some value has a character that JSON always escapes.
+    any_needs_escaping: bool,
+}
+
+impl KnownSecrets {
+    pub(super) fn extend(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        let known_before = self.spellings.len();
+        for secret in secrets {
+            let secret = secret.as_ref().trim();
+            if secret.len() < MIN_SECRET_BYTES {
+                continue;
+            }
+            // Tools often return JSON as text, and there the value is escaped once more.
+            let quoted = serde_json::Value::from(secret).to_string();
+            let escaped = &quoted[1..quoted.len() - 1];
+            self.any_needs_escaping |= escaped != secret;
+            self.spellings.extend([secret.to_owned(), escaped.to_owned()]);
+        }
+        if self.spellings.len() > known_before {
+            let searcher =
+                AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.spellings);
+            self.searcher = Some(searcher.expect("only gigabytes of secrets overflow the automaton"));
+        }
+    }
+
+    /// A quick look at JSON as it is spelt. `false` is certain.
+    pub(super) fn might_occur_in_json(&self, json: &[u8]) -> bool {
+        let Some(searcher) = &self.searcher else { return false };
+        let escapes_could_hide_one = memchr::memchr(b'\\', json).is_some()
+            && (self.any_needs_escaping || [b"\\u", b"\\/"].iter().any(|e| memmem::find(json, *e).is_some()));
+        escapes_could_hide_one || searcher.is_match(json)
+    }
+
+    pub(super) fn find(&self, text: &[u8], finds: &mut Vec<Find>) {
+        let Some(searcher) = &self.searcher else { return };
+        let mut from = 0;
+        while let Some(found) = searcher.find(Input::new(text).range(from..)) {
+            match finds.last_mut() {
+                Some(last) if found.start() < last.range.end => {
+                    last.range.end = last.range.end.max(found.end())
+                }
+                _ => finds.push(Find { range: found.range(), mask: Mask::Whole }),
+            }
+            // Another value may begin inside this one.
+            from = found.start() + 1;
+        }
+    }
+}

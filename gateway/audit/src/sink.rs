@@ -1,0 +1,264 @@
+//! Where lines go, and how the chain stays whole across failed writes, crashes and other writers.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::AuditError;
+use crate::chain::{Kind, LineHash, Link, MAX_HEADER_BYTES, Tip, could_be_torn};
+use crate::lines::{content, start_of_line};
+
+/// The longest wait for another writer's lock, or for a non-blocking stream to take a line.
+const MAX_WAIT: Duration = Duration::from_secs(5);
+const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
+/// A file with no whole entry among this many last lines is not a log.
+const MAX_LINES_SEARCHED: usize = 64;
+
+/// Where a log is written. Missing folders are created with mode 0700.
+#[derive(Clone, Debug)]
+pub enum Destination {
+    /// A new file that only this session writes.
+    Private(PathBuf),
+    /// A file that may exist, and that other gateways may be appending to. Also a pipe or a device.
+    Shared(PathBuf),
+    Stdout,
+}
+
+pub(crate) struct Sink {
+    file: File,
+    tip: Tip,
+    medium: Medium,
+}
+
+enum Medium {
+    /// `length` is the size at which `tip` is the last line, or `None` if the file must be read to know.
+    File { path: PathBuf, shared: bool, length: Option<u64> },
+    /// Bytes sent to a stream cannot be taken back, so the rest of a half-sent line goes out before the next.
+    Stream { unsent: Vec<u8> },
+}
+
+impl Sink {
+    pub(crate) fn open(destination: Destination) -> Result<Self, AuditError> {
+        let (path, shared) = match destination {
+            Destination::Stdout => {
+                return Ok(Self::stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
+            }
+            Destination::Private(path) => (path, false),
+            Destination::Shared(path) => (path, true),
+        };
+        let cannot_open = |cause| AuditError::Open { path: path.clone(), cause };
+        if shared && fs::metadata(&path).is_ok_and(|found| !found.is_file()) {
+            return File::options().append(true).open(&path).map(Self::stream).map_err(cannot_open);
+        }
+        let file = create(&path, shared).map_err(cannot_open)?;
+        Ok(Self { file, tip: Tip::EMPTY, medium: Medium::File { path, shared, length: None } })
+    }
+
+    fn stream(file: File) -> Self {
+        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() } }
+    }
+
+    /// Appends `line`, which holds `MAX_HEADER_BYTES` of room and then a JSON object. Returns its `seq`.
+    pub(crate) fn append(&mut self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
+        let shared = matches!(self.medium, Medium::File { shared: true, .. });
+        if shared {
+            lock(&self.file)?;
+        }
+        let written = self.catch_up().and_then(|()| self.write_line(kind, line));
+        if shared {
+            // The line's fate is settled either way, and closing the file drops the lock too.
+            let _ = self.file.unlock();
+        }
+        written
+    }
+
+    pub(crate) fn sync(&self) -> Result<(), AuditError> {
+        if let Medium::File { .. } = self.medium {
+            self.file.sync_all()?;
+        }
+        Ok(())
+    }
+
+    /// Deals with whatever happened to the destination since our last whole line.
+    fn catch_up(&mut self) -> Result<(), AuditError> {
+        let (path, length) = match &mut self.medium {
+            Medium::File { shared: false, length: Some(_), .. } => return Ok(()),
+            Medium::File { path, length, .. } => (path, length),
+            Medium::Stream { unsent } => {
+                let (sent, outcome) = write_some(&self.file, unsent);
+                unsent.drain(..sent);
+                return Ok(outcome?);
+            }
+        };
+        let found = self.file.metadata()?;
+        if found.nlink() == 0 {
+            return Err(AuditError::Deleted);
+        }
+        if *length == Some(found.len()) {
+            return Ok(());
+        }
+        *length = None;
+        let end = FileEnd::read(&self.file, found.len())?
+            .ok_or_else(|| AuditError::NotALog { path: path.clone() })?;
+        if found.mode() & 0o077 != 0 {
+            // Only the owner may do this; a file that another user shares with us keeps their choice.
+            let _ = self.file.set_permissions(Permissions::from_mode(0o600));
+        }
+        if end.lacks_newline {
+            self.file.write_all(b"\n")?;
+        }
+        *length = Some(found.len() + u64::from(end.lacks_newline));
+        // Never stepping back means that lines cut from under us leave a gap which `verify` finds.
+        if end.last_whole.seq > self.tip.seq {
+            self.tip = end.last_whole;
+        }
+        end.last_torn.map_or(Ok(()), |hash| self.write_recovery(end.torn_lines, hash))
+    }
+
+    /// Keeps the remains of an interrupted write, and chains over them with a line that says so.
+    fn write_recovery(&mut self, torn_lines: u64, last_torn: LineHash) -> Result<(), AuditError> {
+        let last_whole = self.tip;
+        let fields =
+            json!({"event": "recovered", "tornLines": torn_lines, "lastWholeHash": last_whole.hash.as_str()});
+        let mut line = vec![0; MAX_HEADER_BYTES];
+        serde_json::to_writer(&mut line, &fields)?;
+        self.tip.hash = last_torn;
+        let written = self.write_line(Kind::Session, &mut line);
+        if let (Err(_), Medium::File { length, .. }) = (&written, &mut self.medium) {
+            (self.tip, *length) = (last_whole, None);
+        }
+        written.map(drop)
+    }
+
+    fn write_line(&mut self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
+        let line = finish_line(&self.tip, kind, line)?;
+        let (sent, outcome) = write_some(&self.file, line);
+        let joins_chain = match &mut self.medium {
+            Medium::File { length, .. } if outcome.is_ok() => {
+                *length = length.map(|before| before + sent as u64);
+                true
+            }
+            Medium::File { length, .. } => {
+                // Nobody was told that this line was recorded, so taking its start back loses nothing.
+                if sent > 0 && length.is_some_and(|before| self.file.set_len(before).is_err()) {
+                    *length = None;
+                }
+                false
+            }
+            Medium::Stream { .. } if sent == 0 => false,
+            Medium::Stream { unsent } => {
+                *unsent = line[sent..].to_vec();
+                true
+            }
+        };
+        if joins_chain {
+            self.tip = Tip { seq: self.tip.next_seq(), hash: LineHash::of(content(line)) };
+        }
+        outcome?;
+        Ok(self.tip.seq)
+    }
+}
+
+/// Puts the header in the room before the object, so that the fields are never copied.
+fn finish_line<'a>(tip: &Tip, kind: Kind, line: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+    let (room, object) = line.split_at_mut(MAX_HEADER_BYTES);
+    let mut unused = &mut *room;
+    tip.write_next_header(kind, &mut unused)?;
+    let start = unused.len();
+    room.copy_within(..MAX_HEADER_BYTES - start, start);
+    object[0] = if object[1..].trim_ascii() == b"}" { b' ' } else { b',' };
+    line.push(b'\n');
+    Ok(&line[start..])
+}
+
+fn create(path: &Path, may_exist: bool) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    File::options().read(true).append(true).create(true).create_new(!may_exist).mode(0o600).open(path)
+}
+
+fn lock(file: &File) -> Result<(), AuditError> {
+    let mut wait = Wait::default();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::WouldBlock) if wait.pause() => {}
+            Err(TryLockError::WouldBlock) => return Err(AuditError::Locked),
+            Err(TryLockError::Error(cause)) => return Err(cause.into()),
+        }
+    }
+}
+
+/// Like `write_all`, but also says how many bytes went out.
+fn write_some(mut file: &File, bytes: &[u8]) -> (usize, io::Result<()>) {
+    let (mut sent, mut wait) = (0, Wait::default());
+    while sent < bytes.len() {
+        match file.write(&bytes[sent..]) {
+            Ok(0) => return (sent, Err(io::ErrorKind::WriteZero.into())),
+            Ok(count) => sent += count,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && wait.pause() => {}
+            Err(cause) => return (sent, Err(cause)),
+        }
+    }
+    (sent, Ok(()))
+}
+
+#[derive(Default)]
+struct Wait(Option<Instant>);
+
+impl Wait {
+    /// Sleeps a moment, and says whether to try again.
+    fn pause(&mut self) -> bool {
+        std::thread::sleep(RETRY_PAUSE);
+        self.0.get_or_insert_with(Instant::now).elapsed() < MAX_WAIT
+    }
+}
+
+/// The last whole entry of a file and what follows it.
+struct FileEnd {
+    last_whole: Tip,
+    torn_lines: u64,
+    last_torn: Option<LineHash>,
+    lacks_newline: bool,
+}
+
+impl FileEnd {
+    /// Gives `None` if the file is not a log.
+    fn read(file: &File, length: u64) -> io::Result<Option<Self>> {
+        let mut found = Self { last_whole: Tip::EMPTY, torn_lines: 0, last_torn: None, lacks_newline: false };
+        let mut end = length;
+        for _ in 0..MAX_LINES_SEARCHED {
+            if end == 0 {
+                return Ok(Some(found));
+            }
+            let start = start_of_line(file, end)?;
+            let mut line = vec![0; (end - start) as usize];
+            file.read_exact_at(&mut line, start)?;
+            found.lacks_newline |= !line.ends_with(b"\n");
+            let line = content(&line);
+            if let Some(link) = Link::parse(line) {
+                return Ok(Some(Self {
+                    last_whole: Tip { seq: link.seq, hash: LineHash::of(line) },
+                    ..found
+                }));
+            }
+            if !could_be_torn(line) {
+                break;
+            }
+            if !line.is_empty() {
+                found.torn_lines += 1;
+                found.last_torn.get_or_insert_with(|| LineHash::of(line));
+            }
+            end = start;
+        }
+        Ok(None)
+    }
+}

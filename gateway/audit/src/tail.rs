@@ -1,0 +1,71 @@
+//! Reads the end of a log, and what is appended to it later.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crate::lines::{Ending, content, read_line, start_of_line, too_long};
+
+/// The log's name inside a session's folder.
+pub const SESSION_LOG_NAME: &str = "audit.jsonl";
+
+/// The most recently written `<sessions>/<id>/audit.jsonl`, if there is one.
+pub fn newest_session_log(sessions: &Path) -> io::Result<Option<PathBuf>> {
+    let folders = match fs::read_dir(sessions) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        folders => folders?,
+    };
+    let logs = folders.filter_map(|folder| {
+        let log = folder.ok()?.path().join(SESSION_LOG_NAME);
+        Some((log.metadata().ok()?.modified().ok()?, log))
+    });
+    Ok(logs.max().map(|(_, log)| log))
+}
+
+/// A position in a log that may still be growing.
+pub struct Tail {
+    reader: BufReader<File>,
+    next_line_at: u64,
+}
+
+impl Tail {
+    /// Starts before the last `entries` finished lines, without reading the rest of the file.
+    pub fn open(path: &Path, entries: usize) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        let mut start = file.metadata()?.len();
+        let mut last_byte = [b'\n'];
+        file.read_at(&mut last_byte, start.saturating_sub(1))?;
+        for _ in 0..entries.saturating_add(usize::from(last_byte != [b'\n'])) {
+            if start == 0 {
+                break;
+            }
+            start = start_of_line(&file, start)?;
+        }
+        file.seek(SeekFrom::Start(start))?;
+        Ok(Self { reader: BufReader::new(file), next_line_at: start })
+    }
+
+    /// The next finished line, or `None` if there is none yet. To follow the log, wait and ask again.
+    pub fn next_entry(&mut self) -> io::Result<Option<String>> {
+        let mut line = Vec::new();
+        loop {
+            match read_line(&mut self.reader, &mut line)? {
+                Ending::Newline => self.next_line_at += line.len() as u64,
+                Ending::TooLong => return Err(too_long()),
+                Ending::EndOfFile => {
+                    // Rotation empties the file in place.
+                    if self.reader.get_ref().metadata()?.len() < self.next_line_at {
+                        self.next_line_at = 0;
+                    }
+                    // A writer may yet finish a half-written line or take it back, so it is read afresh.
+                    self.reader.seek(SeekFrom::Start(self.next_line_at))?;
+                    return Ok(None);
+                }
+            }
+            if !content(&line).is_empty() {
+                return Ok(Some(String::from_utf8_lossy(content(&line)).into_owned()));
+            }
+        }
+    }
+}
