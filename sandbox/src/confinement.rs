@@ -1,0 +1,114 @@
+//! What a confined process tree may touch.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// The limits on one process tree. The default reads everything, writes nothing and has no network.
+///
+/// Paths are absolute and may be missing. The most specific path wins; on a tie `hidden` beats
+/// `read_only`, which beats `write`. Pass granted paths as the user wrote them: resolving them first
+/// would follow the planted links that the keeper refuses.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Confinement {
+    pub tier: Tier,
+    /// Behave as if the kernel's Landlock ABI were no newer than this.
+    pub abi_cap: Option<u8>,
+    /// Readable and writable.
+    pub write: Vec<PathBuf>,
+    /// Takes writing away inside `write`. It never reveals a hidden path.
+    pub read_only: Vec<PathBuf>,
+    /// Neither readable nor writable. All else is readable.
+    pub hidden: Vec<PathBuf>,
+    /// Gives reading back inside `hidden`. It never takes writing away.
+    pub readable: Vec<PathBuf>,
+    /// Folders that other sandboxes may write. As in `write`, a link there cannot redirect a grant.
+    pub written_by_others: Vec<PathBuf>,
+    pub network: Network,
+    /// Unix sockets that may be connected to, such as the ssh agent's.
+    pub unix_sockets: Vec<PathBuf>,
+    /// Names that a person approved for this instance. They beat every other list, except for
+    /// `hidden` and `read_only` paths beneath them.
+    pub approved: Vec<Approved>,
+    pub limits: Limits,
+    /// Stay in the caller's session and process group, for an interactive command.
+    pub keep_terminal: bool,
+}
+
+/// The set of kernel mechanisms that confines a tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    /// `Namespaces` where it works, else `Landlock`.
+    #[default]
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auto => "auto",
+            Self::Namespaces => "namespaces",
+            Self::Landlock => "landlock",
+        })
+    }
+}
+
+/// The ways out of the sandbox.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Network {
+    #[default]
+    None,
+    /// Connections arrive as [`Event::Connection`](crate::Event), and proxy variables are set.
+    Proxied {
+        /// Ports besides 22, 80 and 443 on which a program that ignores the proxy reaches a name.
+        ports: Vec<u16>,
+        /// The host's loopback addresses that a program may dial directly.
+        loopback_addresses: Vec<SocketAddr>,
+    },
+}
+
+/// One approved name. The path is canonical: no link in it is followed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approved {
+    pub path: PathBuf,
+    pub access: Access,
+}
+
+/// What an approval allows. Each kind includes reading, and covers a folder whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    /// Create, edit, replace, or be the target of a move.
+    Write,
+    /// Remove, or be the source of a move.
+    Delete,
+}
+
+/// Resource limits. `None` keeps the inherited limit, and none is ever raised. Core dumps are off.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub open_files: Option<u64>,
+    pub processes: Option<u64>,
+    /// Private writable memory of each process.
+    pub memory_bytes: Option<u64>,
+    pub file_bytes: Option<u64>,
+    pub cpu_seconds: Option<u64>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            open_files: Some(65_536),
+            processes: Some(16_384),
+            memory_bytes: None,
+            file_bytes: None,
+            cpu_seconds: None,
+        }
+    }
+}

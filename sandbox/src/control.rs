@@ -1,0 +1,108 @@
+//! The caller's end of the channel to a keeper.
+
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Enforced;
+use crate::os::Channel;
+
+/// What a keeper reports. `Started` or `Failed` comes first.
+#[derive(Debug)]
+pub enum Event {
+    Started(Enforced),
+    /// The program never ran, for this reason.
+    Failed(String),
+    /// The sandbox opened a connection, for the caller to judge and serve. The stream is blocking.
+    Connection {
+        stream: TcpStream,
+        to: Destination,
+    },
+    /// The keeper refused something. The text holds names that the sandbox chose.
+    Blocked {
+        what: String,
+    },
+    /// The keeper is gone. Every later call returns this again.
+    Ended,
+}
+
+/// Where a connection was aimed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Destination {
+    /// The address in the proxy variables: an HTTP proxy request follows.
+    Proxy,
+    /// A lower-case DNS name or an IP address, dialled directly: the protocol's own bytes follow.
+    Host { host: String, port: u16 },
+}
+
+/// An [`Event`] on the wire. A connection's descriptor travels beside it.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Notice {
+    Started(Enforced),
+    Failed(String),
+    Connection(Destination),
+    Blocked(String),
+}
+
+/// What the caller tells a keeper.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    /// Run the launch in the attached file.
+    Start,
+    Terminate,
+}
+
+/// The handle on a process tree. Dropping it kills the tree, as does the death of its owner.
+///
+/// Its descriptor is readable whenever an event waits.
+#[derive(Debug)]
+pub struct Control {
+    channel: Channel,
+}
+
+impl Control {
+    pub(crate) fn new(channel: Channel) -> Self {
+        Self { channel }
+    }
+
+    /// The next event, or an error of kind `WouldBlock` when none waits.
+    pub fn try_recv(&self) -> io::Result<Event> {
+        let Some((notice, descriptor)) = self.channel.try_recv()? else { return Ok(Event::Ended) };
+        Ok(match (notice, descriptor) {
+            (Notice::Started(enforced), _) => Event::Started(enforced),
+            (Notice::Failed(reason), _) => Event::Failed(reason),
+            (Notice::Blocked(what), _) => Event::Blocked { what },
+            (Notice::Connection(to), Some(stream)) => Event::Connection { stream: stream.into(), to },
+            (Notice::Connection(_), None) => {
+                Event::Blocked { what: "a connection, because the gateway has too many open files".into() }
+            }
+        })
+    }
+
+    /// Waits for the next event; the error is of kind `TimedOut` when none came.
+    pub fn recv_timeout(&self, timeout: Duration) -> io::Result<Event> {
+        self.channel.wait(timeout)?;
+        self.try_recv()
+    }
+
+    /// Sends SIGTERM to the whole tree, and SIGKILL two seconds later.
+    pub fn terminate(&self) {
+        // A keeper that cannot be told has already ended.
+        let _ = self.channel.try_send(&Order::Terminate);
+    }
+}
+
+impl AsFd for Control {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}
+
+impl AsRawFd for Control {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}

@@ -1,0 +1,105 @@
+//! Messages between our own processes: one JSON value and at most one descriptor per packet.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketFlags, SocketType, recv, recvmsg, sendmsg, socketpair,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// How long a sender waits for a reader that has fallen behind.
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A message and its descriptor, or `None` once the other end is closed.
+type Received<T> = Option<(T, Option<OwnedFd>)>;
+
+#[derive(Debug)]
+pub(crate) struct Channel(pub(super) OwnedFd);
+
+impl Channel {
+    pub(super) fn pair() -> io::Result<(Self, Self)> {
+        let (a, b) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        for end in [&a, &b] {
+            set_socket_timeout(end, Timeout::Send, Some(SEND_TIMEOUT))?;
+        }
+        Ok((Self(a), Self(b)))
+    }
+
+    pub(super) fn send(&self, message: &impl Serialize, descriptor: Option<BorrowedFd>) -> io::Result<()> {
+        self.send_with(message, descriptor.as_slice(), SendFlags::empty())
+    }
+
+    pub(crate) fn try_send(&self, message: &impl Serialize) -> io::Result<()> {
+        self.send_with(message, &[], SendFlags::DONTWAIT)
+    }
+
+    fn send_with(
+        &self,
+        message: &impl Serialize,
+        attached: &[BorrowedFd],
+        flags: SendFlags,
+    ) -> io::Result<()> {
+        let bytes = serde_json::to_vec(message)?;
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut ancillary = SendAncillaryBuffer::new(&mut space);
+        if !attached.is_empty() {
+            ancillary.push(SendAncillaryMessage::ScmRights(attached));
+        }
+        sendmsg(self, &[IoSlice::new(&bytes)], &mut ancillary, flags | SendFlags::NOSIGNAL)?;
+        Ok(())
+    }
+
+    pub(crate) fn try_recv<T: DeserializeOwned>(&self) -> io::Result<Received<T>> {
+        let length = loop {
+            match recv(self, &mut [0_u8; 0], RecvFlags::PEEK | RecvFlags::TRUNC | RecvFlags::DONTWAIT) {
+                // Reported once when the peer left messages unread; its own are still queued.
+                Err(Errno::CONNRESET) => {}
+                other => break other?.1,
+            }
+        };
+        if length == 0 {
+            return Ok(None);
+        }
+        let mut bytes = vec![0; length];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut ancillary = RecvAncillaryBuffer::new(&mut space);
+        let flags = RecvFlags::DONTWAIT | RecvFlags::CMSG_CLOEXEC;
+        while let Err(error) = recvmsg(self, &mut [IoSliceMut::new(&mut bytes)], &mut ancillary, flags) {
+            if error != Errno::CONNRESET {
+                return Err(error.into());
+            }
+        }
+        let descriptor = ancillary.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        Ok(Some((serde_json::from_slice(&bytes)?, descriptor)))
+    }
+
+    /// Returns once `try_recv` has something to say.
+    pub(crate) fn wait(&self, timeout: Duration) -> io::Result<()> {
+        let start = Instant::now();
+        loop {
+            let left = Timespec::try_from(timeout.saturating_sub(start.elapsed())).ok();
+            match poll(&mut [PollFd::new(self, PollFlags::IN)], left.as_ref()) {
+                Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
+                Err(Errno::INTR) => {}
+                other => return Ok(other.map(drop)?),
+            }
+        }
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

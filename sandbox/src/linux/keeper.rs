@@ -1,0 +1,138 @@
+//! The keeper process: starts the program, serves it, and ends its tree.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, exit};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{SigSet, Signal as Watched};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
+
+use super::start::{self, Running};
+use super::{Channel, Context, sys, tree};
+use crate::control::{Notice, Order};
+use crate::{Launch, START_FAILED};
+
+const KEEPER_FLAG: &str = "--ic-sandbox-keeper=";
+/// Makes this executable exit at once, so that a probe has something to run.
+pub(crate) const PROBE_FLAG: &str = "--ic-sandbox-probe";
+/// The time between SIGTERM and SIGKILL.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// The launch travels over the channel, so that no secret shows in the keeper's arguments.
+pub(crate) fn keeper_command(launch: &Launch) -> io::Result<(Command, Channel)> {
+    let (ours, theirs) = Channel::pair()?;
+    let mut file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+    file.write_all(&serde_json::to_vec(launch)?)?;
+    file.rewind()?;
+    ours.send(&Order::Start, Some(file.as_fd()))?;
+
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("ic-keeper").arg(format!("{KEEPER_FLAG}{}", theirs.0.as_raw_fd())).env_clear();
+    sys::pass_descriptor(&mut command, theirs.0);
+    Ok((command, ours))
+}
+
+/// Becomes a keeper and never returns, if this process was started as one.
+///
+/// Call it first in `main`, before any thread starts or any file is opened.
+pub fn run_if_keeper() {
+    let Some(flag) = std::env::args_os().nth(1) else { return };
+    if flag == PROBE_FLAG {
+        exit(0);
+    }
+    let Some(number) = flag.to_str().and_then(|flag| flag.strip_prefix(KEEPER_FLAG)) else { return };
+    let Some(Ok(control)) = number.parse().ok().map(sys::adopt_descriptor) else { exit(START_FAILED) };
+    let control = Channel(control);
+    let code = keep(&control).unwrap_or_else(|error| {
+        let _ = control.send(&Notice::Failed(error.to_string()), None);
+        START_FAILED
+    });
+    tree::kill_all();
+    exit(code)
+}
+
+fn keep(control: &Channel) -> io::Result<i32> {
+    sys::close_inherited(&control.0).context("cannot list open files in /proc")?;
+    let launch = receive_launch(control)?;
+    rustix::thread::set_name(c"ic-keeper")?;
+    set_child_subreaper(Some(getpid()))?;
+    if !launch.confinement.as_ref().is_some_and(|confinement| confinement.keep_terminal) {
+        setsid().context("cannot start a session")?;
+    }
+    let signals = watch_signals(&[
+        Watched::SIGCHLD,
+        Watched::SIGTERM,
+        Watched::SIGHUP,
+        Watched::SIGINT,
+        Watched::SIGQUIT,
+    ])?;
+    let (running, enforced) = start::start(&launch)?;
+    release_streams()?;
+    control.send(&Notice::Started(enforced), None)?;
+    serve(control, &signals, running)
+}
+
+fn receive_launch(control: &Channel) -> io::Result<Launch> {
+    let Some((Order::Start, Some(file))) = control.try_recv()? else {
+        return Err(io::Error::other("the keeper was given nothing to run"));
+    };
+    let mut bytes = Vec::new();
+    File::from(file).read_to_end(&mut bytes)?;
+    Ok(serde_json::from_slice(&bytes)?)
+}
+
+pub(super) fn watch_signals(signals: &[Watched]) -> io::Result<SignalFd> {
+    let set: SigSet = signals.iter().copied().collect();
+    set.thread_block()?;
+    Ok(SignalFd::with_flags(&set, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?)
+}
+
+/// Leaves the standard streams to the program, so that its closing them is seen at the other end.
+pub(super) fn release_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    nix::unistd::dup2_stdin(&null)?;
+    nix::unistd::dup2_stdout(&null)?;
+    Ok(nix::unistd::dup2_stderr(&null)?)
+}
+
+/// Returns the exit code, once the tree should be killed.
+fn serve(control: &Channel, signals: &SignalFd, running: Running) -> io::Result<i32> {
+    let killed = 128 + Signal::KILL.as_raw();
+    let mut deadline: Option<Instant> = None;
+    let mut code = None;
+    loop {
+        let mut watched = [PollFd::new(control, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if left == Some(Duration::ZERO) {
+            return Ok(code.unwrap_or(killed));
+        }
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        rustix::io::retry_on_intr(|| poll(&mut watched, left.as_ref()))?;
+
+        let mut terminate = false;
+        if !watched[0].revents().is_empty() {
+            match control.try_recv::<Order>() {
+                Ok(Some(_)) => terminate = true,
+                _ => return Ok(code.unwrap_or(killed)),
+            }
+        }
+        while let Some(signal) = signals.read_signal()? {
+            // SIGINT and SIGQUIT come from a shared terminal, which sends them to the program too.
+            terminate |= [libc::SIGTERM, libc::SIGHUP].contains(&signal.ssi_signo.cast_signed());
+        }
+        code = code.or(tree::reap(running.child));
+        if let Some(code) = code.filter(|_| deadline.is_none() || !tree::any_left()) {
+            return Ok(code);
+        }
+        if terminate && deadline.is_none() {
+            tree::signal_all(Signal::TERM);
+            deadline = Some(Instant::now() + GRACE);
+        }
+    }
+}

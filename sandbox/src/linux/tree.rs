@@ -1,0 +1,93 @@
+//! Finds, signals and reaps the keeper's descendants. As a subreaper, it never loses one.
+
+use std::collections::HashMap;
+use std::time::Duration;
+use std::{fs, thread};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, getpid, getsid, kill_process, kill_process_group, wait};
+
+#[derive(Clone, Copy)]
+pub(super) struct Process {
+    pub(super) pid: Pid,
+    parent: Option<Pid>,
+    pub(super) group: Option<Pid>,
+    session: Option<Pid>,
+}
+
+impl Process {
+    pub(super) fn read(pid: Pid) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
+        // The name comes first and may hold any byte, so fields count from its closing bracket.
+        let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let mut ids = fields.split_whitespace().skip(1).map(parse_pid);
+        Some(Self { pid, parent: ids.next()?, group: ids.next()?, session: ids.next()? })
+    }
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok().filter(|&number| number > 0)?)
+}
+
+pub(super) fn descendants() -> Vec<Process> {
+    let mut children: HashMap<Option<Pid>, Vec<Process>> = HashMap::new();
+    for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+        if let Some(process) = entry.file_name().to_str().and_then(parse_pid).and_then(Process::read) {
+            children.entry(process.parent).or_default().push(process);
+        }
+    }
+    let mut found = children.remove(&Some(getpid())).unwrap_or_default();
+    let mut next = 0;
+    while let Some(process) = found.get(next) {
+        found.extend(children.remove(&Some(process.pid)).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub(super) fn signal_all(signal: Signal) {
+    for process in descendants() {
+        let _ = kill_process(process.pid, signal);
+    }
+}
+
+/// Reaps whatever has ended, and returns the exit code of `main` if it is among them.
+pub(super) fn reap(main: Pid) -> Option<i32> {
+    let mut code = None;
+    while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+        if pid == main {
+            code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+        }
+    }
+    code
+}
+
+/// Reaps whatever has ended, and tells whether any descendant is left.
+pub(super) fn any_left() -> bool {
+    loop {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            other => return !matches!(other, Err(Errno::CHILD)),
+        }
+    }
+}
+
+/// Kills every descendant. It gives up on one that cannot die, such as a program run through sudo.
+pub(super) fn kill_all() {
+    const ROUNDS: u64 = 100;
+    let own_session = getsid(None).ok();
+    for round in 1..=ROUNDS {
+        if !any_left() {
+            return;
+        }
+        for process in descendants() {
+            // A group dies at one stroke, which catches a process that forks faster than we can list.
+            // In a session that a descendant began, a group has no other members.
+            if let Some(group) = process.group.filter(|_| process.session != own_session) {
+                let _ = kill_process_group(group, Signal::KILL);
+            }
+            let _ = kill_process(process.pid, Signal::KILL);
+        }
+        thread::sleep(Duration::from_millis(round));
+    }
+}

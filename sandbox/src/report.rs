@@ -1,0 +1,76 @@
+//! What is enforced for one launch, and what this machine can enforce.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Confinement, Event, Launch, Network, Tier};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What the kernel enforces for a running tree.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Enforced {
+    /// `None` when unconfined, and never `Auto`.
+    pub tier: Option<Tier>,
+    /// The Landlock ABI in use; 0 when unconfined.
+    pub abi: u8,
+    /// Where this falls short of the confinement that was asked for, one sentence each.
+    pub gaps: Vec<String>,
+}
+
+/// What this machine can enforce.
+#[derive(Clone, Debug, Serialize)]
+pub struct Support {
+    /// The kernel's Landlock ABI, as far as we can use it; 0 without Landlock.
+    pub abi: u8,
+    /// Best first, so `Auto` takes the first that works.
+    pub tiers: Vec<TierSupport>,
+}
+
+/// The result of trying one tier.
+#[derive(Clone, Debug, Serialize)]
+pub struct TierSupport {
+    pub tier: Tier,
+    /// Why the tier does not work here, and the fix. `None` when it works.
+    pub problem: Option<String>,
+    /// What it cannot stop, whatever the confinement.
+    pub gaps: Vec<String>,
+}
+
+/// Tries each tier on a real process.
+pub fn probe() -> Support {
+    let mut support = Support { abi: 0, tiers: Vec::new() };
+    for tier in [Tier::Namespaces, Tier::Landlock] {
+        support.tiers.push(match try_tier(tier) {
+            Ok(enforced) => {
+                support.abi = enforced.abi;
+                TierSupport { tier, problem: None, gaps: enforced.gaps }
+            }
+            Err(problem) => TierSupport { tier, problem: Some(problem.to_string()), gaps: Vec::new() },
+        });
+    }
+    support
+}
+
+fn try_tier(tier: Tier) -> io::Result<Enforced> {
+    let network = Network::Proxied { ports: Vec::new(), loopback_addresses: Vec::new() };
+    let launch = Launch {
+        program: std::env::current_exe()?,
+        args: vec![crate::os::PROBE_FLAG.into()],
+        env: Vec::new(),
+        cwd: "/".into(),
+        confinement: Some(Confinement { tier, network, ..Confinement::default() }),
+    };
+    let (mut keeper, control) = launch.spawn(Stdio::null(), Stdio::null(), Stdio::null())?;
+    let event = control.recv_timeout(PROBE_TIMEOUT);
+    drop(control);
+    keeper.wait()?;
+    match event? {
+        Event::Started(enforced) => Ok(enforced),
+        Event::Failed(reason) => Err(io::Error::other(reason)),
+        _ => Err(io::Error::other("the keeper ended without a report")),
+    }
+}
