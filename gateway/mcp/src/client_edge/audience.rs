@@ -1,0 +1,104 @@
+//! Who hears the notifications that belong to no request.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::wire::{Frame, Id, Outbox};
+use crate::{ListKind, LogLevel, Object, meta};
+
+/// A subscription to one resource, which lasts until this is dropped.
+pub struct Watch {
+    pub server: String,
+    /// The resource as that server knows it.
+    pub uri: String,
+    pub lease: Box<dyn Any + Send + Sync>,
+}
+
+/// A legacy session, or one `subscriptions/listen` stream.
+pub(super) struct Listener {
+    pub(super) outbox: Outbox,
+    /// The id of the listen request, which marks each notification.
+    pub(super) tag: Option<Id>,
+    pub(super) lists: Vec<ListKind>,
+    /// By the URI that the client used.
+    pub(super) watches: HashMap<String, Watch>,
+    pub(super) log_level: Option<LogLevel>,
+}
+
+impl Listener {
+    pub(super) fn notify(&self, method: &str, mut params: Object) {
+        if let Some(tag) = &self.tag {
+            params.edit_meta(|members| members.set(meta::SUBSCRIPTION_ID, tag));
+        }
+        self.outbox.offer(Frame::notification(method, &params));
+    }
+}
+
+#[derive(Default)]
+pub struct Audience {
+    listeners: Mutex<HashMap<u64, Listener>>,
+    next_seat: AtomicU64,
+}
+
+/// A listener's place in the audience, given up on drop.
+pub(super) struct Seat {
+    audience: Arc<Audience>,
+    number: u64,
+}
+
+impl Audience {
+    pub(super) fn join(self: &Arc<Self>, listener: Listener) -> Seat {
+        let number = self.next_seat.fetch_add(1, Relaxed);
+        self.listeners.lock().insert(number, listener);
+        Seat { audience: self.clone(), number }
+    }
+
+    pub fn list_changed(&self, kind: ListKind) {
+        let method = kind.changed_notification();
+        for listener in self.listeners.lock().values() {
+            if listener.lists.iter().any(|wanted| wanted.changed_notification() == method) {
+                listener.notify(method, Object::new());
+            }
+        }
+    }
+
+    /// Passes on a server's `notifications/resources/updated`, which may name a part of what is watched.
+    pub fn resource_updated(&self, server: &str, params: &Object) {
+        let Some(uri) = params.string("uri") else { return };
+        for listener in self.listeners.lock().values() {
+            let as_client_knows_it = listener.watches.iter().find_map(|(asked, watch)| {
+                let rest = uri.strip_prefix(&watch.uri).filter(|_| watch.server == server)?;
+                (rest.is_empty() || rest.starts_with('/') || asked.ends_with('/'))
+                    .then(|| format!("{asked}{rest}"))
+            });
+            if let Some(uri) = as_client_knows_it {
+                listener.notify("notifications/resources/updated", params.borrowed().with("uri", &uri));
+            }
+        }
+    }
+
+    /// Passes on a log message that no request caused, to the sessions that set a level.
+    pub fn log(&self, params: &Object) {
+        for listener in self.listeners.lock().values() {
+            if listener.log_level.is_some_and(|level| level.admits(params)) {
+                listener.notify("notifications/message", params.borrowed());
+            }
+        }
+    }
+}
+
+impl Seat {
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Listener) -> T) -> Option<T> {
+        self.audience.listeners.lock().get_mut(&self.number).map(change)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.audience.listeners.lock().remove(&self.number);
+    }
+}

@@ -1,0 +1,200 @@
+//! The way back to the client for one call: progress, logs, questions, and at last the reply.
+
+use std::sync::{Arc, OnceLock};
+
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+use super::dialect::{self, Terms};
+use super::{Endpoint, Session};
+use crate::wire::{Frame, Id, Outbox, Request, SendError};
+use crate::{Capabilities, LogLevel, Object, Reply, Revision, RpcError, meta};
+
+/// One request's share of a call. A modern client that is asked for input ends one leg and retries
+/// on another; every other call has just one.
+pub(super) struct Leg {
+    pub(super) id: Id,
+    pub(super) outbox: Outbox,
+    pub(super) progress_token: Option<Id>,
+    pub(super) session: Arc<Session>,
+    /// Its key among the session's open requests.
+    pub(super) serial: u64,
+}
+
+impl Drop for Leg {
+    fn drop(&mut self) {
+        self.session.forget(self.serial);
+    }
+}
+
+enum Stage {
+    Open(Leg),
+    /// Between legs, or over.
+    Detached,
+    /// It ended between legs, and the retry will collect this.
+    Finished(Reply),
+}
+
+pub struct Caller {
+    pub(super) request: Request,
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) task: OnceLock<AbortHandle>,
+    terms: Terms,
+    session_number: u64,
+    stage: Mutex<Stage>,
+    /// A modern client takes one round of questions at a time.
+    turn: tokio::sync::Mutex<()>,
+    /// The parking table keeps a call alive between legs.
+    this: std::sync::Weak<Self>,
+}
+
+impl Caller {
+    pub(super) fn new(request: Request, terms: Terms, leg: Leg) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            request,
+            endpoint: leg.session.endpoint.clone(),
+            task: OnceLock::new(),
+            terms,
+            session_number: leg.session.number,
+            stage: Mutex::new(Stage::Open(leg)),
+            turn: tokio::sync::Mutex::new(()),
+            this: this.clone(),
+        })
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.terms.revision
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        self.terms.capabilities
+    }
+
+    pub fn log_level(&self) -> Option<LogLevel> {
+        self.terms.log_level
+    }
+
+    /// The same for all calls that came over one connection or session.
+    pub fn session_number(&self) -> u64 {
+        self.session_number
+    }
+
+    pub fn wants_progress(&self) -> bool {
+        self.with_leg(|leg| leg.progress_token.is_some()).unwrap_or(false)
+    }
+
+    /// Sends `notifications/progress` under the client's own token, if it gave one.
+    pub fn progress(&self, params: Object) {
+        self.with_leg(|leg| {
+            if let Some(token) = &leg.progress_token {
+                let params = params.with(meta::PROGRESS_TOKEN, token);
+                leg.outbox.offer(Frame::notification("notifications/progress", &params));
+            }
+        });
+    }
+
+    /// Sends `notifications/message`, if the client wants its level.
+    pub fn log(&self, params: &Object) {
+        if self.terms.log_level.is_some_and(|level| level.admits(params)) {
+            self.notify("notifications/message", params);
+        }
+    }
+
+    pub fn notify(&self, method: &str, params: &Object) {
+        self.with_leg(|leg| leg.outbox.offer(Frame::notification(method, params)));
+    }
+
+    /// Puts questions to the client, each under a key, and gives its answers under the same keys.
+    /// A modern client may leave some out.
+    pub async fn ask(&self, questions: &[(String, Request)]) -> Reply {
+        if self.terms.revision.is_modern() {
+            return self.ask_by_retry(questions).await;
+        }
+        let (session, outbox) =
+            self.with_leg(|leg| (leg.session.clone(), leg.outbox.clone())).ok_or_else(gone)?;
+        let replies =
+            try_join_all(questions.iter().map(|(_, question)| session.ask(question, &outbox))).await?;
+        let mut answers = Object::new();
+        for ((key, _), answer) in questions.iter().zip(replies) {
+            answers.set(key.clone(), &answer);
+        }
+        Ok(answers)
+    }
+
+    /// Puts one question to the client.
+    pub async fn ask_one(&self, question: Request) -> Reply {
+        let answers = self.ask(&[("input".to_owned(), question)]).await?;
+        let answer = answers.object("input").map(Object::into_owned);
+        answer.ok_or_else(|| RpcError::invalid_params("the client retried without an answer"))
+    }
+
+    async fn ask_by_retry(&self, questions: &[(String, Request)]) -> Reply {
+        let _turn = self.turn.lock().await;
+        let mut requests = Object::new();
+        for (key, question) in questions {
+            requests
+                .set(key, &Object::new().with("method", &question.method).with("params", &question.params));
+        }
+        let leg = self.detach().ok_or_else(gone)?;
+        let (handle, answers) = self.endpoint.parking.park(self.this.upgrade().ok_or_else(gone)?);
+        let mut result = Object::new().with("resultType", "input_required").with("requestState", &handle);
+        if !requests.is_empty() {
+            result.set("inputRequests", &requests);
+        }
+        self.answer(&leg, Ok(result));
+        drop(leg);
+        answers.await.map_err(|_| gone())
+    }
+
+    /// Carries on under a retry's id.
+    pub(super) fn resume(&self, leg: Leg) {
+        let mut stage = self.stage.lock();
+        match std::mem::replace(&mut *stage, Stage::Detached) {
+            Stage::Finished(reply) => self.answer(&leg, reply),
+            _ => *stage = Stage::Open(leg),
+        }
+    }
+
+    pub(super) fn finish(&self, reply: Reply) {
+        match self.detach() {
+            Some(leg) => self.answer(&leg, reply),
+            None => *self.stage.lock() = Stage::Finished(reply),
+        }
+    }
+
+    /// Ends the call where it stands, with no reply.
+    pub(super) fn cancel(&self) {
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+        self.detach();
+    }
+
+    pub(super) fn with_leg<T>(&self, action: impl FnOnce(&Leg) -> T) -> Option<T> {
+        match &*self.stage.lock() {
+            Stage::Open(leg) => Some(action(leg)),
+            _ => None,
+        }
+    }
+
+    fn detach(&self) -> Option<Leg> {
+        match std::mem::replace(&mut *self.stage.lock(), Stage::Detached) {
+            Stage::Open(leg) => Some(leg),
+            _ => None,
+        }
+    }
+
+    fn answer(&self, leg: &Leg, reply: Reply) {
+        let reply = dialect::adapt(reply, &self.request.method, self.terms.revision);
+        if leg.outbox.send(Frame::response(Some(&leg.id), &reply)) == Err(SendError::Full) {
+            let error =
+                RpcError::internal("The call ran, but too much unread output is queued to send its result");
+            let _ = leg.outbox.send(Frame::response(Some(&leg.id), &Err(error)));
+        }
+    }
+}
+
+pub(super) fn gone() -> RpcError {
+    RpcError::internal("the client is no longer waiting")
+}

@@ -1,0 +1,159 @@
+//! What differs between revisions in a client's requests and in the replies it can read.
+
+use std::borrow::Cow;
+
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::revision::IDENTITY;
+use crate::wire::{Id, Request};
+use crate::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError, meta, raw};
+
+/// What is known of the client for one request: from the request itself, or from its handshake.
+#[derive(Clone, Copy)]
+pub(super) struct Terms {
+    pub(super) revision: Revision,
+    pub(super) capabilities: Capabilities,
+    pub(super) log_level: Option<LogLevel>,
+}
+
+impl Terms {
+    pub(super) fn legacy(revision: Revision, capabilities: Capabilities) -> Self {
+        Self { revision, capabilities, log_level: Some(LogLevel::Debug) }
+    }
+
+    /// The terms of a request and its progress token.
+    pub(super) fn of(request: &Request, session: Self) -> Result<(Self, Option<Id>), RpcError> {
+        refuse_lookalike_keys(&request.params)?;
+        let members = request.params.object("_meta").unwrap_or_default();
+        let progress_token = members.get(meta::PROGRESS_TOKEN).and_then(Id::new);
+        let Some(requested) = members.string(meta::VERSION) else { return Ok((session, progress_token)) };
+        let revision = Revision::parse(&requested).ok_or_else(|| unsupported_version(&requested))?;
+        if !revision.is_modern() {
+            return Ok((session, progress_token));
+        }
+        let declared = members
+            .object(meta::CAPABILITIES)
+            .ok_or_else(|| RpcError::invalid_params(format!("`_meta` lacks {}", meta::CAPABILITIES)))?;
+        let capabilities = Capabilities::read(&declared, revision);
+        Ok((Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL) }, progress_token))
+    }
+}
+
+fn unsupported_version(requested: &str) -> RpcError {
+    RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version")
+        .with_data(&json!({"supported": Revision::ALL.map(Revision::as_str), "requested": requested}))
+}
+
+/// Some decoders ignore case, so a server could read `Arguments` while the policy read `arguments`.
+fn refuse_lookalike_keys(params: &Object) -> Result<(), RpcError> {
+    const JUDGED: [&str; 7] = ["name", "arguments", "uri", "ref", "_meta", "inputResponses", "requestState"];
+    for (key, _) in params.iter().filter(|(key, _)| !JUDGED.contains(key)) {
+        let folded = key.to_lowercase().to_uppercase();
+        if let Some(judged) = JUDGED.iter().find(|judged| judged.eq_ignore_ascii_case(&folded)) {
+            return Err(RpcError::invalid_params(format!("`{key}` differs from `{judged}` only in case")));
+        }
+    }
+    Ok(())
+}
+
+/// The answer to `initialize` or to `server/discover`.
+pub(super) fn introduction(revision: Revision, instructions: Option<String>) -> Object<'static> {
+    let mut capabilities = json!({
+        "tools": {"listChanged": true},
+        "prompts": {"listChanged": true},
+        "resources": {"listChanged": true, "subscribe": true},
+        "completions": {},
+        "logging": {},
+    });
+    let mut result = if revision.is_modern() {
+        capabilities["extensions"] = json!({meta::TASKS: {}});
+        Object::new().with("supportedVersions", &Revision::ALL.map(Revision::as_str))
+    } else {
+        Object::new().with("protocolVersion", revision.as_str()).with("serverInfo", &IDENTITY)
+    };
+    result.set("capabilities", &capabilities);
+    if let Some(instructions) = instructions {
+        result.set("instructions", &instructions);
+    }
+    result
+}
+
+/// Puts a reply into the form that a client of `revision` expects.
+pub(super) fn adapt(reply: Reply, method: &str, revision: Revision) -> Reply {
+    let mut result = reply.map_err(|error| match error.code() {
+        RpcError::RESOURCE_NOT_FOUND if revision.is_modern() => error.with_code(RpcError::INVALID_PARAMS),
+        _ => error,
+    })?;
+    let cacheable =
+        matches!(method, "server/discover" | "resources/read") || ListKind::of_method(method).is_some();
+    if revision.is_modern() {
+        if result.get("resultType").is_none() {
+            result.set("resultType", "complete");
+            if cacheable {
+                result.set("ttlMs", &result.read::<u64>("ttlMs").unwrap_or(0));
+                // What passes depends on who asks, so no shared cache may keep it.
+                result.set("cacheScope", "private");
+            }
+        }
+        result.edit_meta(|members| members.set(meta::SERVER_INFO, &IDENTITY));
+        return Ok(result);
+    }
+    match method {
+        "tools/call" => {
+            result.retain(|key, value| key != "structuredContent" || value.get().starts_with('{'));
+            if revision < Revision::V2025_06_18 {
+                replace_elements(&mut result, "content", |block| as_text(block, revision));
+            }
+        }
+        "prompts/get" if revision < Revision::V2025_06_18 => {
+            replace_elements(&mut result, "messages", |message| {
+                let text = as_text(&message.object("content")?, revision)?;
+                Some(raw(&message.borrowed().with("content", &text)))
+            });
+        }
+        "tools/list" => replace_elements(&mut result, "tools", without_foreign_output_schema),
+        _ if cacheable => result.retain(|key, _| key != "ttlMs" && key != "cacheScope"),
+        _ => {}
+    }
+    Ok(result)
+}
+
+fn replace_elements(
+    result: &mut Object,
+    key: &'static str,
+    replacement: impl Fn(&Object) -> Option<Box<RawValue>>,
+) {
+    let Some(elements) = result.read::<Vec<&RawValue>>(key) else { return };
+    let replace = |element| Object::parse(element).and_then(|object| replacement(&object));
+    let elements: Vec<_> = elements
+        .into_iter()
+        .map(|element| replace(element).map_or(Cow::Borrowed(element), Cow::Owned))
+        .collect();
+    if elements.iter().any(|element| matches!(element, Cow::Owned(_))) {
+        let elements = raw(&elements);
+        result.set_raw(key, Cow::Owned(elements));
+    }
+}
+
+/// A text block in place of one that `revision` lacks, which would make the client discard the result.
+fn as_text(block: &Object, revision: Revision) -> Option<Box<RawValue>> {
+    let member = |key| block.string(key).unwrap_or_default();
+    let text = match &*block.string("type")? {
+        "resource_link" => format!("Resource {}: {}", member("name"), member("uri")),
+        "audio" if revision < Revision::V2025_03_26 => {
+            format!("[{} audio, which MCP {} cannot carry]", member("mimeType"), revision.as_str())
+        }
+        _ => return None,
+    };
+    Some(raw(&json!({"type": "text", "text": text})))
+}
+
+/// Before 2026-07-28 structured output is an object, and SDKs refuse a whole list that says otherwise.
+fn without_foreign_output_schema(tool: &Object) -> Option<Box<RawValue>> {
+    (tool.object("outputSchema")?.string("type").as_deref() != Some("object")).then(|| {
+        let mut tool = tool.borrowed();
+        tool.remove("outputSchema");
+        raw(&tool)
+    })
+}

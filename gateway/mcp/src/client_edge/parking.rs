@@ -1,0 +1,82 @@
+//! Calls that wait for a modern client to come back with input.
+//!
+//! The client holds only a random handle. The call itself stays here with the arguments that were
+//! judged, so a handle cannot be forged, altered, used by another identity or used twice.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio::task::AbortHandle;
+
+use super::Caller;
+use crate::wire::Request;
+use crate::{Object, RpcError};
+
+const MAX_PARKED: usize = 256;
+const PATIENCE: Duration = Duration::from_secs(600);
+
+pub(super) struct Parked {
+    handle: String,
+    pub(super) caller: Arc<Caller>,
+    pub(super) answers: oneshot::Sender<Object<'static>>,
+    expiry: AbortHandle,
+}
+
+/// Oldest first.
+#[derive(Default)]
+pub(super) struct Parking(Mutex<Vec<Parked>>);
+
+impl Parking {
+    /// When the table is full, the call that has waited longest is given up.
+    pub(super) fn park(&self, caller: Arc<Caller>) -> (String, oneshot::Receiver<Object<'static>>) {
+        let handle = uuid::Uuid::new_v4().simple().to_string();
+        let (answers, receiver) = oneshot::channel();
+        let expiry = tokio::spawn({
+            let (endpoint, handle) = (caller.endpoint.clone(), handle.clone());
+            async move {
+                tokio::time::sleep(PATIENCE).await;
+                let mut table = endpoint.parking.0.lock();
+                table
+                    .extract_if(.., |parked| parked.handle == handle)
+                    .for_each(|parked| parked.caller.cancel());
+            }
+        })
+        .abort_handle();
+        let mut table = self.0.lock();
+        if table.len() == MAX_PARKED {
+            let oldest = table.remove(0);
+            oldest.expiry.abort();
+            oldest.caller.cancel();
+        }
+        table.push(Parked { handle: handle.clone(), caller, answers, expiry });
+        (handle, receiver)
+    }
+
+    /// Takes out the call that `retry` continues.
+    pub(super) fn claim(&self, retry: &Request) -> Result<Parked, RpcError> {
+        let handle = retry.params.string("requestState").unwrap_or_default();
+        let mut table = self.0.lock();
+        let place = table
+            .iter()
+            .position(|parked| parked.handle == handle && repeats(retry, &parked.caller.request))
+            .ok_or_else(|| {
+                RpcError::invalid_params("`requestState` is unknown, spent, expired or for another call")
+            })?;
+        let parked = table.remove(place);
+        parked.expiry.abort();
+        Ok(parked)
+    }
+}
+
+fn repeats(retry: &Request, original: &Request) -> bool {
+    let same = |key| {
+        let member = |request: &Request| {
+            request.params.read::<Value>(key).filter(|value| *value != serde_json::json!({}))
+        };
+        member(retry) == member(original)
+    };
+    retry.method == original.method && ["name", "uri", "arguments"].into_iter().all(same)
+}

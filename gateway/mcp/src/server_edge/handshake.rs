@@ -1,0 +1,109 @@
+//! Finds out which era a server belongs to, and opens the conversation in it.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{Connection, Exchange, Failure, Origin};
+use crate::revision::IDENTITY;
+use crate::{Capabilities, Object, Revision, RpcError};
+
+/// Silence may mean a legacy server or one that is still starting, so after this long `initialize`
+/// is sent as well, and both questions stay open.
+const PROBE_WAIT: Duration = Duration::from_secs(1);
+
+/// What a server said of itself.
+pub struct Greeting {
+    pub revision: Revision,
+    capabilities: Object<'static>,
+    pub instructions: Option<String>,
+}
+
+impl Greeting {
+    fn new(revision: Revision, result: &Object) -> Self {
+        let capabilities = result.object("capabilities").unwrap_or_default().into_owned();
+        Self { revision, capabilities, instructions: result.string("instructions") }
+    }
+
+    pub fn offers(&self, capability: &str) -> bool {
+        self.capabilities.object(capability).is_some()
+    }
+
+    /// Whether a capability has a flag set, such as `subscribe` in `resources`.
+    pub fn flag(&self, capability: &str, flag: &str) -> bool {
+        self.capabilities.object(capability).and_then(|flags| flags.read(flag)).unwrap_or(false)
+    }
+}
+
+impl Connection {
+    /// Opens the conversation, in `known` if the revision is pinned or remembered. The caller bounds the wait.
+    pub async fn handshake(
+        &self,
+        known: Option<Revision>,
+        capabilities: Capabilities,
+    ) -> Result<Greeting, Failure> {
+        let greeting = match known {
+            Some(revision) if revision.is_modern() => discovered(&mut self.discover(capabilities)?).await?,
+            Some(revision) => self.initialize(revision, capabilities).await?,
+            None => self.probe(capabilities).await?,
+        };
+        let _ = self.inlet.revision.set(greeting.revision);
+        if !greeting.revision.is_modern() {
+            self.notify("notifications/initialized", &Object::new());
+        }
+        Ok(greeting)
+    }
+
+    async fn probe(&self, capabilities: Capabilities) -> Result<Greeting, Failure> {
+        let mut discovery = self.discover(capabilities)?;
+        let initialize = self.initialize(Revision::LAST_LEGACY, capabilities);
+        match timeout(PROBE_WAIT, discovered(&mut discovery)).await {
+            Ok(Ok(greeting)) => return Ok(greeting),
+            Ok(Err(_)) => return initialize.await,
+            Err(_) => {}
+        }
+        // A server of both eras that accepts `initialize` has settled on it, whatever it answered first.
+        let mut initialize = std::pin::pin!(initialize);
+        tokio::select! {
+            biased;
+            legacy = &mut initialize => match legacy {
+                Ok(greeting) => Ok(greeting),
+                Err(failure) => timeout(PROBE_WAIT, discovered(&mut discovery)).await.ok().and_then(Result::ok).ok_or(failure),
+            },
+            modern = discovered(&mut discovery) => match modern {
+                Ok(greeting) => Ok(timeout(PROBE_WAIT, initialize).await.ok().and_then(Result::ok).unwrap_or(greeting)),
+                Err(_) => initialize.await,
+            },
+        }
+    }
+
+    fn discover(&self, capabilities: Capabilities) -> Result<Exchange<'_>, Failure> {
+        let origin = Origin { capabilities, ..Origin::default() };
+        self.start_as(Some(Revision::MODERN), "server/discover", Object::new(), origin)
+    }
+
+    async fn initialize(&self, revision: Revision, capabilities: Capabilities) -> Result<Greeting, Failure> {
+        let params = Object::new()
+            .with("protocolVersion", revision.as_str())
+            .with("capabilities", &Capabilities { tasks: false, ..capabilities }.declare())
+            .with("clientInfo", &IDENTITY);
+        let result = self.start_as(None, "initialize", params, Origin::default())?.outcome().await?;
+        let chosen = result.string("protocolVersion").unwrap_or_default();
+        let revision = Revision::parse(&chosen).ok_or_else(|| unknown_revision(&chosen))?;
+        Ok(Greeting::new(revision.min(Revision::LAST_LEGACY), &result))
+    }
+}
+
+async fn discovered(discovery: &mut Exchange<'_>) -> Result<Greeting, Failure> {
+    let result = discovery.outcome().await?;
+    let offered: Vec<String> = result.read("supportedVersions").unwrap_or_default();
+    if !offered.iter().any(|version| version == Revision::MODERN.as_str()) {
+        return Err(unknown_revision(&offered.join(", ")));
+    }
+    Ok(Greeting::new(Revision::MODERN, &result))
+}
+
+fn unknown_revision(offered: &str) -> Failure {
+    let message = format!("the server speaks MCP `{offered:.100}`, which the gateway does not");
+    Failure::Server(RpcError::new(RpcError::UNSUPPORTED_VERSION, message))
+}

@@ -1,0 +1,179 @@
+//! Sorts what a server sends: to the request it belongs to, or to whoever looks after the server.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+
+use super::Failure;
+use crate::wire::{Id, Message, Rejected, Request};
+use crate::{Object, Revision, meta};
+
+/// Events beyond this many, not yet taken, are dropped. One place is kept for the response.
+const MAX_QUEUED_EVENTS: usize = 1024;
+
+/// Something that happened to one request.
+#[derive(Debug)]
+pub enum Event {
+    /// Progress, a log message, or anything else that came on the request's own stream.
+    Notification(Request),
+    /// A legacy server asks the client for something.
+    Question(Id, Request),
+    Done(Result<Object<'static>, Failure>),
+}
+
+/// Something that belongs to no request.
+#[derive(Debug)]
+pub enum Unsolicited {
+    Notification(Request),
+    /// A request that is ours to answer, or that cannot be traced to one client.
+    Question(Id, Request),
+    /// Output that is not MCP, such as a banner.
+    Noise(String),
+}
+
+pub(super) struct Pending {
+    events: mpsc::Sender<Event>,
+    /// The client session that caused it; none for the gateway's own requests.
+    session: Option<u64>,
+    /// Questions that it has put and the client has not yet answered.
+    pub(super) open_questions: usize,
+}
+
+/// The receiving side of a connection.
+pub struct Inlet {
+    pub(super) pending: Mutex<HashMap<u64, Pending>>,
+    pub(super) revision: OnceLock<Revision>,
+    pub(super) closed: watch::Sender<Option<String>>,
+    unsolicited: mpsc::Sender<Unsolicited>,
+}
+
+impl Inlet {
+    pub fn new() -> (Arc<Self>, mpsc::Receiver<Unsolicited>) {
+        let (unsolicited, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
+        let (pending, revision) = Default::default();
+        (Arc::new(Self { pending, revision, closed: watch::Sender::new(None), unsolicited }), receiver)
+    }
+
+    /// Takes one message. `stream_of` is the request on whose HTTP response it came, if any.
+    pub fn deliver(&self, bytes: &[u8], stream_of: Option<u64>) {
+        match Message::parse(bytes) {
+            Ok(message) => self.sort(message, stream_of),
+            Err(rejected) if rejected.is_response => self.reject(rejected, stream_of),
+            Err(_) => self.noise(String::from_utf8_lossy(&bytes[..bytes.len().min(2048)]).into_owned()),
+        }
+    }
+
+    /// Fails the one request that an unusable message was meant for.
+    pub fn reject(&self, rejected: Rejected, stream_of: Option<u64>) {
+        let cause = format!("the server's message was refused: {}", rejected.error);
+        match rejected.id.filter(|_| rejected.is_response).and_then(|id| id.as_serial()).or(stream_of) {
+            Some(id) => self.finish(id, Err(Failure::Lost(cause))),
+            None => self.noise(cause),
+        }
+    }
+
+    /// Ends a request, unless it has ended already.
+    pub fn finish(&self, id: u64, outcome: Result<Object<'static>, Failure>) {
+        if let Some(pending) = self.pending.lock().remove(&id) {
+            let _ = pending.events.try_send(Event::Done(outcome));
+        }
+    }
+
+    /// The server is gone. Every open request fails, and none is sent again.
+    pub fn close(&self, reason: &str) {
+        self.closed
+            .send_if_modified(|closed| closed.is_none() && closed.replace(reason.to_owned()).is_none());
+        for (_, pending) in self.pending.lock().drain() {
+            let _ = pending.events.try_send(Event::Done(Err(Failure::lost(reason))));
+        }
+    }
+
+    pub(super) fn expect(&self, id: u64, session: Option<u64>) -> Result<mpsc::Receiver<Event>, Failure> {
+        if let Some(reason) = &*self.closed.borrow() {
+            return Err(Failure::lost(reason));
+        }
+        let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
+        self.pending.lock().insert(id, Pending { events, session, open_questions: 0 });
+        Ok(receiver)
+    }
+
+    fn sort(&self, message: Message, stream_of: Option<u64>) {
+        match message {
+            Message::Response(id, reply) => {
+                match id.and_then(|id| id.as_serial()).or(stream_of).or_else(|| self.lone_probe()) {
+                    Some(id) => self.finish(id, reply.map_err(Failure::Server)),
+                    None => self
+                        .noise(format!("a response to no request: {:?}", reply.err().map(|e| e.to_string()))),
+                }
+            }
+            Message::Notification(notification) => {
+                let owner = match &*notification.method {
+                    "notifications/progress" => notification
+                        .params
+                        .get(meta::PROGRESS_TOKEN)
+                        .and_then(Id::new)
+                        .and_then(|id| id.as_serial()),
+                    "notifications/message" | "notifications/elicitation/complete" => {
+                        stream_of.or_else(|| self.likely_owner())
+                    }
+                    _ => None,
+                };
+                self.route(owner, Event::Notification(notification));
+            }
+            Message::Request(id, request) => {
+                let owner = match &*request.method {
+                    "ping" => None,
+                    "roots/list" => stream_of,
+                    _ => stream_of.or_else(|| self.likely_owner()),
+                };
+                self.route(owner, Event::Question(id, request));
+            }
+            Message::Batch(messages) => {
+                for message in messages {
+                    match message {
+                        Ok(message) => self.sort(message, stream_of),
+                        Err(rejected) => self.reject(rejected, None),
+                    }
+                }
+            }
+        }
+    }
+
+    fn route(&self, owner: Option<u64>, event: Event) {
+        let mut table = self.pending.lock();
+        let pending = owner.and_then(|id| table.get_mut(&id)).filter(|pending| pending.session.is_some());
+        if let Some(pending) = pending.filter(|pending| pending.events.capacity() > 1) {
+            pending.open_questions += usize::from(matches!(event, Event::Question(..)));
+            let _ = pending.events.try_send(event);
+            return;
+        }
+        let _ = self.unsolicited.try_send(match event {
+            Event::Notification(notification) => Unsolicited::Notification(notification),
+            Event::Question(id, request) => Unsolicited::Question(id, request),
+            Event::Done(_) => return,
+        });
+    }
+
+    /// On a shared channel a legacy server does not say which call a message belongs to. It goes to a
+    /// call only if all that could have caused it came from one client. A call that already waits for
+    /// an answer is a candidate only when no other is.
+    fn likely_owner(&self) -> Option<u64> {
+        let table = self.pending.lock();
+        let calls = || table.iter().filter(|(_, pending)| pending.session.is_some());
+        let any_running = calls().any(|(_, pending)| pending.open_questions == 0);
+        let candidates = || calls().filter(|(_, pending)| !any_running || pending.open_questions == 0);
+        let (&newest, owner) = candidates().max_by_key(|(id, _)| **id)?;
+        candidates().all(|(_, pending)| pending.session == owner.session).then_some(newest)
+    }
+
+    /// Some legacy servers answer `server/discover` with an error that has no id.
+    fn lone_probe(&self) -> Option<u64> {
+        self.pending.lock().keys().min().copied().filter(|id| *id == 1 && self.revision.get().is_none())
+    }
+
+    fn noise(&self, text: String) {
+        let _ = self.unsolicited.try_send(Unsolicited::Noise(text));
+    }
+}
