@@ -26,6 +26,7 @@ pub(crate) fn outline(source: &Source) -> Option<Outline> {
 fn options() -> Options {
     let mut options = Options::default();
     options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
     // A snippet would print the neighbouring lines, which may hold secrets.
     options.with_snippet = false;
     options

@@ -1,1 +1,21 @@
 //! Server lists and user settings.
+//!
+//! Nothing here reads the process's own variables or folder: they arrive as an [`Environment`].
+//! Loading starts nothing and writes nothing, and returns the bytes it read for the caller to vet.
+
+mod dotenv;
+mod environment;
+mod home;
+mod sandbox;
+mod secrets;
+mod servers;
+mod settings;
+mod srt;
+
+pub use environment::Environment;
+pub use home::Home;
+pub use ic_documents::{Problem, Source};
+pub use sandbox::{Network, SandboxConfig};
+pub use servers::{LoadContext, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
+pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
+pub use srt::SrtSettings;

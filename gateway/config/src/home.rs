@@ -1,0 +1,69 @@
+//! The gateway's own folder, which it shares with IronCurtain.
+
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Environment, Problem};
+
+pub(crate) const HOME_VARIABLE: &str = "IRONCURTAIN_HOME";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    /// `$IRONCURTAIN_HOME`, else `~/.ironcurtain`. Creates nothing.
+    pub fn locate(environment: &Environment) -> Self {
+        let root = environment.get(HOME_VARIABLE).unwrap_or("~/.ironcurtain");
+        Self { root: environment.absolute(root, &environment.current_dir) }
+    }
+
+    /// Like [`Home::locate`], but creates the folder, for its owner alone, if it is missing.
+    pub fn open(environment: &Environment) -> Result<Self, Problem> {
+        let home = Self::locate(environment);
+        create_private_folder(&home.root)?;
+        Ok(home)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.root.join("config.json")
+    }
+
+    /// The compiled policy.
+    pub fn generated(&self) -> PathBuf {
+        self.root.join("generated")
+    }
+
+    /// One folder of logs per run.
+    pub fn sessions(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    /// The sockets of running gateways.
+    pub fn run(&self) -> PathBuf {
+        self.root.join("run")
+    }
+
+    /// Servers' private homes and caches.
+    pub fn servers(&self) -> PathBuf {
+        self.root.join("servers")
+    }
+
+    /// The workspace of last resort.
+    pub fn sandbox(&self) -> PathBuf {
+        self.root.join("sandbox")
+    }
+}
+
+pub(crate) fn create_private_folder(path: &Path) -> Result<(), Problem> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
+        let fix = format!("set {HOME_VARIABLE} to a folder that you may write");
+        Problem::new(path, format!("cannot be created: {error}"), fix)
+    })
+}

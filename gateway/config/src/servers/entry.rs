@@ -1,0 +1,375 @@
+//! Turns one written entry into a server, or says why it is not one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use ic_documents::{Document, nearest};
+use indexmap::IndexMap;
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use url::Url;
+
+use super::dialect::Dialect;
+use super::server::{RemoteKind, ServerConfig, Transport};
+use super::variables::{Place, Usage, Variables};
+use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, TextMap, Written};
+use super::{LoadContext, launch};
+use crate::sandbox::SandboxReader;
+use crate::{Problem, SandboxConfig, Source, dotenv};
+
+const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
+const GOOSE_BUILT_INS: [&str; 4] = ["builtin", "platform", "frontend", "inline_python"];
+
+pub(crate) enum Entry {
+    Server(Box<Loaded>),
+    Disabled,
+    /// Part of the client itself.
+    BuiltIn,
+    /// Serving it would start the gateway inside itself.
+    Gateway,
+    /// Well-formed, but it needs something that the gateway or this machine lacks.
+    Unusable(Problem),
+}
+
+pub(crate) struct Loaded {
+    pub(crate) server: ServerConfig,
+    #[expect(dead_code, reason = "for setup")]
+    pub(crate) usage: Usage,
+    pub(super) warnings: Vec<Problem>,
+    pub(super) env_file: Option<Source>,
+}
+
+/// Why an entry gives no server.
+pub(super) enum Stop {
+    Invalid(Problem),
+    Unusable(Problem),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Invalid(problem)
+    }
+}
+
+/// Reads the entry `name` of the map at `root`.
+pub(crate) fn read_entry(
+    document: &Document,
+    dialect: Dialect,
+    root: &[&str],
+    name: &str,
+    context: &LoadContext<'_>,
+) -> Result<Entry, Problem> {
+    let variables =
+        Variables { dialect, context, server: name, own: IndexMap::new(), usage: Usage::default() };
+    let at = [root, &[name]].concat();
+    let reader = Reader { document, at, variables, warnings: Vec::new(), env_file: None };
+    match reader.read() {
+        Ok(entry) => Ok(entry),
+        Err(Stop::Unusable(problem)) => Ok(Entry::Unusable(problem)),
+        Err(Stop::Invalid(problem)) => Err(problem),
+    }
+}
+
+pub(super) struct Reader<'a> {
+    pub(super) document: &'a Document,
+    at: Vec<&'a str>,
+    pub(super) variables: Variables<'a>,
+    warnings: Vec<Problem>,
+    env_file: Option<Source>,
+}
+
+impl<'a> Reader<'a> {
+    fn read(mut self) -> Result<Entry, Stop> {
+        let flag = |key| self.document.deserialize_at::<Option<bool>>(&self.path(key));
+        if flag("disabled")? == Some(true) || flag("enabled")? == Some(false) {
+            return Ok(Entry::Disabled);
+        }
+        if self.value("type").and_then(Value::as_str).is_some_and(|kind| GOOSE_BUILT_INS.contains(&kind)) {
+            return Ok(Entry::BuiltIn);
+        }
+        self.document.deserialize_at::<serde_json::Map<String, Value>>(&self.at)?;
+        let written: Written = self.document.deserialize_at(&self.at)?;
+        self.check(&written)?;
+        let transport = self.transport(&written)?;
+        if let Transport::Stdio { command, args, .. } = &transport
+            && launch::is_gateway(command, args, self.variables.context)
+        {
+            return Ok(Entry::Gateway);
+        }
+        let (call_timeout, start_timeout) = self.timeouts(&written)?;
+        let server = ServerConfig {
+            name: self.name().to_owned(),
+            transport,
+            sandbox: self.sandbox(&written)?,
+            prefix: written.prefix,
+            pack: written.pack,
+            trust_hints: written.trust_hints == Some(true),
+            description: written.description.filter(|text| !text.is_empty()),
+            call_timeout,
+            start_timeout,
+            protocol: written.protocol,
+            include_tools: written
+                .include_tools
+                .or(written.available_tools.filter(|tools| !tools.is_empty())),
+            exclude_tools: written.exclude_tools.unwrap_or_default(),
+            known_secrets: std::mem::take(&mut self.variables.usage.secrets),
+        };
+        self.warn_of_unresolved_variables();
+        let Self { variables, warnings, env_file, .. } = self;
+        Ok(Entry::Server(Box::new(Loaded { server, usage: variables.usage, warnings, env_file })))
+    }
+
+    fn check(&mut self, written: &Written) -> Result<(), Problem> {
+        if self.name().trim().is_empty() || self.name().contains(char::is_control) {
+            return Err(self.problem("", "its name is blank or holds a control character", "rename it"));
+        }
+        if self.name() == "proxy" {
+            return Err(self.problem("", "this name is reserved for the gateway's own rules", "rename it"));
+        }
+        if written.secrets.is_some() {
+            let fix = "remove it; the server then gets the real values of its `env`";
+            return Err(self.problem("secrets", "`secrets` is not implemented yet", fix));
+        }
+        if written.image.is_some() {
+            let fix = "remove it; the server then runs in the gateway's sandbox";
+            return Err(self.problem("image", "`image` is not implemented yet", fix));
+        }
+        let keys = self
+            .document
+            .value_at(&self.at)
+            .and_then(Value::as_object)
+            .into_iter()
+            .flat_map(|map| map.keys());
+        for key in keys.map(String::as_str) {
+            if !NOTABLE_KEYS.contains(&key)
+                && !LOOKALIKE_KEYS.contains(&key)
+                && !key.starts_with(['_', '$'])
+                && let Some(meant) = nearest(key, NOTABLE_KEYS)
+            {
+                let problem =
+                    self.problem(key, &format!("unknown key `{key}`"), &format!("did you mean `{meant}`?"));
+                // Going on without one of these would run a server, or offer tools, against the user's intent.
+                if ["command", "url", "sandbox", "secrets", "disabled", "enabled"].contains(&meant)
+                    || meant.ends_with("Tools")
+                {
+                    return Err(problem);
+                }
+                self.warnings.push(problem);
+            }
+        }
+        Ok(())
+    }
+
+    fn transport(&mut self, written: &Written) -> Result<Transport, Stop> {
+        let kind = written.kind.as_deref().map(|kind| kind.to_ascii_lowercase().replace(['-', '_'], ""));
+        let url = written.http_url.as_ref().or(written.url.as_ref());
+        let command = written.command.as_ref().filter(|command| !command.trim().is_empty());
+        let unstated = match self.variables.dialect {
+            Dialect::Codex => RemoteKind::Http,
+            _ if written.http_url.is_some() => RemoteKind::Http,
+            _ => RemoteKind::Auto,
+        };
+        match (kind.as_deref(), command, url) {
+            (Some("stdio"), Some(command), _) | (None, Some(command), None) => self.stdio(command, written),
+            (Some("http" | "streamablehttp"), _, Some(url)) => self.remote(url, RemoteKind::Http, written),
+            (Some("sse"), _, Some(url)) => self.remote(url, RemoteKind::Sse, written),
+            (None, None, Some(url)) => self.remote(url, unstated, written),
+            (None, Some(_), Some(_)) => {
+                Err(self.problem("url", "it has both a command and a URL", "keep one").into())
+            }
+            (None | Some("stdio"), None, _) => {
+                let fix = "add `command` for a local server, or `url` for a remote one";
+                Err(self.problem("", "it has no command", fix).into())
+            }
+            (Some("http" | "streamablehttp" | "sse"), _, None) => {
+                Err(self.problem("type", "it has no URL", "add `url`, or set `type` to `stdio`").into())
+            }
+            (Some(kind), ..) => Err(match nearest(kind, ["stdio", "http", "sse"]) {
+                Some(meant) => {
+                    self.problem("type", "unknown `type`", &format!("did you mean `{meant}`?")).into()
+                }
+                None => {
+                    self.unusable("type", &format!("the `{kind}` transport is not supported"), KEEP_IN_CLIENT)
+                }
+            }),
+        }
+    }
+
+    fn stdio(&mut self, command: &str, written: &Written) -> Result<Transport, Stop> {
+        let LoadContext { environment, workspace, settings, .. } = *self.variables.context;
+        let mut expand = |text: &str| self.variables.expand(text, Place::CommandLine);
+        let mut command = expand(command);
+        let mut args: Vec<String> = written.args.iter().flatten().map(|arg| expand(&arg.0)).collect();
+        let mut path = |text: &Option<String>| Some(environment.absolute(expand(text.as_ref()?), workspace));
+        let (cwd, env_file) = (path(&written.cwd), path(&written.env_file));
+
+        let mut env = env_file.map(|path| self.read_env_file(&path)).transpose()?.unwrap_or_default();
+        env.extend(self.env(written)?);
+        for (name, value) in settings.server_credentials.get(self.name()).into_iter().flatten() {
+            self.variables.usage.secrets.push(value.expose_secret().to_owned());
+            env.insert(name.clone(), value.expose_secret().to_owned());
+        }
+        if let Some(name) = env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            return Err(self.problem("env", &format!("`{name}` is not a variable name"), "rename it").into());
+        }
+        launch::adjust(self, &mut command, &mut args, &mut env)?;
+        Ok(Transport::Stdio { command, args, env, cwd })
+    }
+
+    fn read_env_file(&mut self, path: &Path) -> Result<IndexMap<String, String>, Stop> {
+        let source = Source::read(path).map_err(|problem| {
+            self.unusable("envFile", &format!("{}: {}", path.display(), problem.cause), &problem.fix)
+        })?;
+        Ok(dotenv::parse(self.env_file.insert(source), &mut self.warnings))
+    }
+
+    fn env(&mut self, written: &Written) -> Result<IndexMap<String, String>, Problem> {
+        let mut env = IndexMap::new();
+        for item in written.env_vars.iter().flatten() {
+            let name = item.get("name").unwrap_or(item).as_str().ok_or_else(|| {
+                self.problem("env_vars", "a variable to pass on has no name", "list the names as strings")
+            })?;
+            env.extend(self.variables.require(name, Place::Env(name)).map(|value| (name.to_owned(), value)));
+        }
+        for (name, value) in written.env.iter().flat_map(TextMap::iter) {
+            env.insert(name.clone(), self.variables.expand(&value.0, Place::Env(name)));
+        }
+        Ok(env)
+    }
+
+    fn remote(&mut self, url: &str, kind: RemoteKind, written: &Written) -> Result<Transport, Stop> {
+        if let Some(key) =
+            ["headersHelper", "authProviderType"].into_iter().find(|key| self.value(key).is_some())
+        {
+            return Err(self.unusable(
+                key,
+                &format!("signing in with `{key}` is not supported"),
+                KEEP_IN_CLIENT,
+            ));
+        }
+        if self.variables.dialect == Dialect::Goose {
+            self.variables.own = self.env(written)?;
+        }
+        let url = self.url(url)?;
+        let mut headers = IndexMap::new();
+        for (name, value) in written.headers.iter().flat_map(TextMap::iter) {
+            headers.insert(name.clone(), self.variables.expand(&value.0, Place::Header));
+        }
+        for (name, variable) in written.env_http_headers.iter().flatten() {
+            headers
+                .extend(self.variables.require(variable, Place::Header).map(|value| (name.clone(), value)));
+        }
+        if let Some(variable) = &written.bearer_token_env_var
+            && let Some(token) = self.variables.require(variable, Place::Header)
+        {
+            headers.insert("Authorization".to_owned(), format!("Bearer {token}"));
+        }
+        if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header(name, value)) {
+            let fix = "remove line breaks from its value, and spaces and colons from its name";
+            return Err(self.problem("headers", &format!("the header `{name}` cannot be sent"), fix).into());
+        }
+        Ok(Transport::Remote { url, kind, headers })
+    }
+
+    fn url(&mut self, written: &str) -> Result<Url, Stop> {
+        let unset_before = self.variables.usage.unresolved.clone();
+        let url = self.variables.expand(written, Place::Url);
+        if let Some(name) = self.variables.usage.unresolved.difference(&unset_before).next() {
+            return Err(self.unusable("url", &format!("its URL needs `{name}`, which is not set"), "set it"));
+        }
+        match Url::parse(&url) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+            Ok(url) if matches!(url.scheme(), "ws" | "wss" | "unix" | "pipe") => Err(self.unusable(
+                "url",
+                &format!("`{}:` URLs are not supported", url.scheme()),
+                KEEP_IN_CLIENT,
+            )),
+            _ => Err(self.problem("url", "its URL is not valid", "start it with https:// or http://").into()),
+        }
+    }
+
+    /// The call and start timeouts.
+    fn timeouts(&self, written: &Written) -> Result<(Option<Duration>, Option<Duration>), Problem> {
+        let seconds = |millis: Option<f64>| millis.map(|millis| millis / 1000.0);
+        let timeout = match self.variables.dialect {
+            Dialect::Goose => written.timeout,
+            Dialect::Gemini => seconds(written.timeout),
+            // Claude Code ignores less than a second, which is nearly always meant as seconds.
+            _ => seconds(written.timeout).filter(|timeout| !(0.0..1.0).contains(timeout)),
+        };
+        let call = written.tool_timeout_sec.or(seconds(written.request_timeout_ms)).or(timeout);
+        let start = written.startup_timeout_sec.or(seconds(written.startup_timeout_ms));
+        let duration = |seconds: Option<f64>| match seconds {
+            Some(..0.0) => Err(self.problem("timeout", "a timeout is negative", "write a positive number")),
+            None | Some(0.0) => Ok(None),
+            Some(seconds) => Ok(Some(Duration::from_secs_f64(seconds.min(MAX_TIMEOUT.as_secs_f64())))),
+        };
+        Ok((duration(call)?, duration(start)?))
+    }
+
+    fn sandbox(&mut self, written: &Written) -> Result<Option<SandboxConfig>, Problem> {
+        let LoadContext { environment, workspace, .. } = *self.variables.context;
+        let has_own = self.value("sandbox").is_some();
+        if written.sandbox_enabled == Some(false) && self.value("sandbox") != Some(&Value::Bool(false)) {
+            let cause = "`sandboxEnabled: false` does not switch off the gateway's sandbox";
+            self.warnings.push(self.problem(
+                "sandboxEnabled",
+                cause,
+                "write `\"sandbox\": false` if you mean that",
+            ));
+        }
+        // VS Code also takes one `sandbox`, beside `servers`, for all of them.
+        let shared = !has_own && self.variables.dialect == Dialect::VsCode;
+        let at = if shared { vec!["sandbox"] } else { self.path("sandbox") };
+        let expand = &mut |text: &str| self.variables.expand(text, Place::SandboxPath);
+        SandboxReader { document: self.document, environment, base: workspace, expand }.read(&at)
+    }
+
+    fn warn_of_unresolved_variables(&mut self) {
+        for name in &self.variables.usage.unresolved {
+            self.warnings.push(if name.starts_with('$') {
+                self.problem(
+                    "",
+                    &format!("`{name}` stays as written"),
+                    "write `${env:NAME}`, or the value itself",
+                )
+            } else {
+                let fix = "set it in the gateway's environment, or under `serverCredentials` in config.json";
+                self.problem("", &format!("the variable `{name}` is not set"), fix)
+            });
+        }
+    }
+
+    pub(super) fn name(&self) -> &'a str {
+        self.variables.server
+    }
+
+    fn path<'k>(&self, key: &'k str) -> Vec<&'k str>
+    where
+        'a: 'k,
+    {
+        [&self.at[..], &[key]].concat()
+    }
+
+    fn value(&self, key: &str) -> Option<&'a Value> {
+        self.document.value_at(&self.path(key))
+    }
+
+    /// A problem on the line of `key`, or of the entry if it has no such key.
+    fn problem(&self, key: &str, cause: &str, fix: &str) -> Problem {
+        self.document.problem_at(&self.path(key), format!("server `{}`: {cause}", self.name()), fix)
+    }
+
+    pub(super) fn unusable(&self, key: &str, cause: &str, fix: &str) -> Stop {
+        let cause = format!("server `{}` is skipped: {cause}", self.name());
+        Stop::Unusable(self.document.problem_at(&self.path(key), cause, fix))
+    }
+}
+
+const KEEP_IN_CLIENT: &str = "keep this server in the client's own config";
+
+fn is_header(name: &str, value: &str) -> bool {
+    !name.is_empty()
+        && name.chars().all(|c| c.is_ascii_graphic() && c != ':')
+        && !value.contains(|c: char| c.is_control() && c != '\t')
+}

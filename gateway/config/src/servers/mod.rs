@@ -1,0 +1,93 @@
+//! The list of downstream servers, from IronCurtain's file or any client's.
+
+pub(crate) mod dialect;
+pub(crate) mod entry;
+mod launch;
+mod server;
+pub(crate) mod variables;
+mod written;
+
+use std::path::Path;
+
+use ic_documents::Document;
+use indexmap::IndexMap;
+
+use self::dialect::{Dialect, names_at, project_key};
+use self::entry::{Entry, read_entry};
+pub use self::server::{Prefix, RemoteKind, ServerConfig, Transport};
+use crate::{Environment, Problem, Settings, Source};
+
+/// A longer list is refused.
+const MAX_SERVERS: usize = 256;
+
+#[derive(Debug, Clone, Copy)]
+pub struct LoadContext<'a> {
+    pub environment: &'a Environment,
+    /// Absolute.
+    pub workspace: &'a Path,
+    pub settings: &'a Settings,
+    pub own_executable: &'a Path,
+}
+
+#[derive(Debug, Clone)]
+pub struct ServerList {
+    /// In file order.
+    pub servers: Vec<ServerConfig>,
+    pub warnings: Vec<Problem>,
+    /// The exact bytes that were loaded: the list, then each `envFile`. Paths are absolute.
+    pub files: Vec<Source>,
+}
+
+impl ServerList {
+    pub fn load(path: &Path, context: &LoadContext<'_>) -> Result<Self, Problem> {
+        let LoadContext { environment, workspace, .. } = *context;
+        let document = Document::load(environment.absolute(path, &environment.current_dir))?;
+        let dialect = Dialect::detect(&document)?;
+        let project = (dialect == Dialect::ClaudeCode)
+            .then(|| {
+                project_key(&document, workspace).or_else(|| project_key(&document, &environment.current_dir))
+            })
+            .flatten();
+
+        // A project's server replaces the user's server of the same name.
+        let project_root = project.map(|project| ["projects", project, "mcpServers"]);
+        let mut roots = IndexMap::new();
+        for root in [dialect.root(&document)].into_iter().chain(project_root.as_ref().map(|root| &root[..])) {
+            roots.extend(names_at(&document, root)?.into_iter().map(|name| (name, root)));
+        }
+        if roots.len() > MAX_SERVERS {
+            let cause = format!("lists {} servers, and the limit is {MAX_SERVERS}", roots.len());
+            return Err(Problem::new(document.path(), cause, "split them between several gateways"));
+        }
+
+        let disabled = dialect.disabled_names(&document, project)?;
+        let mut list =
+            Self { servers: Vec::new(), warnings: Vec::new(), files: vec![document.source().clone()] };
+        for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
+            match read_entry(&document, dialect, root, name, context)? {
+                Entry::Server(loaded) => {
+                    list.servers.push(loaded.server);
+                    list.warnings.extend(loaded.warnings);
+                    list.files.extend(loaded.env_file);
+                }
+                Entry::Unusable(problem) => list.warnings.push(problem),
+                Entry::Disabled | Entry::BuiltIn | Entry::Gateway => {}
+            }
+        }
+        if list.servers.is_empty() {
+            let fix = "add or enable a server";
+            list.warnings.push(Problem::new(document.path(), "has no server for the gateway to start", fix));
+        }
+        for name in
+            context.settings.server_credentials.keys().filter(|name| !roots.contains_key(name.as_str()))
+        {
+            let cause = format!("`serverCredentials` names `{name}`, which is not in this server list");
+            let fix = ic_documents::nearest(name, roots.keys().copied())
+                .map_or("remove it, unless another list has it".into(), |meant| {
+                    format!("did you mean `{meant}`?")
+                });
+            list.warnings.push(Problem::new(context.settings.file(), cause, fix));
+        }
+        Ok(list)
+    }
+}

@@ -1,0 +1,143 @@
+//! One downstream server, in the same terms whichever client's file it came from.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use url::Url;
+
+use crate::SandboxConfig;
+use crate::secrets::{secrets_in, secrets_in_arguments};
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct ServerConfig {
+    pub name: String,
+    pub transport: Transport,
+    pub prefix: Prefix,
+    pub pack: Option<String>,
+    pub trust_hints: bool,
+    pub description: Option<String>,
+    /// `None` leaves it to the settings' limits.
+    pub call_timeout: Option<Duration>,
+    /// `None` leaves it to the settings' limits.
+    pub start_timeout: Option<Duration>,
+    /// A protocol revision to speak without probing.
+    pub protocol: Option<String>,
+    /// `None` includes every tool.
+    pub include_tools: Option<Vec<String>>,
+    pub exclude_tools: Vec<String>,
+    /// `None` is `sandbox: false`.
+    pub sandbox: Option<SandboxConfig>,
+    /// Secrets that the transport's names do not give away, such as a credential inside an argument.
+    pub(super) known_secrets: Vec<String>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Transport {
+    /// `env` includes the server's `serverCredentials`; `cwd` is absolute.
+    Stdio {
+        command: String,
+        args: Vec<String>,
+        env: IndexMap<String, String>,
+        cwd: Option<PathBuf>,
+    },
+    Remote {
+        url: Url,
+        kind: RemoteKind,
+        headers: IndexMap<String, String>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RemoteKind {
+    /// Streamable HTTP, falling back to SSE.
+    Auto,
+    Http,
+    Sse,
+}
+
+/// What goes in front of the server's tool names.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Prefix {
+    /// The server's name.
+    #[default]
+    Default,
+    None,
+    Custom(String),
+}
+
+impl ServerConfig {
+    /// A sandboxed server with nothing else set.
+    pub fn new(name: impl Into<String>, transport: Transport) -> Self {
+        Self {
+            name: name.into(),
+            transport,
+            prefix: Prefix::Default,
+            pack: None,
+            trust_hints: false,
+            description: None,
+            call_timeout: None,
+            start_timeout: None,
+            protocol: None,
+            include_tools: None,
+            exclude_tools: Vec::new(),
+            sandbox: Some(SandboxConfig::default()),
+            known_secrets: Vec::new(),
+        }
+    }
+
+    /// The one server of `serve -- COMMAND...`. `None` if `argv` is empty.
+    pub fn from_command(argv: &[String]) -> Option<Self> {
+        let (command, args) = argv.split_first()?;
+        let transport = Transport::Stdio {
+            command: command.clone(),
+            args: args.to_vec(),
+            env: IndexMap::new(),
+            cwd: None,
+        };
+        Some(Self { prefix: Prefix::None, ..Self::new("server", transport) })
+    }
+
+    /// Whether the include and exclude lists let this tool through. Exclusion wins.
+    pub fn offers_tool(&self, tool: &str) -> bool {
+        let names = |list: &[String]| list.iter().any(|name| name == tool);
+        self.include_tools.as_deref().is_none_or(names) && !names(&self.exclude_tools)
+    }
+
+    /// Its credentials, and the values whose names look secret, for a redactor.
+    pub fn secret_values(&self) -> Vec<String> {
+        let (mut secrets, named) = match &self.transport {
+            Transport::Stdio { args, env, .. } => (secrets_in_arguments(args), env),
+            Transport::Remote { url, headers, .. } => (secrets_in("", url.as_str()), headers),
+        };
+        secrets.extend(named.iter().flat_map(|(name, value)| secrets_in(name, value)));
+        secrets.extend_from_slice(&self.known_secrets);
+        secrets.sort_unstable();
+        secrets.dedup();
+        secrets
+    }
+}
+
+/// Leaves out the secrets.
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerConfig")
+            .field("name", &self.name)
+            .field("transport", &self.transport)
+            .field("sandbox", &self.sandbox)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Leaves out whatever can hold a secret.
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stdio { command, .. } => f.debug_tuple("Stdio").field(command).finish_non_exhaustive(),
+            Self::Remote { url, .. } => {
+                f.debug_tuple("Remote").field(&url.host_str()).finish_non_exhaustive()
+            }
+        }
+    }
+}

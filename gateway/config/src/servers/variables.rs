@@ -1,0 +1,178 @@
+//! Fills in variables by the rules of the client that the file was written for.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use secrecy::ExposeSecret;
+
+use super::LoadContext;
+use super::dialect::Dialect;
+use crate::dotenv::is_loader_variable;
+use crate::secrets::secrets_in;
+
+/// Where in an entry a text stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place<'a> {
+    /// The command, an argument or the working folder.
+    CommandLine,
+    SandboxPath,
+    Url,
+    /// The value of this variable.
+    Env(&'a str),
+    Header,
+}
+
+/// What became of the variables of one entry.
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// Every variable that the entry asks the environment for.
+    pub(crate) names: BTreeSet<String>,
+    /// The ids of VS Code's `${input:id}`.
+    pub(crate) inputs: BTreeSet<String>,
+    pub(crate) unresolved: BTreeSet<String>,
+    pub(crate) uses_workspace: bool,
+    pub(super) secrets: Vec<String>,
+}
+
+pub(super) struct Variables<'a> {
+    pub(super) dialect: Dialect,
+    pub(super) context: &'a LoadContext<'a>,
+    pub(super) server: &'a str,
+    /// Goose fills a URL and headers from the entry's own variables alone.
+    pub(super) own: IndexMap<String, String>,
+    pub(super) usage: Usage,
+}
+
+/// VS Code keeps the value of an input to itself, so the gateway's entry passes it on in this variable.
+pub(crate) fn input_variable(id: &str) -> String {
+    format!("IC_INPUT_{}", id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+}
+
+pub(super) fn is_variable_name(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_name_char)
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+impl Variables<'_> {
+    /// One pass: a value that itself looks like a variable stays as it is.
+    pub(super) fn expand(&mut self, text: &str, place: Place<'_>) -> String {
+        let mut result = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once('$') {
+            result.push_str(before);
+            let (value, length) = if let Some(braced) = after.strip_prefix('{') {
+                let Some((inner, _)) = braced.split_once('}') else { return result + "$" + after };
+                (self.braced(inner, place), inner.len() + 2)
+            } else {
+                let name = after.split(|c| !is_name_char(c)).next().unwrap_or_default();
+                let allowed =
+                    matches!(self.dialect, Dialect::Gemini | Dialect::Goose) && is_variable_name(name);
+                (allowed.then(|| self.braced(name, place)).flatten(), name.len())
+            };
+            let (written, after) = after.split_at(length);
+            result.push_str(&value.unwrap_or_else(|| format!("${written}")));
+            rest = after;
+        }
+        result + rest
+    }
+
+    /// The value of a variable that the entry needs, noting it if it is unset.
+    pub(super) fn require(&mut self, name: &str, place: Place<'_>) -> Option<String> {
+        let value = self.lookup(name, place);
+        if value.is_none() {
+            self.usage.unresolved.insert(name.to_owned());
+        }
+        value
+    }
+
+    pub(super) fn lookup(&mut self, name: &str, place: Place<'_>) -> Option<String> {
+        let LoadContext { environment, settings, .. } = self.context;
+        let credential = || Some(settings.server_credentials.get(self.server)?.get(name)?.expose_secret());
+        let from_dotenv = match place {
+            Place::Env(target) => !is_loader_variable(target),
+            _ => place == Place::Header,
+        };
+        let value = (environment.get(name).or_else(credential))
+            .or_else(|| settings.dotenv_value(name).filter(|_| from_dotenv))
+            // An empty path variable would make `${DIR}/` the root.
+            .or_else(|| environment.variables.get(name).filter(|_| place != Place::SandboxPath).map(|_| ""));
+        self.usage.names.insert(name.to_owned());
+        self.usage.secrets.extend(value.into_iter().flat_map(|value| secrets_in(name, value)));
+        value.map(str::to_owned)
+    }
+
+    /// The value of `${inner}`, or `None` if it stays as written.
+    fn braced(&mut self, inner: &str, place: Place<'_>) -> Option<String> {
+        match self.dialect {
+            Dialect::IronCurtain | Dialect::ClaudeDesktop | Dialect::Codex => None,
+            Dialect::ClaudeCode => self.shell_style(inner, place),
+            Dialect::Cursor | Dialect::VsCode => self.editor_style(inner, place),
+            Dialect::Common if is_editor_variable(inner) => self.editor_style(inner, place),
+            Dialect::Common => self.shell_style(inner, place),
+            Dialect::Gemini => {
+                self.shell_style(inner, place).or_else(|| matches!(place, Place::Env(_)).then(String::new))
+            }
+            Dialect::Goose if matches!(place, Place::Url | Place::Header) => {
+                let value = self.own.get(inner.trim()).cloned();
+                self.usage.unresolved.extend(value.is_none().then(|| inner.trim().to_owned()));
+                value
+            }
+            Dialect::Goose => None,
+        }
+    }
+
+    /// `NAME` or `NAME:-default`.
+    fn shell_style(&mut self, inner: &str, place: Place<'_>) -> Option<String> {
+        match inner.split_once(":-") {
+            Some((name, default)) => {
+                Some(self.lookup(name, place).filter(|value| !value.is_empty()).unwrap_or(default.to_owned()))
+            }
+            None if inner == "CLAUDE_PROJECT_DIR" => {
+                self.lookup(inner, place).or_else(|| Some(self.workspace()))
+            }
+            None => self.require(inner, place),
+        }
+    }
+
+    fn editor_style(&mut self, inner: &str, place: Place<'_>) -> Option<String> {
+        if let Some(name) = inner.strip_prefix("env:") {
+            return self.require(name, place).or_else(|| (place != Place::SandboxPath).then(String::new));
+        }
+        if let Some(id) = inner.strip_prefix("input:") {
+            self.usage.inputs.insert(id.to_owned());
+            return self.require(&input_variable(id), place);
+        }
+        match inner {
+            "workspaceFolder" | "workspaceRoot" => Some(self.workspace()),
+            "workspaceFolderBasename" => self.workspace().rsplit('/').next().map(str::to_owned),
+            "userHome" => Some(self.context.environment.user_home.to_string_lossy().into_owned()),
+            "pathSeparator" | "/" => Some("/".to_owned()),
+            _ => {
+                self.usage.unresolved.insert(format!("${{{inner}}}"));
+                None
+            }
+        }
+    }
+
+    fn workspace(&mut self) -> String {
+        self.usage.uses_workspace = true;
+        self.context.workspace.to_string_lossy().into_owned()
+    }
+}
+
+fn is_editor_variable(inner: &str) -> bool {
+    let prefixed = inner.starts_with("env:") || inner.starts_with("input:");
+    (prefixed && !inner.contains(":-"))
+        || matches!(
+            inner,
+            "workspaceFolder"
+                | "workspaceRoot"
+                | "workspaceFolderBasename"
+                | "userHome"
+                | "pathSeparator"
+                | "/"
+        )
+}

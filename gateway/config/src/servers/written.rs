@@ -1,0 +1,139 @@
+//! A server entry as it is written: the keys of every dialect, before variables and units are applied.
+
+use std::fmt;
+
+use indexmap::IndexMap;
+use serde::de::{self, IgnoredAny, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::server::Prefix;
+
+/// Keys whose misspelling is worth a warning. Clients add others all the time, and those pass silently.
+pub(super) const NOTABLE_KEYS: [&str; 17] = [
+    "command",
+    "args",
+    "env",
+    "url",
+    "headers",
+    "disabled",
+    "enabled",
+    "sandbox",
+    "secrets",
+    "image",
+    "prefix",
+    "pack",
+    "trustHints",
+    "protocolVersion",
+    "includeTools",
+    "excludeTools",
+    "timeout",
+];
+
+/// Keys in real files that come close to a notable key.
+pub(super) const LOOKALIKE_KEYS: [&str; 4] = ["envs", "uri", "comment", "comments"];
+
+pub(super) type TextMap = IndexMap<String, Text>;
+
+#[derive(Deserialize)]
+pub(super) struct Written {
+    #[serde(rename = "type")]
+    pub(super) kind: Option<String>,
+    pub(super) description: Option<String>,
+
+    #[serde(alias = "cmd")]
+    pub(super) command: Option<String>,
+    pub(super) args: Option<Vec<Text>>,
+    #[serde(alias = "envs")]
+    pub(super) env: Option<TextMap>,
+    #[serde(rename = "envFile")]
+    pub(super) env_file: Option<String>,
+    /// Variables to pass on: Codex's `env_vars` and Goose's `env_keys`.
+    #[serde(alias = "env_keys")]
+    pub(super) env_vars: Option<Vec<Value>>,
+    pub(super) cwd: Option<String>,
+
+    #[serde(alias = "uri")]
+    pub(super) url: Option<String>,
+    #[serde(rename = "httpUrl")]
+    pub(super) http_url: Option<String>,
+    #[serde(alias = "http_headers")]
+    pub(super) headers: Option<TextMap>,
+    /// Header → the variable that holds its value.
+    pub(super) env_http_headers: Option<IndexMap<String, String>>,
+    pub(super) bearer_token_env_var: Option<String>,
+
+    /// Seconds for Goose, milliseconds elsewhere.
+    pub(super) timeout: Option<f64>,
+    pub(super) request_timeout_ms: Option<f64>,
+    pub(super) tool_timeout_sec: Option<f64>,
+    pub(super) startup_timeout_sec: Option<f64>,
+    pub(super) startup_timeout_ms: Option<f64>,
+
+    #[serde(rename = "includeTools", alias = "enabled_tools")]
+    pub(super) include_tools: Option<Vec<String>>,
+    /// Goose's include list, in which empty means all.
+    pub(super) available_tools: Option<Vec<String>>,
+    #[serde(rename = "excludeTools", alias = "disabled_tools", alias = "disabledTools")]
+    pub(super) exclude_tools: Option<Vec<String>>,
+
+    #[serde(rename = "sandboxEnabled")]
+    pub(super) sandbox_enabled: Option<bool>,
+    #[serde(default)]
+    pub(super) prefix: Prefix,
+    pub(super) pack: Option<String>,
+    #[serde(rename = "trustHints")]
+    pub(super) trust_hints: Option<bool>,
+    #[serde(rename = "protocolVersion")]
+    pub(super) protocol: Option<String>,
+    pub(super) secrets: Option<IgnoredAny>,
+    pub(super) image: Option<IgnoredAny>,
+}
+
+/// A string, or a whole number or boolean that was left unquoted. A fraction is refused, because
+/// `1.10` would come back as `1.1`.
+pub(super) struct Text(pub(super) String);
+
+impl<'de> Deserialize<'de> for Text {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TextVisitor)
+    }
+}
+
+struct TextVisitor;
+
+impl Visitor<'_> for TextVisitor {
+    type Value = Text;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Text, E> {
+        Ok(Text(text.to_owned()))
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Text, E> {
+        Ok(Text(flag.to_string()))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Text, E> {
+        Ok(Text(number.to_string()))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Text, E> {
+        Ok(Text(number.to_string()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Prefix {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Null | Value::Bool(true) => Ok(Self::Default),
+            Value::Bool(false) => Ok(Self::None),
+            Value::String(text) if text.is_empty() => Ok(Self::None),
+            Value::String(text) => Ok(Self::Custom(text)),
+            _ => Err(de::Error::invalid_type(de::Unexpected::Other("value"), &"`false` or a string")),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Warnings about `config.json`: its mode, unknown keys, and features that this gateway lacks.
+
+use std::os::unix::fs::PermissionsExt;
+
+use ic_documents::{Document, nearest};
+use serde_json::{Value, json};
+
+use crate::Problem;
+
+/// Ours and IronCurtain's.
+const KNOWN_KEYS: [&str; 35] = [
+    "agentModelId",
+    "anthropicApiKey",
+    "anthropicBaseUrl",
+    "approvals",
+    "auditRedaction",
+    "autoApprove",
+    "autoCompact",
+    "capture",
+    "circuitBreaker",
+    "clients",
+    "containerRuntime",
+    "dockerResources",
+    "dockerWorkload",
+    "escalationTimeoutSeconds",
+    "googleApiKey",
+    "googleBaseUrl",
+    "gooseModel",
+    "gooseProvider",
+    "limits",
+    "memory",
+    "modelProviders",
+    "network",
+    "openaiApiKey",
+    "openaiBaseUrl",
+    "packageInstall",
+    "policyModelId",
+    "preferredDockerAgent",
+    "preferredMode",
+    "prefilterModelId",
+    "resourceBudget",
+    "serverCredentials",
+    "signal",
+    "snapshot",
+    "statistics",
+    "webSearch",
+];
+
+pub(super) fn collect(document: &Document) -> Vec<Problem> {
+    let mut warnings: Vec<Problem> = loose_mode(document).into_iter().collect();
+    for key in document.value().as_object().into_iter().flat_map(|map| map.keys()) {
+        if !KNOWN_KEYS.contains(&key.as_str()) && !key.starts_with(['_', '$']) {
+            let fix =
+                nearest(key, KNOWN_KEYS).map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
+            warnings.push(document.problem_at(&[key], format!("unknown key `{key}` is ignored"), fix));
+        }
+    }
+    warnings.extend(missing_features(document));
+    warnings
+}
+
+fn loose_mode(document: &Document) -> Option<Problem> {
+    let mode = document.path().metadata().ok()?.permissions().mode() & 0o777;
+    let cause = format!("other users can open this file (mode {mode:o}), and it is where API keys are kept");
+    (mode & 0o077 != 0).then(|| Problem::new(document.path(), cause, "run `chmod 600` on it"))
+}
+
+/// IronCurtain writes its defaults into every file, so only another value shows that a feature is wanted.
+fn missing_features(document: &Document) -> impl Iterator<Item = Problem> {
+    let (budgets, gate, egress) = ("budgets", "a package gate", "an egress proxy for agents");
+    let settings = [
+        ("autoApprove", "enabled", json!(false), "an auto-approver"),
+        ("signal", "botNumber", Value::Null, "Signal messaging"),
+        ("resourceBudget", "maxTotalTokens", json!(1_000_000), budgets),
+        ("resourceBudget", "maxSteps", json!(200), budgets),
+        ("resourceBudget", "maxSessionSeconds", json!(1800), budgets),
+        ("resourceBudget", "maxEstimatedCostUsd", json!(5), budgets),
+        ("packageInstall", "quarantineDays", json!(2), gate),
+        ("packageInstall", "allowedPackages", json!([]), gate),
+        ("packageInstall", "deniedPackages", json!([]), gate),
+        ("network", "allowedDomains", json!([]), egress),
+        ("network", "deniedDomains", json!([]), egress),
+    ];
+    settings.into_iter().filter_map(|(section, key, default, feature)| {
+        let value = document.value_at(&[section, key])?;
+        let same_number = value.as_f64().is_some_and(|number| Some(number) == default.as_f64());
+        let is_off = value.is_null() || *value == 0;
+        (!is_off && !same_number && *value != default).then(|| {
+            let cause = format!("`{section}.{key}` has no effect: ic-gateway lacks {feature}");
+            document.problem_at(&[section, key], cause, "remove it, unless IronCurtain uses this file too")
+        })
+    })
+}
