@@ -1,0 +1,7 @@
+//! Tests of the public API, each on a temporary home.
+
+mod dialects;
+mod machine;
+mod sandbox;
+mod servers;
+mod settings;
