@@ -1,0 +1,125 @@
+//! The `approval` lines of the audit log.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ic_audit::{AuditError, AuditLog, Destination, Redactor, SESSION_LOG_NAME};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::request::Identity;
+use crate::{Grant, Id, Kind, Pending, Value};
+
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "lowercase", rename_all_fields = "camelCase")]
+pub(crate) enum Event<'a> {
+    /// Later lines about the request carry only its id. Its arguments are in the `call` line.
+    Opened {
+        request_kind: Kind,
+        method: &'a str,
+        rule: &'a str,
+        reason: &'a str,
+        values: &'a [Value],
+        notes: &'a [String],
+        identity: &'a Identity,
+    },
+    Approved {
+        by: &'a str,
+    },
+    Denied {
+        by: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        note: Option<&'a str>,
+    },
+    Spent,
+    Withdrawn {
+        why: &'a str,
+    },
+    /// Nobody answered.
+    #[serde(rename = "timeout")]
+    TimedOut,
+    /// Somebody answered, and no retry came for the answer.
+    Expired,
+    Granted {
+        grant: &'a Grant,
+    },
+    Revoked {
+        by: &'a str,
+    },
+}
+
+impl<'a> Event<'a> {
+    pub(crate) fn opened(pending: &'a Pending) -> Self {
+        let request = &pending.request;
+        Self::Opened {
+            request_kind: request.kind,
+            method: &request.method,
+            rule: &request.rule,
+            reason: &request.reason,
+            values: &request.values,
+            notes: &request.notes,
+            identity: &pending.identity,
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    id: Id,
+    server_name: &'a str,
+    tool_name: &'a str,
+    principal: &'a str,
+    #[serde(flatten)]
+    event: Event<'a>,
+}
+
+pub(crate) struct Journal(Arc<AuditLog>);
+
+impl Journal {
+    pub(crate) fn new(log: Arc<AuditLog>) -> Self {
+        Self(log)
+    }
+
+    /// For an event that leads towards running a call, and so must not happen unrecorded.
+    pub(crate) fn record(&self, pending: &Pending, event: Event) -> Result<(), AuditError> {
+        let request = &pending.request;
+        let (server_name, tool_name, principal) = (&request.server, &request.tool, &request.principal);
+        self.write(&Line { id: pending.id, server_name, tool_name, principal, event })
+    }
+
+    /// For an event that only takes something away, and so happens even if the log fails.
+    pub(crate) fn note(&self, pending: &Pending, event: Event) {
+        warn_if_failed(self.record(pending, event));
+    }
+
+    pub(crate) fn revoked(&self, grant: &Grant, by: &str) {
+        let (server_name, tool_name, principal) =
+            (&grant.scope.server, &grant.scope.tool, &grant.scope.principal);
+        let event = Event::Revoked { by };
+        warn_if_failed(self.write(&Line { id: grant.id, server_name, tool_name, principal, event }));
+    }
+
+    pub(crate) fn revoked_without_gateway(home: &Path, grant: &Grant, by: &str) {
+        let session = uuid::Uuid::new_v4().to_string();
+        let file = Destination::Private(home.join("sessions").join(&session).join(SESSION_LOG_NAME));
+        let first_line = json!({"sessionId": session, "command": "approvals revoke"});
+        warn_if_failed(AuditLog::open(file, &first_line, Redactor::new(true, None::<&str>)).and_then(
+            |log| {
+                let journal = Self(Arc::new(log));
+                journal.revoked(grant, by);
+                journal.0.close()
+            },
+        ));
+    }
+
+    fn write(&self, line: &Line) -> Result<(), AuditError> {
+        self.0.record(ic_audit::Kind::Approval, line).map(drop)
+    }
+}
+
+fn warn_if_failed(written: Result<(), AuditError>) {
+    if let Err(error) = written {
+        tracing::warn!("an approval event is missing from the audit log: {error}");
+    }
+}

@@ -1,0 +1,58 @@
+//! What passes over an approval socket: one line of JSON each way for each connection.
+
+use std::io;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader};
+use tokio::net::UnixStream;
+
+use crate::request::Identity;
+use crate::{Answer, Grant, GrantId, Id, Pending, Status};
+
+pub(crate) const MAX_COMMAND_BYTES: u64 = 64 << 10;
+/// Above a full queue in which every byte needs JSON's longest escape.
+pub(crate) const MAX_REPLY_BYTES: u64 = 640 << 20;
+
+/// The variant is the protocol's version, so a gateway refuses one that it does not speak.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Versioned {
+    #[serde(rename = "v1")]
+    V1(Command),
+}
+
+/// Each is answered by a `Result<_, String>`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Command {
+    /// Gives a [`Snapshot`].
+    Look { known: Vec<Id>, watching: bool },
+    /// Gives the grant that was made, if any.
+    Answer { id: Id, identity: Identity, answer: Answer, by: String },
+    /// Gives whether there was such a grant.
+    Revoke { id: GrantId, by: String },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    pub(crate) status: Status,
+    pub(crate) open: Vec<Id>,
+    /// The open requests that the client did not know yet.
+    pub(crate) new: Vec<Arc<Pending>>,
+    pub(crate) grants: Vec<Grant>,
+}
+
+pub(crate) async fn send(stream: &mut UnixStream, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    // Raw arguments may hold line breaks, which in JSON can only be white space between tokens.
+    line.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+    line.push(b'\n');
+    stream.write_all(&line).await
+}
+
+pub(crate) async fn receive<T: DeserializeOwned>(stream: &mut UnixStream, limit: u64) -> io::Result<T> {
+    let mut line = Vec::new();
+    BufReader::with_capacity(64 << 10, stream.take(limit)).read_until(b'\n', &mut line).await?;
+    Ok(serde_json::from_slice(&line)?)
+}

@@ -1,0 +1,229 @@
+//! Words a request or a scope once, for every front end.
+//!
+//! Nothing is left out or shortened, and every string here has passed through [`printable`].
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::time::Duration;
+
+use ic_audit::printable;
+use serde::Serialize;
+use serde_json::value::RawValue;
+use similar::{ChangeTag, TextDiff};
+
+use crate::json::Json;
+use crate::scope::{Argument, Target};
+use crate::{Kind, Lifetime, Pending, Preview, Reach, Request, Scope};
+
+/// Arguments that would take more lines than this are shown as one line of JSON.
+const MAX_ARGUMENT_LINES: usize = 10_000;
+/// A longer argument comes last, so that it cannot push an option such as `force` out of sight.
+const SHORT_ARGUMENT_BYTES: usize = 200;
+/// After this the diff is still right, but may mark more lines than it needs to.
+const DIFF_EFFORT: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Style {
+    Heading,
+    /// A label and its value.
+    Field,
+    Warning,
+    /// One line of a longer text.
+    Quote,
+    Hunk,
+    Context,
+    Added,
+    Removed,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Line {
+    pub style: Style,
+    pub label: String,
+    pub text: String,
+}
+
+impl Style {
+    /// What marks a line of this style where there is no colour.
+    pub fn marker(self) -> &'static str {
+        match self {
+            Self::Heading => "",
+            Self::Field | Self::Hunk => "  ",
+            Self::Warning => "  ! ",
+            Self::Quote => "    | ",
+            Self::Context => "    ",
+            Self::Added => "  + ",
+            Self::Removed => "  - ",
+        }
+    }
+}
+
+impl Line {
+    pub fn new(style: Style, text: &str) -> Self {
+        Self { style, label: String::new(), text: printable(text).into_owned() }
+    }
+
+    fn field(label: &str, text: &str) -> Self {
+        Self { label: printable(label).into_owned(), ..Self::new(Style::Field, text) }
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.style {
+            Style::Field => write!(f, "{}{:<12} {}", self.style.marker(), self.label, self.text),
+            style => write!(f, "{}{}", style.marker(), self.text),
+        }
+    }
+}
+
+/// Names the call, as `server / tool`.
+pub fn title(request: &Request) -> String {
+    call_name(request.kind, &request.server, &request.tool, &request.method)
+}
+
+/// The first thing that the call touches, and how many others there are.
+pub fn subject(request: &Request) -> String {
+    let distinct: BTreeSet<_> = request.values.iter().map(|value| &value.value).collect();
+    match (request.values.first(), distinct.len()) {
+        (None, _) => String::new(),
+        (Some(first), 1) => printable(&first.value).into_owned(),
+        (Some(first), count) => format!("{} and {} more", printable(&first.value), count - 1),
+    }
+}
+
+/// All that an approval of this request covers.
+pub fn details(pending: &Pending) -> Vec<Line> {
+    let request = &pending.request;
+    let mut lines = vec![
+        Line::field("why", &format!("{} [{}]", request.reason, request.rule)),
+        Line::field("asked by", &request.principal),
+        Line::field("workspace", &request.binding.workspace),
+    ];
+    lines.extend(request.notes.iter().map(|note| Line::new(Style::Warning, note)));
+    if pending.preview_dropped {
+        lines
+            .push(Line::new(Style::Warning, "The file is too large for a diff. The arguments are complete."));
+    }
+    let mut section = |heading: &str, body: Vec<Line>| {
+        if !body.is_empty() {
+            lines.push(Line::new(Style::Heading, heading));
+            lines.extend(body);
+        }
+    };
+    let (short, long) = arguments(&request.arguments);
+    section("Touches", request.values.iter().map(|value| Line::field(&value.role, &value.value)).collect());
+    section("Arguments", short);
+    section("Changes", request.preview.as_ref().map(diff).unwrap_or_default());
+    section("Long arguments", long);
+    lines
+}
+
+/// The short arguments and the long ones.
+fn arguments(raw: &RawValue) -> (Vec<Line>, Vec<Line>) {
+    let as_json = || (Vec::new(), vec![Line::new(Style::Quote, raw.get())]);
+    let (mut short, mut long) = (Vec::new(), Vec::new());
+    let members = match Json::parse(raw) {
+        Ok(Json::Object(members)) => members,
+        _ if raw.get() == "null" => return (short, long),
+        _ => return as_json(),
+    };
+    for (key, json) in &members {
+        let Ok(spelt) = serde_json::to_string(json) else { return as_json() };
+        match json {
+            Json::Text(text) if text.contains('\n') => {
+                long.push(Line::field(key, &format!("{} bytes:", text.len())));
+                let quoted = text.split_terminator('\n').take(MAX_ARGUMENT_LINES);
+                long.extend(quoted.map(|line| Line::new(Style::Quote, line)));
+            }
+            _ if key.len() + spelt.len() > SHORT_ARGUMENT_BYTES => long.push(Line::field(key, &spelt)),
+            _ => short.push(Line::field(key, &spelt)),
+        }
+        if short.len() + long.len() > MAX_ARGUMENT_LINES {
+            return as_json();
+        }
+    }
+    (short, long)
+}
+
+fn diff(file: &Preview) -> Vec<Line> {
+    let mut lines = vec![Line::field("file", &file.path)];
+    let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(&file.before, &file.after);
+    for hunk in diff.unified_diff().iter_hunks() {
+        lines.push(Line::new(Style::Hunk, &hunk.header().to_string()));
+        for change in hunk.iter_changes() {
+            let style = match change.tag() {
+                ChangeTag::Equal => Style::Context,
+                ChangeTag::Insert => Style::Added,
+                ChangeTag::Delete => Style::Removed,
+            };
+            let text = change.value();
+            lines.push(Line::new(style, text.strip_suffix('\n').unwrap_or(text)));
+            if change.missing_newline() {
+                lines.push(Line::new(Style::Hunk, "(no line break at the end)"));
+            }
+        }
+    }
+    if file.before == file.after {
+        lines.push(Line::new(Style::Hunk, "(the text stays the same)"));
+    }
+    lines
+}
+
+/// A few words that tell a request's scopes apart.
+pub fn reach(scope: &Scope) -> &'static str {
+    let targets = || scope.roles.values().flatten();
+    match scope.reach {
+        Reach::Exact if scope.arguments.values().any(|bound| *bound == Argument::AnyText) => {
+            "these paths, with any content"
+        }
+        Reach::Exact => "exactly this call",
+        Reach::Wide if targets().any(|target| matches!(target, Target::Folder(_))) => "the whole folder",
+        Reach::Wide if targets().any(|target| matches!(target, Target::Site(_))) => "the whole site",
+        Reach::Wide => "this call, with any text",
+    }
+}
+
+pub fn lifetime(lifetime: Lifetime) -> &'static str {
+    match lifetime {
+        Lifetime::Session => "until this gateway exits",
+        Lifetime::Always => "until you revoke it",
+    }
+}
+
+/// Every condition that a later call must meet to run under this scope.
+pub fn scope(scope: &Scope) -> Vec<Line> {
+    let mut lines =
+        vec![Line::field("call", &call_name(scope.kind, &scope.server, &scope.tool, &scope.method))];
+    for (role, targets) in &scope.roles {
+        lines.extend(targets.iter().map(|target| match target {
+            Target::Exactly(value) => Line::field(role, &format!("only {value}")),
+            Target::Folder(folder) => Line::field(role, &format!("anything in {folder}, at any depth")),
+            Target::Site(site) => Line::field(role, &format!("any URL on {site}")),
+        }));
+    }
+    lines.extend(scope.arguments.iter().map(|(key, bound)| {
+        let condition = match bound {
+            Argument::Equals(json) => format!("{key} = {json}"),
+            Argument::Resource(_) => format!("{key}: as above"),
+            Argument::AnyText => format!("{key}: any text"),
+        };
+        Line::field("argument", &condition)
+    }));
+    lines.push(Line::field("asked by", &scope.principal));
+    lines.push(Line::field("workspace", &scope.binding.workspace));
+    lines.push(Line::field("only with", "these arguments, this server command and this policy"));
+    lines.extend(scope.notes.iter().map(|note| Line::new(Style::Warning, note)));
+    lines
+}
+
+fn call_name(kind: Kind, server: &str, tool: &str, method: &str) -> String {
+    let action = match kind {
+        Kind::Egress => "outbound connection",
+        Kind::Call if tool.is_empty() => method,
+        Kind::Call if method == "tools/call" => tool,
+        Kind::Call => &format!("{method} {tool}"),
+    };
+    format!("{} / {}", printable(server), printable(action))
+}
