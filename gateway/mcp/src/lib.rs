@@ -6,6 +6,7 @@
 
 pub mod client_edge;
 mod error;
+pub mod headers;
 mod names;
 mod revision;
 pub mod server_edge;
