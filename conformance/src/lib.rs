@@ -1,1 +1,0 @@
-//! Black-box tests, fixture servers and benchmarks for ic-gateway.
