@@ -1,0 +1,217 @@
+//! The one way out: resolve a name once, check every address, and connect to a checked address.
+
+use std::error::Error;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::resolver::SystemResolver;
+use crate::rules::LOOPBACKS;
+use crate::tls::Tls;
+use crate::user_proxy::{UserProxies, UserProxy};
+use crate::{AddressProblem, Permit, Resolver, Target};
+
+/// Covers the lookup, the connection, the user's proxy and TLS together.
+const DIAL_DEADLINE: Duration = Duration::from_secs(30);
+/// Behind a proxy, the local resolver often has no answer for outside names.
+const LOOKUP_DEADLINE_BEHIND_PROXY: Duration = Duration::from_secs(2);
+/// How long one address has before the next is tried beside it (RFC 8305).
+const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
+const MAX_ATTEMPTS: usize = 32;
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+pub(crate) type Stream = Box<dyn Io>;
+
+/// The values of the user's variables of the same names. Not `Debug`: a proxy's URL may hold a password.
+#[derive(Clone, Default)]
+pub struct DialerSettings {
+    pub https_proxy: Option<String>,
+    pub http_proxy: Option<String>,
+    pub no_proxy: Option<String>,
+    /// Roots to trust beside the system's.
+    pub ssl_cert_file: Option<PathBuf>,
+}
+
+impl DialerSettings {
+    /// Reads the settings through `variable`, such as `|name| std::env::var(name).ok()`. Lower case wins, as in curl.
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let set = |name: &str| variable(name).filter(|value| !value.is_empty());
+        let either_case = |name: &str| set(&name.to_lowercase()).or_else(|| set(name));
+        Self {
+            https_proxy: either_case("HTTPS_PROXY"),
+            http_proxy: either_case("HTTP_PROXY"),
+            no_proxy: either_case("NO_PROXY"),
+            ssl_cert_file: set("SSL_CERT_FILE").map(PathBuf::from),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DialError {
+    #[error("{address} is {problem}{}", how_to_allow(*address, *problem))]
+    Refused { address: SocketAddr, problem: AddressProblem },
+    #[error("the name did not resolve: {0}")]
+    Resolve(io::Error),
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    #[error("TLS failed: {0}")]
+    Tls(io::Error),
+    #[error("the configured proxy failed: {0}")]
+    Proxy(String),
+    #[error("no connection within {} seconds", DIAL_DEADLINE.as_secs())]
+    TimedOut,
+}
+
+fn how_to_allow(address: SocketAddr, problem: AddressProblem) -> String {
+    match problem {
+        AddressProblem::Denied => String::new(),
+        _ => format!("; to allow it, add \"{address}\" to allowedDomains"),
+    }
+}
+
+/// What the connection will carry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Protocol {
+    /// The client's own bytes.
+    Opaque,
+    /// Requests in the clear, which go to the user's proxy as they are and not through a tunnel.
+    PlainHttp,
+    Tls,
+}
+
+/// Why a target may be dialled.
+pub(crate) enum Warrant {
+    Admitted(Permit),
+    /// The operator wrote this URL down, so its addresses may be private.
+    BaseUrl,
+}
+
+/// Makes every outbound connection. Cheap to make and to clone.
+#[derive(Clone)]
+pub struct Dialer(Arc<Parts>);
+
+struct Parts {
+    resolver: Box<dyn Resolver>,
+    proxies: UserProxies,
+    tls: Tls,
+}
+
+impl Dialer {
+    pub fn new(settings: DialerSettings) -> Self {
+        Self::with_resolver(settings, SystemResolver)
+    }
+
+    pub fn with_resolver(settings: DialerSettings, resolver: impl Resolver) -> Self {
+        let proxies = UserProxies::new(&settings);
+        Self(Arc::new(Parts { resolver: Box::new(resolver), proxies, tls: Tls::new(settings.ssl_cert_file) }))
+    }
+
+    /// The user's proxy, if a connection for this protocol ends there and so takes whole URLs.
+    pub(crate) fn relay_for(&self, target: &Target, protocol: Protocol) -> Option<&UserProxy> {
+        self.0.proxies.choose(target, protocol).ok()?.filter(|_| protocol == Protocol::PlainHttp)
+    }
+
+    pub(crate) async fn dial(
+        &self,
+        target: &Target,
+        warrant: &Warrant,
+        protocol: Protocol,
+    ) -> Result<Stream, DialError> {
+        let dial = async {
+            let stream = match self.0.proxies.choose(target, protocol)? {
+                Some(proxy) => self.through(proxy, target, warrant, protocol).await?,
+                None => connect(checked(self.resolve(target).await?, warrant)?).await?,
+            };
+            match protocol {
+                Protocol::Tls => self.0.tls.connect(target, stream).await.map_err(DialError::Tls),
+                Protocol::Opaque | Protocol::PlainHttp => Ok(stream),
+            }
+        };
+        timeout(DIAL_DEADLINE, dial).await.map_err(|_| DialError::TimedOut)?
+    }
+
+    /// The proxy gets the name, since it may filter on it. Whatever addresses we can learn are checked first.
+    async fn through(
+        &self,
+        proxy: &UserProxy,
+        target: &Target,
+        warrant: &Warrant,
+        protocol: Protocol,
+    ) -> Result<Stream, DialError> {
+        if let Warrant::Admitted(_) = warrant
+            && let Ok(Ok(addresses)) = timeout(LOOKUP_DEADLINE_BEHIND_PROXY, self.resolve(target)).await
+        {
+            checked(addresses, warrant)?;
+        }
+        let reach = async {
+            let stream = connect(self.resolve(&proxy.target).await?).await?;
+            if proxy.uses_tls {
+                self.0.tls.connect(&proxy.target, stream).await.map_err(DialError::Tls)
+            } else {
+                Ok(stream)
+            }
+        };
+        let stream = reach.await.map_err(|cause| DialError::Proxy(cause.to_string()))?;
+        if protocol == Protocol::PlainHttp { Ok(stream) } else { proxy.tunnel(stream, target).await }
+    }
+
+    async fn resolve(&self, target: &Target) -> Result<Vec<SocketAddr>, DialError> {
+        let addresses = match target.address() {
+            Some(address) => vec![address],
+            None if target.is_loopback() => LOOPBACKS.into(),
+            None => self.0.resolver.resolve(&target.host()).await.map_err(DialError::Resolve)?,
+        };
+        Ok(addresses.iter().map(IpAddr::to_canonical).map(|ip| SocketAddr::new(ip, target.port())).collect())
+    }
+}
+
+/// One bad address refuses them all: an honest name does not mix public and private ones.
+fn checked(addresses: Vec<SocketAddr>, warrant: &Warrant) -> Result<Vec<SocketAddr>, DialError> {
+    if let Warrant::Admitted(Permit(rules)) = warrant {
+        for &address in &addresses {
+            rules.check_address(address).map_err(|problem| DialError::Refused { address, problem })?;
+        }
+    }
+    Ok(addresses)
+}
+
+/// Staggers the attempts, so that a dead first address (often IPv6) costs a moment and not the deadline.
+async fn connect(addresses: Vec<SocketAddr>) -> Result<Stream, DialError> {
+    let mut untried = addresses.into_iter().take(MAX_ATTEMPTS);
+    let mut attempts = JoinSet::new();
+    let mut first_failure = None;
+    loop {
+        if let Some(address) = untried.next() {
+            attempts.spawn(TcpStream::connect(address));
+        }
+        match timeout(ATTEMPT_DELAY, attempts.join_next()).await {
+            Ok(Some(attempt)) => match attempt.unwrap_or_else(|cause| Err(cause.into())) {
+                Ok(stream) => {
+                    stream.set_nodelay(true).map_err(DialError::Connect)?;
+                    return Ok(Box::new(stream));
+                }
+                Err(cause) => first_failure = first_failure.or(Some(DialError::Connect(cause))),
+            },
+            Ok(None) => {
+                return Err(
+                    first_failure.unwrap_or_else(|| DialError::Resolve(io::Error::other("no address")))
+                );
+            }
+            Err(_still_trying) => {}
+        }
+    }
+}
+
+/// An error with its causes, which hyper leaves out of its own messages.
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

@@ -1,0 +1,31 @@
+//! The hook through which the gateway decides and records each connection.
+
+use crate::{DialError, HostRules, Target};
+
+/// The judge of one sandbox's connections.
+pub trait Gate: Send + Sync + 'static {
+    /// Decides and records. Nothing is resolved or dialled until this returns a permit.
+    ///
+    /// It may wait for a person. The future is dropped if the client hangs up first.
+    fn admit(&self, target: &Target) -> impl Future<Output = Result<Permit, Refusal>> + Send;
+
+    /// An admitted target was not reached. [`DialError::Refused`] means that its address was not allowed.
+    fn dial_failed(&self, target: &Target, error: &DialError);
+}
+
+/// Leave to dial one target.
+#[derive(Debug)]
+pub struct Permit(pub(crate) HostRules);
+
+impl Permit {
+    /// The rules still judge each address of the target: it must be public or written in them, and not denied.
+    pub fn under(rules: &HostRules) -> Self {
+        Self(rules.clone())
+    }
+}
+
+/// The client is shown `reason`.
+#[derive(Debug)]
+pub struct Refusal {
+    pub reason: String,
+}

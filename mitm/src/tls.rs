@@ -1,0 +1,59 @@
+//! Verified TLS towards servers.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_native_certs::load_certs_from_paths;
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+
+use crate::Target;
+use crate::dialer::Stream;
+
+pub(crate) struct Tls {
+    cert_file: Option<PathBuf>,
+    /// Reading the roots would slow every start, and most sessions never need them.
+    connector: OnceCell<TlsConnector>,
+}
+
+impl Tls {
+    pub(crate) fn new(cert_file: Option<PathBuf>) -> Self {
+        Self { cert_file, connector: OnceCell::new() }
+    }
+
+    pub(crate) async fn connect(&self, target: &Target, stream: Stream) -> io::Result<Stream> {
+        let name = ServerName::try_from(target.host()).map_err(io::Error::other)?;
+        let load = || async {
+            let cert_file = self.cert_file.clone();
+            tokio::task::spawn_blocking(move || connector(cert_file.as_deref())).await?
+        };
+        Ok(Box::new(self.connector.get_or_try_init(load).await?.connect(name, stream).await?))
+    }
+}
+
+fn connector(cert_file: Option<&Path>) -> io::Result<TlsConnector> {
+    let mut roots = RootCertStore::empty();
+    if let Some(file) = cert_file
+        && roots.add_parsable_certificates(load_certs_from_paths(Some(file), None).certs).0 == 0
+    {
+        let problem = format!("SSL_CERT_FILE ({}) has no readable PEM certificate", file.display());
+        return Err(io::Error::other(problem));
+    }
+    // The usual loader lets SSL_CERT_FILE replace the system's roots; here it adds to them.
+    let system = openssl_probe::probe();
+    roots.add_parsable_certificates(load_certs_from_paths(system.cert_file.as_deref(), None).certs);
+    for folder in &system.cert_dir {
+        roots.add_parsable_certificates(load_certs_from_paths(None, Some(folder)).certs);
+    }
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far less C to build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ClientConfig::builder_with_provider(Arc::new(provider))
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}

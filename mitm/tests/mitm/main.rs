@@ -1,0 +1,9 @@
+//! Everything here dials only listeners that the test opened on loopback. Names go to a fake resolver.
+
+#![allow(clippy::unwrap_used)]
+
+mod client;
+mod mocks;
+mod proxy;
+mod rules;
+mod user_proxy;
