@@ -63,6 +63,7 @@ pub(crate) async fn exchange(
     let (mut sender, connection) = hyper::client::conn::http1::Builder::new()
         .preserve_header_case(true)
         .max_buf_size(MAX_HEAD_BYTES)
+        .max_header_size(MAX_HEAD_BYTES)
         .handshake(TokioIo::new(stream))
         .await?;
     // This ends once the response has been read or dropped.

@@ -93,6 +93,7 @@ impl<G: Gate> Proxy<G> {
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_DEADLINE)
             .max_buf_size(MAX_HEAD_BYTES)
+            .max_header_size(MAX_HEAD_BYTES)
             .preserve_header_case(true)
             .auto_date_header(false)
             .serve_connection(TokioIo::new(client), service)

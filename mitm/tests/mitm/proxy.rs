@@ -114,7 +114,7 @@ async fn a_chunked_body_is_framed_afresh() {
 #[tokio::test]
 async fn malformed_requests_never_reach_the_gate() {
     let (proxy, events) = proxy("*");
-    let huge = format!("GET http://app.test/ HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(200_000));
+    let huge = format!("GET http://app.test/ HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(65_536));
     for (request, status) in [
         ("GET http://app.test/ HTTP/1.1\r\nHost: other.test\r\n\r\n", "400"),
         ("GET http://app.test/ HTTP/1.1\r\nHost: app.test\r\nHost: app.test:81\r\n\r\n", "400"),
