@@ -262,3 +262,31 @@ impl FileEnd {
         Ok(None)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn a_stream_that_stalls_gets_the_rest_of_its_line_before_the_next() {
+        let (ours, collector) = UnixStream::pair().unwrap();
+        ours.set_nonblocking(true).unwrap();
+        let mut sink = Sink::stream(OwnedFd::from(ours).into());
+        let mut append = |fields: serde_json::Value| {
+            let mut line = vec![0; MAX_HEADER_BYTES];
+            serde_json::to_writer(&mut line, &fields).unwrap();
+            sink.append(Kind::Session, &mut line)
+        };
+        append(json!({"event": "start", "version": 1})).unwrap();
+        assert!(matches!(append(json!({"text": "x".repeat(1 << 20)})), Err(AuditError::Write(_))));
+
+        let reader = std::thread::spawn(move || crate::verify(collector).unwrap());
+        assert_eq!(append(json!({})).unwrap(), 3);
+        drop(sink);
+        let report = reader.join().unwrap();
+        assert!(report.ok && report.lines == 3, "{report}");
+    }
+}

@@ -1,8 +1,8 @@
 //! Finds credentials by their form.
 //!
 //! One vectorised search finds the fixed openings, and only then is the text after one examined. Each form
-//! takes in only the characters of a real credential, so that an agent cannot dress a command up as one to
-//! keep it out of the log.
+//! takes in only the characters of a real credential, which limits what an agent can keep out of the log by
+//! dressing it up as one.
 
 use std::ops::Range;
 use std::sync::LazyLock;
