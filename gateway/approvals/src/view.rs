@@ -15,7 +15,7 @@ use crate::json::Json;
 use crate::scope::{Argument, Target};
 use crate::{Kind, Lifetime, Pending, Preview, Reach, Request, Scope};
 
-/// Arguments that would take more lines than this are shown as one line of JSON.
+/// Text that would take more lines than this is shown as one line of JSON.
 const MAX_ARGUMENT_LINES: usize = 10_000;
 /// A longer argument comes last, so that it cannot push an option such as `force` out of sight.
 const SHORT_ARGUMENT_BYTES: usize = 200;
@@ -125,23 +125,21 @@ fn arguments(raw: &RawValue) -> (Vec<Line>, Vec<Line>) {
     let as_json = || (Vec::new(), vec![Line::new(Style::Quote, raw.get())]);
     let (mut short, mut long) = (Vec::new(), Vec::new());
     let members = match Json::parse(raw) {
-        Ok(Json::Object(members)) => members,
+        Ok(Json::Object(members)) if members.len() <= MAX_ARGUMENT_LINES => members,
         _ if raw.get() == "null" => return (short, long),
         _ => return as_json(),
     };
     for (key, json) in &members {
         let Ok(spelt) = serde_json::to_string(json) else { return as_json() };
         match json {
-            Json::Text(text) if text.contains('\n') => {
+            Json::Text(text)
+                if text.contains('\n') && long.len() + text.lines().count() <= MAX_ARGUMENT_LINES =>
+            {
                 long.push(Line::field(key, &format!("{} bytes:", text.len())));
-                let quoted = text.split_terminator('\n').take(MAX_ARGUMENT_LINES);
-                long.extend(quoted.map(|line| Line::new(Style::Quote, line)));
+                long.extend(text.split_terminator('\n').map(|line| Line::new(Style::Quote, line)));
             }
             _ if key.len() + spelt.len() > SHORT_ARGUMENT_BYTES => long.push(Line::field(key, &spelt)),
             _ => short.push(Line::field(key, &spelt)),
-        }
-        if short.len() + long.len() > MAX_ARGUMENT_LINES {
-            return as_json();
         }
     }
     (short, long)

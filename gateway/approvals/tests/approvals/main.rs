@@ -1,0 +1,11 @@
+//! Tests of the queue, its grants and its client.
+
+#![allow(clippy::unwrap_used)]
+
+mod client;
+mod grants;
+mod hostile_text;
+mod queue;
+mod races;
+mod scopes;
+mod support;

@@ -1,0 +1,96 @@
+//! The live terminal picker: owns the terminal, and feeds the model its keys and news.
+
+mod draw;
+mod model;
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Write as _};
+use std::time::{Duration, Instant};
+
+use crossterm::event::{self, DisableBracketedPaste, EnableBracketedPaste, Event};
+use crossterm::execute;
+use ic_approvals::{Answer, Client, Overview, Waiting};
+use ratatui::DefaultTerminal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::{self, Sender};
+
+use self::model::{Action, Model};
+
+const REFRESH_PAUSE: Duration = Duration::from_millis(200);
+/// The bell rings no more often than this, however many requests arrive.
+const BELL_PAUSE: Duration = Duration::from_secs(2);
+
+enum Message {
+    /// With the time it was read, since it may be handled only after the screen has changed.
+    Input(io::Result<Event>, Instant),
+    News(Overview),
+    Answered(String),
+}
+
+/// Runs until the person quits. Stdin and stdout must be a terminal.
+pub async fn run_picker(client: Client) -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut terminal = ratatui::try_init()?;
+    let result = tokio::select! {
+        result = interact(&mut terminal, client) => result,
+        _ = terminate.recv() => Ok(()),
+    };
+    result.and(execute!(io::stdout(), DisableBracketedPaste)).and(ratatui::try_restore())
+}
+
+async fn interact(terminal: &mut DefaultTerminal, client: Client) -> io::Result<()> {
+    // Pasted text then arrives as one event, and its letters are not taken for keys.
+    execute!(io::stdout(), EnableBracketedPaste)?;
+    let (sender, mut messages) = mpsc::channel(256);
+    read_input(sender.clone());
+    tokio::spawn(follow(client.clone(), sender.clone()));
+
+    let mut model = Model::default();
+    let mut rang_at: Option<Instant> = None;
+    while let Some(message) = messages.recv().await {
+        match message {
+            Message::Input(event, at) => match model.input(event?, at) {
+                Some(Action::Quit) => break,
+                Some(Action::Answer(waiting, answer)) => {
+                    tokio::spawn(send_answer(client.clone(), waiting, answer, sender.clone()));
+                }
+                None => {}
+            },
+            Message::News(overview) => {
+                if model.update(overview) && rang_at.is_none_or(|rang_at| rang_at.elapsed() > BELL_PAUSE) {
+                    rang_at = Some(Instant::now());
+                    io::stdout().write_all(b"\x07")?;
+                }
+            }
+            Message::Answered(result) => model.message = result,
+        }
+        terminal.draw(|frame| draw::draw(frame, &mut model))?;
+        model.drawn(Instant::now());
+    }
+    Ok(())
+}
+
+fn read_input(sender: Sender<Message>) {
+    std::thread::spawn(
+        move || while sender.blocking_send(Message::Input(event::read(), Instant::now())).is_ok() {},
+    );
+}
+
+async fn follow(client: Client, sender: Sender<Message>) {
+    while sender.send(Message::News(client.refresh(true).await)).await.is_ok() {
+        tokio::time::sleep(REFRESH_PAUSE).await;
+    }
+}
+
+async fn send_answer(client: Client, waiting: Waiting, answer: Answer, sender: Sender<Message>) {
+    let verb = if matches!(answer, Answer::Deny { .. }) { "Denied" } else { "Approved" };
+    let id = waiting.pending.id;
+    let result = match client.answer(&waiting, answer, "picker").await {
+        Ok(None) => format!("{verb} {id}."),
+        Ok(Some(grant)) => format!("{verb} {id}. To undo the grant: ic-gateway approvals revoke {grant}"),
+        Err(error) => format!("Not answered: {error}"),
+    };
+    // The person may have quit meanwhile.
+    let _ = sender.send(Message::Answered(result)).await;
+}

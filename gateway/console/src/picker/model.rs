@@ -1,0 +1,165 @@
+//! What the picker shows and what each key means. It touches neither the terminal nor the clock.
+
+use std::time::{Duration, Instant};
+
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
+use ic_approvals::{Answer, Id, Lifetime, Overview, Reach, Scope, Waiting};
+
+/// How long a request is on screen before a key can answer it. Longer than a held key takes to repeat.
+pub(super) const SETTLE: Duration = Duration::from_millis(700);
+
+pub(super) enum Action {
+    Quit,
+    Answer(Waiting, Answer),
+}
+
+/// A dialog keeps its own request, so that it never passes to another if that one closes.
+#[derive(Default)]
+pub(super) enum Mode {
+    #[default]
+    Browse,
+    Grant(Waiting, usize),
+    Note(Waiting, String),
+}
+
+/// Names what is on screen: a request, or one of its scopes.
+pub(super) type Screen = (Id, Option<Reach>);
+
+#[derive(Default)]
+pub(super) struct Model {
+    pub(super) overview: Overview,
+    pub(super) mode: Mode,
+    pub(super) message: String,
+    pub(super) body: Body,
+    selected: Option<Id>,
+    /// The request last drawn, and the time from which keys count for it.
+    settled: Option<(Id, Instant)>,
+}
+
+/// The scrolling part of the screen, wrapped once for each screen and width.
+#[derive(Default)]
+pub(super) struct Body {
+    pub(super) wrapped_for: Option<(Screen, u16)>,
+    pub(super) rows: Vec<ratatui::text::Line<'static>>,
+    pub(super) top: usize,
+    pub(super) height: usize,
+}
+
+impl Model {
+    /// Takes in fresh state, and says whether it holds a new request.
+    pub(super) fn update(&mut self, overview: Overview) -> bool {
+        let place = self.place().unwrap_or(0);
+        let known = |id| self.overview.waiting.iter().any(|waiting| waiting.pending.id == id);
+        let has_new = overview.waiting.iter().any(|waiting| !known(waiting.pending.id));
+        self.overview = overview;
+        if self.place().is_none() {
+            self.select(place);
+        }
+        has_new
+    }
+
+    pub(super) fn drawn(&mut self, now: Instant) {
+        let shown = self.shown().map(|waiting| waiting.pending.id);
+        if shown != self.settled.map(|(id, _)| id) {
+            self.settled = shown.map(|id| (id, now + SETTLE));
+        }
+    }
+
+    pub(super) fn place(&self) -> Option<usize> {
+        self.overview.waiting.iter().position(|waiting| Some(waiting.pending.id) == self.selected)
+    }
+
+    pub(super) fn shown(&self) -> Option<&Waiting> {
+        match &self.mode {
+            Mode::Browse => self.overview.waiting.get(self.place()?),
+            Mode::Grant(waiting, _) | Mode::Note(waiting, _) => Some(waiting),
+        }
+    }
+
+    pub(super) fn scope(&self) -> Option<&Scope> {
+        let Mode::Grant(waiting, choice) = &self.mode else { return None };
+        waiting.pending.scopes.get(*choice)
+    }
+
+    pub(super) fn input(&mut self, event: Event, at: Instant) -> Option<Action> {
+        match (event, &mut self.mode) {
+            (Event::Key(key), _) if key.is_press() => return self.key(key, at),
+            (Event::Paste(text), Mode::Note(_, note)) => note.push_str(&text),
+            _ => {}
+        }
+        None
+    }
+
+    fn key(&mut self, key: KeyEvent, at: Instant) -> Option<Action> {
+        if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
+            return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
+        }
+        self.message.clear();
+        let page = self.body.height.saturating_sub(1).max(1);
+        match (&mut self.mode, key.code) {
+            (Mode::Note(_, note), KeyCode::Char(character)) => note.push(character),
+            (Mode::Note(_, note), KeyCode::Backspace) => drop(note.pop()),
+            (Mode::Note(_, note), KeyCode::Enter) => {
+                let note = Some(std::mem::take(note));
+                return self.answer(Answer::Deny { note });
+            }
+
+            (Mode::Grant(waiting, choice), KeyCode::Tab | KeyCode::Left | KeyCode::Right) => {
+                *choice = (*choice + 1) % waiting.pending.scopes.len();
+            }
+            (Mode::Grant(..), KeyCode::Char('s')) => return self.grant(Lifetime::Session),
+            (Mode::Grant(..), KeyCode::Char('A')) => return self.grant(Lifetime::Always),
+
+            (Mode::Browse, KeyCode::Char(letter @ ('a' | 'd' | 'w' | 'n'))) => {
+                return self.choose(letter, at);
+            }
+            (Mode::Browse, KeyCode::Down | KeyCode::Char('j')) => self.select(self.place()? + 1),
+            (Mode::Browse, KeyCode::Up | KeyCode::Char('k')) => self.select(self.place()?.saturating_sub(1)),
+            (Mode::Browse, KeyCode::Char('q')) => return Some(Action::Quit),
+
+            (_, KeyCode::Esc | KeyCode::Char('q')) => self.mode = Mode::Browse,
+            (_, KeyCode::PageDown | KeyCode::Char(' ')) => self.body.top += page,
+            (_, KeyCode::PageUp | KeyCode::Char('b')) => self.body.top = self.body.top.saturating_sub(page),
+            (_, KeyCode::Home) => self.body.top = 0,
+            (_, KeyCode::End) => self.body.top = self.body.rows.len(),
+            _ => {}
+        }
+        None
+    }
+
+    fn choose(&mut self, letter: char, at: Instant) -> Option<Action> {
+        let waiting = self.shown()?.clone();
+        let id = waiting.pending.id;
+        if !self.settled.is_some_and(|(drawn, from)| drawn == id && at >= from) {
+            // Starting the wait again keeps out a key that is held down or hammered.
+            self.settled = self.settled.map(|(drawn, from)| (drawn, from.max(at + SETTLE)));
+            self.message = "This request has only just appeared. Read it, then press the key again.".into();
+            return None;
+        }
+        match letter {
+            'a' => return self.answer(Answer::Approve),
+            'd' => return self.answer(Answer::Deny { note: None }),
+            'n' => self.mode = Mode::Note(waiting, String::new()),
+            _ if waiting.pending.scopes.is_empty() => {
+                self.message = "This call can only be approved once.".into()
+            }
+            _ => self.mode = Mode::Grant(waiting, 0),
+        }
+        None
+    }
+
+    fn grant(&mut self, lifetime: Lifetime) -> Option<Action> {
+        self.answer(Answer::Grant { lifetime, reach: self.scope()?.reach })
+    }
+
+    fn answer(&mut self, answer: Answer) -> Option<Action> {
+        let waiting = self.shown()?.clone();
+        self.mode = Mode::Browse;
+        Some(Action::Answer(waiting, answer))
+    }
+
+    fn select(&mut self, place: usize) {
+        let waiting = &self.overview.waiting;
+        self.selected = waiting.get(place).or(waiting.last()).map(|waiting| waiting.pending.id);
+    }
+}

@@ -1,0 +1,214 @@
+//! The web console's guards and API, over real loopback connections.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ic_approvals::{Options, Outcome, Queue, Request, ServerStatus, Status, Ticket};
+use ic_audit::{AuditLog, Destination, Kind, Redactor};
+use ic_console::Console;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
+use tokio::net::TcpStream;
+
+const HOSTILE: &str = "<img src=x>\u{202e}\x1b";
+const ESCAPED: &str = r"<img src=x>\u{202e}\u{1b}";
+
+struct Fixture {
+    queue: Queue,
+    audit: Arc<AuditLog>,
+    address: String,
+    token: String,
+    _home: TempDir,
+}
+
+struct Reply {
+    status: u16,
+    head: String,
+    body: String,
+}
+
+impl Fixture {
+    async fn start() -> Self {
+        let home = TempDir::new().unwrap();
+        let log = home.path().join("audit.jsonl");
+        let audit =
+            AuditLog::open(Destination::Private(log.clone()), &json!({}), Redactor::new(false, None::<&str>));
+        let audit = Arc::new(audit.unwrap());
+        let servers = vec![ServerStatus { detail: HOSTILE.into(), ..ServerStatus::default() }];
+        let status = Status { audit_log: Some(log), servers, ..Status::default() };
+        let queue = Queue::open(Options {
+            home: home.path().into(),
+            user_home: None,
+            timeout: Duration::from_secs(300),
+            notifier: None,
+            audit: audit.clone(),
+            status: Box::new(move || status.clone()),
+        });
+        let console = Console::bind(home.path(), ([127, 0, 0, 1], 0).into()).await.unwrap();
+        let (address, token) = console.url().strip_prefix("http://").unwrap().split_once("/#token=").unwrap();
+        let (address, token) = (address.to_owned(), token.to_owned());
+        tokio::spawn(console.serve());
+        Self { queue: queue.unwrap(), audit, address, token, _home: home }
+    }
+
+    fn ask(&self) -> Ticket {
+        self.queue
+            .ask(Request { tool: HOSTILE.into(), method: "tools/call".into(), ..Request::default() })
+            .unwrap()
+    }
+
+    /// Sends what the page would, but for `changes`. An empty value drops that header.
+    async fn send(&self, target: &str, body: &str, changes: &[(&str, &str)]) -> Reply {
+        let (origin, bearer) = (format!("http://{}", self.address), format!("Bearer {}", self.token));
+        let mut request =
+            format!("{target} HTTP/1.1\r\nconnection: close\r\ncontent-type: application/json\r\n");
+        for (name, usual) in [("host", &self.address), ("origin", &origin), ("authorization", &bearer)] {
+            match changes
+                .iter()
+                .find(|(changed, _)| *changed == name)
+                .map_or(usual.as_str(), |(_, value)| value)
+            {
+                "" => {}
+                value => request += &format!("{name}: {value}\r\n"),
+            }
+        }
+        request += &format!("content-length: {}\r\n\r\n{body}", body.len());
+        let mut stream = TcpStream::connect(&self.address).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).await.unwrap();
+        let (head, body) = reply.split_once("\r\n\r\n").unwrap();
+        Reply { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
+    }
+
+    async fn json(&self, target: &str, body: Value) -> Value {
+        let reply = self.send(target, &body.to_string(), &[]).await;
+        assert_eq!(reply.status, 200, "{}", reply.body);
+        serde_json::from_str(&reply.body).unwrap()
+    }
+
+    async fn state_when(&self, after: u64, done: impl Fn(&Value) -> bool) -> Value {
+        for _ in 0..1000 {
+            let state = self.json("POST /api/state", json!({"watching": true, "after": after})).await;
+            if done(&state) {
+                return state;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        panic!("the state never came");
+    }
+}
+
+#[tokio::test]
+async fn an_approval_needs_the_token_the_host_and_the_origin() {
+    let console = Fixture::start().await;
+    let mut ticket = console.ask();
+    let target = format!("POST /api/requests/{}", ticket.id());
+    let rebound = console.address.replace("127.0.0.1", "evil.example");
+    let shortened = format!("Bearer {}", &console.token[..20]);
+    for (changes, status) in [
+        (&[("authorization", "")][..], 401),
+        (&[("authorization", "Bearer ")], 401),
+        (&[("authorization", &shortened)], 401),
+        (&[("origin", "")], 403),
+        (&[("origin", "null")], 403),
+        (&[("origin", "http://evil.example")], 403),
+        (&[("origin", "http://127.0.0.1:1")], 403),
+        (&[("host", "")], 403),
+        (&[("host", &rebound), ("origin", &format!("http://{rebound}"))], 403),
+    ] {
+        assert_eq!(console.send(&target, r#""approve""#, changes).await.status, status, "{changes:?}");
+        assert!(ticket.is_open());
+    }
+    assert_eq!(console.send(&target, r#""approve""#, &[]).await.status, 200);
+    assert!(matches!(ticket.wait().await, Outcome::Approved(approval) if approval.by == "console"));
+    assert_eq!(console.send(&target, r#""approve""#, &[]).await.status, 409);
+}
+
+#[tokio::test]
+async fn only_the_page_itself_needs_no_token() {
+    let console = Fixture::start().await;
+    let id = console.ask().id();
+    for target in
+        ["POST /api/state".into(), format!("GET /api/requests/{id}"), format!("POST /api/grants/{id}/revoke")]
+    {
+        assert_eq!(console.send(&target, "", &[("authorization", "")]).await.status, 401, "{target}");
+    }
+    let page = console.send("GET /", "", &[("authorization", ""), ("origin", "")]).await;
+    assert_eq!(page.status, 200);
+    assert!(!page.body.contains(&console.token) && !page.body.contains("//"));
+    for header in ["default-src 'none'", "frame-ancestors 'none'", "referrer-policy: no-referrer", "nosniff"]
+    {
+        assert!(page.head.contains(header), "{header}");
+    }
+    assert!(!page.head.contains("unsafe-"));
+    assert_eq!(console.send("GET /", "", &[("host", "evil.example"), ("origin", "")]).await.status, 403);
+}
+
+#[tokio::test]
+async fn it_listens_on_loopback_only() {
+    let home = TempDir::new().unwrap();
+    let error = Console::bind(home.path(), ([0, 0, 0, 0], 0).into()).await.err().unwrap();
+    assert!(error.to_string().contains("loopback only"));
+}
+
+#[tokio::test]
+async fn a_malformed_answer_answers_nothing() {
+    let console = Fixture::start().await;
+    let ticket = console.ask();
+    let target = format!("POST /api/requests/{}", ticket.id());
+    for body in ["", "true", r#""yes""#, r#"{"grant":{"lifetime":"always","reach":"wide"}}"#] {
+        assert!((400..500).contains(&console.send(&target, body, &[]).await.status), "{body}");
+    }
+    assert!(ticket.is_open());
+}
+
+#[tokio::test]
+async fn a_grant_is_listed_and_revoked() {
+    let console = Fixture::start().await;
+    let ticket = console.ask();
+    let answer = json!({"grant": {"lifetime": "session", "reach": "exact"}});
+    let grant = console.json(&format!("POST /api/requests/{}", ticket.id()), answer).await["grant"].take();
+    console.state_when(0, |state| state["grants"][0]["id"] == grant).await;
+    assert!(console.queue.granted(&ticket.pending().request).is_some());
+    console.json(&format!("POST /api/grants/{}/revoke", grant.as_str().unwrap()), json!({})).await;
+    assert!(console.queue.granted(&ticket.pending().request).is_none());
+}
+
+#[tokio::test]
+async fn hostile_text_arrives_escaped_and_the_log_is_followed() {
+    let console = Fixture::start().await;
+    console.ask();
+    let state = console.state_when(0, |state| state["entries"][1]["outcome"] == "opened").await;
+    assert_eq!(state["waiting"][0]["title"], format!(" / {ESCAPED}"));
+    assert_eq!(state["gateways"][0]["servers"][0]["detail"], ESCAPED);
+
+    let call =
+        json!({"toolName": HOSTILE, "arguments": "é".repeat(9000), "policyDecision": {"status": "deny"}});
+    console.audit.record(Kind::Call, &call).unwrap();
+    let entries = console.state_when(2, |state| state["entries"] != json!([])).await["entries"].take();
+    assert_eq!(entries.as_array().unwrap().len(), 1);
+    assert_eq!((&entries[0]["verdict"], &entries[0]["subject"]), (&json!("deny"), &json!(ESCAPED)));
+    assert!(entries[0]["line"].as_str().unwrap().ends_with("more bytes in the log)"));
+}
+
+#[tokio::test]
+async fn a_log_that_outruns_the_console_leaves_a_marked_gap_and_no_repeats() {
+    let console = Fixture::start().await;
+    console.state_when(0, |state| state["entries"] != json!([])).await;
+    for burst in [1100, 3000] {
+        for n in 0..burst {
+            console.audit.record(Kind::Call, &json!({"toolName": format!("{burst}-{n}")})).unwrap();
+        }
+        let last = format!("{burst}-{}", burst - 1);
+        let entries = |state: &Value| state["entries"].as_array().unwrap().clone();
+        let state = console.state_when(0, |state| entries(state).last().unwrap()["subject"] == last).await;
+        let subjects: std::collections::HashSet<_> =
+            entries(&state).iter().map(|entry| entry["line"].to_string()).collect();
+        assert_eq!(subjects.len(), entries(&state).len());
+        assert_eq!(entries(&state).iter().any(|entry| entry["kind"] == "gap"), burst == 3000);
+    }
+}
