@@ -1,1 +1,31 @@
 //! The rule format and the decision.
+//!
+//! [`Policy::load`] reads a policy, [`Policy::bind`] fits it to one server, and [`ServerPolicy::judge`]
+//! decides one request. Judging has two steps: the arguments are resolved into canonical values through a
+//! [`Resolver`], and the verdict is then a pure function of those values.
+
+mod judge;
+mod load;
+mod places;
+mod policy;
+mod resolver;
+mod roles;
+mod rules;
+mod server;
+mod standing;
+mod values;
+mod verdict;
+
+pub use ic_documents::Problem;
+
+pub use load::PolicySource;
+pub use places::{Context, is_host_executed};
+pub use policy::Policy;
+pub use resolver::{Direction, Entry, Resolver, SystemResolver};
+pub use roles::{Role, RoleSource};
+pub use server::{Grant, Root, ServerFacts, ServerPolicy, ToolFacts};
+pub use standing::Standing;
+pub use values::arguments::{Arguments, ArgumentsError};
+pub use values::domain::{DomainPattern, DomainPatternError, Host};
+pub use values::path::{PathError, canonical_path};
+pub use verdict::{Decision, Judgement, Request, ResolvedValue, Verdict};

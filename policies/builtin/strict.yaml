@@ -1,0 +1,17 @@
+# `default`, asking also before anything is lost and before any tool that merely calls itself read-only.
+version: 1
+extends: default
+
+rules:
+  - name: ask-workspace-delete
+    if: {paths: {roles: [delete-path], within: $WORKSPACE}}
+    then: escalate
+    reason: This deletes or moves files in the workspace.
+  - name: ask-history-rewrite
+    if: {paths: {roles: [delete-history], within: $WORKSPACE}}
+    then: escalate
+    reason: This rewrites or discards git history.
+  - name: ask-tool-without-pack
+    if: {effect: read, known: false}
+    then: escalate
+    reason: No pack or annotation confirms that this tool only reads.

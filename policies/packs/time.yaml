@@ -1,0 +1,5 @@
+# mcp-server-time 2026.10.19
+name: time
+tools:
+  get_current_time: {args: {timezone: none}}
+  convert_time: {args: {source_timezone: none, time: none, target_timezone: none}}

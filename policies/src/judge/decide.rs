@@ -1,0 +1,224 @@
+//! The decision: a pure function of a resolved call.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+
+use super::{Call, Item, unannotated_tool};
+use crate::roles::Effect;
+use crate::rules::{Match, Subject};
+use crate::verdict::{Method, quoted};
+use crate::{Decision, Role, Verdict};
+
+/// The result of one pass through the rules.
+struct Outcome<'a> {
+    verdict: Cow<'a, Verdict>,
+    origin: Origin,
+}
+
+/// Among equally strict outcomes of one role, the greatest is reported.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Origin {
+    Containment,
+    Rule(Reverse<usize>),
+    NoRule,
+}
+
+impl Outcome<'_> {
+    fn structural(verdict: Verdict, origin: Origin) -> Self {
+        Self { verdict: Cow::Owned(verdict), origin }
+    }
+}
+
+/// Returns the verdict and, for each of the call's items, whether it is a cause of an escalation.
+pub(super) fn decide(call: &Call) -> Result<(Verdict, Vec<bool>), Verdict> {
+    let mut escalated = vec![false; call.items.len()];
+    if let Some(verdict) = touches_protected_path(call) {
+        return Ok((verdict, escalated));
+    }
+    let mut verdict = apply_rules(call, &mut escalated)?;
+    apply_floors(call, &mut verdict, &mut escalated);
+    apply_guards(call, &mut verdict, &mut escalated)?;
+    if verdict.decision != Decision::Escalate {
+        escalated.fill(false);
+    }
+    Ok((verdict, escalated))
+}
+
+fn touches_protected_path(call: &Call) -> Option<Verdict> {
+    let places = &call.server.policy.places;
+    call.items.iter().filter(|item| item.role.is_path()).find_map(|item| {
+        let fault = if places.is_protected(item.path()) {
+            "is protected"
+        } else if item.tree && !places.protected_below(item.path()).is_empty() {
+            "holds a protected path"
+        } else {
+            return None;
+        };
+        Some(Verdict::deny("structural-protected-path", format!("{} {fault}.", quoted(&item.text))))
+    })
+}
+
+fn apply_rules(call: &Call, escalated: &mut [bool]) -> Result<Verdict, Verdict> {
+    let mut result: Option<Outcome> = None;
+    for &role in call.roles.iter().filter(|role| role.is_resource()) {
+        let outcome = decide_role(call, role, escalated)?;
+        let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin != Origin::Containment);
+        if result.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
+            result = Some(outcome);
+        }
+    }
+    // Harmless paths say nothing about a remote change.
+    let is_unaccounted = call.effect == Effect::Remote
+        && !call.server.policy.is_plain_ironcurtain
+        && call.roles.iter().all(|role| role.is_path() || !role.is_resource());
+    let outcome = match result {
+        Some(outcome) if !is_unaccounted => outcome,
+        of_roles => {
+            let whole = first_match(call, Subject::Call)?;
+            of_roles.filter(|it| it.verdict.decision >= whole.verdict.decision).unwrap_or(whole)
+        }
+    };
+    Ok(outcome.verdict.into_owned())
+}
+
+fn decide_role<'a>(call: &Call<'a>, role: Role, escalated: &mut [bool]) -> Result<Outcome<'a>, Verdict> {
+    let mut strictest: Option<Outcome> = None;
+    for (item, escalated) in
+        call.items.iter().zip(escalated).filter(|(item, _)| item.judged && item.role == role)
+    {
+        let outcome = first_match(call, Subject::Value(item))?;
+        *escalated = outcome.verdict.decision == Decision::Escalate;
+        let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin);
+        if strictest.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
+            strictest = Some(outcome);
+        }
+    }
+    strictest.map_or_else(|| first_match(call, Subject::Role(role)), Ok)
+}
+
+fn first_match<'a>(call: &Call<'a>, subject: Subject) -> Result<Outcome<'a>, Verdict> {
+    let policy = &*call.server.policy;
+    let structural =
+        policy.ironcurtain_from.and_then(|from| Some((from, ironcurtain_outcome(call, subject)?)));
+    // An escalate rule that only partly matches does not end the search: a later rule may deny.
+    let mut floor = None;
+    let mut found = None;
+    for position in call.server.candidate_rules(call.name, Some(subject)) {
+        if structural.as_ref().is_some_and(|(from, _)| position >= *from) {
+            break;
+        }
+        let rule = &policy.rules[position];
+        let outcome =
+            Outcome { verdict: Cow::Borrowed(&rule.verdict), origin: Origin::Rule(Reverse(position)) };
+        match (rule.matches(call, subject)?, rule.decision()) {
+            (Match::No, _) | (Match::Partly, Decision::Allow) => {}
+            (Match::Partly, Decision::Escalate) => floor = floor.or(Some(outcome)),
+            (Match::Fully, _) | (Match::Partly, Decision::Deny) => {
+                found = Some(outcome);
+                break;
+            }
+        }
+    }
+    let outcome = found.or(structural.map(|(_, outcome)| outcome)).unwrap_or_else(|| no_rule(call, subject));
+    Ok(floor.filter(|_| outcome.verdict.decision == Decision::Allow).unwrap_or(outcome))
+}
+
+fn no_rule(call: &Call, subject: Subject) -> Outcome<'static> {
+    let verdict = match (call.method, subject) {
+        (Method::Elicit | Method::Complete, _) => {
+            Verdict::new(Decision::Allow, "default-allow", "No rule restricts this method.")
+        }
+        (_, Subject::Value(item)) => {
+            Verdict::deny("default-deny", format!("No rule covers the {} {}.", item.role, quoted(&item.text)))
+        }
+        _ => Verdict::deny("default-deny", "No rule covers this call."),
+    };
+    Outcome::structural(verdict, Origin::NoRule)
+}
+
+/// What IronCurtain settles before it reads a policy's rules.
+fn ironcurtain_outcome(call: &Call, subject: Subject) -> Option<Outcome<'static>> {
+    if call.method != Method::CallTool {
+        return None;
+    }
+    if !call.annotated {
+        return Some(Outcome::structural(unannotated_tool(call.name), Origin::NoRule));
+    }
+    let facts = &call.server.facts;
+    let inside = |item: &Item| facts.local && call.server.policy.places.in_workspace(item.path());
+    let (rule, reason) = match (facts.name.as_str(), subject) {
+        ("filesystem", Subject::Call)
+            if call.name == "list_allowed_directories" && call.arguments.entries().next().is_none() =>
+        {
+            ("structural-introspection-allow", "Listing the allowed directories is always allowed.")
+        }
+        (server @ ("filesystem" | "git"), Subject::Value(item)) if item.role.is_path() && inside(item) => {
+            let mut peers = call.items.iter().filter(|other| other.judged && other.role == item.role);
+            if server == "git" && !peers.all(inside) {
+                return None;
+            }
+            ("structural-sandbox-allow", "The path is inside the workspace.")
+        }
+        _ => return None,
+    };
+    Some(Outcome::structural(Verdict::new(Decision::Allow, rule, reason), Origin::Containment))
+}
+
+/// Checks that hold whatever the rules say, and can only make a verdict stricter.
+fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) {
+    let server = call.server;
+    let gated = server.policy.domain_gate && !server.facts.allowed_domains.is_empty();
+    let mut floor = None;
+    for (item, escalated) in call.items.iter().zip(escalated).filter(|(item, _)| item.judged) {
+        let Some(address) = &item.address else { continue };
+        if address.matches_any(&server.denied_domains) != Match::No && verdict.decision != Decision::Deny {
+            let reason = format!("{} is among the server's denied domains.", quoted(&item.text));
+            *verdict = Verdict::deny("structural-domain-deny", reason);
+        } else if gated && address.matches_any(&server.allowed_domains) != Match::Fully {
+            *escalated = true;
+            floor.get_or_insert_with(|| {
+                format!("{} is not among the server's allowed domains.", quoted(&item.text))
+            });
+        }
+    }
+    let escalate = |rule, reason| Verdict::new(Decision::Escalate, rule, reason);
+    *verdict = match (verdict.decision, floor, call.swept) {
+        (Decision::Allow | Decision::Escalate, Some(reason), _) => {
+            escalate("structural-domain-escalate", reason)
+        }
+        (Decision::Allow, None, _) if gated && call.remote_unknown => {
+            escalate("structural-domain-escalate", "The default git remote cannot be looked up.".to_owned())
+        }
+        (Decision::Allow, None, Some(path)) => escalate(
+            "structural-protected-contents",
+            format!("This may read or remove the protected {}.", quoted(&path.to_string_lossy())),
+        ),
+        _ => return,
+    };
+}
+
+fn apply_guards(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) -> Result<(), Verdict> {
+    let mut strictest: Option<&Verdict> = None;
+    let subjects = call.items.iter().map(Subject::Value).chain([Subject::Call]);
+    let mut positions: Vec<_> =
+        subjects.flat_map(|subject| call.server.candidate_guards(call.name, Some(subject))).collect();
+    positions.sort_unstable();
+    positions.dedup();
+    for guard in positions.into_iter().map(|position| &call.server.policy.guards[position]) {
+        if !guard.fires(call)? {
+            continue;
+        }
+        // A guard that fired on a link's name is about the value that the link leads to.
+        let on_judged = call.items.iter().any(|item| item.judged && guard.concerns(item, call));
+        for (item, escalated) in call.items.iter().zip(&mut *escalated) {
+            *escalated |= !on_judged || guard.concerns(item, call);
+        }
+        if strictest.is_none_or(|earlier| guard.decision() > earlier.decision) {
+            strictest = Some(&guard.verdict);
+        }
+    }
+    if let Some(guard) = strictest.filter(|guard| guard.decision >= verdict.decision) {
+        verdict.clone_from(guard);
+    }
+    Ok(())
+}

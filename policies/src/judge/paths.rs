@@ -1,0 +1,81 @@
+//! Turns one path argument into every place that a server may take it to mean.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::Item;
+use super::resolve::Resolution;
+use crate::values::path::{canonical_entry, lexical};
+use crate::verdict::quoted;
+use crate::{PathError, Role, Verdict, canonical_path};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Handling<'a> {
+    pub roles: &'a [Role],
+    /// What a relative path starts from.
+    pub base: &'a Path,
+    /// Whether the server will be sent the canonical path.
+    pub rewritten: bool,
+    /// A repository is entered, never moved or deleted as a whole.
+    pub is_repository: bool,
+    pub judged: bool,
+}
+
+impl Resolution<'_> {
+    /// Records the values for one path, and returns its canonical form.
+    pub(super) fn add_path(&mut self, text: &str, handling: Handling) -> Result<PathBuf, Verdict> {
+        let unresolvable = |error: PathError| {
+            let reason = format!("The path {} cannot be resolved: {error}.", quoted(text));
+            Verdict::deny("structural-unresolvable-path", reason)
+        };
+        let written = self.absolute(Path::new(text), handling);
+        let has = |role| handling.roles.contains(&role);
+        let deletes = has(Role::DeletePath) && !handling.is_repository;
+        let target = canonical_path(&written, self.resolver).map_err(unresolvable);
+        let path = if deletes && !has(Role::WritePath) {
+            let entry = canonical_entry(&written, self.resolver).map_err(unresolvable)?;
+            if self.follows_links || !handling.rewritten {
+                // Outside its roots such a server refuses by itself, so only there is the target left to guards.
+                let target = target?;
+                let judged =
+                    handling.judged && (!handling.rewritten || self.call.server.is_in_roots(&target));
+                self.add_reading(&target, Handling { judged, ..handling }, deletes)?;
+            }
+            entry
+        } else {
+            target?
+        };
+        self.add_reading(&path, handling, deletes)?;
+
+        if path.as_os_str() != written.as_os_str() {
+            let as_text = lexical(&written);
+            if !handling.rewritten && written.components().any(|part| part == Component::ParentDir) {
+                // Many servers remove `..` as text before the kernel sees the path.
+                let other = canonical_path(&as_text, self.resolver).map_err(unresolvable)?;
+                self.add_reading(&other, handling, deletes)?;
+            }
+            if as_text != path {
+                // A guard on `.env` holds even if `.env` is a link to a file with a harmless name.
+                self.add_reading(&as_text, Handling { judged: false, ..handling }, deletes)?;
+            }
+        }
+        Ok(path)
+    }
+
+    fn absolute(&self, path: &Path, handling: Handling) -> PathBuf {
+        let places = &self.call.server.policy.places;
+        let alias = places.agent_workspace.as_ref().filter(|_| handling.rewritten);
+        match alias.and_then(|alias| path.strip_prefix(alias).ok()) {
+            // The real workspace may itself lie below the alias.
+            Some(rest) if !path.starts_with(&places.workspace) => places.workspace.join(rest),
+            _ => places.expand_home(path).unwrap_or_else(|| handling.base.join(path)),
+        }
+    }
+
+    fn add_reading(&mut self, path: &Path, handling: Handling, tree: bool) -> Result<(), Verdict> {
+        for &role in handling.roles.iter().filter(|role| role.is_path()) {
+            let text = path.to_string_lossy().into_owned();
+            self.add(Item { tree, judged: handling.judged, ..Item::new(role, text) })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,164 @@
+//! Gathers a request's values in canonical form. This is the only step that looks at the machine.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+use url::Url;
+
+use super::paths::Handling;
+use super::{Call, Item};
+use crate::roles::Effect;
+use crate::roles::infer::{Clues, Kind};
+use crate::verdict::{Method, quoted};
+use crate::{Request, Resolver, Role, ServerPolicy, Verdict};
+
+const MAX_VALUES: usize = 4096;
+
+pub(super) struct Resolved<'a> {
+    pub call: Call<'a>,
+    pub arguments: Option<Box<RawValue>>,
+    pub uri: Option<String>,
+    pub sets_working_dir: Option<PathBuf>,
+}
+
+pub(super) struct Resolution<'a> {
+    pub call: Call<'a>,
+    pub resolver: &'a dyn Resolver,
+    pub follows_links: bool,
+    pub workspace: &'a Path,
+    pub working_dir: Option<&'a Path>,
+    pub repository: Option<PathBuf>,
+    values_seen: usize,
+    pub lookups: usize,
+    pub sets_working_dir: Option<PathBuf>,
+}
+
+pub(super) fn resolve<'a>(
+    server: &'a ServerPolicy,
+    method: Method,
+    request: &Request<'a>,
+    resolver: &'a dyn Resolver,
+) -> Result<Resolved<'a>, Verdict> {
+    let call = Call {
+        server,
+        method,
+        name: request.name,
+        arguments: request.arguments,
+        effect: if method == Method::Sample { Effect::Remote } else { Effect::Read },
+        known: true,
+        annotated: false,
+        roles: Vec::new(),
+        items: Vec::new(),
+        uri_readings: Vec::new(),
+        remote_unknown: false,
+        swept: None,
+    };
+    let mut resolution = Resolution {
+        call,
+        resolver,
+        follows_links: false,
+        workspace: &server.policy.places.workspace,
+        working_dir: request.working_dir,
+        repository: None,
+        values_seen: 0,
+        lookups: 0,
+        sets_working_dir: None,
+    };
+    let (mut arguments, mut uri) = (None, None);
+    match method {
+        Method::CallTool => arguments = server.with_plan(request.name, |plan| resolution.tool_call(plan))?,
+        Method::ReadResource => uri = resolution.resource()?,
+        Method::GetPrompt => resolution.prompt()?,
+        Method::Sample | Method::Elicit | Method::Complete => {}
+    }
+    Ok(Resolved { call: resolution.call, arguments, uri, sets_working_dir: resolution.sets_working_dir })
+}
+
+impl<'a> Resolution<'a> {
+    pub(super) fn add(&mut self, item: Item) -> Result<(), Verdict> {
+        self.values_seen += 1;
+        if self.values_seen > MAX_VALUES {
+            let reason = format!("The call holds more than {MAX_VALUES} values to check. Split it up.");
+            return Err(Verdict::deny("structural-too-many-values", reason));
+        }
+        if item.judged {
+            self.add_role(item.role);
+        }
+        match self.call.items.iter_mut().find(|old| old.role == item.role && old.text == item.text) {
+            Some(old) => (old.judged, old.tree) = (old.judged | item.judged, old.tree | item.tree),
+            None => self.call.items.push(item),
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_role(&mut self, role: Role) {
+        if role != Role::None && !self.call.roles.contains(&role) {
+            self.call.roles.push(role);
+        }
+    }
+
+    /// For a path that the server receives as it was written.
+    pub(super) fn as_written<'h>(&self, roles: &'h [Role], judged: bool) -> Handling<'h>
+    where
+        'a: 'h,
+    {
+        Handling { roles, base: self.workspace, rewritten: false, is_repository: false, judged }
+    }
+
+    fn resource(&mut self) -> Result<Option<String>, Verdict> {
+        let (given, local) = (self.call.name, self.call.server.facts.local);
+        let url = Url::parse(given);
+        let is_file = given.trim_start().get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("file:"));
+        if !is_file && !url.as_ref().is_ok_and(|url| url.scheme() == "file") {
+            if url.is_err() && given.starts_with(['/', '~', '.']) {
+                self.add_path(given, self.as_written(&[Role::ReadPath], true))?;
+            }
+            self.call.uri_readings = [given.to_owned()].into_iter().chain(url.map(String::from)).collect();
+            return Ok(None);
+        }
+        let unreadable = || unclassified(format!("{} does not name a file on this machine.", quoted(given)));
+        let path = url.ok().and_then(|url| url.to_file_path().ok()).ok_or_else(unreadable)?;
+        let handling = Handling { rewritten: local, ..self.as_written(&[Role::ReadPath], true) };
+        let path = self.add_path(path.to_str().ok_or_else(unreadable)?, handling)?;
+        let uri = String::from(Url::from_file_path(path).map_err(|()| unreadable())?);
+        self.call.uri_readings.push(uri.clone());
+        Ok((local && uri != given).then_some(uri))
+    }
+
+    fn prompt(&mut self) -> Result<(), Verdict> {
+        self.call.uri_readings.push(self.call.name.to_owned());
+        let mut arguments = self.call.arguments.entries();
+        arguments
+            .try_for_each(|(key, value)| self.infer(&Clues::default(), key, value, &[Role::ReadPath], false))
+    }
+
+    pub(super) fn infer(
+        &mut self,
+        clues: &Clues,
+        key: &str,
+        value: &Value,
+        roles: &[Role],
+        judged: bool,
+    ) -> Result<(), Verdict> {
+        clues.search(key, value, self.call.server.facts.local, &mut |kind, text| {
+            let file = Url::parse(text).ok().filter(|url| kind == Kind::Url && url.scheme() == "file");
+            let file = file.and_then(|url| url.to_file_path().ok());
+            let handling = self.as_written(roles, judged);
+            match (kind, file.as_deref().and_then(Path::to_str)) {
+                (Kind::Url, None) => self.add_url(Role::FetchUrl, text, judged).map(drop),
+                (Kind::Url, Some(path)) => self.add_path(path, handling).map(drop),
+                (Kind::Path, _) => {
+                    if text.trim() != text {
+                        self.add_path(text.trim(), handling)?;
+                    }
+                    self.add_path(text, handling).map(drop)
+                }
+            }
+        })
+    }
+}
+
+pub(super) fn unclassified(reason: impl Into<String>) -> Verdict {
+    Verdict::deny("structural-unclassified-argument", reason)
+}

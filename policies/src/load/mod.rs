@@ -1,0 +1,286 @@
+//! Finds and reads a policy's files, following `extends`.
+
+mod compile;
+pub(crate) mod format;
+
+use std::path::{Path, PathBuf};
+
+use compile::{Compiler, Section};
+use format::{AnnotationsFile, ListsFile, PolicyFile, RuleText};
+use ic_documents::{Document, Format, nearest};
+use sha2::{Digest, Sha256};
+
+use crate::places::Places;
+use crate::roles::annotation::Annotations;
+use crate::rules::Rule;
+use crate::verdict::Method;
+use crate::{Context, Policy, Problem, Resolver};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("default", include_str!("../../builtin/default.yaml")),
+    ("readonly", include_str!("../../builtin/readonly.yaml")),
+    ("strict", include_str!("../../builtin/strict.yaml")),
+    ("allow-all", include_str!("../../builtin/allow-all.yaml")),
+];
+const IRONCURTAIN_PRELUDE: &str = include_str!("../../builtin/ironcurtain-prelude.yaml");
+const RULES_FILE: &str = "compiled-policy.json";
+const ANNOTATIONS_FILE: &str = "tool-annotations.json";
+const LISTS_FILE: &str = "dynamic-lists.json";
+const IRONCURTAIN_KEYS: [&str; 7] = [
+    "rules",
+    "generatedAt",
+    "constitutionHash",
+    "inputHash",
+    "listDefinitions",
+    "skippedServers",
+    "serverName",
+];
+const MAX_EXTENDS: usize = 8;
+
+/// A built-in policy, a YAML or JSON file, or a folder of IronCurtain's files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PolicySource {
+    location: PathBuf,
+    fallback: Option<PathBuf>,
+}
+
+impl PolicySource {
+    /// A built-in name always wins, so a file called `strict` is `./strict`.
+    pub fn parse(text: impl Into<PathBuf>) -> Self {
+        Self { location: text.into(), fallback: None }
+    }
+
+    /// The last place to look for the `tool-annotations.json` of an IronCurtain folder.
+    #[must_use]
+    pub fn with_fallback(self, folder: impl Into<PathBuf>) -> Self {
+        Self { fallback: Some(folder.into()), ..self }
+    }
+
+    /// Whether the folder holds an IronCurtain policy.
+    pub fn is_in_folder(folder: &Path) -> bool {
+        folder.join(RULES_FILE).is_file()
+    }
+}
+
+impl Policy {
+    pub fn load(source: &PolicySource, context: &Context, resolver: &dyn Resolver) -> Result<Self, Problem> {
+        let policy = Self {
+            name: source.location.display().to_string(),
+            digest: String::new(),
+            files: Vec::new(),
+            warnings: Vec::new(),
+            places: Places::new(context, resolver),
+            rules: Vec::new(),
+            guards: Vec::new(),
+            annotations: Annotations::new(),
+            workspace_read_only: false,
+            domain_gate: true,
+            ironcurtain_from: None,
+            is_plain_ironcurtain: false,
+        };
+        let mut loader =
+            Loader { policy, resolver, fallback: source.fallback.as_deref(), hasher: Sha256::new() };
+        loader.load(&source.location, Path::new(""), 0)?;
+        Ok(Self { digest: hex::encode(loader.hasher.finalize()), ..loader.policy })
+    }
+}
+
+struct Loader<'a> {
+    policy: Policy,
+    resolver: &'a dyn Resolver,
+    fallback: Option<&'a Path>,
+    hasher: Sha256,
+}
+
+impl Loader<'_> {
+    /// Appends a policy and its bases to what is loaded so far.
+    fn load(&mut self, location: &Path, relative_to: &Path, depth: usize) -> Result<(), Problem> {
+        if let Some(document) = built_in(location) {
+            return self.add_file(&document?, &ListsFile::default(), depth);
+        }
+        let path = self.policy.places.expand_home(location).unwrap_or_else(|| relative_to.join(location));
+        if path.is_dir() {
+            self.policy.places.protect(&path, self.resolver);
+            return self.add_ironcurtain(&self.read_required(&path.join(RULES_FILE))?, depth);
+        }
+        let document = self.read_required(&path)?;
+        if path.ends_with(RULES_FILE) || document.value().get("constitutionHash").is_some() {
+            return self.add_ironcurtain(&document, depth);
+        }
+        self.note_file(&document);
+        let lists = if document.source().text().contains('@') {
+            self.lists_beside(&path)?
+        } else {
+            ListsFile::default()
+        };
+        self.add_file(&document, &lists, depth)
+    }
+
+    fn read_required(&self, path: &Path) -> Result<Document, Problem> {
+        let is_json = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonc"));
+        let Some(source) = ic_documents::Source::read_if_present(path)? else {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let fix = match nearest(&name, BUILT_IN.map(|(name, _)| name)) {
+                Some(close) => format!("did you mean the built-in policy `{close}`?"),
+                None => {
+                    "name a policy file, an IronCurtain folder, or default, readonly, strict or allow-all"
+                        .to_owned()
+                }
+            };
+            return Err(Problem::new(path, "there is no such policy", fix));
+        };
+        Document::from_source(source, if is_json { Format::Json } else { Format::Yaml })
+    }
+
+    fn add_file(&mut self, document: &Document, lists: &ListsFile, depth: usize) -> Result<(), Problem> {
+        self.hasher.update(document.source().digest());
+        if document.value().is_null() {
+            return Err(document.problem_at(
+                &[],
+                "the policy is empty",
+                "write `extends: default`, or add `rules`",
+            ));
+        }
+        if document.value().get("version").is_some_and(|version| version != 1) {
+            return Err(document.problem_at(
+                &["version"],
+                "this release reads only version 1",
+                "write `version: 1`",
+            ));
+        }
+        let file: PolicyFile = document.deserialize()?;
+        let guards = self.compile(document, Section::Guards, file.guards.unwrap_or_default(), lists)?;
+        self.policy.guards.extend(guards);
+        let rules = self.compile(document, Section::Rules, file.rules.unwrap_or_default(), lists)?;
+        self.policy.rules.extend(rules);
+        self.add_annotations(file.annotations.unwrap_or_default());
+        if let Some(base) = file.extends {
+            if depth == MAX_EXTENDS {
+                let cause = format!("`extends` goes round in a circle, or more than {MAX_EXTENDS} deep");
+                return Err(document.problem_at(&["extends"], cause, "end the chain with a built-in policy"));
+            }
+            let folder = document.path().parent().unwrap_or(Path::new(""));
+            self.load(Path::new(&base), folder, depth + 1).map_err(|problem| match problem.line {
+                Some(_) => problem,
+                None => {
+                    document.problem_at(&["extends"], format!("`{base}`: {}", problem.cause), problem.fix)
+                }
+            })?;
+        }
+        self.policy.workspace_read_only = file.workspace_read_only.unwrap_or(self.policy.workspace_read_only);
+        self.policy.domain_gate = file.domain_gate.unwrap_or(self.policy.domain_gate);
+        Ok(())
+    }
+
+    fn add_ironcurtain(&mut self, document: &Document, depth: usize) -> Result<(), Problem> {
+        self.note_file(document);
+        self.hasher.update(document.source().digest());
+        let keys = document.value().as_object().into_iter().flat_map(|object| object.keys());
+        for key in keys.filter(|key| !IRONCURTAIN_KEYS.contains(&key.as_str())) {
+            let fix = "put additions in a policy file that `extends` this folder";
+            self.policy
+                .warnings
+                .push(document.problem_at(&[key], format!("`{key}` is ignored here"), fix).to_string());
+        }
+        let lists = self.lists_beside(document.path())?;
+        let rules =
+            self.compile(document, Section::IronCurtainRules, document.deserialize_at(&["rules"])?, &lists)?;
+        self.add_ironcurtain_prelude()?;
+        self.policy.is_plain_ironcurtain = depth == 0;
+        self.policy.ironcurtain_from = Some(self.policy.rules.len());
+        self.policy.rules.extend(rules);
+        self.add_ironcurtain_annotations(document.path())
+    }
+
+    /// The rules for the `proxy` server, and `default`'s verdicts for the methods that IronCurtain lacks.
+    fn add_ironcurtain_prelude(&mut self) -> Result<(), Problem> {
+        let (rules_from, guards_from) = (self.policy.rules.len(), self.policy.guards.len());
+        self.load(Path::new("default"), Path::new(""), 0)?;
+        self.policy.rules.extract_if(rules_from.., |rule| rule.is_for_tool_calls()).for_each(drop);
+        for guard in &mut self.policy.guards[guards_from..] {
+            guard.methods = vec![Method::ReadResource, Method::GetPrompt];
+        }
+        self.add_file(
+            &Document::parse("prelude", IRONCURTAIN_PRELUDE, Format::Yaml)?,
+            &ListsFile::default(),
+            0,
+        )
+    }
+
+    fn add_ironcurtain_annotations(&mut self, rules_file: &Path) -> Result<(), Problem> {
+        let folder = rules_file.parent().unwrap_or(Path::new(""));
+        let folders =
+            [Some(folder.to_owned()), Some(folder.join("../generated")), self.fallback.map(Path::to_owned)];
+        for folder in folders.into_iter().flatten() {
+            let Some(document) = self.read_optional(&folder.join(ANNOTATIONS_FILE))? else { continue };
+            let servers =
+                document.deserialize::<AnnotationsFile>()?.servers.into_iter().map(|(name, server)| {
+                    (name, server.tools.into_iter().map(|tool| (tool.tool_name, tool.args)).collect())
+                });
+            self.add_annotations(servers.collect());
+            return Ok(());
+        }
+        let cause = format!("there is no {ANNOTATIONS_FILE} for this policy, so its tools are denied");
+        self.policy.warnings.push(
+            Problem::new(rules_file, cause, "put one beside it, or use `--policy default`").to_string(),
+        );
+        Ok(())
+    }
+
+    /// A policy is loaded before its base, so the first annotation of a tool wins.
+    fn add_annotations(&mut self, annotations: Annotations) {
+        for (server, tools) in annotations {
+            let known = self.policy.annotations.entry(server).or_default();
+            for (tool, annotation) in tools {
+                known.entry(tool).or_insert(annotation);
+            }
+        }
+    }
+
+    fn lists_beside(&mut self, file: &Path) -> Result<ListsFile, Problem> {
+        let document = self.read_optional(&file.with_file_name(LISTS_FILE))?;
+        document.map_or_else(|| Ok(ListsFile::default()), |document| document.deserialize())
+    }
+
+    fn read_optional(&mut self, path: &Path) -> Result<Option<Document>, Problem> {
+        let document = Document::load_if_present(path)?;
+        if let Some(document) = &document {
+            self.note_file(document);
+            self.hasher.update(document.source().digest());
+        }
+        Ok(document)
+    }
+
+    fn note_file(&mut self, document: &Document) {
+        let path = std::path::absolute(document.path()).unwrap_or_else(|_| document.path().to_owned());
+        let path = crate::values::path::canonical_entry(&path, self.resolver).unwrap_or(path);
+        self.policy.places.protect(&path, self.resolver);
+        if !self.policy.files.contains(&path) {
+            self.policy.files.push(path);
+        }
+    }
+
+    fn compile(
+        &mut self,
+        document: &Document,
+        section: Section,
+        texts: Vec<RuleText>,
+        lists: &ListsFile,
+    ) -> Result<Vec<Rule>, Problem> {
+        let Policy { places, warnings, .. } = &mut self.policy;
+        let mut compiler =
+            Compiler { document, section, position: 0, lists, places, resolver: self.resolver, warnings };
+        let compile = |(position, text)| {
+            compiler.position = position;
+            compiler.rule(text)
+        };
+        texts.into_iter().enumerate().map(compile).collect()
+    }
+}
+
+fn built_in(location: &Path) -> Option<Result<Document, Problem>> {
+    let (name, text) = BUILT_IN.iter().find(|(name, _)| location.as_os_str() == *name)?;
+    Some(Document::parse(name, text, Format::Yaml))
+}

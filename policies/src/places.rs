@@ -1,0 +1,120 @@
+//! The locations that a policy treats specially.
+
+use std::path::{Path, PathBuf};
+
+use crate::Resolver;
+use crate::values::path::{self, canonical_path, is_within};
+
+/// Relative to the user's home.
+const CREDENTIAL_STORES: &str = include_str!("../builtin/credential-stores.txt");
+/// Names that make a path, and all below it, something that the host runs or obeys.
+const HOST_EXECUTED: &[&str] = &[
+    ".git",
+    ".husky",
+    ".githooks",
+    ".envrc",
+    ".mcp.json",
+    "mcp.json",
+    "mcp-servers.json",
+    "claude_desktop_config.json",
+    "opencode.json",
+    "opencode.jsonc",
+    ".claude",
+    ".claude.json",
+    ".codex",
+    ".continue",
+    ".cursor",
+    ".devcontainer",
+    ".devcontainer.json",
+    ".gemini",
+    ".goose",
+    ".idea",
+    ".opencode",
+    ".roo",
+    ".vscode",
+    ".windsurf",
+    ".zed",
+];
+
+/// Where the gateway runs. Paths are absolute, and none needs to exist.
+#[derive(Debug, Clone, Default)]
+pub struct Context {
+    pub user_home: PathBuf,
+    pub workspace: PathBuf,
+    /// What a contained agent calls the workspace.
+    pub agent_workspace: Option<PathBuf>,
+    pub protected: Vec<PathBuf>,
+}
+
+/// Whether writing this path, given relative to the workspace, can plant code that the host later runs:
+/// anything in a `.git`, or a client's MCP or settings file.
+pub fn is_host_executed(relative: &Path) -> bool {
+    // Case is ignored because a container's workspace may sit on a file system that ignores it.
+    relative.iter().any(|part| HOST_EXECUTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+}
+
+/// A [`Context`] in canonical form.
+#[derive(Debug)]
+pub(crate) struct Places {
+    pub home: PathBuf,
+    pub workspace: PathBuf,
+    pub agent_workspace: Option<PathBuf>,
+    pub protected: Vec<PathBuf>,
+    pub credential_stores: Vec<PathBuf>,
+}
+
+impl Places {
+    pub(crate) fn new(context: &Context, resolver: &dyn Resolver) -> Self {
+        let real = |path| canonical_path(path, resolver).unwrap_or_else(|_| path::lexical(path));
+        let mut places = Self {
+            home: real(&context.user_home),
+            workspace: real(&context.workspace),
+            agent_workspace: context.agent_workspace.as_deref().map(path::lexical),
+            protected: Vec::new(),
+            credential_stores: Vec::new(),
+        };
+        for path in &context.protected {
+            places.protect(path, resolver);
+        }
+        for store in CREDENTIAL_STORES.lines() {
+            add_link_and_target(&mut places.credential_stores, &places.home.join(store), resolver);
+        }
+        places
+    }
+
+    pub(crate) fn protect(&mut self, path: &Path, resolver: &dyn Resolver) {
+        let path = self.expand_home(path).unwrap_or_else(|| path.to_owned());
+        let path = std::path::absolute(&path).unwrap_or(path);
+        add_link_and_target(&mut self.protected, &path, resolver);
+    }
+
+    pub(crate) fn expand_home(&self, path: &Path) -> Option<PathBuf> {
+        path.strip_prefix("~").ok().map(|rest| self.home.join(rest))
+    }
+
+    pub(crate) fn in_workspace(&self, path: &Path) -> bool {
+        is_within(path, &self.workspace)
+    }
+
+    /// The workspace is exempt only from a protected folder that holds all of it.
+    pub(crate) fn is_protected(&self, path: &Path) -> bool {
+        self.protected.iter().any(|protected| {
+            is_within(path, protected) && !(is_within(&self.workspace, protected) && self.in_workspace(path))
+        })
+    }
+
+    pub(crate) fn protected_below(&self, folder: &Path) -> Vec<&Path> {
+        let paths = self.protected.iter().map(PathBuf::as_path);
+        paths.filter(|protected| is_within(protected, folder) && *protected != folder).collect()
+    }
+}
+
+/// Replacing a link changes what its name yields as surely as writing its target does.
+fn add_link_and_target(list: &mut Vec<PathBuf>, path: &Path, resolver: &dyn Resolver) {
+    for form in [path::canonical_entry(path, resolver), canonical_path(path, resolver)] {
+        let form = form.unwrap_or_else(|_| path::lexical(path));
+        if !list.contains(&form) {
+            list.push(form);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! A loaded policy, before it is fitted to any server.
+
+use std::path::{Path, PathBuf};
+
+use crate::places::Places;
+use crate::roles::annotation::Annotations;
+use crate::roles::pack::PACKS;
+use crate::rules::Rule;
+
+#[derive(Debug)]
+pub struct Policy {
+    pub(crate) name: String,
+    pub(crate) digest: String,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) places: Places,
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) guards: Vec<Rule>,
+    pub(crate) annotations: Annotations,
+    pub(crate) workspace_read_only: bool,
+    pub(crate) domain_gate: bool,
+    /// Where the rules of an IronCurtain folder start. Its structural checks stand just before them.
+    pub(crate) ironcurtain_from: Option<usize>,
+    /// The policy is such a folder, and not a file that extends one.
+    pub(crate) is_plain_ironcurtain: bool,
+}
+
+impl Policy {
+    /// The built-in name, or the path as it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Every file that was read, as an absolute path.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// A SHA-256, in hex, over the content of every file and built-in policy that was read.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    pub fn workspace_read_only(&self) -> bool {
+        self.workspace_read_only
+    }
+
+    /// The workspace in canonical form.
+    pub fn workspace(&self) -> &Path {
+        &self.places.workspace
+    }
+
+    /// The context's protected paths and the policy's own, in canonical form.
+    pub fn protected_paths(&self) -> &[PathBuf] {
+        &self.places.protected
+    }
+
+    /// Where the user's keys and tokens are usually kept, in canonical form. They need not exist.
+    pub fn credential_stores(&self) -> &[PathBuf] {
+        &self.places.credential_stores
+    }
+
+    /// The names that a server's `pack` may have.
+    pub fn pack_names(&self) -> Vec<&'static str> {
+        PACKS.iter().map(|pack| pack.name.as_str()).collect()
+    }
+}

@@ -1,0 +1,131 @@
+//! Everything that judging needs to learn from the machine.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+const GIT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_GIT_OUTPUT: u64 = 64 * 1024;
+/// Not the gateway's own `PATH`, which may hold a folder that the agent can write.
+const GIT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
+
+/// What a path names, without following its last component.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    Missing,
+    Link(PathBuf),
+    Other,
+}
+
+/// A git remote can have one URL to fetch from and others to push to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Fetch,
+    Push,
+}
+
+pub trait Resolver {
+    /// Called only with absolute paths whose parent holds no link.
+    fn entry(&self, path: &Path) -> io::Result<Entry>;
+
+    /// The URLs that a remote's name stands for; with no name, those that git or a server may pick by
+    /// default. Empty if the look-up fails.
+    fn git_remote_urls(&self, repository: &Path, remote: Option<&str>, direction: Direction) -> Vec<String>;
+}
+
+/// Asks the real file system and the system's `git`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct SystemResolver;
+
+impl Resolver for SystemResolver {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        match fs::read_link(path) {
+            Ok(target) => Ok(Entry::Link(target)),
+            Err(error) => match error.kind() {
+                ErrorKind::InvalidInput => Ok(Entry::Other),
+                ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename => {
+                    Ok(Entry::Missing)
+                }
+                _ => Err(error),
+            },
+        }
+    }
+
+    fn git_remote_urls(&self, repository: &Path, remote: Option<&str>, direction: Direction) -> Vec<String> {
+        let git = Git { repository, deadline: Instant::now() + GIT_TIMEOUT };
+        let urls = match remote {
+            Some(name) => git.urls(name, direction),
+            None => git.default_urls(direction),
+        };
+        urls.unwrap_or_default()
+    }
+}
+
+struct Git<'a> {
+    repository: &'a Path,
+    deadline: Instant,
+}
+
+impl Git<'_> {
+    fn urls(&self, remote: &str, direction: Direction) -> Option<Vec<String>> {
+        let output = self.run(&match direction {
+            Direction::Fetch => vec!["remote", "get-url", "--", remote],
+            Direction::Push => vec!["remote", "get-url", "--push", "--all", "--", remote],
+        })?;
+        Some(output.lines().map(str::to_owned).collect())
+    }
+
+    /// Git uses the branch's own remote, while some servers always pass `origin`, so both count.
+    fn default_urls(&self, direction: Direction) -> Option<Vec<String>> {
+        let branch = self.run(&["symbolic-ref", "--quiet", "--short", "HEAD"])?;
+        let branch = branch.trim_end();
+        let keys = [
+            format!("branch.{branch}.pushRemote"),
+            "remote.pushDefault".to_owned(),
+            format!("branch.{branch}.remote"),
+        ];
+        let mut urls = self.urls("origin", direction)?;
+        for key in if direction == Direction::Push { &keys[..] } else { &keys[2..] } {
+            match self.run(&["config", "--get", "--", key])?.trim_end() {
+                "" => continue,
+                "origin" | "." => {}
+                name => match self.urls(name, direction)? {
+                    // The setting may hold a URL in place of a name.
+                    found if found.is_empty() => urls.push(name.to_owned()),
+                    found => urls.extend(found),
+                },
+            }
+            break;
+        }
+        Some(urls)
+    }
+
+    /// What git printed, which is nothing for a name or key that is not set. `None` if there is no answer.
+    fn run(&self, arguments: &[&str]) -> Option<String> {
+        let mut child = Command::new("git")
+            .args(arguments)
+            .current_dir(self.repository)
+            .env_clear()
+            .env("PATH", GIT_SEARCH_PATH)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .ok()?;
+        let stdout = child.stdout.take()?;
+        let (sender, receiver) = mpsc::channel();
+        // If the thread cannot start, the sender is dropped and the wait below ends at once.
+        let _ = thread::Builder::new().spawn(move || {
+            let mut output = String::new();
+            let read = stdout.take(MAX_GIT_OUTPUT).read_to_string(&mut output);
+            let _ = sender.send(read.is_ok_and(|size| (size as u64) < MAX_GIT_OUTPUT).then_some(output));
+        });
+        let output = receiver.recv_timeout(self.deadline.saturating_duration_since(Instant::now()));
+        let _ = child.kill();
+        let _ = child.wait();
+        output.ok().flatten()
+    }
+}

@@ -1,0 +1,145 @@
+//! Everything known about one tool, merged once so that a call only has to follow it.
+
+use super::annotation::{RoleSpec, ToolAnnotation};
+use super::infer::{self, Clues};
+use super::pack::{Pack, PackTool};
+use super::{Effect, Role, RoleSource};
+use crate::{Direction, ServerFacts, ToolFacts};
+
+/// How an argument's text becomes a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// The git repository, which has a default and is the base of the next two.
+    Repository,
+    InRepository,
+    /// `REVISION:PATH`.
+    Revision,
+}
+
+#[derive(Debug)]
+pub(crate) struct PlannedArgument {
+    pub name: String,
+    pub roles: RoleSpec,
+    pub form: Form,
+    /// Its roles count even when the call leaves it out.
+    pub expected: bool,
+    /// The annotation calls it harmless and the pack knows better: only protections and guards see it.
+    pub watched_only: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct ToolPlan {
+    pub arguments: Vec<PlannedArgument>,
+    pub source: RoleSource,
+    /// `None` leaves it to the call's roles.
+    effect: Option<Effect>,
+    pub pack: Option<(&'static Pack, &'static PackTool)>,
+    pub clues: Clues,
+    pub inferred_roles: &'static [Role],
+    pub takes_trees: bool,
+    pub direction: Direction,
+    pub sets_working_dir: Option<String>,
+}
+
+pub(crate) struct Knowledge<'a> {
+    pub server: &'a ServerFacts,
+    pub annotation: Option<&'a ToolAnnotation>,
+    pub pack: Option<&'static Pack>,
+    pub live: Option<&'a ToolFacts>,
+}
+
+impl ToolPlan {
+    pub(crate) fn new(tool: &str, knowledge: &Knowledge) -> Self {
+        let Knowledge { server, annotation, pack, live } = *knowledge;
+        let pack = pack
+            .filter(|pack| live.is_none_or(|live| pack.fits(live)))
+            .and_then(|pack| Some((pack, pack.tools.get(tool)?)));
+        let arguments = merge_arguments(server, annotation, pack);
+        let hinted = server.describes_itself() && live.is_some_and(|live| live.read_only_hint);
+        let effect = match (pack, annotation) {
+            (Some((_, known)), _) => known.effect,
+            (None, Some(annotation)) if names_only_paths(annotation) => None,
+            (None, _) => Some(if hinted { Effect::Read } else { Effect::Unknown }),
+        };
+        let may_change = arguments.iter().any(|argument| argument.roles.possible().any(Role::changes));
+        let read_only = effect.map_or(pack.is_some() && !may_change, |it| it == Effect::Read);
+        let sets_working_dir = match (pack, tool) {
+            (Some((_, known)), _) => known.sets_working_dir.clone(),
+            (None, "git_set_working_dir") if server.name == "git" => Some("path".to_owned()),
+            (None, "git_clone") if server.name == "git" => Some("localPath".to_owned()),
+            _ => None,
+        };
+        Self {
+            arguments,
+            source: match (annotation, pack) {
+                (Some(_), _) => RoleSource::Annotations,
+                (None, Some(_)) => RoleSource::Pack,
+                (None, None) => RoleSource::Inferred,
+            },
+            effect,
+            pack,
+            clues: live.map(|live| Clues::of_schema(&live.input_schema)).unwrap_or_default(),
+            inferred_roles: infer::path_roles(tool, read_only, server.local),
+            takes_trees: infer::takes_trees(tool),
+            direction: if tool.contains("push") { Direction::Push } else { Direction::Fetch },
+            sets_working_dir,
+        }
+    }
+
+    pub(crate) fn effect(&self, roles: &[Role]) -> Effect {
+        match self.effect {
+            None | Some(Effect::Read) if roles.iter().any(|role| role.changes()) => Effect::Local,
+            effect => effect.unwrap_or(Effect::Read),
+        }
+    }
+
+    pub(crate) fn describes(&self, name: &str) -> bool {
+        self.arguments.iter().any(|argument| argument.name == name)
+    }
+}
+
+/// An annotation with paths and no other resource says all there is to say about a tool's effect.
+fn names_only_paths(annotation: &ToolAnnotation) -> bool {
+    let roles = || annotation.values().flat_map(RoleSpec::possible).filter(|role| *role != Role::None);
+    roles().any(Role::is_path)
+        && !roles().any(|role| !role.is_path() && (role.is_resource() || role == Role::EmailAddress))
+}
+
+fn merge_arguments(
+    server: &ServerFacts,
+    annotation: Option<&ToolAnnotation>,
+    pack: Option<(&Pack, &PackTool)>,
+) -> Vec<PlannedArgument> {
+    let form_of = |name: &String, roles: &RoleSpec| match pack.map(|(pack, _)| pack) {
+        _ if !roles.possible().any(Role::is_path) => Form::Plain,
+        Some(pack) if pack.repository.as_ref() == Some(name) => Form::Repository,
+        Some(pack) if pack.in_repository.contains(name) => Form::InRepository,
+        Some(pack) if pack.revisions.contains(name) => Form::Revision,
+        _ if server.name == "git" && name == "path" => Form::Repository,
+        _ => Form::Plain,
+    };
+    let planned = |name: &String, roles: &RoleSpec, expected| PlannedArgument {
+        name: name.clone(),
+        roles: roles.clone(),
+        form: form_of(name, roles),
+        expected,
+        watched_only: false,
+    };
+    let mut merged: Vec<_> =
+        annotation.into_iter().flatten().map(|(name, roles)| planned(name, roles, true)).collect();
+    let Some((pack, tool)) = pack else { return merged };
+    let own = tool.args.iter().map(|(name, roles)| planned(name, roles, annotation.is_none()));
+    let optional = tool.optional.iter().chain(&pack.args).map(|(name, roles)| planned(name, roles, false));
+    for argument in own.chain(optional) {
+        let is_secondary = matches!(argument.form, Form::InRepository | Form::Revision);
+        match merged.iter_mut().find(|earlier| earlier.name == argument.name) {
+            None => merged.push(argument),
+            Some(earlier) if is_secondary && earlier.roles.possible().all(|role| role == Role::None) => {
+                *earlier = PlannedArgument { watched_only: true, ..argument };
+            }
+            Some(_) => {}
+        }
+    }
+    merged
+}

@@ -1,0 +1,236 @@
+//! `args` conditions: tests on the value at a JSON Pointer.
+
+use regex::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Match;
+use super::pattern::Pattern;
+use crate::load::format::{Many, present};
+use crate::values::arguments::{member, raw_elements, raw_members};
+use crate::values::number::Decimal;
+use crate::{Arguments, Verdict};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Operators {
+    #[serde(deserialize_with = "present")]
+    equals: Option<Value>,
+    #[serde(rename = "in", deserialize_with = "present")]
+    one_of: Option<Vec<Value>>,
+    #[serde(deserialize_with = "present")]
+    glob: Option<Many<Pattern>>,
+    #[serde(deserialize_with = "present")]
+    regex: Option<String>,
+    #[serde(deserialize_with = "present")]
+    min: Option<Value>,
+    #[serde(deserialize_with = "present")]
+    max: Option<Value>,
+    #[serde(deserialize_with = "present")]
+    is: Option<State>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Present,
+    Absent,
+    Truthy,
+    Falsy,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Literal {
+    Number(Decimal),
+    Other(Value),
+}
+
+#[derive(Debug, Clone)]
+enum Operator {
+    Equals(Literal),
+    In(Vec<Literal>),
+    Glob(Vec<Pattern>),
+    Regex(Regex),
+    Min(Decimal),
+    Max(Decimal),
+    Is(State),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ArgumentTest {
+    pointer: Vec<String>,
+    operators: Vec<Operator>,
+    /// Whether `in`, `glob` and `regex` test each string of an array.
+    looks_into_arrays: bool,
+}
+
+/// A value, with its spelling if the test compares numbers.
+#[derive(Clone, Copy)]
+struct Found<'a> {
+    value: &'a Value,
+    raw: Option<&'a str>,
+}
+
+impl ArgumentTest {
+    pub(crate) fn new(pointer: &str, operators: Operators) -> Result<Self, String> {
+        let Some(steps) = pointer.strip_prefix('/') else {
+            return Err(format!("`{pointer}` is not a JSON Pointer; write `/{pointer}`"));
+        };
+        let pointer = steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+        Ok(Self { pointer, operators: operators.compile()?, looks_into_arrays: true })
+    }
+
+    pub(crate) fn of_scalar(name: String, operators: Operators) -> Result<Self, String> {
+        Ok(Self { pointer: vec![name], operators: operators.compile()?, looks_into_arrays: false })
+    }
+
+    pub(crate) fn matches(&self, arguments: &Arguments) -> Result<Match, Verdict> {
+        let value = arguments.value();
+        // Finding a spelling means parsing again, so it is done only for a number that needs it.
+        let inexact = reaches_float(value, &self.pointer);
+        self.descend(Some(Found { value, raw: inexact.then(|| arguments.raw()) }), &self.pointer)
+    }
+
+    fn descend(&self, found: Option<Found>, steps: &[String]) -> Result<Match, Verdict> {
+        let (Some(Found { value, raw }), [step, rest @ ..]) = (found, steps) else {
+            let levels = self.operators.iter().map(|operator| self.apply(operator, found));
+            return Ok(levels.min().unwrap_or(Match::No));
+        };
+        match value {
+            Value::Object(members) => {
+                let raw = raw.and_then(|raw| Some(raw_members(raw)?.get(step)?.get()));
+                self.descend(member(members, step)?.map(|value| Found { value, raw }), rest)
+            }
+            Value::Array(elements) => {
+                let spellings = raw.and_then(raw_elements).unwrap_or_default();
+                let element = |index: usize| {
+                    let raw = spellings.get(index).map(|raw| raw.get());
+                    self.descend(elements.get(index).map(|value| Found { value, raw }), rest)
+                };
+                match step.parse() {
+                    Ok(index) => element(index),
+                    Err(_) if step == "*" => {
+                        Ok(Match::of_all((0..elements.len()).map(element).collect::<Result<Vec<_>, _>>()?))
+                    }
+                    Err(_) => Ok(Match::Partly),
+                }
+            }
+            Value::Null => self.descend(None, rest),
+            _ => Ok(Match::Partly),
+        }
+    }
+
+    fn apply(&self, operator: &Operator, found: Option<Found>) -> Match {
+        match (operator, found) {
+            (Operator::Is(state), None) => matches!(state, State::Absent | State::Falsy).into(),
+            (_, None) => Match::No,
+            (
+                Operator::In(_) | Operator::Glob(_) | Operator::Regex(_),
+                Some(Found { value: Value::Array(all), .. }),
+            ) if self.looks_into_arrays && all.iter().all(Value::is_string) => {
+                Match::of_all(all.iter().map(|value| operator.level(Found { value, raw: None })))
+            }
+            (_, Some(found)) => operator.level(found),
+        }
+    }
+}
+
+impl Found<'_> {
+    fn number(self) -> Option<Decimal> {
+        let number = self.value.as_number()?;
+        if number.is_f64() { Decimal::parse(self.raw?) } else { Decimal::parse(&number.to_string()) }
+    }
+
+    /// `None` if the types differ.
+    fn equals(self, literal: &Literal) -> Option<bool> {
+        match literal {
+            Literal::Number(wanted) => Some(self.number()? == *wanted),
+            Literal::Other(wanted) => (std::mem::discriminant(wanted) == std::mem::discriminant(self.value))
+                .then(|| wanted == self.value),
+        }
+    }
+
+    fn is_falsy(self) -> bool {
+        match self.value {
+            Value::Null | Value::Bool(false) => true,
+            Value::String(text) => text.is_empty(),
+            _ => self.number().is_some_and(|number| number.is_zero()),
+        }
+    }
+}
+
+impl Operator {
+    fn level(&self, found: Found) -> Match {
+        let text = found.value.as_str();
+        let holds = match self {
+            Self::Equals(literal) => found.equals(literal),
+            Self::In(literals) => literals.iter().filter_map(|literal| found.equals(literal)).max(),
+            Self::Glob(patterns) => text.map(|text| patterns.iter().any(|pattern| pattern.matches(text))),
+            Self::Regex(regex) => text.map(|text| regex.is_match(text)),
+            Self::Min(min) => found.number().map(|number| number >= *min),
+            Self::Max(max) => found.number().map(|number| number <= *max),
+            Self::Is(State::Present) => Some(!found.value.is_null()),
+            Self::Is(State::Absent) => Some(found.value.is_null()),
+            Self::Is(State::Truthy) => Some(!found.is_falsy()),
+            Self::Is(State::Falsy) => Some(found.is_falsy()),
+        };
+        holds.map_or(Match::Partly, Match::from)
+    }
+}
+
+impl Operators {
+    fn compile(self) -> Result<Vec<Operator>, String> {
+        let (min, max) = (self.min.map(bound).transpose()?, self.max.map(bound).transpose()?);
+        if min.as_ref().zip(max.as_ref()).is_some_and(|(min, max)| min > max) {
+            return Err("`min` is above `max`, so this can never match".to_owned());
+        }
+        if self.one_of.as_ref().is_some_and(Vec::is_empty)
+            || self.glob.as_ref().is_some_and(|it| it.0.is_empty())
+        {
+            return Err("an empty list can never match".to_owned());
+        }
+        let regex = self.regex.map(|text| Regex::new(&text)).transpose().map_err(|error| {
+            format!("invalid regex: {}", error.to_string().lines().last().unwrap_or_default())
+        })?;
+        let operators = [
+            self.equals.map(literal).map(Operator::Equals),
+            self.one_of.map(|values| Operator::In(values.into_iter().map(literal).collect())),
+            self.glob.map(|Many(patterns)| Operator::Glob(patterns)),
+            regex.map(Operator::Regex),
+            min.map(Operator::Min),
+            max.map(Operator::Max),
+            self.is.map(Operator::Is),
+        ];
+        match operators.into_iter().flatten().collect::<Vec<_>>() {
+            none if none.is_empty() => {
+                Err("one of equals, in, glob, regex, min, max or is is needed".to_owned())
+            }
+            several if several.len() > 1 && self.is == Some(State::Absent) => {
+                Err("an absent value can never pass another test".to_owned())
+            }
+            operators => Ok(operators),
+        }
+    }
+}
+
+fn reaches_float(value: &Value, steps: &[String]) -> bool {
+    match (value, steps) {
+        (_, []) => value.is_f64(),
+        (Value::Object(members), [key, rest @ ..]) => {
+            members.get(key).is_some_and(|it| reaches_float(it, rest))
+        }
+        (Value::Array(elements), [_, rest @ ..]) => elements.iter().any(|it| reaches_float(it, rest)),
+        _ => false,
+    }
+}
+
+fn literal(value: Value) -> Literal {
+    let number = value.as_number().and_then(|number| Decimal::parse(&number.to_string()));
+    number.map_or(Literal::Other(value), Literal::Number)
+}
+
+/// A bound may be quoted, which keeps digits that the file's parser would round away.
+fn bound(value: Value) -> Result<Decimal, String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Decimal::parse(&text).ok_or_else(|| format!("`min` and `max` take a number, and {value} is not one"))
+}

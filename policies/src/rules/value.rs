@@ -1,0 +1,114 @@
+//! `paths`, `domains` and `lists` conditions: tests on one resolved value.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use globset::GlobMatcher;
+use serde::Deserialize;
+
+use super::Match;
+use crate::judge::{Call, Item};
+use crate::values::address::Address;
+use crate::values::path::is_within;
+use crate::{DomainPattern, Role, is_host_executed};
+
+#[derive(Debug)]
+pub(crate) struct ValueTest {
+    pub roles: Vec<Role>,
+    pub kind: TestKind,
+}
+
+#[derive(Debug)]
+pub(crate) enum TestKind {
+    Paths(PathTest),
+    Domains {
+        patterns: Vec<DomainPattern>,
+        /// `$SERVER_DOMAINS` is among them.
+        of_server: bool,
+    },
+    /// In lower case.
+    Emails(HashSet<String>),
+    Identifiers(HashSet<String>),
+}
+
+#[derive(Debug)]
+pub(crate) struct PathTest {
+    /// As the rule wrote it. Roots and sandbox grants come from this.
+    pub within: Option<PathBuf>,
+    /// The folder that holds every match: `within`, or the fixed start of the glob.
+    pub base: Option<PathBuf>,
+    /// Relative to `base`.
+    pub glob: Option<Box<GlobMatcher>>,
+    pub class: Option<PathClass>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum PathClass {
+    CredentialStore,
+    HostExecuted,
+}
+
+impl ValueTest {
+    pub(crate) fn may_match(&self, item: &Item, call: &Call) -> bool {
+        self.roles.contains(&item.role) && self.matches(item, call) != Match::No
+    }
+
+    pub(crate) fn matches(&self, item: &Item, call: &Call) -> Match {
+        match &self.kind {
+            TestKind::Paths(test) => test.matches(item, call),
+            TestKind::Domains { patterns, of_server } => {
+                let of_text = item.address.is_none().then(|| Address::of_host(&item.text));
+                let Some(address) = item.address.as_ref().or(of_text.as_ref()) else { return Match::No };
+                let server = if *of_server { &call.server.allowed_domains[..] } else { &[] };
+                address.matches_any(patterns).max(address.matches_any(server))
+            }
+            TestKind::Emails(listed) => {
+                let text = item.text.to_ascii_lowercase();
+                let mut parts = text.split([',', ';', '<', '>', ' ', '\t', '\r', '\n']);
+                match listed.contains(&text) {
+                    false if parts.any(|part| listed.contains(part)) => Match::Partly,
+                    exact => exact.into(),
+                }
+            }
+            TestKind::Identifiers(listed) => listed.contains(&item.text).into(),
+        }
+    }
+
+    pub(crate) fn as_paths(&self) -> Option<&PathTest> {
+        if let TestKind::Paths(test) = &self.kind { Some(test) } else { None }
+    }
+}
+
+impl PathTest {
+    fn matches(&self, item: &Item, call: &Call) -> Match {
+        let path = item.path();
+        let inside = |folder: &Path| match is_within(path, folder) {
+            false if item.tree && is_within(folder, path) => Match::Partly,
+            inside => inside.into(),
+        };
+        let mut level = self.base.as_deref().map_or(Match::Fully, inside);
+        if let (Match::Fully, Some(glob)) = (level, &self.glob) {
+            let relative = path.strip_prefix(self.base.as_deref().unwrap_or(Path::new("/"))).unwrap_or(path);
+            level = match glob.is_match(relative) {
+                false if item.tree && self.reaches_into(relative, glob) => Match::Partly,
+                matched => matched.into(),
+            };
+        }
+        let places = &call.server.policy.places;
+        level.min(match self.class {
+            None => Match::Fully,
+            Some(PathClass::CredentialStore) => {
+                places.credential_stores.iter().map(|store| inside(store)).max().unwrap_or(Match::No)
+            }
+            Some(PathClass::HostExecuted) => {
+                is_host_executed(path.strip_prefix(&places.workspace).unwrap_or(path)).into()
+            }
+        })
+    }
+
+    /// Whether the glob plainly covers something in this folder. The folder itself is never listed.
+    fn reaches_into(&self, relative: &Path, glob: &GlobMatcher) -> bool {
+        (self.base.is_some() && relative.as_os_str().is_empty()) || glob.is_match(relative.join("*"))
+    }
+}

@@ -1,0 +1,208 @@
+//! A policy fitted to one server and its tools.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::roles::pack::Pack;
+use crate::roles::plan::{Knowledge, ToolPlan};
+use crate::rules::index::{Candidates, Index};
+use crate::rules::{Rule, Subject};
+use crate::values::path::is_within;
+use crate::{Decision, DomainPattern, Policy, Request, Role};
+
+#[derive(Debug, Clone, Default)]
+pub struct ServerFacts {
+    pub name: String,
+    /// Whether the server runs on this machine.
+    pub local: bool,
+    pub pack: Option<String>,
+    pub trust_hints: bool,
+    pub allowed_domains: Vec<String>,
+    pub denied_domains: Vec<String>,
+}
+
+impl ServerFacts {
+    /// Whether to believe what the server says about itself. A sandbox bounds a local server's lie.
+    pub(crate) fn describes_itself(&self) -> bool {
+        self.local || self.trust_hints
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ToolFacts {
+    pub name: String,
+    pub input_schema: Value,
+    pub read_only_hint: bool,
+}
+
+/// A folder to offer the server as an MCP root. It need not exist.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Root {
+    pub name: String,
+    pub path: PathBuf,
+}
+
+/// A folder that the server's sandbox must open for the allow rules to work. It need not exist.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Grant {
+    pub path: PathBuf,
+    pub write: bool,
+}
+
+#[derive(Debug)]
+pub struct ServerPolicy {
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) facts: ServerFacts,
+    pub(crate) allowed_domains: Vec<DomainPattern>,
+    pub(crate) denied_domains: Vec<DomainPattern>,
+    pack: Option<&'static Pack>,
+    plans: HashMap<String, ToolPlan>,
+    rules: Index,
+    guards: Index,
+    /// With no server started, a name such as `git` fits two packs, and each call shows which is meant.
+    sibling: Option<Box<Self>>,
+}
+
+impl Policy {
+    /// `tools` is `None` when the server has not been started.
+    pub fn bind(self: &Arc<Self>, server: &ServerFacts, tools: Option<&[ToolFacts]>) -> ServerPolicy {
+        let pack = match (&server.pack, tools) {
+            (Some(name), _) => Pack::named(name),
+            (None, _) if !server.describes_itself() => None,
+            (None, Some(tools)) => Pack::recognise(tools),
+            (None, None) => Pack::named(&server.name),
+        };
+        let mut bound = ServerPolicy::new(self, server, tools, pack);
+        if tools.is_none() && server.pack.is_none() {
+            let sibling = pack.and_then(|pack| Pack::named(pack.sibling.as_ref()?));
+            bound.sibling = sibling.map(|pack| Box::new(ServerPolicy::new(self, server, None, Some(pack))));
+        }
+        bound
+    }
+}
+
+impl ServerPolicy {
+    fn new(
+        policy: &Arc<Policy>,
+        server: &ServerFacts,
+        tools: Option<&[ToolFacts]>,
+        pack: Option<&'static Pack>,
+    ) -> Self {
+        let annotations = policy.annotations.get(&server.name);
+        let plan = |name: &String, live| {
+            let annotation = annotations.and_then(|tools| tools.get(name));
+            (name.clone(), ToolPlan::new(name, &Knowledge { server, annotation, pack, live }))
+        };
+        let plans: HashMap<_, _> = match tools {
+            Some(tools) => tools.iter().map(|tool| plan(&tool.name, Some(tool))).collect(),
+            None => {
+                let annotated = annotations.into_iter().flat_map(HashMap::keys);
+                let packed = pack.into_iter().flat_map(|pack| pack.tools.keys());
+                annotated.chain(packed).map(|name| plan(name, None)).collect()
+            }
+        };
+        let names: Vec<_> = plans.keys().map(String::as_str).collect();
+        let patterns = |texts: &[String]| texts.iter().filter_map(|text| text.parse().ok()).collect();
+        Self {
+            policy: Arc::clone(policy),
+            facts: server.clone(),
+            allowed_domains: patterns(&server.allowed_domains),
+            denied_domains: patterns(&server.denied_domains),
+            pack,
+            rules: Index::new(&policy.rules, &server.name, &names),
+            guards: Index::new(&policy.guards, &server.name, &names),
+            plans,
+            sibling: None,
+        }
+    }
+
+    pub fn pack(&self) -> Option<&str> {
+        self.pack.map(|pack| pack.name.as_str())
+    }
+
+    /// Whether judging a call to this tool may run `git`, and so take seconds.
+    pub fn may_block(&self, tool: &str) -> bool {
+        let mut arguments = self.plans.get(tool).into_iter().flat_map(|plan| &plan.arguments);
+        arguments.any(|argument| argument.roles.possible().any(|role| role == Role::GitRemoteUrl))
+            || self.sibling.as_ref().is_some_and(|sibling| sibling.may_block(tool))
+    }
+
+    /// A tool without arguments whose answer lists the roots that the server has applied.
+    pub fn roots_probe(&self) -> Option<&str> {
+        self.pack?.roots_probe.as_deref().filter(|tool| self.plans.contains_key(*tool))
+    }
+
+    /// The tool that sets the server's working directory, and its argument for the path.
+    pub fn working_dir_tool(&self) -> Option<(&str, &str)> {
+        let tool = self.pack?.working_dir_tool.as_deref()?;
+        Some((tool, self.plans.get(tool)?.sets_working_dir.as_deref()?))
+    }
+
+    /// The workspace, then each distinct `within` of this server's allow and escalate rules.
+    pub fn roots(&self) -> Vec<Root> {
+        let folders =
+            self.folders(Decision::Escalate).map(|(rule, _, path)| (rule.verdict.rule.as_str(), path));
+        let mut seen = HashSet::new();
+        let all = [("workspace", self.policy.workspace())].into_iter().chain(folders);
+        let distinct = all.filter(|(_, path)| seen.insert(*path));
+        distinct.map(|(name, path)| Root { name: name.to_owned(), path: path.to_owned() }).collect()
+    }
+
+    /// Each distinct `within` of this server's allow rules, except the workspace itself.
+    pub fn grants(&self) -> Vec<Grant> {
+        let mut grants = indexmap::IndexMap::<&Path, bool>::new();
+        for (rule, roles, path) in
+            self.folders(Decision::Allow).filter(|(.., path)| *path != self.policy.workspace())
+        {
+            let writes = rule.is_for_tool_calls()
+                && roles.iter().any(|role| role.changes() && rule.takes_part(Some(*role)));
+            *grants.entry(path).or_default() |= writes;
+        }
+        grants.into_iter().map(|(path, write)| Grant { path: path.to_owned(), write }).collect()
+    }
+
+    fn folders(&self, strictest: Decision) -> impl Iterator<Item = (&Rule, &[Role], &Path)> {
+        let rules = self.policy.rules.iter();
+        rules
+            .filter(move |rule| rule.decision() <= strictest && rule.covers_server(&self.facts.name))
+            .flat_map(|rule| {
+                rule.values.iter().filter_map(move |test| {
+                    Some((rule, &test.roles[..], test.as_paths()?.within.as_deref()?))
+                })
+            })
+    }
+
+    pub(crate) fn is_in_roots(&self, path: &Path) -> bool {
+        self.policy.places.in_workspace(path)
+            || self.folders(Decision::Escalate).any(|(.., root)| is_within(path, root))
+    }
+
+    pub(crate) fn variant_for(&self, request: &Request) -> &Self {
+        let own_argument = self.pack.and_then(|pack| pack.repository.as_ref());
+        match (&self.sibling, own_argument) {
+            (Some(sibling), Some(name)) if request.arguments.value().get(name).is_none() => sibling,
+            _ => self,
+        }
+    }
+
+    pub(crate) fn with_plan<T>(&self, tool: &str, then: impl FnOnce(&ToolPlan) -> T) -> T {
+        match self.plans.get(tool) {
+            Some(plan) => then(plan),
+            None => then(&ToolPlan::new(
+                tool,
+                &Knowledge { server: &self.facts, annotation: None, pack: None, live: None },
+            )),
+        }
+    }
+
+    pub(crate) fn candidate_rules(&self, tool: &str, subject: Option<Subject>) -> Candidates<'_> {
+        self.rules.candidates(tool, self.plans.contains_key(tool), subject)
+    }
+
+    pub(crate) fn candidate_guards(&self, tool: &str, subject: Option<Subject>) -> Candidates<'_> {
+        self.guards.candidates(tool, self.plans.contains_key(tool), subject)
+    }
+}

@@ -1,0 +1,128 @@
+//! What the policy says about a tool before any arguments are known.
+
+use std::collections::BTreeSet;
+
+use crate::roles::Effect;
+use crate::roles::infer::Kind;
+use crate::roles::plan::ToolPlan;
+use crate::rules::Rule;
+use crate::{Decision, Role, RoleSource, ServerPolicy};
+
+/// Protected paths, and guards on particular values, can still refuse any call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Standing {
+    /// `None` if it depends on the arguments.
+    pub decision: Option<Decision>,
+    pub source: RoleSource,
+}
+
+impl Standing {
+    /// `allow`, `escalate`, `deny` or `depends`.
+    pub fn as_str(self) -> &'static str {
+        self.decision.map_or("depends", Decision::as_str)
+    }
+}
+
+/// A tool with one choice among its conditional roles.
+struct Shape<'a> {
+    tool: &'a str,
+    roles: Vec<Role>,
+    effect: Effect,
+    source: RoleSource,
+}
+
+impl Shape<'_> {
+    fn meets(&self, rule: &Rule) -> bool {
+        rule.is_for_tool_calls()
+            && rule.covers_tool(self.tool)
+            && rule.covers_kind(&self.roles, self.effect, self.source != RoleSource::Inferred)
+    }
+}
+
+impl ServerPolicy {
+    pub fn standing(&self, tool: &str) -> Standing {
+        self.with_plan(tool, |plan| {
+            let choices = plan.arguments.iter().map(|argument| argument.roles.when.len()).max().unwrap_or(0);
+            let shapes = (0..=choices).map(|choice| shape(tool, plan, choice));
+            let possible: BTreeSet<_> = shapes.flat_map(|shape| self.possible(&shape)).collect();
+            Standing {
+                decision: possible.first().copied().filter(|_| possible.len() == 1),
+                source: plan.source,
+            }
+        })
+    }
+
+    /// The most lenient and the strictest decision that a call of this shape can get.
+    fn possible(&self, shape: &Shape) -> [Decision; 2] {
+        let mut passes: Vec<_> =
+            shape.roles.iter().copied().filter(|role| role.is_resource()).map(Some).collect();
+        let only_paths = passes.iter().flatten().all(|role| role.is_path());
+        if passes.is_empty() || (shape.effect == Effect::Remote && only_paths) {
+            passes.push(None);
+        }
+        let (mut least, mut most) = (Decision::Allow, Decision::Allow);
+        for role in passes {
+            let reachable = self.reachable(shape, role);
+            least = least.max(reachable.first().copied().unwrap_or(least));
+            most = most.max(reachable.last().copied().unwrap_or(most));
+        }
+        if self.policy.domain_gate
+            && !self.facts.allowed_domains.is_empty()
+            && shape.roles.iter().any(|it| it.is_url())
+        {
+            most = most.max(Decision::Escalate);
+        }
+        let guards = self.candidate_guards(shape.tool, None).map(|position| &self.policy.guards[position]);
+        for guard in guards.filter(|guard| shape.meets(guard) && guard.values.is_empty()) {
+            most = most.max(guard.decision());
+            if guard.arguments.is_empty() {
+                least = least.max(guard.decision());
+            }
+        }
+        [least, most]
+    }
+
+    fn reachable(&self, shape: &Shape, role: Option<Role>) -> BTreeSet<Decision> {
+        let mut reachable = BTreeSet::new();
+        let unannotated_from =
+            self.policy.ironcurtain_from.filter(|_| shape.source != RoleSource::Annotations);
+        if self.policy.ironcurtain_from.is_some() && unannotated_from.is_none() && self.facts.local {
+            match (self.facts.name.as_str(), role) {
+                ("filesystem", None) if shape.tool == "list_allowed_directories" => {
+                    return [Decision::Allow].into();
+                }
+                ("filesystem" | "git", Some(role)) if role.is_path() => {
+                    reachable.insert(Decision::Allow);
+                }
+                _ => {}
+            }
+        }
+        let positions = self.candidate_rules(shape.tool, None);
+        for position in positions.take_while(|position| unannotated_from.is_none_or(|from| *position < from))
+        {
+            let rule = &self.policy.rules[position];
+            if shape.meets(rule)
+                && rule.takes_part(role)
+                && !(shape.effect == Effect::Unknown && rule.presumes_understanding())
+            {
+                reachable.insert(rule.decision());
+                if rule.values.is_empty() && rule.arguments.is_empty() {
+                    return reachable;
+                }
+            }
+        }
+        reachable.insert(Decision::Deny);
+        reachable
+    }
+}
+
+fn shape<'a>(tool: &'a str, plan: &ToolPlan, choice: usize) -> Shape<'a> {
+    let mut roles = Vec::new();
+    for argument in plan.arguments.iter().filter(|argument| argument.expected) {
+        roles.extend(argument.roles.when.get(choice).map_or(&argument.roles.default, |chosen| &chosen.roles));
+    }
+    for (_, kind) in plan.clues.announced().filter(|(name, _)| !plan.describes(name)) {
+        roles.extend(if kind == Kind::Path { plan.inferred_roles } else { &[Role::FetchUrl] });
+    }
+    Shape { tool, effect: plan.effect(&roles), roles, source: plan.source }
+}

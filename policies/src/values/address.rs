@@ -1,0 +1,86 @@
+//! URLs and git remotes, reduced to what domain patterns look at.
+
+use url::Url;
+
+use super::domain::{DomainPattern, Host, repository_name};
+use crate::rules::Match;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Address {
+    pub host: Option<Host>,
+    port: Option<u16>,
+    repository: Option<String>,
+    /// False for an odd scheme or a missing one: the host is then a guess, good only for refusing.
+    certain: bool,
+}
+
+impl Address {
+    /// A web address, with the spelling that every URL parser reads the same way.
+    pub(crate) fn of_url(text: &str) -> (Self, Option<Url>) {
+        let url = Url::parse(text).ok();
+        let address = match url.as_ref().filter(|url| url.has_host()) {
+            Some(url) => Self::from_parts(url, matches!(url.scheme(), "http" | "https")),
+            // Many clients would put a scheme in front.
+            None => Url::parse(&format!("https://{}", text.trim()))
+                .map_or_else(|_| Self::default(), |url| Self::from_parts(&url, false)),
+        };
+        (address, url)
+    }
+
+    /// A git URL or `user@host:path`.
+    pub(crate) fn of_git_remote(text: &str) -> (Self, Option<Url>) {
+        if let Some((host, path)) = scp_parts(text) {
+            // `helper::address` runs a program, whatever the helper's name looks like.
+            let certain = !path.starts_with(':');
+            let (host, repository) = (Host::fold(host), repository_name(path));
+            return (Self { host, port: Some(22), repository, certain }, None);
+        }
+        let Ok(url) = Url::parse(text) else { return (Self::default(), None) };
+        let mut address = Self::from_parts(&url, matches!(url.scheme(), "http" | "https" | "ssh" | "git"));
+        address.repository = repository_name(url.path());
+        // Git decodes an ssh URL before it splits it, and knows no query or fragment.
+        address.certain &= url.query().is_none() && url.fragment().is_none();
+        address.certain &= url.is_special() || !url.authority().contains('%');
+        (address, Some(url))
+    }
+
+    /// A bare host name, as `proxy-domain` holds.
+    pub(crate) fn of_host(text: &str) -> Self {
+        Self { host: Host::fold(text), certain: true, ..Self::default() }
+    }
+
+    fn from_parts(url: &Url, certain: bool) -> Self {
+        let port = url.port_or_known_default().or((url.scheme() == "ssh").then_some(22));
+        Self { host: url.host_str().and_then(Host::fold), port, repository: None, certain }
+    }
+
+    pub(crate) fn matches_any(&self, patterns: &[DomainPattern]) -> Match {
+        patterns.iter().map(|pattern| self.matches(pattern)).max().unwrap_or(Match::No)
+    }
+
+    fn matches(&self, pattern: &DomainPattern) -> Match {
+        if !self.host.as_ref().is_some_and(|host| pattern.matches_endpoint(host, self.port)) {
+            // `*` does not let odd addresses in, and does not let them off either.
+            return if *pattern == DomainPattern::ANY { Match::Partly } else { Match::No };
+        }
+        match (pattern.repository(), self.repository.as_deref()) {
+            (None, _) if self.certain => Match::Fully,
+            (Some(wanted), Some(given)) if self.certain && wanted == given => Match::Fully,
+            (None, _) => Match::Partly,
+            (Some(_), Some(given)) if given.contains('%') || given.contains("..") => Match::Partly,
+            (Some(wanted), Some(given)) if wanted.eq_ignore_ascii_case(given) => Match::Partly,
+            _ => Match::No,
+        }
+    }
+}
+
+/// Whether git takes this for the name of a remote, and not for a place.
+pub(crate) fn is_remote_name(text: &str) -> bool {
+    !text.contains(':') && !text.starts_with(['/', '.', '~'])
+}
+
+fn scp_parts(text: &str) -> Option<(&str, &str)> {
+    let (endpoint, path) = text.split_once(':')?;
+    let is_scp = !path.starts_with("//") && !endpoint.contains(['/', '[']) && !endpoint.starts_with('-');
+    is_scp.then(|| (endpoint.rsplit('@').next().unwrap_or(endpoint), path))
+}

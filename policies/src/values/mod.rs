@@ -1,0 +1,8 @@
+//! Canonical forms of the things that rules look at.
+
+pub(crate) mod address;
+pub(crate) mod arguments;
+pub(crate) mod domain;
+pub(crate) mod number;
+pub(crate) mod path;
+mod plain;
