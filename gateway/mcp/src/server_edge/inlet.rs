@@ -74,6 +74,10 @@ impl Inlet {
         }
     }
 
+    pub fn is_waiting(&self, id: u64) -> bool {
+        self.pending.lock().contains_key(&id)
+    }
+
     /// Ends a request, unless it has ended already.
     pub fn finish(&self, id: u64, outcome: Result<Object<'static>, Failure>) {
         if let Some(pending) = self.pending.lock().remove(&id) {

@@ -11,3 +11,4 @@ pub use lines::{Line, LineReader, write_lines};
 pub use message::{Frame, Id, Message, Rejected, Request};
 pub use object::{Object, raw};
 pub use outbox::{Frames, Outbox, SendError};
+pub use salvage::Salvage;

@@ -6,7 +6,7 @@ use super::message::{Id, MAX_ID_BYTES, Rejected};
 use crate::RpcError;
 
 #[derive(Default)]
-pub(super) struct Salvage {
+pub struct Salvage {
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -19,7 +19,7 @@ pub(super) struct Salvage {
 }
 
 impl Salvage {
-    pub(super) fn feed(&mut self, bytes: &[u8]) {
+    pub fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
@@ -49,7 +49,7 @@ impl Salvage {
         }
     }
 
-    pub(super) fn reject(mut self, error: RpcError) -> Rejected {
+    pub fn reject(mut self, error: RpcError) -> Rejected {
         self.end_value();
         Rejected { id: self.id, is_response: self.has_outcome && !self.has_method, error }
     }
