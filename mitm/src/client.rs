@@ -1,8 +1,9 @@
-//! A pooled HTTP/1.1 client for one origin that the operator wrote down.
+//! A pooled HTTP/1.1 client for one origin.
 
 use std::error::Error;
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use url::Url;
 
 use crate::dialer::{Protocol, Stream, Warrant, describe};
-use crate::{Dialer, Target};
+use crate::{Dialer, HostRules, Permit, Target};
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
 /// Node's servers close an idle connection after five seconds, and a request that races the close is lost.
@@ -48,12 +49,26 @@ pub enum ClientError {
 impl HttpClient {
     /// The operator wrote `base_url`, so it may lead to a private address. Never pass a URL from a peer.
     pub fn new(base_url: &Url, dialer: Dialer) -> Result<Self, ClientError> {
+        Self::with_warrant(base_url, dialer, Warrant::BaseUrl)
+    }
+
+    /// For a URL that a peer supplied: it is dialled only if all its addresses are public.
+    pub fn public_only(url: &Url, dialer: Dialer) -> Result<Self, ClientError> {
+        Self::with_warrant(url, dialer, Warrant::Admitted(Permit::under(&HostRules::default())))
+    }
+
+    /// Whether the origin resolves, and to no public address.
+    pub async fn is_private(&self) -> bool {
+        self.origin.dialer.is_private(&self.origin.target).await
+    }
+
+    fn with_warrant(base_url: &Url, dialer: Dialer, warrant: Warrant) -> Result<Self, ClientError> {
         if !base_url.username().is_empty() || base_url.password().is_some() {
             return Err(ClientError::BadUrl("put the credentials in an Authorization header"));
         }
         let (target, protocol) = endpoint(base_url.scheme(), base_url.authority())
             .ok_or(ClientError::BadUrl("it must begin with http:// or https:// and a valid host"))?;
-        let origin = Origin { target, protocol, dialer };
+        let origin = Origin { target, protocol, dialer, warrant: Arc::new(warrant) };
         let pool = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(MAX_IDLE_TIME)
@@ -67,7 +82,7 @@ impl HttpClient {
     /// Connecting has a deadline. Only the caller knows how long an answer may take and how large it may be,
     /// so it must bound both; dropping the future or the body closes the connection.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, ClientError> {
-        let Origin { target, protocol, dialer } = &self.origin;
+        let Origin { target, protocol, dialer, .. } = &self.origin;
         let uri = request.uri();
         let wanted = uri.scheme_str().zip(uri.authority()).and_then(|(s, host)| endpoint(s, host.as_str()));
         if wanted.is_none_or(|(own, own_protocol)| own != *target || own_protocol != *protocol) {
@@ -104,6 +119,7 @@ struct Origin {
     target: Target,
     protocol: Protocol,
     dialer: Dialer,
+    warrant: Arc<Warrant>,
 }
 
 impl tower_service::Service<Uri> for Origin {
@@ -116,9 +132,9 @@ impl tower_service::Service<Uri> for Origin {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let Self { target, protocol, dialer } = self.clone();
+        let Self { target, protocol, dialer, warrant } = self.clone();
         Box::pin(async move {
-            let stream = TokioIo::new(dialer.dial(&target, &Warrant::BaseUrl, protocol).await?);
+            let stream = TokioIo::new(dialer.dial(&target, &warrant, protocol).await?);
             Ok(Pooled { stream, ends_at_proxy: dialer.relay_for(&target, protocol).is_some() })
         })
     }

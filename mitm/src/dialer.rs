@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::address::problem_with;
 use crate::resolver::SystemResolver;
 use crate::rules::LOOPBACKS;
 use crate::tls::Tls;
@@ -117,6 +118,11 @@ impl Dialer {
     /// The user's proxy, if a connection for this protocol ends there and so takes whole URLs.
     pub(crate) fn relay_for(&self, target: &Target, protocol: Protocol) -> Option<&UserProxy> {
         self.0.proxies.choose(target, protocol).ok()?.filter(|_| protocol == Protocol::PlainHttp)
+    }
+
+    pub(crate) async fn is_private(&self, target: &Target) -> bool {
+        let Ok(Ok(addresses)) = timeout(DIAL_DEADLINE, self.resolve(target)).await else { return false };
+        !addresses.is_empty() && addresses.iter().all(|address| problem_with(address.ip()).is_some())
     }
 
     pub(crate) async fn dial(
