@@ -55,6 +55,11 @@ impl Home {
         self.root.join("servers")
     }
 
+    /// Remote servers' OAuth tokens.
+    pub fn oauth(&self) -> PathBuf {
+        self.root.join("oauth")
+    }
+
     /// The workspace of last resort.
     pub fn sandbox(&self) -> PathBuf {
         self.root.join("sandbox")

@@ -16,6 +16,6 @@ pub use environment::Environment;
 pub use home::Home;
 pub use ic_documents::{Problem, Source};
 pub use sandbox::{Network, SandboxConfig};
-pub use servers::{LoadContext, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
+pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
 pub use srt::SrtSettings;

@@ -10,9 +10,9 @@ use serde_json::Value;
 use url::Url;
 
 use super::dialect::Dialect;
-use super::server::{RemoteKind, ServerConfig, Transport};
+use super::server::{OAuthConfig, RemoteKind, ServerConfig, Transport};
 use super::variables::{Place, Usage, Variables};
-use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, TextMap, Written};
+use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, Scopes, Text, TextMap, Written, WrittenOAuth};
 use super::{LoadContext, launch};
 use crate::sandbox::SandboxReader;
 use crate::{Problem, SandboxConfig, Source, dotenv};
@@ -101,6 +101,7 @@ impl<'a> Reader<'a> {
             name: self.name().to_owned(),
             transport,
             sandbox: self.sandbox(&written)?,
+            oauth: self.oauth(&written)?,
             prefix: written.prefix,
             pack: written.pack,
             trust_hints: written.trust_hints == Some(true),
@@ -269,6 +270,24 @@ impl<'a> Reader<'a> {
             return Err(self.problem("headers", &format!("the header `{name}` cannot be sent"), fix).into());
         }
         Ok(Transport::Remote { url, kind, headers })
+    }
+
+    fn oauth(&mut self, written: &Written) -> Result<OAuthConfig, Problem> {
+        let key = ["oauth", "auth"].into_iter().find(|key| self.value(key).is_some_and(Value::is_object));
+        let oauth = key.map(|key| self.document.deserialize_at::<WrittenOAuth>(&self.path(key)));
+        let oauth = oauth.transpose()?.unwrap_or_default();
+        let mut expand = |text: Option<Text>| Some(self.variables.expand(&text?.0, Place::Header));
+        Ok(OAuthConfig {
+            client_id: expand(oauth.client_id),
+            client_secret: expand(oauth.client_secret),
+            client_metadata_url: expand(oauth.client_metadata_url),
+            scopes: match oauth.scopes.or_else(|| written.scopes.clone()) {
+                Some(Scopes::Listed(scopes)) => scopes,
+                Some(Scopes::Joined(text)) => text.split_whitespace().map(str::to_owned).collect(),
+                None => Vec::new(),
+            },
+            callback_port: oauth.callback_port,
+        })
     }
 
     fn url(&mut self, written: &str) -> Result<Url, Stop> {

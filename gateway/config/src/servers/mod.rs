@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 
 use self::dialect::{Dialect, names_at, project_key};
 use self::entry::{Entry, read_entry};
-pub use self::server::{Prefix, RemoteKind, ServerConfig, Transport};
+pub use self::server::{OAuthConfig, Prefix, RemoteKind, ServerConfig, Transport};
 use crate::{Environment, Problem, Settings, Source};
 
 /// A longer list is refused.

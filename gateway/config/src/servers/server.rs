@@ -24,6 +24,7 @@ pub struct ServerConfig {
     pub start_timeout: Option<Duration>,
     /// A protocol revision to speak without probing.
     pub protocol: Option<String>,
+    pub oauth: OAuthConfig,
     /// `None` includes every tool.
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
@@ -57,6 +58,18 @@ pub enum RemoteKind {
     Sse,
 }
 
+/// How to sign in to a remote server. With nothing set, the gateway registers itself.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct OAuthConfig {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    /// A document that describes the client, for issuers that take its URL as the client's id.
+    pub client_metadata_url: Option<String>,
+    /// Empty leaves them to the server.
+    pub scopes: Vec<String>,
+    pub callback_port: Option<u16>,
+}
+
 /// What goes in front of the server's tool names.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Prefix {
@@ -80,6 +93,7 @@ impl ServerConfig {
             call_timeout: None,
             start_timeout: None,
             protocol: None,
+            oauth: OAuthConfig::default(),
             include_tools: None,
             exclude_tools: Vec::new(),
             sandbox: Some(SandboxConfig::default()),
@@ -113,6 +127,7 @@ impl ServerConfig {
         };
         secrets.extend(named.iter().flat_map(|(name, value)| secrets_in(name, value)));
         secrets.extend_from_slice(&self.known_secrets);
+        secrets.extend(self.oauth.client_secret.clone());
         secrets.sort_unstable();
         secrets.dedup();
         secrets

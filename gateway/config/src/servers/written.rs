@@ -62,6 +62,8 @@ pub(super) struct Written {
     /// Header → the variable that holds its value.
     pub(super) env_http_headers: Option<IndexMap<String, String>>,
     pub(super) bearer_token_env_var: Option<String>,
+    /// Codex writes these beside `oauth`.
+    pub(super) scopes: Option<Scopes>,
 
     /// Seconds for Goose, milliseconds elsewhere.
     pub(super) timeout: Option<f64>,
@@ -88,6 +90,27 @@ pub(super) struct Written {
     pub(super) protocol: Option<String>,
     pub(super) secrets: Option<IgnoredAny>,
     pub(super) image: Option<IgnoredAny>,
+}
+
+/// The value of `oauth`, or of Cursor's `auth`.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct WrittenOAuth {
+    #[serde(alias = "client_id", alias = "CLIENT_ID")]
+    pub(super) client_id: Option<Text>,
+    #[serde(alias = "client_secret", alias = "CLIENT_SECRET")]
+    pub(super) client_secret: Option<Text>,
+    pub(super) client_metadata_url: Option<Text>,
+    pub(super) scopes: Option<Scopes>,
+    #[serde(alias = "callback_port")]
+    pub(super) callback_port: Option<u16>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged, expecting = "a list of scopes, or one string of them")]
+pub(super) enum Scopes {
+    Listed(Vec<String>),
+    Joined(String),
 }
 
 /// A string, or a whole number or boolean that was left unquoted. A fraction is refused, because
