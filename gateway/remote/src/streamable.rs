@@ -1,0 +1,167 @@
+//! Streamable HTTP: each request is a POST, answered with JSON or with a stream of events.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::{HeaderMap, Method, StatusCode};
+use ic_config::RemoteKind;
+use ic_mcp::headers::{LAST_EVENT_ID, SESSION};
+use ic_mcp::{RpcError, wire};
+use tokio::time::{sleep, timeout};
+
+use crate::Error;
+use crate::events::{Bookmark, Events};
+use crate::link::{Response, is_event_stream, no_answer, outcome_unknown, read_body};
+use crate::transport::{Message, Server};
+
+/// How long to wait before reconnecting, unless the stream has said.
+const DEFAULT_RETRY: Duration = Duration::from_secs(1);
+const MIN_RETRY: Duration = Duration::from_millis(50);
+const MAX_FRUITLESS_RESUMPTIONS: usize = 3;
+/// A stream that ends soon after its response leaves its connection fit for another request.
+const DRAIN_WAIT: Duration = Duration::from_secs(1);
+
+/// A response that is not a stream.
+pub(crate) struct Whole {
+    pub(crate) status: StatusCode,
+    pub(crate) body: Bytes,
+}
+
+impl Whole {
+    fn error(&self) -> Option<RpcError> {
+        match wire::Message::parse(&self.body) {
+            Ok(wire::Message::Response(_, Err(error))) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// Whether the server turned the request away because it does not know the session.
+    pub(crate) fn is_unknown_session(&self) -> bool {
+        match self.status {
+            StatusCode::NOT_FOUND => {
+                self.error().is_none_or(|error| error.code() != RpcError::METHOD_NOT_FOUND)
+            }
+            // Servers that follow the TypeScript SDK's examples say it this way.
+            StatusCode::BAD_REQUEST => {
+                String::from_utf8_lossy(&self.body).to_lowercase().contains("session id")
+            }
+            _ => false,
+        }
+    }
+}
+
+impl Server {
+    /// Sends `initialize`, and falls back to HTTP+SSE if the URL takes no such POST.
+    pub(crate) async fn open_streamable(self: &Arc<Self>, id: u64, message: &Message) -> Result<(), Error> {
+        let response = self.post(HeaderMap::new(), message).await?;
+        let status = response.status();
+        if status.is_success() {
+            self.session.lock().id = response.headers().get(SESSION).cloned();
+        }
+        if self.kind != RemoteKind::Auto || !matches!(status.as_u16(), 400 | 404 | 405) {
+            return self.answer(id, message, self.headers_for(message), response).await;
+        }
+        let refusal =
+            self.read(response).await?.error().map(|error| format!(" ({:.200})", error.to_string()));
+        self.open_event_stream(id, message).await.map_err(|error| {
+            Error(format!(
+                "streamable HTTP got {status}{}; over HTTP+SSE, {error}",
+                refusal.unwrap_or_default()
+            ))
+        })
+    }
+
+    pub(crate) async fn call(self: &Arc<Self>, id: u64, message: &Message) -> Result<(), Error> {
+        let mut headers = self.headers_for(message);
+        let mut response = self.post(headers.clone(), message).await?;
+        if let Some(session) = headers.get(SESSION).filter(|_| response.status().is_client_error()) {
+            let refusal = self.read(response).await?;
+            if !refusal.is_unknown_session() {
+                return self.deliver_whole(id, &refusal);
+            }
+            self.renew_session(session).await?;
+            headers = self.headers_for(message);
+            response = self.post(headers.clone(), message).await?;
+        }
+        self.answer(id, message, headers, response).await
+    }
+
+    pub(crate) async fn read(&self, response: Response) -> Result<Whole, Error> {
+        let status = response.status();
+        Ok(Whole { status, body: read_body(response.into_body(), self.max_message_bytes).await? })
+    }
+
+    pub(crate) fn deliver_whole(&self, id: u64, whole: &Whole) -> Result<(), Error> {
+        let is_json = matches!(whole.body.trim_ascii_start().first(), Some(b'{' | b'['));
+        if (whole.status.is_success() && is_json) || whole.error().is_some() {
+            self.inlet.deliver(&whole.body, Some(id));
+        }
+        if self.inlet.is_waiting(id) { Err(no_answer(whole.status)) } else { Ok(()) }
+    }
+
+    /// Opens the stream that belongs to no request or, with an event's id, takes up a broken one.
+    pub(crate) async fn get(&self, headers: &HeaderMap, bookmark: &Bookmark) -> Result<Response, Error> {
+        let mut headers = headers.clone();
+        if let Some(id) = &bookmark.last_id {
+            headers.insert(LAST_EVENT_ID, id.clone());
+        }
+        self.link.ask(Method::GET, headers).await
+    }
+
+    async fn post(&self, headers: HeaderMap, message: &Message) -> Result<Response, Error> {
+        self.link.post(&self.link.url, headers, message.body.clone()).await
+    }
+
+    async fn answer(
+        &self,
+        id: u64,
+        message: &Message,
+        headers: HeaderMap,
+        mut response: Response,
+    ) -> Result<(), Error> {
+        if !is_event_stream(&response) {
+            return self.deliver_whole(id, &self.read(response).await?);
+        }
+        let mut bookmark = Bookmark::default();
+        loop {
+            let mut events = Events::new(response.into_body(), self.max_message_bytes, bookmark);
+            while let Some(event) = events.next().await {
+                event.deliver(&self.inlet, Some(id));
+                if !self.inlet.is_waiting(id) {
+                    let _ = timeout(DRAIN_WAIT, events.next()).await;
+                    return Ok(());
+                }
+            }
+            bookmark = events.into_bookmark();
+            let resumed = match bookmark.last_id {
+                Some(_) if !message.is_modern => self.resume(&headers, &bookmark).await,
+                _ => None,
+            };
+            response =
+                resumed.ok_or_else(|| outcome_unknown("the server's stream ended before its answer"))?;
+        }
+    }
+
+    async fn resume(&self, headers: &HeaderMap, bookmark: &Bookmark) -> Option<Response> {
+        for _ in 0..MAX_FRUITLESS_RESUMPTIONS {
+            sleep(retry_delay(bookmark)).await;
+            match self.get(headers, bookmark).await {
+                Ok(response) if is_event_stream(&response) => return Some(response),
+                Ok(response) if !is_passing(response.status()) => return None,
+                _ => {}
+            }
+        }
+        None
+    }
+}
+
+pub(crate) fn retry_delay(bookmark: &Bookmark) -> Duration {
+    bookmark.retry.unwrap_or(DEFAULT_RETRY).max(MIN_RETRY)
+}
+
+/// Whether a refused stream is worth asking for again. A conflict means that the server has yet to
+/// notice that the last one broke.
+pub(crate) fn is_passing(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 409 | 429 | 500 | 502..=504)
+}

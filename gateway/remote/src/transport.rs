@@ -1,0 +1,174 @@
+//! The [`Transport`] for a remote server: one task per message, on whichever HTTP transport it speaks.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::HeaderMap;
+use hyper::header::{HeaderName, HeaderValue};
+use ic_config::{RemoteKind, ServerConfig};
+use ic_mcp::Revision;
+use ic_mcp::headers::VERSION;
+use ic_mcp::server_edge::{Failure, Inlet, Outbound, Transport};
+use tokio::sync::{Mutex, oneshot};
+use tokio::time::timeout;
+use url::Url;
+
+use crate::link::Link;
+use crate::session::{INITIALIZED, Session};
+use crate::streamable::Whole;
+use crate::tasks::{MAX_EXCHANGES, Role, Tasks};
+use crate::{Context, Error, Remote};
+
+/// For messages that have no caller to bound the wait.
+pub(crate) const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
+const PARTING_DEADLINE: Duration = Duration::from_secs(2);
+
+/// What the tasks of one connection share.
+pub(crate) struct Server {
+    pub(crate) link: Link,
+    pub(crate) kind: RemoteKind,
+    pub(crate) inlet: Arc<Inlet>,
+    pub(crate) max_message_bytes: usize,
+    pub(crate) tasks: Tasks,
+    pub(crate) session: parking_lot::Mutex<Session>,
+    /// Held while a session opens, which requests must not overtake.
+    pub(crate) opening: Arc<Mutex<()>>,
+    /// Set if the server speaks HTTP+SSE.
+    pub(crate) message_endpoint: OnceLock<Url>,
+}
+
+pub(crate) struct Message {
+    pub(crate) body: Bytes,
+    /// The revision, and from 2026-07-28 what the body says for the benefit of routers.
+    pub(crate) headers: HeaderMap,
+    pub(crate) is_modern: bool,
+}
+
+struct Http {
+    server: Arc<Server>,
+    parted: Option<oneshot::Sender<()>>,
+}
+
+/// Lets a process that is about to exit wait until the server has been told.
+pub struct Parting(oneshot::Receiver<()>);
+
+impl Parting {
+    /// Returns within two seconds of the transport being dropped.
+    pub async fn finished(self) {
+        let _ = self.0.await;
+    }
+}
+
+/// Nothing is dialled until the first message is sent.
+pub fn connect(
+    server: &ServerConfig,
+    context: &Context,
+    inlet: Arc<Inlet>,
+    max_message_bytes: usize,
+) -> Result<(Box<dyn Transport>, Parting), Error> {
+    let remote = Remote::of(server)?;
+    let server = Arc::new(Server {
+        link: Link::new(&remote, context)?,
+        kind: remote.kind,
+        inlet,
+        max_message_bytes,
+        tasks: Tasks::default(),
+        session: parking_lot::Mutex::default(),
+        opening: Arc::default(),
+        message_endpoint: OnceLock::new(),
+    });
+    let (parted, parting) = oneshot::channel();
+    Ok((Box::new(Http { server, parted: Some(parted) }), Parting(parting)))
+}
+
+impl Transport for Http {
+    fn send(&self, outbound: Outbound<'_>) -> Result<(), Failure> {
+        let (server, tasks) = (self.server.clone(), &self.server.tasks);
+        if tasks.is_full() {
+            return Err(Failure::Lost(format!("{MAX_EXCHANGES} requests to the server are already open")));
+        }
+        let message = Message {
+            headers: protocol_headers(&outbound),
+            is_modern: outbound.revision.is_some_and(Revision::is_modern),
+            body: outbound.frame.bytes.into(),
+        };
+        if let Some(request) = outbound.request {
+            if !message.is_modern {
+                server.session.lock().remember(&request, &message.body);
+            }
+            let (id, opens) = (request.id, request.method == "initialize");
+            tasks.spawn(Some(Role::Request(id)), async move {
+                if let Err(error) = server.request(id, &message, opens).await {
+                    server.inlet.finish(id, Err(Failure::lost(error)));
+                }
+            });
+        } else if message.body == INITIALIZED {
+            // Taken before this call returns, and so before any later request starts.
+            let opening = server.opening.clone().try_lock_owned();
+            server.session.lock().agree(&message);
+            tasks.spawn(None, async move {
+                let _ = timeout(DELIVERY_DEADLINE, server.finish_opening(message)).await;
+                drop(opening);
+            });
+        } else {
+            tasks.spawn(None, async move { drop(timeout(DELIVERY_DEADLINE, server.tell(&message)).await) });
+        }
+        Ok(())
+    }
+
+    fn abandon(&self, id: u64) -> bool {
+        self.server.tasks.stop(Role::Request(id));
+        !self.server.session.lock().is_open()
+    }
+}
+
+impl Drop for Http {
+    fn drop(&mut self) {
+        let (server, parted) = (self.server.clone(), self.parted.take());
+        server.tasks.stop_for_good();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move {
+                let _ = timeout(PARTING_DEADLINE, server.end_session()).await;
+                drop(parted);
+            });
+        }
+    }
+}
+
+impl Server {
+    async fn request(self: &Arc<Self>, id: u64, message: &Message, opens: bool) -> Result<(), Error> {
+        if !opens && !message.is_modern {
+            drop(self.opening.lock().await);
+        }
+        match self.kind {
+            RemoteKind::Sse if message.is_modern => Err(Error::new("HTTP+SSE cannot carry MCP 2026-07-28")),
+            RemoteKind::Sse if opens => self.open_event_stream(id, message).await,
+            _ if opens => self.open_streamable(id, message).await,
+            _ if self.message_endpoint.get().is_some() => self.post_beside_stream(id, message).await,
+            _ => self.call(id, message).await,
+        }
+    }
+
+    /// Sends a message whose answer, if it has one, comes another way.
+    pub(crate) async fn tell(&self, message: &Message) -> Result<Whole, Error> {
+        let url = self.message_endpoint.get().unwrap_or(&self.link.url);
+        let response = self.link.post(url, self.headers_for(message), message.body.clone()).await?;
+        self.read(response).await
+    }
+}
+
+fn protocol_headers(outbound: &Outbound) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    let Some(revision) = outbound.revision else { return headers };
+    headers.insert(VERSION, HeaderValue::from_static(revision.as_str()));
+    if let Some(request) = outbound.request.as_ref().filter(|_| revision.is_modern()) {
+        let schema = request.input_schema.map(ic_mcp::raw);
+        let routing = ic_mcp::headers::routing(request.method, request.params, schema.as_deref());
+        // Names are checked and values encoded, so each pair converts.
+        headers.extend(routing.into_iter().filter_map(|(name, value)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        }));
+    }
+    headers
+}
