@@ -3,8 +3,9 @@
 use std::fmt::{self, Display};
 
 use serde::Serialize;
+use serde_json::json;
 
-use crate::Object;
+use crate::{Object, Revision};
 
 /// An error object, kept whole so that a server's own reaches the client unchanged.
 #[derive(Debug, Clone)]
@@ -55,6 +56,11 @@ impl RpcError {
 
     pub fn method_not_found(method: &str) -> Self {
         Self::new(Self::METHOD_NOT_FOUND, format_args!("Method not found: {method:.200}"))
+    }
+
+    pub fn unsupported_version(requested: &str) -> Self {
+        Self::new(Self::UNSUPPORTED_VERSION, "Unsupported protocol version")
+            .with_data(&json!({"supported": Revision::ALL.map(Revision::as_str), "requested": requested}))
     }
 
     pub fn invalid_params(cause: impl Display) -> Self {

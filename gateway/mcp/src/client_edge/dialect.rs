@@ -28,7 +28,8 @@ impl Terms {
         let members = request.params.object("_meta").unwrap_or_default();
         let progress_token = members.get(meta::PROGRESS_TOKEN).and_then(Id::new);
         let Some(requested) = members.string(meta::VERSION) else { return Ok((session, progress_token)) };
-        let revision = Revision::parse(&requested).ok_or_else(|| unsupported_version(&requested))?;
+        let revision =
+            Revision::parse(&requested).ok_or_else(|| RpcError::unsupported_version(&requested))?;
         if !revision.is_modern() {
             return Ok((session, progress_token));
         }
@@ -38,11 +39,6 @@ impl Terms {
         let capabilities = Capabilities::read(&declared, revision);
         Ok((Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL) }, progress_token))
     }
-}
-
-fn unsupported_version(requested: &str) -> RpcError {
-    RpcError::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version")
-        .with_data(&json!({"supported": Revision::ALL.map(Revision::as_str), "requested": requested}))
 }
 
 /// Some decoders ignore case, so a server could read `Arguments` while the policy read `arguments`.
