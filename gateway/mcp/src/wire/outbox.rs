@@ -95,6 +95,11 @@ impl Frames {
         Some(self.taken(frame))
     }
 
+    /// Whether the last frame has been taken.
+    pub fn is_finished(&self) -> bool {
+        self.queue.is_closed() && self.queue.is_empty()
+    }
+
     fn taken(&self, frame: Frame) -> Frame {
         if self.backlog.bytes.fetch_sub(frame.bytes.len(), Relaxed) > CONGESTED_BYTES {
             self.backlog.shrank.notify_one();
