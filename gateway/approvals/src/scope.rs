@@ -14,6 +14,8 @@ use crate::{Binding, Category, Kind, Request, Value};
 
 /// A person cannot check more than this, and every grant is held in memory.
 const MAX_SCOPE_BYTES: usize = 16 << 10;
+/// The most arguments, and the most resolved values, in a call that a grant is made for or covers.
+const MAX_ITEMS: usize = 256;
 
 /// Arguments that hold what is written to a file or repository. Free once the path is bound.
 const CONTENT: &[&str] =
@@ -54,11 +56,13 @@ pub(crate) enum Argument {
 pub struct Scope {
     pub reach: Reach,
     pub(crate) kind: Kind,
-    pub principal: String,
-    pub server: String,
+    pub(crate) principal: String,
+    pub(crate) server: String,
     pub(crate) method: String,
-    pub tool: String,
-    pub binding: Binding,
+    pub(crate) tool: String,
+    pub(crate) binding: Binding,
+    /// A call that another rule escalates raises a concern that the approver has not seen.
+    pub(crate) rule: String,
     pub(crate) roles: BTreeMap<String, BTreeSet<Target>>,
     pub(crate) arguments: BTreeMap<String, Argument>,
     pub(crate) notes: Vec<String>,
@@ -77,7 +81,8 @@ impl Scope {
     }
 
     fn of(request: &Request, reach: Reach, homes: &[PathBuf]) -> Option<Self> {
-        let members = members(request)?;
+        let members =
+            members(request).filter(|members| members.len().max(request.values.len()) <= MAX_ITEMS)?;
         let names_path =
             request.values.iter().any(|value| matches!(value.category, Category::Path | Category::History));
         let is_free = |key: &str| match reach {
@@ -117,6 +122,7 @@ impl Scope {
             method: request.method.clone(),
             tool: request.tool.clone(),
             binding: request.binding.clone(),
+            rule: request.rule.clone(),
             roles,
             arguments,
             notes: request.notes.clone(),
@@ -130,6 +136,8 @@ impl Scope {
             && self.method == request.method
             && self.tool == request.tool
             && self.binding == request.binding
+            && self.rule == request.rule
+            && request.values.len() <= MAX_ITEMS
             && request.notes.iter().all(|note| self.notes.contains(note))
             && self.covers_values(&request.values)
             && self.covers_arguments(request)

@@ -169,6 +169,11 @@ fn diff(file: &Preview) -> Vec<Line> {
     lines
 }
 
+/// Names the calls that a scope is for, as [`title`] does.
+pub fn scope_title(scope: &Scope) -> String {
+    call_name(scope.kind, &scope.server, &scope.tool, &scope.method)
+}
+
 /// A few words that tell a request's scopes apart.
 pub fn reach(scope: &Scope) -> &'static str {
     let targets = || scope.roles.values().flatten();
@@ -192,8 +197,7 @@ pub fn lifetime(lifetime: Lifetime) -> &'static str {
 
 /// Every condition that a later call must meet to run under this scope.
 pub fn scope(scope: &Scope) -> Vec<Line> {
-    let mut lines =
-        vec![Line::field("call", &call_name(scope.kind, &scope.server, &scope.tool, &scope.method))];
+    let mut lines = vec![Line::field("call", &scope_title(scope))];
     for (role, targets) in &scope.roles {
         lines.extend(targets.iter().map(|target| match target {
             Target::Exactly(value) => Line::field(role, &format!("only {value}")),
@@ -209,6 +213,7 @@ pub fn scope(scope: &Scope) -> Vec<Line> {
         };
         Line::field("argument", &condition)
     }));
+    lines.push(Line::field("escalated by", &scope.rule));
     lines.push(Line::field("asked by", &scope.principal));
     lines.push(Line::field("workspace", &scope.binding.workspace));
     lines.push(Line::field("only with", "these arguments, this server command and this policy"));

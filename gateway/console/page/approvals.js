@@ -110,10 +110,16 @@ function unsettle() {
 
 /**
  * Runs `action` on the request on show. An early try starts the wait again, which keeps out a held key.
+ * A shortcut pressed further down the page only brings the request back into view.
  * @param {(detail: Detail) => void} action
  */
 function whenSettled(action) {
-  return () => (shown && settled ? action(shown) : unsettle());
+  return () => {
+    const scrolledAway = lines.getBoundingClientRect().bottom < 120;
+    if (scrolledAway) scrollTo(0, 0);
+    if (shown && settled && !scrolledAway) action(shown);
+    else unsettle();
+  };
 }
 
 function markOverflow() {

@@ -67,17 +67,17 @@ function serverRow({ name, state, detail, tier, tools, reads, writes, domains, g
 /** @param {Grant[]} grants */
 function grantsCard(grants) {
   if (grants.length === 0) return card("Grants", element("p", "empty", "None. Every escalation asks you."));
-  return card("Grants", ...grants.toSorted((a, b) => a.server.localeCompare(b.server)).map(grantRow));
+  return card("Grants", ...grants.toSorted((a, b) => a.title.localeCompare(b.title)).map(grantRow));
 }
 
 /** @param {Grant} grant */
-function grantRow({ id, server, tool, lifetime, scope }) {
+function grantRow({ id, title, lifetime, scope }) {
   const revoke = () =>
     api(`grants/${id}/revoke`, {}).then(
       () => report(`Revoked ${id}`),
       (error) => report(`Not revoked: ${messageOf(error)}`),
     );
-  const name = [element("strong", "", `${server} / ${tool}`), element("span", "muted", `${scope.name}, ${lifetime}`)];
+  const name = [element("strong", "", title), element("span", "muted", `${scope.name}, ${lifetime}`)];
   const summary = element("summary", "", element("span", "name", ...name));
   const body = element("div", "lines", linesElement(scope.lines), button("danger", revoke, `Revoke ${id}`));
   return element("details", "item", summary, body);

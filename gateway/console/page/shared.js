@@ -5,7 +5,7 @@
  * @typedef {{reach: string, name: string, lines: Line[]}} Scope
  * @typedef {{id: string, title: string, subject: string, expiresAt: string}} Waiting
  * @typedef {{id: string, title: string, lines: Line[], scopes: Scope[]}} Detail
- * @typedef {{id: string, server: string, tool: string, lifetime: string, scope: Scope}} Grant
+ * @typedef {{id: string, title: string, lifetime: string, scope: Scope}} Grant
  * @typedef {{name: string, state: string, detail: string, tier: string, tools: number, reads: string[],
  *   writes: string[], domains: string[], gaps: string[]}} Server
  * @typedef {{session: string, pid: number, workspace: string, policy: string, servers: Server[]}} Gateway

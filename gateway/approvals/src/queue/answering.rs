@@ -29,7 +29,7 @@ pub enum Answer {
 pub enum AnswerError {
     #[error("request {0} is not open: it was answered, withdrawn or timed out")]
     NotOpen(Id),
-    #[error("request {0} offers no such grant; it can still be approved once")]
+    #[error("request {0} offers no grant of that reach; a narrower answer still works")]
     NoSuchScope(Id),
     #[error("a note holds at most {MAX_NOTE_CHARS} characters")]
     NoteTooLong,

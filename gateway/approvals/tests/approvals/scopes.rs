@@ -35,6 +35,12 @@ async fn a_path_grant_covers_the_file_or_its_folder() {
         &write("/data/notes/a", "one"),
         &[
             ("other content", write("/data/notes/a", "two"), true, true),
+            (
+                "another rule",
+                Request { rule: "planted-code".into(), ..write("/data/notes/a", "two") },
+                false,
+                false,
+            ),
             ("a neighbour", write("/data/notes/b", ""), false, true),
             ("deeper", write("/data/notes/x/y", ""), false, true),
             ("a shared prefix", write("/data/notes-old/a", ""), false, false),
@@ -151,12 +157,13 @@ async fn a_scope_is_shown_in_full_or_not_offered() {
     let shown = view::scope(ticket.pending().scope(Reach::Wide).unwrap());
     let shown: Vec<_> = shown.iter().map(|line| line.text.as_str()).collect();
     assert_eq!(
-        shown[..6],
+        shown[..7],
         [
             "files / write_file",
             "anything in /data/notes, at any depth",
             "content: any text",
             "path: as above",
+            "outside",
             "stdio",
             "/project"
         ]

@@ -105,8 +105,7 @@ fn scope(scope: &Scope) -> Value {
 fn grant(grant: &Grant) -> Value {
     json!({
         "id": grant.id,
-        "server": grant.scope.server,
-        "tool": grant.scope.tool,
+        "title": view::scope_title(&grant.scope),
         "lifetime": view::lifetime(grant.lifetime),
         "scope": scope(&grant.scope),
     })

@@ -146,7 +146,10 @@ impl<'a> Fields<'a> {
 
     /// The first of `keys` that has a value: a string's text, or anything else's JSON.
     fn first(&self, keys: &[&str]) -> Option<String> {
-        let json = keys.iter().filter_map(|key| Some(self.0.get(key)?.get())).find(|json| *json != "null")?;
+        let json = keys
+            .iter()
+            .filter_map(|key| Some(self.0.get(key)?.get()))
+            .find(|json| !matches!(*json, "null" | r#""""#))?;
         Some(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
     }
 }
