@@ -1,0 +1,204 @@
+//! `ic-gateway approvals`: the live picker, and the same actions for a script.
+
+use std::io::{self, IsTerminal as _, Write as _};
+use std::process::ExitCode;
+
+use anyhow::bail;
+use ic_approvals::{
+    Answer, AnswerError, Client, Grant, Id, Lifetime, Overview, Pending, Reach, Request, Scope, view,
+};
+use ic_config::{Environment, Home};
+use serde::Serialize;
+
+use crate::exit;
+
+/// How the audit log names this route.
+const ROUTE: &str = "cli";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// With none, opens the live picker
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the requests that wait, in all of your running gateways
+    List {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Let a call run
+    Approve(Approve),
+    /// Refuse a call
+    Deny {
+        /// The request, as `list` prints it
+        id: Id,
+        /// Tell the agent why, or what to do instead
+        #[arg(long)]
+        note: Option<String>,
+    },
+    /// Show the grants in force
+    Grants {
+        /// Print a JSON array
+        #[arg(long)]
+        json: bool,
+    },
+    /// Take a grant back
+    Revoke {
+        /// The grant, as `grants` prints it
+        id: Id,
+    },
+}
+
+#[derive(clap::Args)]
+struct Approve {
+    /// The request, as `list` prints it
+    id: Id,
+    /// Also allow such calls until the gateway exits
+    #[arg(long, group = "grant")]
+    session: bool,
+    /// Also allow such calls until you revoke the grant
+    #[arg(long, group = "grant")]
+    always: bool,
+    /// Widen the grant to each path's folder, each URL's site and any free text
+    #[arg(long, requires = "grant")]
+    wide: bool,
+    /// In a terminal, do not ask before making the grant
+    #[arg(long, short)]
+    yes: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Listed<'a> {
+    id: Id,
+    #[serde(flatten)]
+    request: &'a Request,
+    opened_at: jiff::Timestamp,
+    expires_at: jiff::Timestamp,
+    scopes: &'a [Scope],
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let client = Client::new(Home::locate(&Environment::capture()?).root());
+    match args.action {
+        None if is_interactive() => ic_console::run_picker(client).await?,
+        None => return Err(exit::usage("the picker needs a terminal; a script can use `approvals list`")),
+        Some(Action::List { json }) => list(&overview(&client).await, json)?,
+        Some(Action::Grants { json }) => grants(&overview(&client).await.grants, json)?,
+        Some(Action::Approve(options)) => approve(&client, options).await?,
+        Some(Action::Deny { id, note }) => {
+            let waiting = client.find(id).await?;
+            client.answer(&waiting, Answer::Deny { note }, ROUTE).await?;
+            writeln!(io::stdout(), "Denied {}", heading(&waiting.pending))?;
+        }
+        Some(Action::Revoke { id }) => {
+            client.revoke(id, ROUTE).await?;
+            writeln!(io::stdout(), "Revoked {id}")?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn overview(client: &Client) -> Overview {
+    let overview = client.list().await;
+    for problem in &overview.problems {
+        tracing::warn!("{}", ic_audit::printable(problem));
+    }
+    overview
+}
+
+fn list(overview: &Overview, json: bool) -> io::Result<()> {
+    let mut pending = overview.waiting.iter().map(|waiting| &waiting.pending);
+    if json {
+        let listed = pending.map(|pending| Listed {
+            id: pending.id,
+            request: &pending.request,
+            opened_at: pending.opened_at,
+            expires_at: pending.expires_at,
+            scopes: &pending.scopes,
+        });
+        return print_json(&listed.collect::<Vec<_>>());
+    }
+    if overview.waiting.is_empty() {
+        return writeln!(io::stdout(), "Nothing is waiting. Gateways running: {}.", overview.gateways.len());
+    }
+    pending.try_for_each(|pending| print_block(&heading(pending), &view::details(pending)))
+}
+
+fn grants(grants: &[Grant], json: bool) -> io::Result<()> {
+    if json {
+        return print_json(&grants);
+    }
+    if grants.is_empty() {
+        return writeln!(io::stdout(), "There are no grants.");
+    }
+    grants.iter().try_for_each(|Grant { id, lifetime, scope, .. }| {
+        print_block(
+            &format!("{id}  {}, {}", view::reach(scope), view::lifetime(*lifetime)),
+            &view::scope(scope),
+        )
+    })
+}
+
+async fn approve(client: &Client, options: Approve) -> anyhow::Result<()> {
+    let waiting = client.find(options.id).await?;
+    let answer = if options.session || options.always {
+        let lifetime = if options.always { Lifetime::Always } else { Lifetime::Session };
+        let reach = if options.wide { Reach::Wide } else { Reach::Exact };
+        let scope = waiting.pending.scope(reach).ok_or(AnswerError::NoSuchScope(options.id))?;
+        let heading = format!("This grant covers {}, {}:", view::reach(scope), view::lifetime(lifetime));
+        print_block(&heading, &view::scope(scope))?;
+        if is_interactive() && !options.yes && !confirm()? {
+            bail!("nothing was granted, and request {} is still open", options.id);
+        }
+        Answer::Grant { lifetime, reach }
+    } else {
+        Answer::Approve
+    };
+    let grant = client.answer(&waiting, answer, ROUTE).await?;
+    writeln!(io::stdout(), "Approved {}", heading(&waiting.pending))?;
+    if let Some(grant) = grant {
+        writeln!(io::stdout(), "To undo the grant: ic-gateway approvals revoke {grant}")?;
+    }
+    Ok(())
+}
+
+fn is_interactive() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+fn confirm() -> io::Result<bool> {
+    write!(io::stdout(), "Make this grant? [y/N] ")?;
+    io::stdout().flush()?;
+    let mut reply = String::new();
+    io::stdin().read_line(&mut reply)?;
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+fn heading(pending: &Pending) -> String {
+    format!("{}  {}", pending.id, view::title(&pending.request))
+}
+
+fn print_block(heading: &str, lines: &[view::Line]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    writeln!(out, "{heading}")?;
+    lines.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    writeln!(out)
+}
+
+/// Prints plain ASCII, because JSON lets through bidi and C1 controls and this often lands in a terminal.
+fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let mut ascii = String::new();
+    for unit in serde_json::to_string_pretty(value)?.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(b'\r') => ascii.push(' '),
+            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
+            _ => ascii.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    writeln!(io::stdout(), "{ascii}")
+}

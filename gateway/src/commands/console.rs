@@ -1,0 +1,34 @@
+//! `ic-gateway console`: serves the web console on loopback and prints its URL.
+
+use std::io::{self, Write as _};
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use ic_config::{Environment, Home};
+use ic_console::Console;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::exit;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A loopback address. Port 0 takes any free port
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let home = Home::locate(&Environment::capture()?);
+    let console = Console::bind(home.root(), args.listen)
+        .await
+        .map_err(|error| exit::usage(format!("cannot listen on {}: {error}", args.listen)))?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    writeln!(io::stdout(), "{}", console.url())?;
+    tracing::info!("Open that link. Whoever has it can approve calls until you press Ctrl-C.");
+    tokio::select! {
+        () = console.serve() => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
