@@ -86,16 +86,22 @@ impl Channel {
 
     /// Returns once `try_recv` has something to say.
     pub(crate) fn wait(&self, timeout: Duration) -> io::Result<()> {
-        let start = Instant::now();
-        loop {
-            let left = Timespec::try_from(timeout.saturating_sub(start.elapsed())).ok();
-            match poll(&mut [PollFd::new(self, PollFlags::IN)], left.as_ref()) {
-                Ok(0) => return Err(io::ErrorKind::TimedOut.into()),
-                Err(Errno::INTR) => {}
-                other => return Ok(other.map(drop)?),
-            }
+        if wait_for_any(&[self.as_fd()], Some(timeout))?[0].is_empty() {
+            return Err(io::ErrorKind::TimedOut.into());
         }
+        Ok(())
     }
+}
+
+/// Waits until a descriptor is readable or closed, and returns the state of each.
+pub(super) fn wait_for_any(watched: &[BorrowedFd], timeout: Option<Duration>) -> io::Result<Vec<PollFlags>> {
+    let start = Instant::now();
+    let mut polled: Vec<_> = watched.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+    rustix::io::retry_on_intr(|| {
+        let left = timeout.and_then(|limit| Timespec::try_from(limit.saturating_sub(start.elapsed())).ok());
+        poll(&mut polled, left.as_ref())
+    })?;
+    Ok(polled.iter().map(PollFd::revents).collect())
 }
 
 impl AsFd for Channel {

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal as Watched};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 
+use super::broker::Broker;
+use super::channel::wait_for_any;
 use super::start::{self, Running};
 use super::{Channel, Context, sys, tree};
 use crate::control::{Notice, Order};
@@ -72,9 +73,10 @@ fn keep(control: &Channel) -> io::Result<i32> {
         Watched::SIGINT,
         Watched::SIGQUIT,
     ])?;
-    let (running, enforced) = start::start(&launch)?;
+    let (running, enforced) = start::start(&launch, control)?;
     release_streams()?;
     control.send(&Notice::Started(enforced), None)?;
+    running.announce();
     serve(control, &signals, running)
 }
 
@@ -84,7 +86,12 @@ fn receive_launch(control: &Channel) -> io::Result<Launch> {
     };
     let mut bytes = Vec::new();
     File::from(file).read_to_end(&mut bytes)?;
-    Ok(serde_json::from_slice(&bytes)?)
+    let mut launch: Launch = serde_json::from_slice(&bytes)?;
+    // A relative path would start from our own folder, which lies beneath the sandbox's mounts.
+    if launch.cwd.is_relative() {
+        launch.cwd = std::env::current_dir()?.join(&launch.cwd);
+    }
+    Ok(launch)
 }
 
 pub(super) fn watch_signals(signals: &[Watched]) -> io::Result<SignalFd> {
@@ -102,25 +109,31 @@ pub(super) fn release_streams() -> io::Result<()> {
 }
 
 /// Returns the exit code, once the tree should be killed.
-fn serve(control: &Channel, signals: &SignalFd, running: Running) -> io::Result<i32> {
+fn serve(control: &Channel, signals: &SignalFd, mut running: Running) -> io::Result<i32> {
     let killed = 128 + Signal::KILL.as_raw();
     let mut deadline: Option<Instant> = None;
     let mut code = None;
     loop {
-        let mut watched = [PollFd::new(control, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
+        let mut watched = vec![control.as_fd(), signals.as_fd()];
+        watched.extend(running.broker.iter().flat_map(Broker::watched));
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Ok(code.unwrap_or(killed));
         }
-        let left = left.and_then(|left| Timespec::try_from(left).ok());
-        rustix::io::retry_on_intr(|| poll(&mut watched, left.as_ref()))?;
+        let ready = wait_for_any(&watched, left)?;
+        if let Some(broker) = &mut running.broker {
+            broker.serve(&ready[2..]);
+        }
 
         let mut terminate = false;
-        if !watched[0].revents().is_empty() {
+        if !ready[0].is_empty() {
             match control.try_recv::<Order>() {
                 Ok(Some(_)) => terminate = true,
                 _ => return Ok(code.unwrap_or(killed)),
             }
+        }
+        if ready[1].is_empty() && !terminate {
+            continue;
         }
         while let Some(signal) = signals.read_signal()? {
             // SIGINT and SIGQUIT come from a shared terminal, which sends them to the program too.

@@ -1,7 +1,14 @@
 //! Everything that is particular to Linux. The rest of the crate uses only what is exported here.
 
+mod broker;
 mod channel;
+mod filter;
+mod gaps;
 mod keeper;
+mod namespace;
+mod plan;
+mod privileges;
+mod ruleset;
 mod start;
 mod sys;
 mod tree;

@@ -1,7 +1,9 @@
-//! Safe wrappers for the process calls that no library offers safely.
+//! Safe wrappers for the system calls that no library offers safely.
 
+use std::ffi::CStr;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::net::Ipv4Addr;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -60,4 +62,91 @@ pub(super) fn fork(namespaces: c_int, child: impl FnOnce() -> i32) -> io::Result
         },
         Ok,
     )
+}
+
+/// The kernel's Landlock ABI.
+pub(super) fn landlock_abi() -> io::Result<c_long> {
+    let (null, version): (c_ulong, c_ulong) = (0, 1);
+    // SAFETY: asked for its version, the call requires a null pointer and touches no memory.
+    check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null, null, version) })
+}
+
+/// Turns on `MOUNT_ATTR_*` flags for a mount, and for those beneath it if `recursive`.
+pub(super) fn restrict_mount(mount: BorrowedFd, attributes: u64, recursive: bool) -> io::Result<()> {
+    let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = c_long::from(libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 });
+    let mount = c_long::from(mount.as_raw_fd());
+    // SAFETY: the kernel only reads the string, and `change` up to the size given.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount,
+            c"".as_ptr(),
+            flags,
+            &raw const change,
+            size_of_val(&change),
+        )
+    })
+    .map(drop)
+}
+
+/// Brings the loopback interface up, and gives it `extra` as a second address.
+pub(super) fn raise_loopback(socket: BorrowedFd, extra: Ipv4Addr) -> io::Result<()> {
+    let configure = |name: &CStr, command: c_ulong, ifr_ifru| {
+        let mut request = libc::ifreq { ifr_name: [0; libc::IFNAMSIZ], ifr_ifru };
+        for (slot, &byte) in request.ifr_name.iter_mut().zip(name.to_bytes()) {
+            *slot = byte as libc::c_char;
+        }
+        // SAFETY: both commands read one `ifreq`, and use only the member that their caller sets.
+        check(unsafe { libc::ioctl(socket.as_raw_fd(), command as libc::Ioctl, &raw mut request) }).map(drop)
+    };
+    configure(c"lo", libc::SIOCSIFFLAGS, libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as i16 })?;
+    let mut ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as u16, sa_data: [0; 14] };
+    // The port comes first, and takes two bytes.
+    ifru_addr.sa_data[2..6].copy_from_slice(&extra.octets().map(|byte| byte as libc::c_char));
+    configure(c"lo:1", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr })
+}
+
+/// Installs a seccomp program, and returns its listener if `flags` asks for one.
+pub(super) fn install_filter(program: &[libc::sock_filter], flags: c_ulong) -> io::Result<Option<OwnedFd>> {
+    let len = program.len().try_into().map_err(io::Error::other)?;
+    let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut() };
+    let operation = c_ulong::from(libc::SECCOMP_SET_MODE_FILTER);
+    // SAFETY: the kernel copies `len` instructions from a slice of that length, and writes nothing.
+    let result = check(unsafe { libc::syscall(libc::SYS_seccomp, operation, flags, &raw const program) })?;
+    // SAFETY: with this flag, the result is a new descriptor that nothing else owns.
+    Ok((flags & libc::SECCOMP_FILTER_FLAG_NEW_LISTENER != 0)
+        .then(|| unsafe { OwnedFd::from_raw_fd(result as RawFd) }))
+}
+
+/// The descriptor on which a seccomp filter hands calls over.
+pub(super) struct Listener(pub(super) OwnedFd);
+
+impl Listener {
+    pub(super) fn receive(&self) -> io::Result<libc::seccomp_notif> {
+        let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+        let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+        // SAFETY: the command encodes the size of this very type, and fills one in.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) })?;
+        Ok(call)
+    }
+
+    /// Fails unless the caller still waits, which proves that its process id was not reused.
+    pub(super) fn confirm(&self, id: u64) -> io::Result<()> {
+        // SAFETY: the command reads one `u64`.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) })
+            .map(drop)
+    }
+
+    pub(super) fn respond(&self, response: libc::seccomp_notif_resp) -> io::Result<()> {
+        // SAFETY: the command reads one value of this type.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const response) })
+            .map(drop)
+    }
+
+    pub(super) fn add_descriptor(&self, request: libc::seccomp_notif_addfd) -> io::Result<()> {
+        // SAFETY: the command reads one value of this type, and only duplicates the descriptor in it.
+        check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) })
+            .map(drop)
+    }
 }

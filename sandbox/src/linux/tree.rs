@@ -16,7 +16,7 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn read(pid: Pid) -> Option<Self> {
+    fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
         // The name comes first and may hold any byte, so fields count from its closing bracket.
         let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -43,6 +43,14 @@ pub(super) fn descendants() -> Vec<Process> {
         next += 1;
     }
     found
+}
+
+/// Whether a process or thread descends from the keeper; `None` if there is no such one.
+pub(super) fn contains(pid: Pid) -> Option<bool> {
+    const MAX_DEPTH: usize = 4096;
+    let keeper = Some(getpid());
+    let ancestry = std::iter::successors(Some(Process::read(pid)?), |process| Process::read(process.parent?));
+    Some(ancestry.take(MAX_DEPTH).any(|process| process.parent == keeper))
 }
 
 pub(super) fn signal_all(signal: Signal) {

@@ -1,0 +1,129 @@
+//! Changes modes, owners, times, attributes and sizes, on files that the sandbox may write.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+
+use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
+use rustix::fs::{
+    AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chmod,
+    chownat, fstat, ftruncate, open, removexattr, setxattr, utimensat,
+};
+use rustix::io::Errno;
+
+use super::Desk;
+use super::call::{Call, Reply, real_path};
+use crate::os::filter::calls::FCHMODAT2;
+use crate::os::plan::handle_path;
+
+/// The kernel's limit on an attribute's value.
+const MAX_ATTRIBUTE: u64 = 65_536;
+
+enum Change {
+    Mode(Mode),
+    Owner(Option<Uid>, Option<Gid>),
+    Times(Timestamps),
+    SetAttribute(OsString, Vec<u8>, XattrFlags),
+    RemoveAttribute(OsString),
+    Size(u64),
+}
+
+impl Desk<'_> {
+    pub(super) fn change_metadata(&mut self, call: &Call) -> io::Result<Reply> {
+        let (file, change) = self.decode(call)?;
+        let (path, status) = (real_path(&file)?, fstat(&file)?);
+        let file_type = FileType::from_raw_mode(status.st_mode);
+        let granted =
+            self.plan.is_writable(&path) || self.plan.rights(&path).write || self.staging.holds(&status);
+        // A device is granted for use, and belongs to the machine.
+        if !granted || file_type.is_char_device() || file_type.is_block_device() {
+            self.block(format!("changing {}", path.display()));
+            return Err(Errno::PERM.into());
+        }
+        let handle = handle_path(&file);
+        match change {
+            Change::Mode(mode) => chmod(handle, mode),
+            Change::Owner(user, group) => chownat(&file, "", user, group, AtFlags::EMPTY_PATH),
+            Change::Times(times) => utimensat(CWD, handle, &times, AtFlags::empty()),
+            Change::SetAttribute(name, value, flags) => setxattr(handle, name, &value, flags),
+            Change::RemoveAttribute(name) => removexattr(handle, name),
+            Change::Size(_) if !file_type.is_file() => Err(Errno::INVAL),
+            Change::Size(size) => {
+                ftruncate(open(handle, OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty())?, size)
+            }
+        }?;
+        Ok(Reply::Done)
+    }
+
+    fn decode(&self, call: &Call) -> io::Result<(OwnedFd, Change)> {
+        // A temporary file that the keeper holds has a name only here.
+        let named = |folder, argument, flags| {
+            call.named_file(folder, argument, flags).or_else(|error| {
+                let staged =
+                    call.entry(folder, argument).ok().and_then(|entry| self.staging.get(&entry.path));
+                staged.map_or(Err(error), OwnedFd::try_clone)
+            })
+        };
+        let path = || named(AT_FDCWD, 0, 0);
+        let link = || named(AT_FDCWD, 0, AT_SYMLINK_NOFOLLOW);
+        let at = |flags| named(call.int(0), 1, flags);
+        let descriptor = || call.open_file(call.int(0));
+        let at_or_descriptor = |flags| if call.word(1) == 0 { descriptor() } else { at(flags) };
+        let mode = |argument| Change::Mode(Mode::from(call.word(argument) as u32 & 0o7777));
+        let id = |argument| Some(call.word(argument) as u32).filter(|&id| id != u32::MAX);
+        let owner =
+            |first: usize| Change::Owner(id(first).map(Uid::from_raw), id(first + 1).map(Gid::from_raw));
+
+        Ok(match call.number() {
+            libc::SYS_fchmod => (descriptor()?, mode(1)),
+            libc::SYS_fchmodat => (at(0)?, mode(2)),
+            FCHMODAT2 => (at(call.int(3))?, mode(2)),
+            libc::SYS_fchown => (descriptor()?, owner(1)),
+            libc::SYS_fchownat => (at(call.int(4))?, owner(2)),
+            libc::SYS_utimensat => (at_or_descriptor(call.int(3))?, times(call, 2, Some(1))?),
+            libc::SYS_setxattr => (path()?, set_attribute(call)?),
+            libc::SYS_lsetxattr => (link()?, set_attribute(call)?),
+            libc::SYS_fsetxattr => (descriptor()?, set_attribute(call)?),
+            libc::SYS_removexattr => (path()?, Change::RemoveAttribute(call.text(1)?)),
+            libc::SYS_lremovexattr => (link()?, Change::RemoveAttribute(call.text(1)?)),
+            libc::SYS_fremovexattr => (descriptor()?, Change::RemoveAttribute(call.text(1)?)),
+            libc::SYS_truncate => (path()?, Change::Size(call.word(1))),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chmod => (path()?, mode(1)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_chown => (path()?, owner(1)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_lchown => (link()?, owner(1)),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_utime => (path()?, times(call, 1, None)?),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_utimes => (path()?, times(call, 1, Some(1000))?),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_futimesat => (at_or_descriptor(0)?, times(call, 2, Some(1000))?),
+            _ => return Err(Errno::NOSYS.into()),
+        })
+    }
+}
+
+/// Reads two times. Each is seconds, then a fraction in units of so many nanoseconds, if it has one.
+fn times(call: &Call, argument: usize, fraction_unit: Option<i64>) -> io::Result<Change> {
+    let mut both = [Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2];
+    if call.word(argument) != 0 {
+        let bytes = call.bytes(argument, if fraction_unit.is_some() { 32 } else { 16 })?;
+        let mut numbers = bytes.as_chunks().0.iter().map(|&chunk| i64::from_ne_bytes(chunk));
+        for time in &mut both {
+            time.tv_sec = numbers.next().unwrap_or_default();
+            time.tv_nsec =
+                fraction_unit.and_then(|unit| Some(numbers.next()?.saturating_mul(unit))).unwrap_or(0);
+        }
+    }
+    Ok(Change::Times(Timestamps { last_access: both[0], last_modification: both[1] }))
+}
+
+fn set_attribute(call: &Call) -> io::Result<Change> {
+    if call.word(3) > MAX_ATTRIBUTE {
+        return Err(Errno::TOOBIG.into());
+    }
+    let flags = XattrFlags::from_bits_retain(call.word(4) as u32);
+    Ok(Change::SetAttribute(call.text(1)?, call.bytes(2, call.word(3) as usize)?, flags))
+}

@@ -1,0 +1,99 @@
+//! The first process of the new namespaces. It builds the sandbox's view, then serves its network.
+//!
+//! When it exits, the kernel kills everything else in the PID namespace.
+
+mod dns;
+mod mounts;
+mod network;
+
+use std::os::fd::AsFd;
+use std::{fs, io};
+
+use nix::sys::signal::Signal::SIGCHLD;
+use rustix::process::{Pid, Signal, getegid, geteuid, set_parent_process_death_signal};
+
+pub(super) use mounts::splits_writable;
+
+use super::channel::wait_for_any;
+use super::keeper::{release_streams, watch_signals};
+use super::start::{Jail, Progress, STEP_TIMEOUT, fork_program};
+use super::{Channel, Context, privileges, sys, tree};
+use crate::{Launch, START_FAILED};
+use network::InnerNetwork;
+
+const NAMESPACES: i32 =
+    libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::CLONE_NEWNET;
+
+/// Holds the first process back: once until its ids are mapped, and once until the start is reported.
+pub(super) struct Gate(Channel);
+
+impl Gate {
+    pub(super) fn open(&self) {
+        // If nobody waits, the process has ended, and the keeper learns that by other means.
+        let _ = self.0.send(&(), None);
+    }
+
+    fn pass(&self) -> io::Result<()> {
+        self.0.wait(STEP_TIMEOUT)?;
+        self.0.try_recv::<()>().map(drop)
+    }
+}
+
+pub(super) fn start_init(
+    launch: &Launch,
+    jail: Jail,
+    progress: Channel,
+    control: &Channel,
+) -> io::Result<(Pid, Gate)> {
+    let (ours, theirs) = Channel::pair()?;
+    let init = sys::fork(NAMESPACES, move || {
+        run(launch, jail, progress, &Gate(theirs), control).unwrap_or(START_FAILED)
+    })
+    .context("cannot create them")?;
+    map_ids(init).context("cannot map user ids")?;
+    let gate = Gate(ours);
+    gate.open();
+    Ok((init, gate))
+}
+
+/// Ids mean the same inside as outside. Only root may map more than its own.
+fn map_ids(init: Pid) -> io::Result<()> {
+    let theirs = |file: &str| format!("/proc/{}/{file}", init.as_raw_pid());
+    fs::write(theirs("setgroups"), "deny")?;
+    for (map, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
+        let identity = |line: &str| {
+            let mut fields = line.split_whitespace();
+            Some(format!("{0} {0} {1}\n", fields.next()?, fields.nth(1)?))
+        };
+        let all: String =
+            fs::read_to_string(format!("/proc/self/{map}"))?.lines().filter_map(identity).collect();
+        fs::write(theirs(map), all).or_else(|_| fs::write(theirs(map), format!("{own} {own} 1")))?;
+    }
+    Ok(())
+}
+
+fn run(launch: &Launch, jail: Jail, progress: Channel, gate: &Gate, control: &Channel) -> io::Result<i32> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    gate.pass()?;
+    if let Err(error) = mounts::detach_from_host().and_then(|()| network::raise_loopback()) {
+        progress.send(&Progress::NoNamespaces(error.to_string()), None)?;
+        return Err(error);
+    }
+    let mut network = InnerNetwork::open(&jail.confinement.network)
+        .and_then(|network| mounts::build(jail.plan, &launch.cwd).map(|()| network))
+        .inspect_err(|error| drop(progress.send(&Progress::Failed(error.to_string()), None)))?;
+    let program = fork_program(launch, Some(Jail { proxy: network.proxy(), ..jail }), progress)?;
+    release_streams()?;
+    privileges::allow_many_files()?;
+    let signals = watch_signals(&[SIGCHLD])?;
+    gate.pass()?;
+    loop {
+        while signals.read_signal()?.is_some() {}
+        if let Some(code) = tree::reap(program) {
+            return Ok(code);
+        }
+        let watched: Vec<_> = std::iter::once(signals.as_fd()).chain(network.watched()).collect();
+        let ready = wait_for_any(&watched, None)?;
+        network.serve(&ready[1..], control);
+    }
+}

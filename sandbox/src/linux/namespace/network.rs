@@ -1,0 +1,139 @@
+//! The listeners inside the network namespace. Each accepted connection goes to the gateway.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::event::PollFlags;
+use rustix::net::{AddressFamily, SocketType, socket};
+
+use super::dns;
+use crate::control::Notice;
+use crate::os::{Channel, Context, sys};
+use crate::{Destination, Network};
+
+const USUAL_PORTS: [u16; 3] = [22, 80, 443];
+const MAX_PORTS: usize = 64;
+/// Past this, the name that was looked up longest ago loses its address.
+const MAX_NAMES: usize = 256;
+/// Names get addresses from 127.64.0.0/10 in turn, so a forgotten address is not soon another's.
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 64, 0, 1);
+const ADDRESS_COUNT: u32 = (1 << 22) - 2;
+/// Resolvers skip IPv4 on a machine whose only address is 127.0.0.1. This one is reserved for examples.
+const SECOND_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+
+pub(super) fn raise_loopback() -> io::Result<()> {
+    let socket = socket(AddressFamily::INET, SocketType::DGRAM, None).context("cannot open a socket")?;
+    sys::raise_loopback(socket.as_fd(), SECOND_ADDRESS).context("cannot set up loopback")
+}
+
+struct Door {
+    listener: TcpListener,
+    to: Destination,
+}
+
+impl Door {
+    fn open(address: SocketAddr, to: Destination) -> io::Result<Self> {
+        let listener = TcpListener::bind(address)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener, to })
+    }
+}
+
+struct Name {
+    name: String,
+    address: Ipv4Addr,
+    doors: Vec<Door>,
+}
+
+#[derive(Default)]
+pub(super) struct InnerNetwork {
+    proxy: Option<SocketAddr>,
+    resolvers: Vec<UdpSocket>,
+    /// The proxy and the allowed loopback addresses.
+    fixed: Vec<Door>,
+    ports: BTreeSet<u16>,
+    /// Least recently looked up first.
+    names: VecDeque<Name>,
+    addresses_used: u32,
+}
+
+impl InnerNetwork {
+    pub(super) fn open(network: &Network) -> io::Result<Self> {
+        let mut inner = Self::default();
+        let Network::Proxied { ports, loopback_addresses } = network else { return Ok(inner) };
+        inner.ports = ports.iter().copied().chain(USUAL_PORTS).collect();
+        if inner.ports.len().max(loopback_addresses.len()) > MAX_PORTS {
+            return Err(io::Error::other(format!(
+                "a sandbox takes at most {MAX_PORTS} ports and as many loopback addresses"
+            )));
+        }
+        for &address in loopback_addresses {
+            let to = Destination::Host { host: address.ip().to_string(), port: address.port() };
+            // A repeated address, or one that this machine lacks, is still reachable through the proxy.
+            inner.fixed.extend(Door::open(address, to));
+        }
+        let proxy = Door::open((Ipv4Addr::LOCALHOST, 0).into(), Destination::Proxy)
+            .context("cannot open the proxy")?;
+        inner.proxy = Some(proxy.listener.local_addr()?);
+        inner.fixed.push(proxy);
+        for address in dns::SERVERS {
+            let resolver = UdpSocket::bind((address, 53)).context("cannot serve DNS")?;
+            resolver.set_nonblocking(true)?;
+            inner.resolvers.push(resolver);
+        }
+        Ok(inner)
+    }
+
+    pub(super) fn proxy(&self) -> Option<SocketAddr> {
+        self.proxy
+    }
+
+    fn doors(&self) -> impl Iterator<Item = &Door> {
+        self.fixed.iter().chain(self.names.iter().flat_map(|name| &name.doors))
+    }
+
+    pub(super) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.resolvers.iter().map(AsFd::as_fd).chain(self.doors().map(|door| door.listener.as_fd()))
+    }
+
+    /// `ready` is in the order of `watched`.
+    pub(super) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
+        let (resolvers, doors) = ready.split_at(self.resolvers.len());
+        for (door, _) in self.doors().zip(doors).filter(|(_, state)| !state.is_empty()) {
+            if let Ok((stream, _)) = door.listener.accept() {
+                // If the gateway does not take it in time, the connection just closes.
+                let _ = control.send(&Notice::Connection(door.to.clone()), Some(stream.as_fd()));
+            }
+        }
+        for (index, _) in resolvers.iter().enumerate().filter(|(_, state)| !state.is_empty()) {
+            let mut query = [0; 1232];
+            if let Ok((length, client)) = self.resolvers[index].recv_from(&mut query)
+                && let Some(reply) = dns::answer(&query[..length], |name| self.address_of(name))
+            {
+                let _ = self.resolvers[index].send_to(&reply, client);
+            }
+        }
+    }
+
+    fn address_of(&mut self, name: &str) -> Ipv4Addr {
+        let known =
+            self.names.iter().position(|known| known.name == name).and_then(|at| self.names.remove(at));
+        let entry = known.unwrap_or_else(|| {
+            let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses_used);
+            self.addresses_used = (self.addresses_used + 1) % ADDRESS_COUNT;
+            // A port on which the program itself listens stays the program's.
+            let open = |&port| {
+                Door::open((address, port).into(), Destination::Host { host: name.into(), port }).ok()
+            };
+            Name { name: name.into(), address, doors: self.ports.iter().filter_map(open).collect() }
+        });
+        if self.names.len() == MAX_NAMES {
+            self.names.pop_front();
+        }
+        let address = entry.address;
+        self.names.push_back(entry);
+        address
+    }
+}

@@ -1,0 +1,241 @@
+//! Turns the path lists of a confinement into one answer for each path.
+
+mod resolve;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+pub(super) use resolve::{Link, handle_path, pin};
+
+use crate::{Access, Approved, Confinement};
+use resolve::resolve;
+
+const MAX_PATHS: usize = 4096;
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Level {
+    Hidden,
+    /// Hidden by Landlock alone, so that a name which the keeper creates there can be seen.
+    Listed,
+    Read,
+    Write,
+}
+
+/// In the order in which rules on one path apply, so the last wins a tie.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Write,
+    Readable,
+    ReadOnly,
+    Hidden,
+    ApprovedParent,
+    ApprovedRead,
+    ApprovedFolder,
+}
+
+/// What holds at one path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct State {
+    pub(super) wanted: Level,
+    /// What Landlock alone achieves: it cannot take anything back inside a writable folder.
+    pub(super) landlock: Level,
+}
+
+impl State {
+    const OUTSIDE: Self = Self { wanted: Level::Read, landlock: Level::Read };
+
+    fn then(self, kind: Kind) -> Self {
+        let wanted = match (kind, self.wanted) {
+            (Kind::Write | Kind::ApprovedFolder, _) => Level::Write,
+            (Kind::Readable | Kind::ApprovedRead, Level::Hidden | Level::Listed) => Level::Read,
+            (Kind::ReadOnly, Level::Write) => Level::Read,
+            (Kind::Hidden, _) => Level::Hidden,
+            (Kind::ApprovedParent, Level::Hidden) if self.landlock != Level::Write => Level::Listed,
+            (_, unchanged) => unchanged,
+        };
+        Self { wanted, ..self }
+    }
+}
+
+/// A path at which the state changes.
+pub(super) struct Boundary {
+    pub(super) path: PathBuf,
+    pub(super) outside: State,
+    pub(super) inside: State,
+    /// `None` if the path is missing.
+    pub(super) file_type: Option<fs::FileType>,
+}
+
+/// What approvals let the keeper do to one path.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rights {
+    pub(super) write: bool,
+    pub(super) delete: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// Sorted, so a folder comes before what is in it.
+    pub(super) boundaries: Vec<Boundary>,
+    /// The links that lead to granted paths.
+    pub(super) links: Vec<Link>,
+    pub(super) sockets: Vec<PathBuf>,
+    /// The approvals to write or delete, which the keeper carries out.
+    pub(super) approved: Vec<Approved>,
+    /// Grants left out, because a link that cannot be trusted leads to them.
+    pub(super) redirected: Vec<PathBuf>,
+    /// Every `hidden` and `read_only` path.
+    barriers: Vec<PathBuf>,
+}
+
+impl Plan {
+    pub(super) fn new(confinement: &Confinement) -> io::Result<Self> {
+        check_paths(confinement)?;
+        let mut plan = Self::default();
+        let mut rules = plan.grants(confinement);
+        rules.extend(plan.restrictions(confinement)?);
+        rules.extend(plan.approvals(confinement));
+        rules.push(("/dev".into(), Kind::Hidden));
+        let devices = DEVICES.into_iter().chain(confinement.keep_terminal.then_some("/dev/tty"));
+        rules.extend(devices.map(|device| (device.into(), Kind::Write)));
+        rules.sort();
+
+        for same_path in rules.chunk_by(|a, b| a.0 == b.0) {
+            let path = &same_path[0].0;
+            let outside = plan.state(path);
+            let mut inside = same_path.iter().fold(outside, |state, &(_, kind)| state.then(kind));
+            if outside.landlock != Level::Write {
+                inside.landlock = if inside.wanted == Level::Listed { Level::Hidden } else { inside.wanted };
+            }
+            if inside != outside {
+                let file_type = fs::symlink_metadata(path).ok().map(|metadata| metadata.file_type());
+                plan.boundaries.push(Boundary { path: path.clone(), outside, inside, file_type });
+            }
+        }
+        Ok(plan)
+    }
+
+    fn grants(&mut self, confinement: &Confinement) -> Vec<(PathBuf, Kind)> {
+        let writable: Vec<PathBuf> = (confinement.write.iter().chain(&confinement.written_by_others))
+            .filter_map(|path| fs::canonicalize(path).ok())
+            .collect();
+        let trusted = |link: &Path| !writable.iter().any(|folder| link.starts_with(folder));
+        let mut existing = |paths: &[PathBuf]| {
+            let mut found = Vec::new();
+            for path in paths {
+                match resolve(path, trusted) {
+                    Ok((resolved, links)) if resolved.exists() => {
+                        self.links.extend(links);
+                        found.push(resolved);
+                    }
+                    Ok(_) => {}
+                    Err(_) => self.redirected.push(path.clone()),
+                }
+            }
+            found
+        };
+        let (write, readable) = (existing(&confinement.write), existing(&confinement.readable));
+        self.sockets = existing(&confinement.unix_sockets);
+        let readable = readable.into_iter().chain(self.sockets.clone()).map(|path| (path, Kind::Readable));
+        write.into_iter().map(|path| (path, Kind::Write)).chain(readable).collect()
+    }
+
+    /// Any link is followed here, since a redirected restriction grants nothing.
+    fn restrictions(&mut self, confinement: &Confinement) -> io::Result<Vec<(PathBuf, Kind)>> {
+        let mut rules = Vec::new();
+        for (paths, kind) in [(&confinement.read_only, Kind::ReadOnly), (&confinement.hidden, Kind::Hidden)] {
+            for (path, _) in paths.iter().filter_map(|path| resolve(path, |_| true).ok()) {
+                if kind == Kind::Hidden && path == Path::new("/") {
+                    // Nothing can be mounted over the root, so what is in it is hidden instead.
+                    let entries = fs::read_dir("/")?.flatten().map(|entry| entry.path());
+                    let entries = entries.filter(|path| !path.is_symlink() && path != Path::new("/proc"));
+                    rules.extend(entries.map(|path| (path, kind)));
+                } else {
+                    rules.push((path, kind));
+                }
+            }
+        }
+        self.barriers = rules.iter().map(|(path, _)| path.clone()).collect();
+        Ok(rules)
+    }
+
+    fn approvals(&mut self, confinement: &Confinement) -> Vec<(PathBuf, Kind)> {
+        let mut rules = Vec::new();
+        for &Approved { ref path, access } in &confinement.approved {
+            // A link may itself be deleted or moved, so only the way to it must be free of links.
+            let (way, name) = match (access, path.parent(), path.file_name()) {
+                (Access::Delete, Some(parent), Some(name)) => (parent, Some(name)),
+                _ => (path.as_path(), None),
+            };
+            let Ok((mut path, _)) = resolve(way, |_| false) else {
+                self.redirected.push(path.clone());
+                continue;
+            };
+            path.extend(name);
+            if path.exists() && !path.is_symlink() {
+                let whole = access == Access::Write && path.is_dir();
+                rules.push((path.clone(), if whole { Kind::ApprovedFolder } else { Kind::ApprovedRead }));
+            }
+            if access != Access::Read {
+                let parent = path.ancestors().skip(1).find(|folder| folder.exists());
+                rules.extend(parent.map(|parent| (parent.to_owned(), Kind::ApprovedParent)));
+                self.approved.push(Approved { path, access });
+            }
+        }
+        rules
+    }
+
+    /// The state of a resolved path.
+    pub(super) fn state(&self, path: &Path) -> State {
+        let nearest = self.boundaries.iter().rfind(|boundary| path.starts_with(&boundary.path));
+        nearest.map_or(State::OUTSIDE, |boundary| boundary.inside)
+    }
+
+    pub(super) fn is_writable(&self, path: &Path) -> bool {
+        self.state(path).wanted == Level::Write
+    }
+
+    /// Whether the grants alone let this name be made and removed.
+    pub(super) fn is_replaceable(&self, path: &Path) -> bool {
+        self.is_writable(path) && path.parent().is_some_and(|parent| self.is_writable(parent))
+    }
+
+    /// Whether moving this folder would carry a restricted path away from its restriction.
+    pub(super) fn holds_barrier(&self, path: &Path) -> bool {
+        self.barriers.iter().any(|barrier| barrier != path && barrier.starts_with(path))
+    }
+
+    /// Whether a file system that ignores letter case might take this path for a restricted one.
+    pub(super) fn resembles_barrier(&self, path: &Path) -> bool {
+        let fold = |path: &Path| PathBuf::from(path.to_string_lossy().to_uppercase().to_lowercase());
+        let related = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
+        let folded = fold(path);
+        self.barriers.iter().any(|barrier| !related(barrier, path) && related(&fold(barrier), &folded))
+    }
+
+    pub(super) fn rights(&self, path: &Path) -> Rights {
+        let mut rights = Rights::default();
+        for approved in self.approved.iter().filter(|approved| path.starts_with(&approved.path)) {
+            let mut between = path.ancestors().take_while(|&step| step != approved.path);
+            if !between.any(|step| self.barriers.iter().any(|barrier| barrier == step)) {
+                rights.write |= approved.access == Access::Write;
+                rights.delete |= approved.access == Access::Delete || path != approved.path;
+            }
+        }
+        rights
+    }
+}
+
+fn check_paths(confinement: &Confinement) -> io::Result<()> {
+    let Confinement { write, read_only, hidden, readable, written_by_others, unix_sockets, .. } = confinement;
+    let lists = [write, read_only, hidden, readable, written_by_others, unix_sockets];
+    let mut paths = lists.into_iter().flatten().chain(confinement.approved.iter().map(|name| &name.path));
+    if paths.clone().count() > MAX_PATHS {
+        return Err(io::Error::other(format!("a sandbox takes at most {MAX_PATHS} paths")));
+    }
+    match paths.find(|path| !path.is_absolute()) {
+        Some(path) => Err(io::Error::other(format!("the sandbox path `{}` is not absolute", path.display()))),
+        None => Ok(()),
+    }
+}
