@@ -1,0 +1,41 @@
+"""An HTTP server on loopback, for mocks."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Response:
+    body: str
+    content_type: str = "text/plain"
+    status: int = 200
+
+
+NOT_FOUND = Response("not found", status=404)
+
+
+@contextlib.contextmanager
+def serve_http(respond: Callable[[str, bytes], Response]) -> Iterator[str]:
+    """Answers each request with `respond(path, body)`, and yields the server's `host:port`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            response = respond(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            body = response.body.encode()
+            self.send_response(response.status)
+            self.send_header("Content-Type", response.content_type)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

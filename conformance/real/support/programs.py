@@ -1,0 +1,29 @@
+"""Where `conformance/install` and the build put each program."""
+
+import os
+import shutil
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+GATEWAY = Path(os.environ["IC_GATEWAY_BIN"])
+PIP_BIN = REPOSITORY / "target/real/pip/bin"
+NODE_MODULES = REPOSITORY / "target/real/npm/node_modules"
+CLAUDE = NODE_MODULES / "@anthropic-ai/claude-code-linux-x64/claude"
+GOOSE = NODE_MODULES / "@aaif/goose-binary-linux-x64/bin/goose"
+
+
+def on_path(name: str) -> str:
+    found = shutil.which(name)
+    assert found, f"the checks need `{name}` on PATH"
+    return found
+
+
+def node_server(name: str, *arguments: str) -> list[str]:
+    """The command line of a reference server written for Node."""
+    script = NODE_MODULES / f"@modelcontextprotocol/server-{name}/dist/index.js"
+    return [on_path("node"), str(script), *arguments]
+
+
+def python_server(name: str, *arguments: str) -> list[str]:
+    """The command line of a reference server written in Python."""
+    return [str(PIP_BIN / f"mcp-server-{name}"), *arguments]
