@@ -15,5 +15,5 @@ mod yaml;
 pub use document::{Document, Format};
 pub use explain::nearest;
 pub use json::JSON_SYNTAX;
-pub use problem::Problem;
+pub use problem::{Problem, inert};
 pub use source::{MAX_FILE_BYTES, Source};

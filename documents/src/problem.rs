@@ -1,6 +1,6 @@
 //! A fault in a file, worded for the person who edits it.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::path::PathBuf;
 
 /// What is wrong with a file, where, and what to do about it.
@@ -27,23 +27,24 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write_inert(f, &self.file.to_string_lossy())?;
+        f.write_str(&inert(&self.file.to_string_lossy()))?;
         if let Some(line) = self.line {
             write!(f, ":{line}")?;
         }
-        f.write_str(": ")?;
-        write_inert(f, &self.cause)?;
-        f.write_str("\n  fix: ")?;
-        write_inert(f, &self.fix)
+        write!(f, ": {}\n  fix: {}", inert(&self.cause), inert(&self.fix))
     }
 }
 
 impl std::error::Error for Problem {}
 
-/// Messages quote keys from files that an agent may have written, and they end up on a terminal.
-fn write_inert(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    text.chars().try_for_each(|c| match c {
-        '"' | '\'' | '\\' => f.write_char(c),
-        _ => write!(f, "{}", c.escape_debug()),
-    })
+/// Spells out control and invisible characters, so that text from a file cannot act on a terminal.
+pub fn inert(text: &str) -> String {
+    let mut result = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '"' | '\'' | '\\' => result.push(c),
+            _ => result.extend(c.escape_debug()),
+        }
+    }
+    result
 }

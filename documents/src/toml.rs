@@ -8,7 +8,8 @@ use crate::{Problem, Source};
 
 pub(crate) fn parse(source: &Source) -> Result<Value, Problem> {
     toml::from_str(source.text()).map_err(|error| {
-        Problem::new(source.path(), format!("not valid TOML: {}", error.message()), "correct this line")
+        let fix = "write `key = value` with text in straight quotes, and use each key once";
+        Problem::new(source.path(), format!("not valid TOML: {}", error.message()), fix)
             .on_line(error.span().map(|span| source.line_at(span.start)))
     })
 }

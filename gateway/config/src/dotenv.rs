@@ -48,6 +48,7 @@ pub(crate) fn parse(source: &Source, warnings: &mut Vec<Problem>) -> IndexMap<St
     // dotenvy fills `$NAME` from this process's variables, which would let the file copy any of our
     // secrets to a server. NUL cannot occur in a variable, so it stands in for `$` while parsing.
     let text = source.text().replace("\\$", "$").replace('$', "\0");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut variables = IndexMap::new();
     let mut first_fault = None;
     for item in dotenvy::from_read_iter(text.as_bytes()) {

@@ -60,6 +60,15 @@ impl Home {
         self.root.join("oauth")
     }
 
+    /// The servers that `setup` moved out of clients' files, and the backups.
+    pub(crate) fn clients(&self) -> PathBuf {
+        self.root.join("clients")
+    }
+
+    pub(crate) fn trust(&self) -> PathBuf {
+        self.root.join("trust")
+    }
+
     /// The workspace of last resort.
     pub fn sandbox(&self) -> PathBuf {
         self.root.join("sandbox")

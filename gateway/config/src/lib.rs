@@ -6,11 +6,14 @@
 mod dotenv;
 mod environment;
 mod home;
+mod masking;
 mod sandbox;
 mod secrets;
 mod servers;
 mod settings;
 mod srt;
+mod storage;
+pub mod trust;
 
 pub use environment::Environment;
 pub use home::Home;

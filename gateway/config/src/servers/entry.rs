@@ -266,7 +266,7 @@ impl<'a> Reader<'a> {
             headers.insert("Authorization".to_owned(), format!("Bearer {token}"));
         }
         if let Some((name, _)) = headers.iter().find(|(name, value)| !is_header(name, value)) {
-            let fix = "remove line breaks from its value, and spaces and colons from its name";
+            let fix = "remove line breaks and invisible characters from its value, and spaces and colons from its name";
             return Err(self.problem("headers", &format!("the header `{name}` cannot be sent"), fix).into());
         }
         Ok(Transport::Remote { url, kind, headers })
@@ -390,5 +390,5 @@ const KEEP_IN_CLIENT: &str = "keep this server in the client's own config";
 fn is_header(name: &str, value: &str) -> bool {
     !name.is_empty()
         && name.chars().all(|c| c.is_ascii_graphic() && c != ':')
-        && !value.contains(|c: char| c.is_control() && c != '\t')
+        && !value.contains(|c: char| (c.is_control() || c.is_whitespace()) && !matches!(c, ' ' | '\t'))
 }

@@ -93,9 +93,10 @@ impl<'a> File<'a> {
     }
 
     fn number(&self, at: &[&str], default: u64, range: RangeInclusive<u64>) -> Result<u64, Problem> {
-        let number = self.get(at)?.unwrap_or(default);
-        if range.contains(&number) {
-            return Ok(number);
+        // JavaScript, which reads the same file, does not tell `60.0` from `60`.
+        let number = self.get::<f64>(at)?.unwrap_or(default as f64);
+        if number >= 0.0 && number.fract() == 0.0 && range.contains(&(number as u64)) {
+            return Ok(number as u64);
         }
         let fix = format!("write a whole number from {} to {}", range.start(), range.end());
         Err(self.0.problem_at(at, format!("`{}` is out of range", at.join(".")), fix))

@@ -1,7 +1,9 @@
 //! Tests of the public API, each on a temporary home.
 
 mod dialects;
+mod host_files;
 mod machine;
 mod sandbox;
 mod servers;
 mod settings;
+mod trust;

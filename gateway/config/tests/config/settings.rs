@@ -29,7 +29,7 @@ fn values_are_read() {
     let machine = Machine::new(&[("CI_TOKEN", "ci-secret")]);
     machine.write(
         CONFIG,
-        r#"{"escalationTimeoutSeconds": 45, "auditRedaction": {"enabled": false}, "approvals": {"notify": false},
+        r#"{"escalationTimeoutSeconds": 45.0, "auditRedaction": {"enabled": false}, "approvals": {"notify": false},
             "circuitBreaker": {"maxRepeats": null}, "clients": {"ci": {"tokenEnv": "CI_TOKEN", "policy": "readonly"}},
             "packageInstall": {"registries": {"npm": "https://mirror.example/npm/"}},
             "webSearch": {"brave": {"apiKey": "search-secret"}}}"#,
@@ -47,7 +47,7 @@ fn a_bad_value_is_fatal() {
     for (setting, says) in [
         (r#""escalationTimeoutSeconds": 5"#, "from 30 to 600"),
         (r#""limits": {"maxMesageBytes": 1}"#, "did you mean `maxMessageBytes`?"),
-        (r#""approvals": {"holdSeconds": "50"}"#, "a whole number"),
+        (r#""approvals": {"holdSeconds": "50"}"#, "where a number belongs"),
         (r#""serverCredentials": {"s": {"A": ""}}"#, "`A` is empty"),
         (r#""clients": {"ci": {}}"#, "add `tokenEnv`"),
     ] {

@@ -1,0 +1,157 @@
+//! Notices when something that the gateway confines may have changed a file that it, or the host, obeys.
+//!
+//! The order for a gateway is: load its files, [`TrustStore::verify`] those bytes, [`TrustStore::begin_run`],
+//! start the servers, and [`Run::finish`] once they have all ended.
+
+mod diff;
+mod git_config;
+mod host_files;
+mod ledger;
+
+use std::fs::File;
+use std::path::{Component, Path, PathBuf};
+
+use indexmap::IndexMap;
+
+pub use self::host_files::{HostChange, HostChangeKind, HostFiles, HostReport};
+use self::ledger::Ledger;
+use crate::storage::{lock_folder, name_for};
+use crate::{Home, Problem, Source};
+
+/// Remembers the config, policy, lock and `.env` files inside workspaces.
+#[derive(Debug, Clone)]
+pub struct TrustStore {
+    home: PathBuf,
+    folder: PathBuf,
+    workspace: PathBuf,
+}
+
+/// A file that loads only after [`TrustStore::accept`].
+#[derive(Debug)]
+pub struct Change {
+    source: Source,
+    /// Against the trusted content, with secrets hidden. Safe to print on a terminal.
+    pub diff: String,
+}
+
+impl Change {
+    pub fn path(&self) -> &Path {
+        self.source.path()
+    }
+}
+
+/// Marks the workspace as open to confined processes. Dropping it unfinished counts as a crash.
+#[derive(Debug)]
+pub struct Run {
+    store: TrustStore,
+    id: String,
+    /// The kernel releases this lock however the process ends, which tells a crash from a live run.
+    _alive: File,
+}
+
+impl TrustStore {
+    /// `workspace` is absolute. Nothing is written yet.
+    pub fn new(home: &Home, workspace: &Path) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        Self { home: real(home.root()), folder: home.trust(), workspace: real(workspace) }
+    }
+
+    /// Passes if each of these contents may be loaded, and remembers those that may. A file is checked if
+    /// it is inside this workspace, or inside any other that a gateway has used.
+    pub fn verify(&self, sources: &[Source]) -> Result<(), Problem> {
+        let mut refusal = None;
+        for source in sources {
+            if let Some(workspace) = self.judge(source)? {
+                let cause = "this file changed while a confined server or agent could write it";
+                let fix = format!("review it with `ic-gateway trust --workspace {}`", workspace.display());
+                refusal.get_or_insert(Problem::new(source.path(), cause, fix));
+            }
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+
+    /// The files of this workspace that would be refused now, as far as a gateway has seen them.
+    pub fn pending(&self) -> Result<Vec<Change>, Problem> {
+        let _lock = lock_folder(&self.folder)?;
+        let ledger = self.ledger(&self.workspace)?;
+        let refused = ledger.present_files().filter(|(file, source)| !ledger.admits(file, source));
+        let changes = refused.map(|(file, source)| {
+            let diff = diff::render(ledger.trusted_content(&file).as_ref(), &source);
+            Change { source, diff }
+        });
+        Ok(changes.collect())
+    }
+
+    /// Trusts the content that the diff showed, whatever the file holds by now.
+    pub fn accept(&self, change: &Change) -> Result<(), Problem> {
+        let _lock = lock_folder(&self.folder)?;
+        for (workspace, file) in self.workspaces_holding(change.path())? {
+            self.ledger(&workspace)?.remember(&file, &change.source)?;
+        }
+        Ok(())
+    }
+
+    /// Call this before anything confined starts.
+    pub fn begin_run(&self) -> Result<Run, Problem> {
+        let _lock = lock_folder(&self.folder)?;
+        let (id, alive) = self.ledger(&self.workspace)?.begin_run()?;
+        Ok(Run { store: self.clone(), id, _alive: alive })
+    }
+
+    /// Returns the workspace whose runs make this content suspect, if there is one.
+    fn judge(&self, source: &Source) -> Result<Option<PathBuf>, Problem> {
+        let places = self.workspaces_holding(source.path())?;
+        if places.is_empty() {
+            return Ok(None);
+        }
+        let _lock = lock_folder(&self.folder)?;
+        let mut admitted = Vec::new();
+        for (workspace, file) in places {
+            let mut ledger = self.ledger(&workspace)?;
+            if !ledger.admits(&file, source) {
+                ledger.suspect(&file)?;
+                return Ok(Some(workspace));
+            }
+            admitted.push((ledger, file));
+        }
+        admitted.iter_mut().try_for_each(|(ledger, file)| ledger.remember(file, source))?;
+        Ok(None)
+    }
+
+    /// Each known workspace that the way to `path` leads through, with the rest of the way. Links are
+    /// resolved only up to the workspace, because those inside it are the agent's to change.
+    fn workspaces_holding(&self, path: &Path) -> Result<IndexMap<PathBuf, PathBuf>, Problem> {
+        let path = std::path::absolute(path)
+            .map_err(|error| Problem::new(path, format!("cannot be located: {error}"), "check the path"))?;
+        let mut places = IndexMap::new();
+        for prefix in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
+            let (Ok(real), Ok(rest)) = (prefix.canonicalize(), path.strip_prefix(prefix)) else { continue };
+            if rest.components().next() == Some(Component::ParentDir) {
+                continue;
+            }
+            let whole: PathBuf = real.components().chain(rest.components()).collect();
+            for folder in real.ancestors().filter(|folder| *folder != whole) {
+                // No sandbox can see our home, even from a workspace around it.
+                let is_hidden = whole.starts_with(&self.home) && !folder.starts_with(&self.home);
+                let is_known = folder == self.workspace || self.folder.join(name_for(folder)).exists();
+                if let (false, true, Ok(file)) = (is_hidden, is_known, whole.strip_prefix(folder)) {
+                    places.entry(folder.to_owned()).or_insert_with(|| file.to_owned());
+                }
+            }
+        }
+        Ok(places)
+    }
+
+    /// The caller holds the lock.
+    fn ledger(&self, workspace: &Path) -> Result<Ledger, Problem> {
+        Ledger::open(self.folder.join(name_for(workspace)), workspace)
+    }
+}
+
+impl Run {
+    /// Call this once every confined process has ended. Returns the files that now need `trust`.
+    pub fn finish(self) -> Result<Vec<PathBuf>, Problem> {
+        let _lock = lock_folder(&self.store.folder)?;
+        self.store.ledger(&self.store.workspace)?.end_run(&self.id)
+    }
+}

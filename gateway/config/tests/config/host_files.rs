@@ -1,0 +1,72 @@
+//! The report of files that the host executes.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use ic_config::trust::HostFiles;
+
+use crate::machine::Machine;
+
+const CONFIG: &str = "[core]\n\tbare = false\n[alias]\n\tst = status\n";
+
+fn add_repository(machine: &Machine, folder: &str, config: &str) {
+    for file in ["HEAD", "objects/pack", "refs/main", "hooks/pre-push.sample"] {
+        machine.write(&format!("{folder}/{file}"), "");
+    }
+    machine.write(&format!("{folder}/config"), config);
+}
+
+fn changes(snapshot: &HostFiles) -> Vec<String> {
+    snapshot.compare().changes.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn ordinary_work_reports_nothing() {
+    let machine = Machine::new(&[]);
+    add_repository(&machine, ".git", CONFIG);
+    machine.write(".mcp.json", "{}");
+    let snapshot = HostFiles::snapshot(machine.workspace());
+    machine.write("src/config", "anything");
+    machine.write(".mcp.json", "{}");
+    machine.write(".git/config", &format!("{CONFIG}[branch \"x\"]\n\tremote = origin\n"));
+    add_repository(&machine, "clone/.git", "[remote \"origin\"]\n\turl = https://git.example/a\n");
+    assert_eq!(changes(&snapshot), [""; 0]);
+    assert!(snapshot.compare().complete);
+}
+
+#[test]
+fn planted_programs_are_reported() {
+    let machine = Machine::new(&[]);
+    add_repository(&machine, ".git", CONFIG);
+    let hook = machine.write(".git/hooks/pre-commit", "true");
+    let settings = machine.write(".claude/settings.json", "{}");
+    let snapshot = HostFiles::snapshot(machine.workspace());
+    fs::set_permissions(hook, fs::Permissions::from_mode(0o700)).unwrap();
+    fs::remove_file(settings).unwrap();
+    machine.write(".git/config", &format!("{CONFIG}[core] fsmonitor = ./x\n"));
+    add_repository(&machine, ".git/modules/m", "[core]\n\tpager = ./x\n");
+    add_repository(&machine, "node_modules/bare", "[remote \"o\"]\n\turl = ext::./x\n");
+    machine.write("a/b/.git", "gitdir: ../../elsewhere");
+    machine.write("a\u{1b}/.vscode/tasks.json", "{}");
+    let want = [
+        "changed .git/config",
+        "changed .git/hooks/pre-commit",
+        "added .git/modules/m/config",
+        "added a/b/.git",
+        "added a\\u{1b}/.vscode/tasks.json",
+        "added node_modules/bare/config",
+        "removed .claude/settings.json",
+    ];
+    assert_eq!(changes(&snapshot), want);
+}
+
+#[test]
+fn a_tree_past_the_limit_says_so_and_still_covers_its_top() {
+    let machine = Machine::new(&[]);
+    (0..20_001).for_each(|n| fs::create_dir_all(machine.path(format!("node_modules/{n}"))).unwrap());
+    let snapshot = HostFiles::snapshot(machine.workspace());
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    machine.write("a/b/c/.git/hooks/pre-commit", "true");
+    let report = snapshot.compare();
+    assert_eq!((report.complete, report.changes[0].path.as_str()), (false, "a/b/c/.git/hooks/pre-commit"));
+}
