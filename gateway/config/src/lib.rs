@@ -11,6 +11,7 @@ mod sandbox;
 mod secrets;
 mod servers;
 mod settings;
+pub mod setup;
 mod srt;
 mod storage;
 pub mod trust;

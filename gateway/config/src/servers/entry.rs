@@ -33,7 +33,6 @@ pub(crate) enum Entry {
 
 pub(crate) struct Loaded {
     pub(crate) server: ServerConfig,
-    #[expect(dead_code, reason = "for setup")]
     pub(crate) usage: Usage,
     pub(super) warnings: Vec<Problem>,
     pub(super) env_file: Option<Source>,

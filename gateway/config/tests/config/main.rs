@@ -6,4 +6,5 @@ mod machine;
 mod sandbox;
 mod servers;
 mod settings;
+mod setup;
 mod trust;

@@ -1,0 +1,81 @@
+//! Turns the folders on a filesystem server's command line into allow rules.
+//!
+//! Behind the gateway such a server takes its folders from the policy, so it would otherwise lose them.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::clients::Location;
+use super::edit::Editor;
+use crate::{Home, LoadContext, Problem, ServerConfig, Transport};
+
+const PROGRAM_NAMES: [&str; 3] = ["server-filesystem", "mcp-filesystem", "filesystem-mcp"];
+
+/// The fixed folders that follow the program's name. One that moves with the workspace needs no rule.
+pub(super) fn named_by(
+    written: &Value,
+    server: &ServerConfig,
+    context: &LoadContext<'_>,
+    location: &Location,
+) -> Vec<PathBuf> {
+    let Transport::Stdio { command, args, .. } = &server.transport else { return Vec::new() };
+    // A container's paths are not the host's.
+    if ["docker", "podman"].iter().any(|name| Path::new(command).ends_with(name)) {
+        return Vec::new();
+    }
+    let is_program = |word: &String| PROGRAM_NAMES.iter().any(|name| word.contains(name));
+    let first = if is_program(command) { Some(0) } else { args.iter().position(is_program).map(|at| at + 1) };
+    let is_fixed = |index: usize, arg: &str| {
+        let as_written = written["args"][index].as_str().unwrap_or_default();
+        arg.starts_with(['/', '~'])
+            && !as_written.contains("${workspace")
+            && !as_written.contains("CLAUDE_PROJECT_DIR")
+    };
+    (args.iter().enumerate().skip(first.unwrap_or(args.len())))
+        .filter(|(index, arg)| is_fixed(*index, arg))
+        .map(|(_, arg)| context.environment.absolute(arg, context.workspace))
+        .filter(|folder| location.project.as_ref().is_none_or(|project| folder != project))
+        .collect()
+}
+
+/// Why this folder gets no rule. `project` is set for a server that Claude Code starts in one project only.
+pub(super) fn objection(
+    folder: &Path,
+    project: Option<&str>,
+    home: &Home,
+    context: &LoadContext<'_>,
+) -> Option<&'static str> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    if !folder.is_dir() {
+        Some("there is no such folder")
+    } else if real(&context.environment.user_home).starts_with(real(folder)) {
+        Some("it holds your whole home folder, so calls there will ask")
+    } else if project.is_some() {
+        Some("the rule would hold in your other projects too")
+    } else if home.generated().join("compiled-policy.json").exists() {
+        Some("your compiled policy decides that")
+    } else {
+        None
+    }
+}
+
+pub(super) fn add_rule(policy: &mut Editor, server: &str, folder: &Path) -> Result<(), Problem> {
+    let Some(rules) = policy.value_at(&["rules"]).and_then(Value::as_array) else {
+        policy.set(&["version"], json!(1))?;
+        policy.set(&["extends"], json!("default"))?;
+        policy.set(&["rules"], json!([]))?;
+        return add_rule(policy, server, folder);
+    };
+    let mut names = (1..).map(|n| format!("setup-folder-{n}"));
+    let rule = json!({
+        "name": names.find(|name| rules.iter().all(|rule| rule["name"] != **name)),
+        "if": {
+            "server": [server],
+            "paths": {"roles": ["read-path", "write-path", "delete-path"], "within": folder.to_string_lossy()},
+        },
+        "then": "allow",
+        "reason": "The server's command line named this folder.",
+    });
+    policy.push(&["rules"], rule)
+}

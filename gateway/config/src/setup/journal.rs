@@ -1,0 +1,168 @@
+//! Carries out a plan so that it can be undone, even if it is cut short.
+//!
+//! Backups and the record are written first and the client's file last. Undo goes the other way.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::clients::{ClientKind, Location};
+use crate::home::create_private_folder;
+use crate::storage::{PRIVATE, cannot_write, lock_folder, name_for, read_record, replace_file, write_record};
+use crate::{Home, Problem, Source};
+
+const VERSION: u32 = 1;
+const RECORD_FILE: &str = "record.json";
+
+/// A file's content when the plan was made, and what it is to become.
+#[derive(Debug)]
+pub(super) struct Rewrite {
+    pub(super) before: Option<Source>,
+    pub(super) after: Source,
+}
+
+/// The last setup of one client file.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Record {
+    version: u32,
+    location: Location,
+    entry_name: String,
+    files: Vec<Written>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Written {
+    path: PathBuf,
+    /// `None` if there was no file.
+    backup: Option<PathBuf>,
+    digest: String,
+}
+
+/// The outcome of undoing the last setup of one client file.
+#[derive(Debug)]
+pub struct Undone {
+    pub client: ClientKind,
+    pub path: PathBuf,
+    /// On success, where the user's own edits to the gateway's files were set aside.
+    pub result: Result<Vec<PathBuf>, Problem>,
+}
+
+pub(super) fn folder_for(home: &Home, location: &Location) -> PathBuf {
+    home.clients().join(format!("{}-{}", location.client.name(), &name_for(&location.path)[..8]))
+}
+
+pub(super) fn entry_names(home: &Home) -> Result<Vec<(Location, String)>, Problem> {
+    Ok(records(home)?.into_iter().map(|record| (record.location, record.entry_name)).collect())
+}
+
+/// Returns the backup of the client's file.
+pub(super) fn apply(
+    home: &Home,
+    location: &Location,
+    entry_name: &str,
+    rewrites: &[Rewrite],
+) -> Result<PathBuf, Problem> {
+    let _lock = lock_folder(&home.clients())?;
+    let folder = folder_for(home, location);
+    create_private_folder(&folder)?;
+    let mut files = Vec::new();
+    for Rewrite { before, after } in rewrites {
+        check_unchanged(after.path(), before.as_ref())?;
+        let backup = before.as_ref().map(|before| set_aside(&folder, "before", before)).transpose()?;
+        files.push(Written { path: after.path().to_owned(), backup, digest: after.digest() });
+    }
+    let backup = files.last().and_then(|file| file.backup.clone()).unwrap_or_default();
+    let record =
+        Record { version: VERSION, location: location.clone(), entry_name: entry_name.to_owned(), files };
+    write_record(&folder.join(RECORD_FILE), &record)?;
+    for Rewrite { before, after } in rewrites {
+        // A running client rewrites its file at any time, and the backups took a moment.
+        check_unchanged(after.path(), before.as_ref())?;
+        write_keeping_mode(after.path(), after.content())?;
+    }
+    Ok(backup)
+}
+
+/// Undoes the last setup of the user's files of `clients`, and of their files in `project`.
+pub fn undo(home: &Home, project: &Path, clients: &[ClientKind]) -> Result<Vec<Undone>, Problem> {
+    let _lock = lock_folder(&home.clients())?;
+    let is_wanted = |location: &Location| {
+        clients.contains(&location.client) && location.project.as_ref().is_none_or(|folder| folder == project)
+    };
+    let records = records(home)?.into_iter().filter(|record| is_wanted(&record.location));
+    let undone = records.map(|record| {
+        let result = restore(&record, &folder_for(home, &record.location));
+        Undone { client: record.location.client, path: record.location.path, result }
+    });
+    Ok(undone.collect())
+}
+
+fn restore(record: &Record, folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let mut edits = Vec::new();
+    for Written { path, backup, digest } in record.files.iter().rev() {
+        let (before, current) =
+            (backup.as_ref().map(Source::read).transpose()?, Source::read_if_present(path)?);
+        if current.as_ref().map(Source::content) == before.as_ref().map(Source::content) {
+            continue;
+        }
+        if current.as_ref().is_none_or(|current| current.digest() != *digest) {
+            if *path == record.location.path {
+                let (name, backup) = (&record.entry_name, backup.clone().unwrap_or_default());
+                let cause = "has changed since setup, and restoring the backup would lose that change";
+                let fix = format!(
+                    "remove the entry `{name}`, and copy your servers back from {}",
+                    backup.display()
+                );
+                return Err(Problem::new(path, cause, fix));
+            }
+            edits.extend(current.map(|current| set_aside(folder, "edited", &current)).transpose()?);
+        }
+        match before {
+            Some(before) => write_keeping_mode(path, before.content())?,
+            None => remove(path)?,
+        }
+    }
+    remove(&folder.join(RECORD_FILE))?;
+    Ok(edits)
+}
+
+fn records(home: &Home) -> Result<Vec<Record>, Problem> {
+    let folders = fs::read_dir(home.clients()).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut folders: Vec<_> = folders.filter(|folder| folder.is_dir()).collect();
+    folders.sort();
+    let fix = "delete it; the backups beside it stay, but `--undo` will not use them";
+    folders
+        .iter()
+        .filter_map(|folder| read_record(&folder.join(RECORD_FILE), VERSION, fix).transpose())
+        .collect()
+}
+
+fn check_unchanged(path: &Path, planned: Option<&Source>) -> Result<(), Problem> {
+    if Source::read_if_present(path)?.as_ref() == planned {
+        return Ok(());
+    }
+    Err(Problem::new(
+        path,
+        "has changed since setup read it, and was left alone",
+        "close the client and try again",
+    ))
+}
+
+/// Keeps a copy under a name that includes its digest, so that no other copy is ever overwritten.
+fn set_aside(folder: &Path, label: &str, source: &Source) -> Result<PathBuf, Problem> {
+    let name = source.path().file_name().unwrap_or_default().to_string_lossy();
+    let path = folder.join(format!("{label}-{}-{}", &source.digest()[..12], name.trim_start_matches('.')));
+    replace_file(&path, source.content(), PRIVATE)?;
+    Ok(path)
+}
+
+fn write_keeping_mode(path: &Path, content: &str) -> Result<(), Problem> {
+    replace_file(path, content, path.metadata().map_or(PRIVATE, |status| status.permissions().mode() & 0o777))
+}
+
+fn remove(path: &Path) -> Result<(), Problem> {
+    fs::remove_file(path).map_err(|error| cannot_write(path, &error))
+}

@@ -1,0 +1,21 @@
+//! Saves API keys and a model in `config.json`.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::edit::Editor;
+use crate::storage::{PRIVATE, lock_folder, replace_file};
+use crate::{Home, Problem, Provider};
+
+/// `model` becomes `policyModelId`. All else in the file is kept, and it is left readable by its owner alone.
+pub fn save_keys(home: &Home, keys: &[(Provider, SecretString)], model: Option<&str>) -> Result<(), Problem> {
+    let _lock = lock_folder(&home.clients())?;
+    let mut file = Editor::open(&home.config_file())?;
+    for (provider, key) in keys {
+        file.set(&[provider.setting()], json!(key.expose_secret().trim()))?;
+    }
+    if let Some(model) = model {
+        file.set(&["policyModelId"], json!(model.trim()))?;
+    }
+    replace_file(&home.config_file(), file.into_rewrite().after.content(), PRIVATE)
+}

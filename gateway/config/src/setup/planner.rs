@@ -1,0 +1,244 @@
+//! Works out, for one client file, which servers move and what each file becomes.
+
+use std::path::Path;
+
+use ic_documents::Document;
+use serde_json::{Value, json};
+
+use super::clients::{ClientKind, Location};
+use super::edit::Editor;
+use super::gateway_entry::GatewayEntry;
+use super::plan::{FilePlan, Kept, Moved};
+use super::{folders, journal};
+use crate::masking::Masks;
+use crate::servers::dialect::{Dialect, names_at};
+use crate::servers::entry::{Entry, Loaded, read_entry};
+use crate::{Home, LoadContext, Problem, Transport};
+
+/// `taken` is the gateway's entry name in each file that has one.
+pub(super) fn plan_file(
+    home: &Home,
+    context: &LoadContext<'_>,
+    location: &Location,
+    taken: &[(Location, String)],
+) -> Result<Option<FilePlan>, Problem> {
+    let Some(document) = Document::load_if_present(&location.path)? else { return Ok(None) };
+    let dialect = location.client.dialect();
+    let root = dialect.root(&document);
+    let folder = journal::folder_for(home, location);
+    let server_list = folder.join("servers.json");
+    let names = names_at(&document, root)?;
+    let entry_of = |name| document.value_at(&[root, &[name]].concat());
+    let installed =
+        names.iter().copied().find(|name| entry_of(name).is_some_and(|e| serves(e, &server_list)));
+
+    // Without the entry, what is in our folder is left over from an earlier setup.
+    let open = |path: &Path| if installed.is_some() { Editor::open(path) } else { Editor::replacing(path) };
+    let mut planner = Planner {
+        home,
+        context,
+        document: &document,
+        dialect,
+        client_file: Editor::of(document.clone()),
+        list: open(&server_list)?,
+        policy: open(&folder.join("policy.json"))?,
+        entry: GatewayEntry::new(location, installed.and_then(entry_of), context),
+        plan: FilePlan {
+            client: location.client,
+            path: location.path.clone(),
+            entry_name: installed.map(str::to_owned),
+            server_list,
+            moved: Vec::new(),
+            kept: Vec::new(),
+            notes: Vec::new(),
+            location: location.clone(),
+            rewrites: Vec::new(),
+        },
+    };
+    planner.list.set(&["dialect"], json!(dialect))?;
+    planner.move_scope(root, None)?;
+    for project in planner.projects() {
+        planner.move_scope(&["projects", project, "mcpServers"], Some(project))?;
+    }
+    if planner.plan.has_changes() {
+        let name = installed.map_or_else(|| free_name(location, &names, taken), str::to_owned);
+        return planner.finish(root, name).map(Some);
+    }
+    Ok(Some(planner.plan).filter(|plan| installed.is_some() || !plan.kept.is_empty()))
+}
+
+struct Planner<'a> {
+    home: &'a Home,
+    context: &'a LoadContext<'a>,
+    document: &'a Document,
+    dialect: Dialect,
+    client_file: Editor,
+    list: Editor,
+    policy: Editor,
+    entry: GatewayEntry,
+    plan: FilePlan,
+}
+
+impl<'a> Planner<'a> {
+    /// The projects that Claude Code's user file has settings for.
+    fn projects(&self) -> Vec<&'a str> {
+        let projects = self.document.value_at(&["projects"]).and_then(Value::as_object);
+        let projects = projects.filter(|_| self.dialect == Dialect::ClaudeCode);
+        projects.into_iter().flat_map(|projects| projects.keys()).map(String::as_str).collect()
+    }
+
+    fn move_scope(&mut self, root: &[&str], project: Option<&str>) -> Result<(), Problem> {
+        let mut disabled = self.disabled_elsewhere();
+        disabled.extend(self.dialect.disabled_names(self.document, project)?.into_iter().map(str::to_owned));
+        for name in names_at(self.document, root)? {
+            let at = [root, &[name]].concat();
+            let written = self.document.value_at(&at).unwrap_or(&Value::Null);
+            let reason = match read_entry(self.document, self.dialect, root, name, self.context) {
+                Ok(Entry::BuiltIn | Entry::Gateway) => continue,
+                _ if self.plan.entry_name.as_deref() == Some(name) => continue,
+                _ if disabled.iter().any(|off| off == name) => "it is disabled".to_owned(),
+                Ok(Entry::Disabled) => "it is disabled".to_owned(),
+                Ok(Entry::Unusable(problem)) | Err(problem) => without_subject(&problem.cause, name),
+                _ if self.list.value_at(&at).is_some() => {
+                    "the gateway already has a server of this name".to_owned()
+                }
+                Ok(Entry::Server(loaded)) => {
+                    self.move_server(&at, written, &loaded, project)?;
+                    continue;
+                }
+            };
+            self.plan.kept.push(Kept { name: name.to_owned(), reason });
+        }
+        Ok(())
+    }
+
+    /// Claude Code keeps the user's refusals of a project's servers outside `.mcp.json`.
+    fn disabled_elsewhere(&self) -> Vec<String> {
+        let Location { client: ClientKind::ClaudeCode, project: Some(project), .. } = &self.plan.location
+        else {
+            return Vec::new();
+        };
+        let key = project.to_string_lossy();
+        let places = [
+            (ClientKind::ClaudeCode.user_file(self.context), vec!["projects", &key]),
+            (self.context.environment.user_home.join(".claude/settings.json"), vec![]),
+            (project.join(".claude/settings.json"), vec![]),
+            (project.join(".claude/settings.local.json"), vec![]),
+        ];
+        let mut names = Vec::new();
+        for (document, at) in places.iter().filter_map(|(path, at)| Some((Document::load(path).ok()?, at))) {
+            for list in ["disabledMcpjsonServers", "disabledMcpServers"] {
+                names.extend(
+                    document.deserialize_at::<Vec<String>>(&[at, &[list][..]].concat()).unwrap_or_default(),
+                );
+            }
+        }
+        names
+    }
+
+    fn move_server(
+        &mut self,
+        at: &[&str],
+        written: &Value,
+        loaded: &Loaded,
+        project: Option<&str>,
+    ) -> Result<(), Problem> {
+        let name = &loaded.server.name;
+        self.list.set(at, written.clone())?;
+        self.client_file.remove(at)?;
+        self.entry.make_room_for(written, loaded);
+        if matches!(&loaded.server.transport, Transport::Remote { headers, .. } if headers.is_empty()) {
+            let login = format!("ic-gateway login {name} --config {}", self.plan.server_list.display());
+            self.plan.notes.push(format!("if `{name}` needs you to sign in, run `{login}`"));
+        }
+
+        let mut allowed_folders = Vec::new();
+        for folder in folders::named_by(written, &loaded.server, self.context, &self.plan.location) {
+            match folders::objection(&folder, project, self.home, self.context) {
+                Some(why) => {
+                    self.plan.notes.push(format!("`{name}` gets no rule for {}: {why}", folder.display()))
+                }
+                None => allowed_folders.push(folder),
+            }
+        }
+        for folder in &allowed_folders {
+            folders::add_rule(&mut self.policy, name, folder)?;
+        }
+        let name = project.map_or(name.clone(), |project| format!("{name} (in {project})"));
+        let shared = self.document.value_at(&["sandbox"]).filter(|_| self.dialect == Dialect::VsCode);
+        let sandbox = written.get("sandbox").or(shared).map(Value::to_string);
+        self.plan.moved.push(Moved { name, launch: launch_line(written), sandbox, allowed_folders });
+        Ok(())
+    }
+
+    fn finish(mut self, root: &[&str], entry_name: String) -> Result<FilePlan, Problem> {
+        let mut carried = vec![vec!["sandbox"]];
+        carried.retain(|_| self.dialect == Dialect::VsCode);
+        carried.extend(
+            self.projects().into_iter().map(|project| vec!["projects", project, "disabledMcpServers"]),
+        );
+        for at in carried {
+            if let Some(value) = self.document.value_at(&at).filter(|value| **value != json!([])) {
+                self.list.set(&at, value.clone())?;
+            }
+        }
+
+        self.entry.set_flag("--config", &self.plan.server_list.to_string_lossy());
+        if self.policy.is_changed() {
+            self.entry.set_flag("--policy", &self.policy.path().to_string_lossy());
+        }
+        self.client_file.set(&[root, &[&entry_name]].concat(), self.entry.into_value(&entry_name))?;
+        let allowed = self.document.value_at(&["mcp", "allowed"]).and_then(Value::as_array);
+        if allowed.is_some_and(|allowed| !allowed.is_empty() && !allowed.contains(&json!(entry_name))) {
+            self.client_file.push(&["mcp", "allowed"], json!(entry_name))?;
+        }
+
+        self.plan.notes.push(format!(
+            "tools are renamed `SERVER__TOOL` under `{entry_name}`, so the client's own rules for the old names lapse"
+        ));
+        if self.plan.location.project.is_some() {
+            self.plan
+                .notes
+                .push("this project file will name paths of this machine; do not commit it".to_owned());
+        }
+        self.plan.entry_name = Some(entry_name);
+        let edited = [self.list, self.policy, self.client_file].into_iter().filter(Editor::is_changed);
+        self.plan.rewrites = edited.map(Editor::into_rewrite).collect();
+        Ok(self.plan)
+    }
+}
+
+fn serves(entry: &Value, server_list: &Path) -> bool {
+    let args = entry.get("args").and_then(Value::as_array);
+    args.is_some_and(|args| args.iter().filter_map(Value::as_str).any(|arg| Path::new(arg) == server_list))
+}
+
+/// `ic`, unless that is in use. A project's entry would hide the user's entry of the same name.
+fn free_name(location: &Location, in_file: &[&str], taken: &[(Location, String)]) -> String {
+    let is_taken = |name: &String| {
+        let in_other_scope = taken.iter().any(|(other, used)| {
+            other.client == location.client
+                && other.project.is_some() != location.project.is_some()
+                && used == name
+        });
+        in_other_scope || in_file.contains(&name.as_str())
+    };
+    let mut names = ["ic".to_owned()].into_iter().chain((2..).map(|n| format!("ic{n}")));
+    names.find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+fn without_subject(cause: &str, name: &str) -> String {
+    let rest = cause.strip_prefix(&format!("server `{name}`")).and_then(|rest| rest.split_once(": "));
+    rest.map_or(cause, |(_, reason)| reason).to_owned()
+}
+
+fn launch_line(written: &Value) -> String {
+    let mut written = written.clone();
+    Masks::default().apply("", &mut written);
+    let head = ["command", "cmd", "httpUrl", "url", "uri"].into_iter().find_map(|key| written.get(key));
+    let words = head.into_iter().chain(written.get("args").and_then(Value::as_array).into_iter().flatten());
+    let plain = |word: &Value| {
+        word.as_str().filter(|text| !text.is_empty() && !text.contains(' ')).map(str::to_owned)
+    };
+    words.map(|word| plain(word).unwrap_or_else(|| word.to_string())).collect::<Vec<_>>().join(" ")
+}
