@@ -44,7 +44,8 @@ impl Whole {
             }
             // Servers that follow the TypeScript SDK's examples say it this way.
             StatusCode::BAD_REQUEST => {
-                String::from_utf8_lossy(&self.body).to_lowercase().contains("session id")
+                let text = String::from_utf8_lossy(&self.body);
+                text.contains("No valid session ID provided") || text.contains("Invalid or missing session ID")
             }
             _ => false,
         }

@@ -89,3 +89,61 @@ impl<'a> AsyncHttpClient<'a> for Fetcher {
         Box::pin(self.fetch(request))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use ic_mitm::{DialerSettings, Lookup, Resolver};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// The server's own name has this address, which is never dialled. Every other name is this machine.
+    struct ServerAt(IpAddr);
+
+    impl Resolver for ServerAt {
+        fn resolve<'a>(&'a self, name: &'a str) -> Lookup<'a> {
+            Box::pin(async move { Ok(vec![if name == "mcp.test" { self.0 } else { [127, 0, 0, 1].into() }]) })
+        }
+    }
+
+    fn fetcher(server: &str, address: [u8; 4]) -> Fetcher {
+        let dialer = Dialer::with_resolver(DialerSettings::default(), ServerAt(address.into()));
+        Fetcher { server: server.parse().unwrap(), dialer }
+    }
+
+    #[tokio::test]
+    async fn only_a_private_server_can_lead_to_a_private_address() {
+        for (server_address, may_connect) in [([11, 0, 0, 1], false), ([10, 0, 0, 1], true)] {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let url = format!("https://issuer.test:{}/token", listener.local_addr().unwrap().port());
+            let request = hyper::Request::get(url).body(Vec::new()).unwrap();
+            let fetcher = fetcher("https://mcp.test/mcp", server_address);
+            tokio::select! {
+                _ = listener.accept() => assert!(may_connect),
+                outcome = fetcher.fetch(request) => {
+                    let error = outcome.unwrap_err().0;
+                    assert!(!may_connect && error.contains("a loopback address"), "{error}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn plain_http_is_for_this_machine_and_the_servers_own_origin() {
+        for (server, url, allowed) in [
+            ("https://mcp.test/mcp", "https://issuer.test/a", true),
+            ("https://mcp.test/mcp", "http://issuer.test/a", false),
+            ("https://mcp.test/mcp", "http://mcp.test/a", false),
+            ("https://mcp.test/mcp", "http://localhost:1/a", false),
+            ("https://mcp.test/mcp", "file:///a", false),
+            ("http://mcp.test/mcp", "http://mcp.test/a", true),
+            ("http://127.0.0.1:1/mcp", "http://localhost:2/a", true),
+            ("http://127.0.0.1:1/mcp", "http://issuer.test/a", false),
+        ] {
+            let verdict = fetcher(server, [11, 0, 0, 1]).check_scheme(&url.parse().unwrap());
+            assert_eq!(verdict.is_ok(), allowed, "{server} {url}");
+        }
+    }
+}
