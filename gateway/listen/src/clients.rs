@@ -1,0 +1,82 @@
+//! Who may call over HTTP, and what each of them holds.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use crate::http::{Journal, Sessions};
+use crate::{Limits, ListenError};
+
+/// One principal, for as long as its token stays the same.
+pub(crate) struct Client {
+    pub(crate) principal: String,
+    pub(crate) sessions: Sessions,
+    pub(crate) journal: Journal,
+    pub(crate) connections: Arc<Semaphore>,
+    /// One permit for each byte of a request body that is still arriving.
+    pub(crate) body_bytes: Semaphore,
+    /// Ends all that is open in its name.
+    pub(crate) dismissed: CancellationToken,
+}
+
+impl Client {
+    pub(crate) fn new(principal: &str, limits: &Limits, closed: &CancellationToken) -> Arc<Self> {
+        Arc::new(Self {
+            principal: principal.to_owned(),
+            sessions: Sessions::default(),
+            journal: Journal::new(limits),
+            connections: Arc::new(Semaphore::new(limits.connections.div_ceil(2))),
+            body_bytes: Semaphore::new(limits.message_bytes.saturating_mul(4).min(Semaphore::MAX_PERMITS)),
+            dismissed: closed.child_token(),
+        })
+    }
+}
+
+/// Comparing digests hides a token's length too.
+type TokenDigest = [u8; 32];
+
+#[derive(Default)]
+pub(crate) struct Tokens(Mutex<Vec<(TokenDigest, Arc<Client>)>>);
+
+impl Tokens {
+    pub(crate) fn owner(&self, token: &[u8]) -> Option<Arc<Client>> {
+        let presented = Sha256::digest(token);
+        let table = self.0.lock();
+        let compare = |owner, (digest, client): &(TokenDigest, Arc<Client>)| {
+            if digest[..].ct_eq(&presented[..]).into() { Some(client.clone()) } else { owner }
+        };
+        table.iter().fold(None, compare)
+    }
+
+    /// Keeps the clients whose name and token are unchanged, and dismisses the rest.
+    pub(crate) fn replace<'a>(
+        &self,
+        tokens: impl IntoIterator<Item = (&'a str, &'a str)>,
+        new_client: impl Fn(&str) -> Arc<Client>,
+    ) -> Result<(), ListenError> {
+        let mut table = self.0.lock();
+        let mut next: Vec<(TokenDigest, Arc<Client>)> = Vec::new();
+        for (principal, token) in tokens {
+            let digest: TokenDigest = Sha256::digest(token).into();
+            if let Some((_, other)) = next.iter().find(|(other, _)| *other == digest) {
+                return Err(ListenError::SharedToken(other.principal.clone(), principal.to_owned()));
+            }
+            let kept = table.iter().find(|(old, client)| *old == digest && client.principal == principal);
+            next.push(kept.cloned().unwrap_or_else(|| (digest, new_client(principal))));
+        }
+        for (_, old) in std::mem::replace(&mut *table, next) {
+            if !table.iter().any(|(_, client)| Arc::ptr_eq(client, &old)) {
+                old.dismissed.cancel();
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn clients(&self) -> Vec<Arc<Client>> {
+        self.0.lock().iter().map(|(_, client)| client.clone()).collect()
+    }
+}

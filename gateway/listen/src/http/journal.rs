@@ -1,0 +1,102 @@
+//! Recent events, kept for a client that reconnects.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::Limits;
+
+/// An event's id: its stream, and its number there. The first event is 1.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Cursor {
+    pub(super) stream: u64,
+    pub(super) event: u64,
+}
+
+impl Cursor {
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let (stream, event) = text.split_once('-')?;
+        Some(Self { stream: stream.parse().ok()?, event: event.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.stream, self.event)
+    }
+}
+
+pub(super) struct Entry {
+    pub(super) session: Uuid,
+    pub(super) cursor: Cursor,
+    pub(super) is_response: bool,
+    pub(super) event: Bytes,
+    pub(super) made: Instant,
+}
+
+impl Entry {
+    fn size(&self) -> usize {
+        self.event.len() + size_of::<Self>()
+    }
+}
+
+/// What is kept of one stream after a cursor.
+pub(super) struct Replay {
+    pub(super) events: VecDeque<Bytes>,
+    pub(super) has_response: bool,
+}
+
+#[derive(Default)]
+struct Ring {
+    entries: VecDeque<Entry>,
+    bytes: usize,
+}
+
+/// One for all the sessions of a principal, so that more sessions do not mean more memory.
+pub(crate) struct Journal {
+    ring: Mutex<Ring>,
+    max_bytes: usize,
+    max_age: Duration,
+}
+
+impl Journal {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        Self { ring: Mutex::default(), max_bytes: limits.replay_bytes, max_age: limits.replay_age }
+    }
+
+    pub(super) fn record(&self, entry: Entry) {
+        if entry.size() <= self.max_bytes {
+            let mut ring = self.ring.lock();
+            ring.bytes += entry.size();
+            ring.entries.push_back(entry);
+            self.trim(&mut ring);
+        }
+    }
+
+    pub(super) fn replay(&self, session: Uuid, after: Cursor) -> Replay {
+        let mut ring = self.ring.lock();
+        self.trim(&mut ring);
+        let mut replay = Replay { events: VecDeque::new(), has_response: false };
+        for entry in &ring.entries {
+            if entry.session == session && entry.cursor.stream == after.stream {
+                replay.has_response |= entry.is_response;
+                replay.events.extend((entry.cursor.event > after.event).then(|| entry.event.clone()));
+            }
+        }
+        replay
+    }
+
+    fn trim(&self, ring: &mut Ring) {
+        while let Some(oldest) = ring.entries.front()
+            && (ring.bytes > self.max_bytes || oldest.made.elapsed() > self.max_age)
+        {
+            ring.bytes -= oldest.size();
+            ring.entries.pop_front();
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The HTTP+SSE transport of 2024-11-05: a session is one event stream, and ends with it.
+
+use hyper::StatusCode;
+use hyper::body::Incoming;
+use ic_mcp::wire::{Frames, Outbox};
+
+use super::response::{self, Sink};
+use super::session::{self, Delivery, HttpSession};
+use super::{Exchange, Refusal, Response};
+
+const QUERY: &str = "sessionId=";
+
+pub(super) fn open(exchange: &Exchange) -> Result<Response, Refusal> {
+    exchange.must_accept(response::EVENT_STREAM)?;
+    let (outbox, frames) = Outbox::channel();
+    let session = exchange.open_session(outbox.clone(), Delivery::Single(outbox))?;
+    let (sink, response) = response::events(exchange.shared.limits.keep_alive);
+    let in_use = session.in_use();
+    tokio::spawn(async move {
+        relay(&session, frames, sink).await;
+        session.end();
+        drop(in_use);
+    });
+    Ok(response)
+}
+
+async fn relay(session: &HttpSession, mut frames: Frames, sink: Sink) -> Option<()> {
+    let mut event = format!("event: endpoint\ndata: /sse?{QUERY}{}\n\n", session.id).into();
+    loop {
+        sink.send(event).await.ok()?;
+        event = tokio::select! {
+            biased;
+            frame = frames.next() => response::event("", &frame?),
+            () = sink.closed() => return None,
+            () = session.ended.cancelled() => return None,
+        };
+    }
+}
+
+pub(super) async fn post(exchange: &Exchange<'_>, body: &mut Incoming) -> Result<Response, Refusal> {
+    // A client that tries streamable HTTP here first takes this status as its cue to fall back.
+    let id = exchange.head.uri.query().and_then(|query| query.strip_prefix(QUERY));
+    let id = id.ok_or_else(|| Refusal::wrong_method("GET"))?;
+    let message = exchange.read_message(body).await?;
+    let session = exchange.find_session(id)?;
+    let Delivery::Single(outbox) = &session.delivery else { return Err(session::unknown()) };
+    let malformed = message.as_ref().err().map(Refusal::malformed);
+    if !message.as_ref().is_err_and(|rejected| !rejected.is_response) {
+        session.core.receive(message, outbox);
+    }
+    malformed.map_or_else(|| Ok(response::empty(StatusCode::ACCEPTED)), Err)
+}

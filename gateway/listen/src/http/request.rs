@@ -1,0 +1,82 @@
+//! Reads a request's headers and body.
+
+use std::sync::Arc;
+
+use http_body_util::BodyExt;
+use hyper::StatusCode;
+use hyper::body::{Body as _, Incoming};
+use hyper::header::{ACCEPT, CONTENT_TYPE};
+use ic_mcp::RpcError;
+use ic_mcp::client_edge::Endpoint;
+use ic_mcp::wire::{Message, Rejected};
+
+use super::{Exchange, Refusal};
+
+pub(super) type Parsed = Result<Message, Rejected>;
+
+fn is_type(value: &str, media_type: &str) -> bool {
+    value.split(';').next().is_some_and(|essence| essence.trim().eq_ignore_ascii_case(media_type))
+}
+
+impl Exchange<'_> {
+    /// A value that is not text counts as empty, which no header of ours may be.
+    pub(super) fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    }
+
+    pub(super) fn endpoint(&self) -> Result<Arc<Endpoint>, Refusal> {
+        let endpoint = self.shared.backend.endpoint(&self.client.principal);
+        endpoint.map_err(|error| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, None, error))
+    }
+
+    pub(super) fn must_accept(&self, media_type: &str) -> Result<(), Refusal> {
+        let values = self.head.headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+        let mut ranges = values.flat_map(|value| value.split(',')).peekable();
+        if ranges.peek().is_none() || ranges.any(|range| is_type(range, media_type) || is_type(range, "*/*"))
+        {
+            return Ok(());
+        }
+        Err(Refusal::new(StatusCode::NOT_ACCEPTABLE, format_args!("Accept must list {media_type}")))
+    }
+
+    pub(super) async fn read_message(&self, body: &mut Incoming) -> Result<Parsed, Refusal> {
+        // A page can post other types to any address without the browser asking first.
+        if !self.header(CONTENT_TYPE.as_str()).is_some_and(|value| is_type(value, "application/json")) {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "Content-Type must be application/json",
+            ));
+        }
+        let wait = self.shared.limits.body;
+        let bytes = tokio::time::timeout(wait, self.read_body(body)).await.map_err(|_| {
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, format_args!("the body took longer than {wait:?}"))
+        })??;
+        if self.client.dismissed.is_cancelled() {
+            return Err(Refusal::dismissed());
+        }
+        Ok(Message::parse(&bytes))
+    }
+
+    async fn read_body(&self, body: &mut Incoming) -> Result<Vec<u8>, Refusal> {
+        let limit = self.shared.limits.message_bytes;
+        let (mut bytes, mut budget) = (Vec::new(), None::<tokio::sync::SemaphorePermit>);
+        let must_fit = |size: u64| match size <= limit as u64 {
+            true => Ok(()),
+            false => Err(Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, None, RpcError::too_large(limit))),
+        };
+        must_fit(body.size_hint().lower())?;
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error))?;
+            let Some(data) = frame.data_ref() else { continue };
+            must_fit((bytes.len() + data.len()) as u64)?;
+            let permit = self.client.body_bytes.try_acquire_many(data.len().try_into().unwrap_or(u32::MAX));
+            let permit = permit.map_err(|_| Refusal::busy("this client is sending too much at once"))?;
+            match &mut budget {
+                Some(budget) => budget.merge(permit),
+                None => budget = Some(permit),
+            }
+            bytes.extend_from_slice(data);
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,169 @@
+//! Event streams of legacy sessions. A stream goes on while connections to it come and go.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use ic_mcp::wire::{Frame, Frames};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+use super::journal::{Cursor, Entry};
+use super::response::{self, Sink};
+use super::session::{HttpSession, InUse};
+
+/// The stream for messages that belong to no request.
+pub(super) const STANDING: u64 = 0;
+
+/// A connection that wants a stream's events.
+pub(super) struct Reader {
+    pub(super) sink: Sink,
+    /// The last event that it has. Without one it gets all that no connection was sent.
+    pub(super) after: Option<u64>,
+    /// Whether it gets an id before the first message. Clients before 2025-11-25 fail on the empty event.
+    pub(super) primed: bool,
+}
+
+/// Where a new reader waits for the stream's task. The newest wins, because the connection before it
+/// may be dead without our knowing.
+#[derive(Default)]
+struct Door {
+    waiting: Mutex<Option<Reader>>,
+    knock: Notify,
+}
+
+/// The streams of one session that can still get messages.
+#[derive(Default)]
+pub(super) struct Streams {
+    live: Arc<Mutex<HashMap<u64, Arc<Door>>>>,
+    next: AtomicU64,
+}
+
+impl Streams {
+    /// Starts a stream and gives its number; the first is [`STANDING`].
+    pub(super) fn start(&self, session: &Arc<HttpSession>, first: Option<Frame>, frames: Frames) -> u64 {
+        let (stream, door) = (self.next.fetch_add(1, Relaxed), Arc::<Door>::default());
+        self.live.lock().insert(stream, door.clone());
+        let mut pump =
+            Pump { session: session.clone(), newest: Cursor { stream, event: 0 }, sent: 0, link: None };
+        let (live, working) = (self.live.clone(), (stream != STANDING).then(|| session.in_use()));
+        tokio::spawn(async move {
+            pump.run(first, frames, &door).await;
+            live.lock().remove(&stream);
+            drop(working);
+        });
+        stream
+    }
+
+    /// Hands a stream to a reader; false if it has ended and its response is not kept.
+    pub(super) fn attach(&self, session: &HttpSession, stream: u64, reader: Reader) -> bool {
+        if let Some(door) = self.live.lock().get(&stream) {
+            *door.waiting.lock() = Some(reader);
+            door.knock.notify_one();
+            return true;
+        }
+        let replay =
+            session.client.journal.replay(session.id, Cursor { stream, event: reader.after.unwrap_or(0) });
+        if replay.has_response {
+            tokio::spawn(async move {
+                for event in replay.events {
+                    let _ = reader.sink.send(event).await;
+                }
+            });
+        }
+        replay.has_response
+    }
+}
+
+/// The connection that a stream has now.
+struct Link {
+    sink: Sink,
+    unsent: VecDeque<Bytes>,
+    _in_use: InUse,
+}
+
+impl Link {
+    /// Sends one event, or with none waits for the client to leave. False if it has left.
+    async fn advance(&mut self) -> bool {
+        if self.unsent.is_empty() {
+            self.sink.closed().await;
+            return false;
+        }
+        let Ok(slot) = self.sink.reserve().await else { return false };
+        self.unsent.pop_front().map(|event| slot.send(event)).is_some()
+    }
+}
+
+struct Pump {
+    session: Arc<HttpSession>,
+    newest: Cursor,
+    /// The last event that was given to any connection.
+    sent: u64,
+    link: Option<Link>,
+}
+
+impl Pump {
+    async fn run(&mut self, mut first: Option<Frame>, mut frames: Frames, door: &Door) {
+        let ended = self.session.ended.clone();
+        let mut is_open = true;
+        loop {
+            if let Some(reader) = door.waiting.lock().take() {
+                self.connect(reader);
+            }
+            if let Some(frame) = first.take() {
+                self.publish(&frame);
+            }
+            // A connected reader sets the pace. Without one, frames go to the journal, which is bounded.
+            let caught_up = self.link.as_ref().is_none_or(|link| link.unsent.is_empty());
+            if caught_up && !is_open {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = door.knock.notified() => {}
+                Some(connected) = async { Some(self.link.as_mut()?.advance().await) } => {
+                    self.link.take_if(|_| !connected);
+                }
+                frame = frames.next(), if caught_up => match frame {
+                    Some(frame) => self.publish(&frame),
+                    None => is_open = false,
+                },
+                () = ended.cancelled(), if self.newest.stream == STANDING => return,
+            }
+        }
+    }
+
+    fn connect(&mut self, reader: Reader) {
+        let after = Cursor { event: reader.after.unwrap_or(self.sent), ..self.newest };
+        let mut unsent = VecDeque::new();
+        if after.event < self.newest.event {
+            unsent = self.session.client.journal.replay(self.session.id, after).events;
+        }
+        // Some clients see no headers until a byte of the body has come.
+        unsent.push_front(if reader.primed {
+            format!("id: {after}\ndata:\n\n").into()
+        } else {
+            ":\n\n".into()
+        });
+        self.sent = self.newest.event;
+        self.link = Some(Link { sink: reader.sink, unsent, _in_use: self.session.in_use() });
+    }
+
+    fn publish(&mut self, frame: &Frame) {
+        self.newest.event += 1;
+        let event = response::event(&format!("id: {}\n", self.newest), frame);
+        if let Some(link) = &mut self.link {
+            link.unsent.push_back(event.clone());
+            self.sent = self.newest.event;
+        }
+        self.session.client.journal.record(Entry {
+            session: self.session.id,
+            cursor: self.newest,
+            is_response: frame.outcome.is_some(),
+            event,
+            made: Instant::now(),
+        });
+    }
+}

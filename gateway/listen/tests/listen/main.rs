@@ -1,0 +1,10 @@
+//! The listeners in front of a stub service, over real loopback sockets.
+#![expect(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
+mod admission;
+mod bounds;
+mod client;
+mod legacy;
+mod modern;
+mod sockets;
+mod stub;
