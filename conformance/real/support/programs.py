@@ -10,6 +10,9 @@ PIP_BIN = REPOSITORY / "target/real/pip/bin"
 NODE_MODULES = REPOSITORY / "target/real/npm/node_modules"
 CLAUDE = NODE_MODULES / "@anthropic-ai/claude-code-linux-x64/claude"
 GOOSE = NODE_MODULES / "@aaif/goose-binary-linux-x64/bin/goose"
+SUITE_PACKAGE = NODE_MODULES / "@modelcontextprotocol/conformance"
+# The official conformance suite needs a newer Node than Debian's.
+SUITE = [str(REPOSITORY / "target/real/conda/env/bin/node"), str(SUITE_PACKAGE / "dist/index.js")]
 
 
 def on_path(name: str) -> str:
