@@ -59,6 +59,9 @@ impl Connection {
         let initialize = self.initialize(Revision::LAST_LEGACY, capabilities);
         match timeout(PROBE_WAIT, discovered(&mut discovery)).await {
             Ok(Ok(greeting)) => return Ok(greeting),
+            Ok(Err(Failure::Server(error))) if offers_modern(&error) => {
+                return discovered(&mut self.discover(capabilities)?).await;
+            }
             Ok(Err(_)) => return initialize.await,
             Err(_) => {}
         }
@@ -101,6 +104,14 @@ async fn discovered(discovery: &mut Exchange<'_>) -> Result<Greeting, Failure> {
         return Err(unknown_revision(&offered.join(", ")));
     }
     Ok(Greeting::new(Revision::MODERN, &result))
+}
+
+/// A refusal that lists our revision comes from a modern server, which is to be asked again in it.
+fn offers_modern(error: &RpcError) -> bool {
+    let supported = error.as_object().object("data").and_then(|data| data.read::<Vec<String>>("supported"));
+    error.code() == RpcError::UNSUPPORTED_VERSION
+        && supported
+            .is_some_and(|versions| versions.iter().any(|version| version == Revision::MODERN.as_str()))
 }
 
 fn unknown_revision(offered: &str) -> Failure {
