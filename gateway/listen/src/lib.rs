@@ -19,7 +19,6 @@ use std::sync::Arc;
 pub use address::Address;
 pub use error::ListenError;
 use futures_util::future::BoxFuture;
-use ic_mcp::RpcError;
 use ic_mcp::client_edge::Endpoint;
 pub use limits::Limits;
 pub use listeners::{Listeners, Options};
@@ -28,7 +27,7 @@ pub use tls::Tls;
 
 /// What the listeners serve. A principal is a token's name, or a Unix listener's address.
 pub trait Backend: Send + Sync {
-    fn endpoint(&self, principal: &str) -> Result<Arc<Endpoint>, RpcError>;
+    fn endpoint(&self, principal: &str) -> Arc<Endpoint>;
 
     /// The input schema of a tool, by the name that this principal calls it.
     fn input_schema<'a>(&'a self, principal: &'a str, tool: &'a str) -> BoxFuture<'a, Option<Box<RawValue>>>;
@@ -36,8 +35,8 @@ pub trait Backend: Send + Sync {
     /// The reason is shown to anyone who can connect.
     fn health(&self) -> Result<(), &'static str>;
 
-    /// The Prometheus text format.
-    fn metrics(&self, load: Load) -> String;
+    /// What this principal may see, in the Prometheus text format.
+    fn metrics(&self, principal: &str, load: Load) -> String;
 }
 
 /// What is open at this moment, over all listeners.

@@ -29,7 +29,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            message_bytes: 64 << 20,
+            message_bytes: 32 << 20,
             connections: 4096,
             sessions_per_principal: 4096,
             replay_bytes: 16 << 20,

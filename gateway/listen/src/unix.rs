@@ -65,10 +65,7 @@ async fn remove_if_stale(path: &Path) -> io::Result<()> {
 }
 
 async fn serve(shared: Arc<Shared>, stream: UnixStream, principal: String) {
-    let endpoint = match shared.backend.endpoint(&principal) {
-        Ok(endpoint) => endpoint,
-        Err(error) => return tracing::warn!("cannot serve {principal}: {error}"),
-    };
+    let endpoint = shared.backend.endpoint(&principal);
     let (input, output) = stream.into_split();
     let (output, limit) = (shared.impatient(output), shared.limits.message_bytes);
     serve_stream(endpoint, input, output, limit, shared.draining.cancelled(), shared.closed.cancelled())

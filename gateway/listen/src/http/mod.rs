@@ -54,8 +54,7 @@ async fn route(connection: &Connection, head: &Parts, body: &mut Incoming) -> Re
     connection.names.check(&head.headers)?;
     let path = head.uri.path().trim_end_matches('/');
     let methods = match path {
-        "/mcp" => "GET, POST, DELETE",
-        "/sse" => "GET, POST",
+        "/mcp" | "/sse" => "GET, POST, DELETE",
         "/healthz" | "/metrics" => "GET, HEAD",
         _ => return Err(Refusal::new(StatusCode::NOT_FOUND, "nothing is here; MCP is served at /mcp")),
     };
@@ -74,8 +73,11 @@ async fn route(connection: &Connection, head: &Parts, body: &mut Incoming) -> Re
     }
     let exchange = Exchange { shared, client, head };
     match (path, &head.method) {
-        ("/metrics", _) => Ok(response::metrics(shared.backend.metrics(shared.load()))),
+        ("/metrics", _) => {
+            Ok(response::metrics(shared.backend.metrics(&exchange.client.principal, shared.load())))
+        }
         ("/sse", &Method::GET) => old_sse::open(&exchange),
+        ("/sse", &Method::DELETE) => old_sse::finish(&exchange),
         ("/sse", _) => old_sse::post(&exchange, body).await,
         (_, &Method::GET) => legacy::get(&exchange),
         (_, &Method::DELETE) => legacy::delete(&exchange),

@@ -34,7 +34,10 @@ pub(super) async fn post(exchange: &Exchange<'_>, message: Parsed) -> Result<Res
     check(exchange, &request)
         .await
         .map_err(|error| Refusal::of(StatusCode::BAD_REQUEST, Some(&id), error))?;
-    let mut call = Call::begin(exchange, id, request)?;
+    if exchange.client.dismissed.is_cancelled() {
+        return Err(Refusal::dismissed());
+    }
+    let mut call = Call::begin(exchange, id, request);
     let keep_alive = exchange.shared.limits.keep_alive;
     let first = match tokio::time::timeout(keep_alive, call.next()).await {
         Ok(None) => return Err(Refusal::dismissed()),
@@ -90,11 +93,11 @@ struct Call {
 }
 
 impl Call {
-    fn begin(exchange: &Exchange, id: Id, request: Request) -> Result<Self, Refusal> {
+    fn begin(exchange: &Exchange, id: Id, request: Request) -> Self {
         let (outbox, frames) = Outbox::channel();
-        let session = Session::open(exchange.endpoint()?, outbox.clone());
+        let session = Session::open(exchange.endpoint(), outbox.clone());
         session.receive(Ok(Message::Request(id, request)), &outbox);
-        Ok(Self { session, frames, shared: exchange.shared.clone(), client: exchange.client.clone() })
+        Self { session, frames, shared: exchange.shared.clone(), client: exchange.client.clone() }
     }
 
     /// `None` once the client is dismissed.

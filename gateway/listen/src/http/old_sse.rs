@@ -38,9 +38,7 @@ async fn relay(session: &HttpSession, mut frames: Frames, sink: Sink) -> Option<
 }
 
 pub(super) async fn post(exchange: &Exchange<'_>, body: &mut Incoming) -> Result<Response, Refusal> {
-    // A client that tries streamable HTTP here first takes this status as its cue to fall back.
-    let id = exchange.head.uri.query().and_then(|query| query.strip_prefix(QUERY));
-    let id = id.ok_or_else(|| Refusal::wrong_method("GET"))?;
+    let id = session_id(exchange)?;
     let message = exchange.read_message(body).await?;
     let session = exchange.find_session(id)?;
     let Delivery::Single(outbox) = &session.delivery else { return Err(session::unknown()) };
@@ -49,4 +47,16 @@ pub(super) async fn post(exchange: &Exchange<'_>, body: &mut Incoming) -> Result
         session.core.receive(message, outbox);
     }
     malformed.map_or_else(|| Ok(response::empty(StatusCode::ACCEPTED)), Err)
+}
+
+/// Our addition, for a bridge whose input has ended: the stream closes once every request has its response.
+pub(super) fn finish(exchange: &Exchange) -> Result<Response, Refusal> {
+    exchange.find_session(session_id(exchange)?)?.finishing.notify_one();
+    Ok(response::empty(StatusCode::ACCEPTED))
+}
+
+fn session_id<'a>(exchange: &Exchange<'a>) -> Result<&'a str, Refusal> {
+    // A client that tries streamable HTTP here first takes this status as its cue to fall back.
+    let id = exchange.head.uri.query().and_then(|query| query.strip_prefix(QUERY));
+    id.ok_or_else(|| Refusal::wrong_method("GET"))
 }

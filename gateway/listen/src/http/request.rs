@@ -24,9 +24,8 @@ impl Exchange<'_> {
         self.head.headers.get(name).map(|value| value.to_str().unwrap_or_default())
     }
 
-    pub(super) fn endpoint(&self) -> Result<Arc<Endpoint>, Refusal> {
-        let endpoint = self.shared.backend.endpoint(&self.client.principal);
-        endpoint.map_err(|error| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, None, error))
+    pub(super) fn endpoint(&self) -> Arc<Endpoint> {
+        self.shared.backend.endpoint(&self.client.principal)
     }
 
     pub(super) fn must_accept(&self, media_type: &str) -> Result<(), Refusal> {

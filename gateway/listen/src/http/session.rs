@@ -7,6 +7,7 @@ use hyper::StatusCode;
 use ic_mcp::client_edge::Session;
 use ic_mcp::wire::Outbox;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -34,6 +35,8 @@ pub(super) struct HttpSession {
     pub(super) core: Arc<Session>,
     pub(super) client: Arc<Client>,
     pub(super) delivery: Delivery,
+    /// Asks it to end once its open requests are answered.
+    pub(super) finishing: Notify,
     pub(super) ended: CancellationToken,
     activity: Mutex<Activity>,
 }
@@ -77,7 +80,7 @@ impl HttpSession {
             }
         };
         let drain = async {
-            shared.draining.cancelled().await;
+            shared.draining.run_until_cancelled(self.finishing.notified()).await;
             self.core.drain().await;
         };
         tokio::select! {
@@ -116,7 +119,7 @@ impl Exchange<'_> {
         standing: Outbox,
         delivery: Delivery,
     ) -> Result<Arc<HttpSession>, Refusal> {
-        let (endpoint, sessions) = (self.endpoint()?, &self.client.sessions);
+        let (endpoint, sessions) = (self.endpoint(), &self.client.sessions);
         // Many clients leave without a DELETE, so a full table is mostly abandoned sessions.
         if sessions.count() >= self.shared.limits.sessions_per_principal {
             let idle = sessions.longest_idle();
@@ -127,6 +130,7 @@ impl Exchange<'_> {
             core: Session::open(endpoint, standing),
             client: self.client.clone(),
             delivery,
+            finishing: Notify::new(),
             ended: self.client.dismissed.child_token(),
             activity: Mutex::new(Activity { uses: 0, last: Instant::now() }),
         });

@@ -90,9 +90,9 @@ pub(crate) struct Stub {
 }
 
 impl Backend for Stub {
-    fn endpoint(&self, principal: &str) -> Result<Arc<Endpoint>, RpcError> {
+    fn endpoint(&self, principal: &str) -> Arc<Endpoint> {
         let new = || Endpoint::new(self.tools.clone(), self.audience.clone());
-        Ok(self.endpoints.lock().entry(principal.to_owned()).or_insert_with(new).clone())
+        self.endpoints.lock().entry(principal.to_owned()).or_insert_with(new).clone()
     }
 
     fn input_schema<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Option<Box<RawValue>>> {
@@ -104,7 +104,7 @@ impl Backend for Stub {
         Ok(())
     }
 
-    fn metrics(&self, load: Load) -> String {
+    fn metrics(&self, _: &str, load: Load) -> String {
         json!({"sessions": load.sessions, "connections": load.connections}).to_string()
     }
 }
