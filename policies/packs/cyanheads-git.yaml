@@ -117,6 +117,7 @@ tools:
           - {condition: {arg: mode, is: absent}, roles: [read-path]}
     optional: {url: git-remote-url}
   git_clone:
+    clones: true
     setsWorkingDir: path
     args: {url: git-remote-url, path: write-path}
   git_fetch: {args: {path: [write-history, read-path], remote: git-remote-url}}

@@ -103,7 +103,9 @@ impl ServerPolicy {
             let rule = &self.policy.rules[position];
             if shape.meets(rule)
                 && rule.takes_part(role)
-                && !(shape.effect == Effect::Unknown && rule.presumes_understanding())
+                && !(shape.effect == Effect::Unknown
+                    && shape.source == RoleSource::Inferred
+                    && rule.presumes_understanding())
             {
                 reachable.insert(rule.decision());
                 if rule.values.is_empty() && rule.arguments.is_empty() {

@@ -33,8 +33,9 @@ impl Resolution<'_> {
         let target = canonical_path(&written, self.resolver).map_err(unresolvable);
         let path = if deletes && !has(Role::WritePath) {
             let entry = canonical_entry(&written, self.resolver).map_err(unresolvable)?;
-            if self.follows_links || !handling.rewritten {
-                // Outside its roots such a server refuses by itself, so only there is the target left to guards.
+            let is_link = !target.as_ref().is_ok_and(|target| *target == entry);
+            if is_link && (self.follows_links || !handling.rewritten) {
+                // The server may act on the target. Outside its roots it refuses, so guards suffice there.
                 let target = target?;
                 let judged =
                     handling.judged && (!handling.rewritten || self.call.server.is_in_roots(&target));

@@ -72,6 +72,8 @@ impl Compiler<'_> {
                 self.problem(&["if", "args", &pointer], cause, "write, for example, `/amount: {max: 50}`")
             })?);
         }
+        role_groups.retain(|group| !group.is_empty());
+        let decides_calls = role_groups.iter().all(|group| group.iter().any(|role| !role.is_resource()));
         let passes = self.passes(role_groups, then)?;
 
         let kind = if self.section == Section::Guards { "guard" } else { "rule" };
@@ -90,6 +92,7 @@ impl Compiler<'_> {
             values,
             arguments,
             passes,
+            decides_calls,
         })
     }
 
@@ -111,6 +114,14 @@ impl Compiler<'_> {
     fn passes(&mut self, groups: Vec<Vec<Role>>, then: Decision) -> Result<Option<Vec<Role>>, Problem> {
         if self.section == Section::Guards {
             return Ok(None);
+        }
+        // To IronCurtain, a rule about recipients says nothing about an attachment's path.
+        let names_no_resource = |group: &Vec<Role>| !group.iter().any(|role| role.is_resource());
+        if self.section == Section::IronCurtainRules
+            && then != Decision::Deny
+            && groups.iter().any(names_no_resource)
+        {
+            return Ok(Some(Vec::new()));
         }
         let common = groups
             .into_iter()

@@ -101,9 +101,9 @@ impl Loader<'_> {
         let path = self.policy.places.expand_home(location).unwrap_or_else(|| relative_to.join(location));
         if path.is_dir() {
             self.policy.places.protect(&path, self.resolver);
-            return self.add_ironcurtain(&self.read_required(&path.join(RULES_FILE))?, depth);
+            return self.add_ironcurtain(&Self::read_required(&path.join(RULES_FILE))?, depth);
         }
-        let document = self.read_required(&path)?;
+        let document = Self::read_required(&path)?;
         if path.ends_with(RULES_FILE) || document.value().get("constitutionHash").is_some() {
             return self.add_ironcurtain(&document, depth);
         }
@@ -116,7 +116,7 @@ impl Loader<'_> {
         self.add_file(&document, &lists, depth)
     }
 
-    fn read_required(&self, path: &Path) -> Result<Document, Problem> {
+    fn read_required(path: &Path) -> Result<Document, Problem> {
         let is_json = path
             .extension()
             .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonc"));
@@ -180,9 +180,12 @@ impl Loader<'_> {
         let keys = document.value().as_object().into_iter().flat_map(|object| object.keys());
         for key in keys.filter(|key| !IRONCURTAIN_KEYS.contains(&key.as_str())) {
             let fix = "put additions in a policy file that `extends` this folder";
-            self.policy
-                .warnings
-                .push(document.problem_at(&[key], format!("`{key}` is ignored here"), fix).to_string());
+            let problem =
+                document.problem_at(&[key], format!("`{key}` has no effect in an IronCurtain file"), fix);
+            if matches!(key.as_str(), "guards" | "extends" | "annotations") {
+                return Err(problem);
+            }
+            self.policy.warnings.push(problem.to_string());
         }
         let lists = self.lists_beside(document.path())?;
         let rules =

@@ -68,6 +68,9 @@ pub(crate) struct PackTool {
     pub optional: ToolAnnotation,
     /// When the call reads or removes untracked files all over the repository.
     pub sweeps: Option<Condition>,
+    /// The tool's repository argument is a destination: it has no default and no remotes yet.
+    #[serde(default)]
+    pub clones: bool,
     /// The argument whose path becomes the working directory.
     pub sets_working_dir: Option<String>,
 }

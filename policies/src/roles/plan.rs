@@ -113,6 +113,7 @@ fn merge_arguments(
 ) -> Vec<PlannedArgument> {
     let form_of = |name: &String, roles: &RoleSpec| match pack.map(|(pack, _)| pack) {
         _ if !roles.possible().any(Role::is_path) => Form::Plain,
+        _ if pack.is_some_and(|(_, tool)| tool.clones) => Form::Plain,
         Some(pack) if pack.repository.as_ref() == Some(name) => Form::Repository,
         Some(pack) if pack.in_repository.contains(name) => Form::InRepository,
         Some(pack) if pack.revisions.contains(name) => Form::Revision,

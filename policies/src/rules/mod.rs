@@ -54,6 +54,8 @@ pub(crate) struct Rule {
     pub arguments: Vec<ArgumentTest>,
     /// The resource roles whose passes this rule takes part in. `None` is all of them.
     pub passes: Option<Vec<Role>>,
+    /// Whether it can decide a call as a whole, which a condition on resource roles alone rules out.
+    pub decides_calls: bool,
 }
 
 /// What one pass through the rules decides.
@@ -94,7 +96,9 @@ impl Rule {
     }
 
     pub(crate) fn takes_part(&self, role: Option<Role>) -> bool {
-        self.passes.as_ref().is_none_or(|passes| role.is_some_and(|role| passes.contains(&role)))
+        role.map_or(self.decides_calls, |role| {
+            self.passes.as_ref().is_none_or(|passes| passes.contains(&role))
+        })
     }
 
     /// The conditions on what kind of call this is.
@@ -120,12 +124,12 @@ impl Rule {
             _ if !self.methods.is_empty() => Match::No,
             Method::CallTool => Match::Fully,
             // What a rule withholds from tools must not be readable as a `file:` resource.
-            Method::ReadResource if self.tools.is_empty() && !self.values.is_empty() => Match::Partly,
+            Method::ReadResource if self.tools.is_empty() && self.passes.is_some() => Match::Partly,
             _ => Match::No,
         };
         if level == Match::No
             || !self.takes_part(subject.role())
-            || (call.effect == Effect::Unknown && self.presumes_understanding())
+            || (call.effect == Effect::Unknown && !call.known && self.presumes_understanding())
             || !self.covers_call(call)
         {
             return Ok(Match::No);

@@ -76,7 +76,7 @@ impl Address {
 
 /// Whether git takes this for the name of a remote, and not for a place.
 pub(crate) fn is_remote_name(text: &str) -> bool {
-    !text.contains(':') && !text.starts_with(['/', '.', '~'])
+    !text.contains(':') && !text.starts_with('/')
 }
 
 fn scp_parts(text: &str) -> Option<(&str, &str)> {

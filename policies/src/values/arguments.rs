@@ -4,7 +4,6 @@ use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::plain::Plain;
 use crate::Verdict;
 use crate::verdict::quoted;
 
@@ -37,7 +36,7 @@ impl Arguments {
         if !raw.starts_with('{') {
             return Err(ArgumentsError::NotAnObject);
         }
-        let Plain(value) = serde_json::from_str(raw)?;
+        let value = serde_json::from_str(raw)?;
         Ok(Self { value, raw: raw.into() })
     }
 

@@ -5,4 +5,3 @@ pub(crate) mod arguments;
 pub(crate) mod domain;
 pub(crate) mod number;
 pub(crate) mod path;
-mod plain;

@@ -1,0 +1,71 @@
+//! Faulty policy files, and the files that a policy is made of.
+
+use crate::support::{World, check, local};
+
+#[test]
+fn a_faulty_rule_is_refused_with_its_line() {
+    let world = World::new();
+    world.link("ws/out", "home");
+    for (rule, expected) in [
+        ("{if: {path: {within: /a}}, then: allow}", "`paths`"),
+        ("{if: {paths: {whithin: /a}}, then: allow}", "`within`"),
+        ("{if: {}, then: Deny}", "`deny`"),
+        ("{if: {}, then: deny, reasn: x}", "`reason`"),
+        ("{then: allow}", "`if`"),
+        ("{if: , then: allow}", "no value"),
+        ("{if: {server: }, then: allow}", "list of strings"),
+        ("{if: {paths: }, then: allow}", "no value"),
+        ("{if: {roles: [read_path]}, then: deny}", "`read-path`"),
+        ("{if: {tool: []}, then: deny}", "never match"),
+        ("{if: {tool: 'a['}, then: deny}", "glob"),
+        ("{if: {paths: {within: docs}}, then: deny}", "not absolute"),
+        ("{if: {paths: {within: '/a/*'}}, then: deny}", "use `glob`"),
+        ("{if: {paths: {glob: '**/keys/'}}, then: deny}", "never match"),
+        ("{if: {paths: {within: $WORKSPACE/out}}, then: allow}", "is a link"),
+        ("{if: {paths: {roles: fetch-url, within: /a}}, then: deny}", "never match"),
+        ("{if: {roles: write-path, paths: {roles: read-path, within: /a}}, then: deny}", "never match"),
+        ("{if: {domains: {allowed: 'https://example.com'}}, then: deny}", "without a scheme"),
+        ("{if: {domains: {allowed: '@blocked'}}, then: deny}", "no list"),
+        ("{if: {args: {amount: {max: 1}}}, then: deny}", "`/amount`"),
+        ("{if: {args: {/a: {maxx: 1}}}, then: deny}", "`max`"),
+        ("{if: {args: {/a: {min: 2, max: 1}}}, then: deny}", "never match"),
+        ("{if: {args: {/a: {regex: '('}}}, then: deny}", "regex"),
+        ("{if: {method: tools/call, uri: x}, then: deny}", "never match"),
+    ] {
+        let problem = world.try_yaml(&format!("rules:\n  - {{if: {{}}, then: deny}}\n  - {rule}\n")).err();
+        let problem = problem.unwrap_or_else(|| panic!("{rule} loaded"));
+        assert_eq!(problem.line, Some(3), "{rule}: {problem}");
+        assert!(problem.to_string().contains(expected), "{rule}: {problem}");
+    }
+}
+
+#[test]
+fn a_faulty_file_is_refused() {
+    for (text, expected) in [
+        ("", "empty"),
+        ("version: 2", "version 1"),
+        ("gaurds: []", "`guards`"),
+        ("guards: [{if: {}, then: allow}]", "cannot allow"),
+        ("extends: defualt", "`default`"),
+        ("extends: policy.yaml", "circle"),
+        ("annotations: {x: {t: {file: [wirte-path]}}}", "`write-path`"),
+    ] {
+        let problem = World::new().try_yaml(text).unwrap_err();
+        assert!(problem.to_string().contains(expected), "{text}: {problem}");
+    }
+}
+
+#[test]
+fn every_file_read_is_protected_and_in_the_digest() {
+    let world = World::new();
+    world.write("ws/base.json", "\u{feff}{\"extends\": \"default\", // a comment\r\n}");
+    let policy = world.yaml("extends: ws/base.json");
+    assert_eq!(policy.files(), [world.root.join("policy.yaml"), world.root.join("ws/base.json")]);
+    let write = r#"write_file {"path":"base.json"} => "#;
+    check(&world.load("default").bind(&local("filesystem"), None), &format!("{write}allow"));
+    check(&policy.bind(&local("filesystem"), None), &format!("{write}deny structural-protected-path"));
+
+    assert_eq!(world.yaml("extends: ws/base.json").digest(), policy.digest());
+    world.write("ws/base.json", r#"{"extends": "strict"}"#);
+    assert_ne!(world.yaml("extends: ws/base.json").digest(), policy.digest());
+}
