@@ -1,0 +1,208 @@
+//! `ic-gateway setup`: shows what would move behind the gateway, asks, and does it.
+
+use std::io::{self, IsTerminal as _, Write as _};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use ic_config::setup::{self, ClientKind, FilePlan, Undone};
+use ic_config::{Environment, Home, LoadContext, Provider, Settings};
+use serde_json::{Value, json};
+
+use crate::exit;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Make every change without asking
+    #[arg(long, short)]
+    yes: bool,
+    /// Show the changes and make none
+    #[arg(long, conflicts_with_all = ["yes", "undo", "save_keys", "model"])]
+    dry_run: bool,
+    /// Restore the clients' files as they were before the last setup
+    #[arg(long, conflicts_with_all = ["save_keys", "model"])]
+    undo: bool,
+    /// Only this client; repeatable
+    #[arg(long = "client", value_name = "NAME", value_parser = client_parser())]
+    clients: Vec<ClientKind>,
+    /// The project whose files are looked at [default: the current folder]
+    #[arg(long, short, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Save the API keys that are in the environment to config.json
+    #[arg(long)]
+    save_keys: bool,
+    /// Save this model in config.json
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    model: Option<String>,
+    /// Print the result as JSON, and never ask
+    #[arg(long)]
+    json: bool,
+}
+
+fn client_parser() -> impl TypedValueParser<Value = ClientKind> {
+    PossibleValuesParser::new(ClientKind::ALL.map(ClientKind::name)).try_map(|name| {
+        ClientKind::ALL.into_iter().find(|client| client.name() == name).ok_or("no such client")
+    })
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let environment = Environment::capture()?;
+    let named =
+        environment.absolute(args.workspace.as_deref().unwrap_or(Path::new(".")), &environment.current_dir);
+    let project =
+        named.canonicalize().map_err(|error| exit::usage(format!("{}: {error}", named.display())))?;
+    let session = Session {
+        args,
+        home: Home::locate(&environment),
+        clients: if args.clients.is_empty() { &ClientKind::ALL } else { &args.clients },
+        may_ask: !args.yes && !args.json && !args.dry_run && io::stdin().is_terminal(),
+        environment,
+        project,
+    };
+    let (report, passed) = if args.undo { session.undo() } else { session.set_up() }?;
+    if args.json {
+        writeln!(io::stdout(), "{report:#}")?;
+    }
+    Ok(exit::check(passed))
+}
+
+struct Session<'a> {
+    args: &'a Args,
+    environment: Environment,
+    home: Home,
+    project: PathBuf,
+    clients: &'a [ClientKind],
+    may_ask: bool,
+}
+
+impl Session<'_> {
+    /// Returns the report for `--json`, and whether all went well.
+    fn set_up(&self) -> Result<(Value, bool)> {
+        let settings = Settings::load(&self.home, &self.environment)?;
+        let executable = std::env::current_exe().context("cannot find the gateway's own executable")?;
+        let context = LoadContext {
+            environment: &self.environment,
+            workspace: &self.project,
+            settings: &settings,
+            own_executable: &executable,
+        };
+        let plan = setup::plan(&self.home, &context, self.clients)?;
+        let mut problems = plan.problems;
+        if plan.files.is_empty() && problems.is_empty() {
+            self.say("No client with MCP servers was found.")?;
+        }
+        let mut files = Vec::new();
+        for file in &plan.files {
+            self.say(file.to_string().trim_end())?;
+            let backup = if self.is_wanted(file)? {
+                file.apply(&self.home).unwrap_or_else(|problem| {
+                    problems.push(problem);
+                    None
+                })
+            } else {
+                None
+            };
+            if let Some(backup) = &backup {
+                self.say(&format!(
+                    "Changed. Restart {} to use it. Backup: {}",
+                    file.client,
+                    backup.display()
+                ))?;
+            }
+            self.say("")?;
+            let mut report = serde_json::to_value(file)?;
+            (report["applied"], report["backup"]) = (json!(backup.is_some()), serde_json::to_value(backup)?);
+            files.push(report);
+        }
+        problems.iter().for_each(|problem| tracing::error!("{problem}"));
+        let is_unanswered = !self.args.yes && !self.args.dry_run && !self.may_ask;
+        let awaits_yes = is_unanswered && plan.files.iter().any(FilePlan::has_changes);
+        if awaits_yes {
+            tracing::error!("no client's file was changed; pass --yes to make these changes");
+        }
+        let saved = self.save_settings(&settings)?;
+        let passed = problems.is_empty() && !awaits_yes;
+        let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
+        Ok((json!({"files": files, "problems": problems, "saved": saved}), passed))
+    }
+
+    fn is_wanted(&self, file: &FilePlan) -> Result<bool> {
+        Ok(file.has_changes() && (self.args.yes || (self.may_ask && confirm("Change this file?")?)))
+    }
+
+    /// Returns the keys of `config.json` that were written.
+    fn save_settings(&self, settings: &Settings) -> Result<Vec<&'static str>> {
+        let from_environment =
+            |provider: Provider| Some((provider, self.environment.get(provider.variable())?.into()));
+        let mut keys: Vec<_> =
+            Provider::ALL.into_iter().filter(|_| self.args.save_keys).filter_map(from_environment).collect();
+        let mut model = self.args.model.clone();
+        if self.args.save_keys && keys.is_empty() {
+            let names = Provider::ALL.map(Provider::variable).join(", ");
+            tracing::warn!("there is no API key to save; the variables are {names}");
+        }
+        let offers = self.may_ask && !self.args.save_keys && model.is_none();
+        if offers && confirm("Save API keys or a model in config.json? The gateway works without them.")? {
+            for provider in Provider::ALL {
+                let on_enter = if settings.api_key(provider).is_some() { "keeps it" } else { "skips" };
+                let key =
+                    rpassword::prompt_password(format!("{} (Enter {on_enter}): ", provider.variable()))?;
+                keys.extend((!key.trim().is_empty()).then(|| (provider, key.into())));
+            }
+            model = Some(ask("Model, as provider:name (Enter skips): ")?).filter(|model| !model.is_empty());
+        }
+        let saved: Vec<_> = keys
+            .iter()
+            .map(|(provider, _)| provider.setting())
+            .chain(model.as_ref().map(|_| "policyModelId"))
+            .collect();
+        if !saved.is_empty() {
+            setup::save_keys(&self.home, &keys, model.as_deref())?;
+            self.say(&format!("Saved {} in {}", saved.join(", "), self.home.config_file().display()))?;
+        }
+        Ok(saved)
+    }
+
+    fn undo(&self) -> Result<(Value, bool)> {
+        let undone = setup::undo(&self.home, &self.project, self.clients)?;
+        if undone.is_empty() {
+            self.say("There is no setup to undo.")?;
+        }
+        let mut files = Vec::new();
+        for Undone { client, path, result } in &undone {
+            let mut report =
+                json!({"client": client, "path": path.to_string_lossy(), "restored": result.is_ok()});
+            match result {
+                Ok(edits) => {
+                    self.say(&format!("{client}: restored {}", path.display()))?;
+                    edits
+                        .iter()
+                        .try_for_each(|edit| self.say(&format!("  your edits are in {}", edit.display())))?;
+                    report["edits"] = serde_json::to_value(edits)?;
+                }
+                Err(problem) => {
+                    tracing::error!("{problem}");
+                    report["problem"] = json!(problem.to_string());
+                }
+            }
+            files.push(report);
+        }
+        Ok((json!({"files": files}), undone.iter().all(|file| file.result.is_ok())))
+    }
+
+    fn say(&self, line: &str) -> io::Result<()> {
+        if self.args.json { Ok(()) } else { writeln!(io::stdout(), "{line}") }
+    }
+}
+
+fn ask(prompt: &str) -> io::Result<String> {
+    write!(io::stderr(), "{prompt}")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_owned())
+}
+
+fn confirm(question: &str) -> io::Result<bool> {
+    Ok(matches!(ask(&format!("{question} [y/N] "))?.to_lowercase().as_str(), "y" | "yes"))
+}
