@@ -77,7 +77,8 @@ impl Compiler<'_> {
         let passes = self.passes(role_groups, then)?;
 
         let kind = if self.section == Section::Guards { "guard" } else { "rule" };
-        let name = name.unwrap_or_else(|| format!("{kind}-{}", self.position + 1));
+        let name =
+            name.filter(|name| !name.is_empty()).unwrap_or_else(|| format!("{kind}-{}", self.position + 1));
         let reason =
             reason.or(description).unwrap_or_else(|| format!("The {kind} `{name}` matches this call."));
         Ok(Rule {

@@ -21,6 +21,7 @@ use crate::{Decision, Role};
 pub(super) struct PolicyFile {
     #[serde(rename = "version")]
     _version: Option<IgnoredAny>,
+    #[serde(default, deserialize_with = "present")]
     pub extends: Option<String>,
     pub workspace_read_only: Option<bool>,
     pub domain_gate: Option<bool>,

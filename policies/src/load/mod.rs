@@ -143,7 +143,7 @@ impl Loader<'_> {
                 "write `extends: default`, or add `rules`",
             ));
         }
-        if document.value().get("version").is_some_and(|version| version != 1) {
+        if document.value().get("version").is_some_and(|version| version != 1.0 && version != "1") {
             return Err(document.problem_at(
                 &["version"],
                 "this release reads only version 1",

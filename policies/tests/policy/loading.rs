@@ -43,6 +43,7 @@ fn a_faulty_rule_is_refused_with_its_line() {
 fn a_faulty_file_is_refused() {
     for (text, expected) in [
         ("", "empty"),
+        ("extends:\nrules: []", "no value"),
         ("version: 2", "version 1"),
         ("gaurds: []", "`guards`"),
         ("guards: [{if: {}, then: allow}]", "cannot allow"),
