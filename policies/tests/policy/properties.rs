@@ -119,8 +119,11 @@ proptest! {
     ) {
         let world = World::new();
         let bind = |guards: &[Value]| {
-            let text = json!({"extends": base, "rules": rules, "guards": guards}).to_string();
-            world.yaml(&text).bind(&local("filesystem"), None)
+            let mut file = json!({"rules": rules, "guards": guards});
+            if let Some(base) = base {
+                file["extends"] = base.into();
+            }
+            world.yaml(&file.to_string()).bind(&local("filesystem"), None)
         };
         let (without, with) = (bind(&[]), bind(&guards));
         for (kind, one, other, head) in calls {
