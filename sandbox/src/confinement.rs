@@ -21,7 +21,8 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Takes writing away inside `write`. It never reveals a hidden path.
     pub read_only: Vec<PathBuf>,
-    /// Neither readable nor writable. All else is readable.
+    /// Neither readable nor writable. All else is readable. In a folder that is only readable, a file
+    /// that appears or is replaced beside a hidden path cannot be read until the next start.
     pub hidden: Vec<PathBuf>,
     /// Gives reading back inside `hidden`. It never takes writing away.
     pub readable: Vec<PathBuf>,

@@ -62,6 +62,7 @@ fn keep(control: &Channel) -> io::Result<i32> {
     sys::close_inherited(&control.0).context("cannot list open files in /proc")?;
     let launch = receive_launch(control)?;
     rustix::thread::set_name(c"ic-keeper")?;
+    sys::keep_exit_codes();
     set_child_subreaper(Some(getpid()))?;
     if !launch.confinement.as_ref().is_some_and(|confinement| confinement.keep_terminal) {
         setsid().context("cannot start a session")?;

@@ -45,6 +45,12 @@ pub(super) fn close_inherited(keep: &OwnedFd) -> io::Result<()> {
     Ok(())
 }
 
+/// Undoes an inherited `SIG_IGN` for SIGCHLD, under which no exit code could be collected.
+pub(super) fn keep_exit_codes() {
+    // SAFETY: the default action runs no code of ours.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Runs `child` in a copy of this process, in the given new namespaces, and exits with its result.
 ///
 /// Only a keeper and its copies call this, and they never start a thread.
