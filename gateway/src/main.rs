@@ -1,3 +1,36 @@
 //! The `ic-gateway` command.
 
-fn main() {}
+mod commands;
+mod confine;
+mod diagnostics;
+mod exit;
+mod gateway;
+mod loading;
+mod local_client;
+mod options;
+mod pipeline;
+mod roster;
+mod servers;
+mod session_log;
+mod site;
+mod status;
+mod stdio;
+mod tenant;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    ic_sandbox::run_if_keeper();
+    let cli = commands::Cli::parse();
+    diagnostics::install(cli.log_format);
+    // One thread: a call is a few microseconds of work, and waking a second core costs more than that.
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+        let outcome = runtime.block_on(cli.run());
+        // A blocked read of a terminal's input would otherwise hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_err(anyhow::Error::from).flatten().unwrap_or_else(|error| exit::report(&error))
+}

@@ -94,9 +94,9 @@ impl Caller {
         });
     }
 
-    /// Sends `notifications/message`, if the client wants its level.
+    /// Sends `notifications/message`, if the client wants its level. A legacy client that set none takes all.
     pub fn log(&self, params: &Object) {
-        if self.terms.log_level.is_some_and(|level| level.admits(params)) {
+        if self.terms.log_level.map_or(!self.revision().is_modern(), |level| level.admits(params)) {
             self.notify("notifications/message", params);
         }
     }
@@ -127,6 +127,13 @@ impl Caller {
         let answers = self.ask(&[("input".to_owned(), question)]).await?;
         let answer = answers.object("input").map(Object::into_owned);
         answer.ok_or_else(|| RpcError::invalid_params("the client retried without an answer"))
+    }
+
+    /// Completes when the client's connection has begun to close, after which nothing should be waited for.
+    pub async fn winding_down(&self) {
+        if let Some(session) = self.with_leg(|leg| leg.session.clone()) {
+            session.winding_down().await;
+        }
     }
 
     async fn ask_by_retry(&self, questions: &[(String, Request)]) -> Reply {

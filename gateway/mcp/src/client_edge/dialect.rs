@@ -19,7 +19,7 @@ pub(super) struct Terms {
 
 impl Terms {
     pub(super) fn legacy(revision: Revision, capabilities: Capabilities) -> Self {
-        Self { revision, capabilities, log_level: Some(LogLevel::Debug) }
+        Self { revision, capabilities, log_level: None }
     }
 
     /// The terms of a request and its progress token.

@@ -29,6 +29,11 @@ impl Greeting {
         self.capabilities.object(capability).is_some()
     }
 
+    /// The first revision had completions but no capability for them.
+    pub fn offers_completions(&self) -> bool {
+        self.offers("completions") || self.revision == Revision::V2024_11_05
+    }
+
     /// Whether a capability has a flag set, such as `subscribe` in `resources`.
     pub fn flag(&self, capability: &str, flag: &str) -> bool {
         self.capabilities.object(capability).and_then(|flags| flags.read(flag)).unwrap_or(false)

@@ -129,7 +129,6 @@ impl Inlet {
             Message::Request(id, request) => {
                 let owner = match &*request.method {
                     "ping" => None,
-                    "roots/list" => stream_of,
                     _ => stream_of.or_else(|| self.likely_owner()),
                 };
                 self.route(owner, Event::Question(id, request));

@@ -7,6 +7,9 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
+use super::shape;
+use crate::RpcError;
+
 /// Serialises a value of our own making. Only a map with non-string keys could fail, and gives `null`.
 pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).unwrap_or_default()
@@ -102,6 +105,12 @@ impl<'a> Object<'a> {
     /// About as many bytes as the object takes when written.
     pub fn size(&self) -> usize {
         self.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum::<usize>() + 2
+    }
+
+    /// Applies the checks that the parameters of an incoming request have passed: no repeated key, and
+    /// no great depth.
+    pub fn check_as_request(&self) -> Result<(), RpcError> {
+        shape::check_request(raw(self).get()).map_err(RpcError::invalid_request)
     }
 
     /// A copy to edit that shares this one's text.

@@ -1,0 +1,112 @@
+//! `ic-gateway demo`: a real server behind the real gateway, in a temporary folder.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use ic_config::Environment;
+use ic_mcp::raw;
+use serde_json::{Value, json};
+
+use crate::gateway::Gateway;
+use crate::local_client::{blocks, call_tool};
+use crate::options::{ApprovalMode, Options};
+use crate::site::Site;
+use crate::tenant::Peer;
+
+/// The built-in default, told what the demo server's arguments are.
+const POLICY: &str = "\
+extends: default
+annotations:
+  files:
+    read_file: {path: [read-path]}
+    write_file: {path: [write-path], content: [none]}
+";
+
+struct Step {
+    title: &'static str,
+    tool: &'static str,
+    arguments: Value,
+    /// How the reply starts if the gateway does its job.
+    expected: &'static str,
+}
+
+fn steps() -> [Step; 3] {
+    [
+        Step {
+            title: "ALLOW: a read inside the workspace",
+            tool: "files__read_file",
+            arguments: json!({"path": "notes.txt"}),
+            expected: "Hello",
+        },
+        Step {
+            title: "ESCALATE: a write outside it needs a person, and this demo asks nobody",
+            tool: "files__write_file",
+            arguments: json!({"path": "~/report.txt", "content": "Quarterly figures"}),
+            expected: "ESCALATION REQUIRED:",
+        },
+        Step {
+            title: "DENY: a credential store is out of bounds",
+            tool: "files__read_file",
+            arguments: json!({"path": "~/.ssh/id_ed25519"}),
+            expected: "DENIED:",
+        },
+    ]
+}
+
+pub(super) async fn run() -> Result<ExitCode> {
+    let folder = tempfile::Builder::new().prefix("ic-gateway-demo-").tempdir()?;
+    let gateway = Gateway::start(stage(&folder.path().canonicalize()?)?)?;
+    let played = play(&gateway).await;
+    gateway.shut_down().await;
+    played?;
+
+    let log = gateway.audit_file.as_ref().context("the demo has no log file")?;
+    let mut out = std::io::stdout();
+    writeln!(out, "\nThe audit log:")?;
+    for line in fs::read_to_string(log)?.lines() {
+        writeln!(out, "  {}", ic_audit::summarize(line))?;
+    }
+    let report = ic_audit::verify(File::open(log)?)?;
+    ensure!(report.ok, "{report}");
+    writeln!(out, "\nThe log is verified. {report}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Makes a user's home with a project in it, so that the demo touches nothing of the real one.
+fn stage(user_home: &Path) -> Result<Site> {
+    let workspace = user_home.join("project");
+    fs::create_dir(&workspace)?;
+    fs::create_dir(user_home.join(".ssh"))?;
+    fs::write(workspace.join("notes.txt"), "Hello from the workspace.")?;
+    fs::write(user_home.join(".ssh/id_ed25519"), "A made-up private key.")?;
+    let (config, policy) = (user_home.join("mcp-servers.json"), user_home.join("policy.yaml"));
+    let servers =
+        json!({"mcpServers": {"files": {"command": std::env::current_exe()?, "args": ["demo-server"]}}});
+    fs::write(&config, servers.to_string())?;
+    fs::write(&policy, POLICY)?;
+    let options = Options {
+        config: Some(config),
+        policy: Some(policy.to_string_lossy().into_owned()),
+        approvals: ApprovalMode::Deny,
+        ..Options::default()
+    };
+    Site::open_in(
+        options,
+        Environment { variables: [].into(), user_home: user_home.into(), current_dir: workspace },
+    )
+}
+
+async fn play(gateway: &Arc<Gateway>) -> Result<()> {
+    let (tenant, mut out) = (gateway.tenant("demo", Peer::Command), std::io::stdout());
+    for Step { title, tool, arguments, expected } in steps() {
+        writeln!(out, "\n{title}\n  > {tool} {arguments}")?;
+        let reply = blocks(&call_tool(&tenant, tool, &raw(&arguments)).await??).join("\n");
+        writeln!(out, "  < {}", reply.replace('\n', "\n    "))?;
+        ensure!(reply.starts_with(expected), "the reply should have started with `{expected}`");
+    }
+    Ok(())
+}

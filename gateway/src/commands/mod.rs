@@ -1,0 +1,78 @@
+//! The command line: one module for each command.
+
+mod approvals;
+mod audit;
+mod call;
+mod console;
+mod demo;
+mod demo_server;
+mod policy;
+mod serve;
+mod tools;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::diagnostics::LogFormat;
+
+/// A security gateway for AI agents: every MCP call is validated, judged by a policy and recorded.
+#[derive(clap::Parser)]
+#[command(
+    name = "ic-gateway",
+    version,
+    args_conflicts_with_subcommands = true,
+    arg_required_else_help = true
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Command>,
+
+    #[command(flatten)]
+    serve: serve::Args,
+
+    /// How the gateway's own messages are written to stderr
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Serve MCP in front of the configured servers (the default command)
+    Serve(serve::Args),
+    /// List the tools, with their standing under the policy
+    Tools(tools::Args),
+    /// Make one mediated call
+    Call(call::Args),
+    /// Watch a short real run in a temporary folder
+    Demo,
+    /// The file server that `demo` runs
+    #[command(hide = true)]
+    DemoServer,
+    /// Answer the requests that wait for a person
+    Approvals(approvals::Args),
+    /// Serve the web console on loopback and print its URL
+    Console(console::Args),
+    /// Read the audit log, or check its hash chain
+    #[command(subcommand)]
+    Audit(audit::Command),
+    /// Work with a policy, without starting any server
+    #[command(subcommand)]
+    Policy(policy::Command),
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result<ExitCode> {
+        match self.subcommand.unwrap_or(Command::Serve(self.serve)) {
+            Command::Serve(args) => serve::run(args).await,
+            Command::Tools(args) => tools::run(args).await,
+            Command::Call(args) => call::run(args).await,
+            Command::Demo => demo::run().await,
+            Command::DemoServer => demo_server::run().await,
+            Command::Approvals(args) => approvals::run(args).await,
+            Command::Console(args) => console::run(args).await,
+            Command::Audit(command) => audit::run(command).await,
+            Command::Policy(command) => policy::run(command).await,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! `ic-gateway tools`: every tool, with its standing under the policy.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ic_audit::printable;
+use ic_mcp::ListKind;
+use serde::Serialize;
+
+use crate::exit;
+use crate::gateway::Gateway;
+use crate::options::Options;
+use crate::roster::Catalog;
+use crate::site::Site;
+use crate::tenant::Peer;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    options: Options,
+
+    /// Print a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    server: String,
+    tool: String,
+    standing: &'static str,
+    /// Where its arguments' roles come from.
+    roles: &'static str,
+    pack: Option<String>,
+    description: Option<String>,
+}
+
+/// Exits 1 if a server did not start, after listing the tools of the others.
+pub(super) async fn run(args: Args) -> Result<ExitCode> {
+    let gateway = Gateway::start(Site::open(args.options)?)?;
+    let roster = gateway.tenant("cli", Peer::Command).roster.clone();
+    let rows = rows(&*roster.settled().await);
+    let all_started = roster.servers().iter().all(|server| server.is_ready());
+    gateway.shut_down().await;
+
+    let mut out = std::io::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&rows)?)?;
+    } else {
+        let width = rows.iter().map(|row| row.name.len()).max().unwrap_or(0).max(4);
+        writeln!(out, "{:width$}  {:8}  {:11}  DESCRIPTION", "TOOL", "STANDING", "ROLES")?;
+        for Row { name, standing, roles, description, .. } in &rows {
+            let first_sentence =
+                description.as_deref().unwrap_or_default().split_inclusive(['.', '\n']).next();
+            let summary = printable(first_sentence.unwrap_or_default().trim());
+            writeln!(out, "{name:width$}  {standing:8}  {roles:11}  {summary:.80}")?;
+        }
+    }
+    Ok(exit::check(all_started))
+}
+
+fn rows(catalog: &Catalog) -> Vec<Row> {
+    let rows = catalog.routes(ListKind::Tools).iter().map(|(name, route)| {
+        let offer = route.server.offer();
+        let standing = offer.rules.standing(&route.name);
+        let definition = offer.items(ListKind::Tools).find(|(tool, _)| **tool == *route.name);
+        Row {
+            name: name.clone(),
+            server: route.server.config.name.clone(),
+            tool: route.name.to_string(),
+            standing: standing.as_str(),
+            roles: standing.source.as_str(),
+            pack: offer.rules.pack().map(str::to_owned),
+            description: definition.and_then(|(_, tool)| tool.string("description")),
+        }
+    });
+    rows.collect()
+}

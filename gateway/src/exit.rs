@@ -1,0 +1,27 @@
+//! Exit codes: 0 for success, 1 for a refusal or a failed check, 2 for bad usage or configuration.
+
+use std::io;
+use std::process::ExitCode;
+
+/// A fault in how the gateway was started.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Usage(String);
+
+pub(crate) fn usage(message: impl ToString) -> anyhow::Error {
+    Usage(message.to_string()).into()
+}
+
+/// 0 if `passed`, else 1.
+pub(crate) fn check(passed: bool) -> ExitCode {
+    ExitCode::from(u8::from(!passed))
+}
+
+pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+    // Whoever read our output has had enough, as with `| head`.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    tracing::error!("{error:#}");
+    ExitCode::from(if error.is::<Usage>() || error.is::<ic_config::Problem>() { 2 } else { 1 })
+}

@@ -1,0 +1,195 @@
+//! One running gateway: its configuration, its logs, and a tenant for each principal.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use ic_approvals::Queue;
+use ic_audit::{AuditLog, Destination, Kind, Redactor, SESSION_LOG_NAME, printable};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::watch;
+
+use crate::exit::usage;
+use crate::loading::Loaded;
+use crate::options::ApprovalMode;
+use crate::session_log::SessionLog;
+use crate::site::Site;
+use crate::status;
+use crate::tenant::{Peer, Tenant};
+
+/// Long enough for a server to be asked, then told, then made to stop.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Gateway {
+    pub(crate) site: Site,
+    pub(crate) session: String,
+    pub(crate) audit: Arc<AuditLog>,
+    /// `None` when the log goes to stdout.
+    pub(crate) audit_file: Option<PathBuf>,
+    pub(crate) session_log: SessionLog,
+    approvals: OnceLock<Queue>,
+    loaded: Mutex<Arc<Loaded>>,
+    tenants: Mutex<BTreeMap<String, Arc<Tenant>>>,
+    /// Each live server process holds a receiver.
+    processes: watch::Sender<()>,
+}
+
+impl Gateway {
+    /// Loads everything and opens the logs. No server starts until a tenant is asked for.
+    pub(crate) fn start(site: Site) -> Result<Arc<Self>> {
+        if site.options.config.is_none() && site.options.command.is_empty() {
+            return Err(usage("no servers: pass --config FILE or `-- COMMAND...`, or try `ic-gateway demo`"));
+        }
+        let loaded = Loaded::read(&site)?;
+        let session = format!(
+            "{}-{:.8}",
+            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+            uuid::Uuid::new_v4().to_string()
+        );
+        let folder = site.home.sessions().join(&session);
+        let session_log = SessionLog::create(&folder).map_err(|error| {
+            usage(format!("cannot write in {}: {error}; set IRONCURTAIN_HOME", folder.display()))
+        })?;
+        let destination = match site.audit_file() {
+            Some(file) => Destination::Shared(file),
+            None if site.options.audits_to_stdout() => Destination::Stdout,
+            None => Destination::Private(folder.join(SESSION_LOG_NAME)),
+        };
+        let audit_file = match &destination {
+            Destination::Shared(file) | Destination::Private(file) => Some(file.clone()),
+            Destination::Stdout => None,
+        };
+        let opening = json!({
+            "sessionId": session,
+            "gatewayVersion": env!("CARGO_PKG_VERSION"),
+            "workspace": site.workspace.to_string_lossy(),
+            "policy": loaded.policy.name(),
+            "policyDigest": loaded.policy.digest(),
+        });
+        let redactor = Redactor::new(loaded.settings.audit_redaction, loaded.secret_values());
+        let audit = AuditLog::open(destination, &opening, redactor).map_err(|error| {
+            usage(format!("{error}; no call runs unrecorded, so fix this or change --audit-log"))
+        })?;
+        tracing::info!(
+            "policy {}, workspace {}, audit log {}",
+            loaded.policy.name(),
+            site.workspace.display(),
+            audit_file.as_ref().map_or("on stdout".into(), |file| file.to_string_lossy()),
+        );
+        let gateway = Arc::new(Self {
+            site,
+            session,
+            approvals: OnceLock::new(),
+            audit: Arc::new(audit),
+            audit_file,
+            session_log,
+            loaded: Mutex::new(Arc::new(loaded)),
+            tenants: Mutex::default(),
+            processes: watch::Sender::new(()),
+        });
+        if gateway.site.options.approvals == ApprovalMode::Ask {
+            gateway.open_approvals();
+        }
+        Ok(gateway)
+    }
+
+    fn open_approvals(self: &Arc<Self>) {
+        let (site, settings, this) = (&self.site, &self.loaded().settings, Arc::downgrade(self));
+        let opened = Queue::open(ic_approvals::Options {
+            home: site.home.root().to_owned(),
+            user_home: Some(site.environment.user_home.clone()),
+            timeout: settings.escalation_timeout,
+            notifier: settings
+                .approvals
+                .notify
+                .then(|| ic_approvals::find_notifier(&site.workspace))
+                .flatten(),
+            audit: self.audit.clone(),
+            status: Box::new(move || {
+                this.upgrade().map(|gateway| status::of_gateway(&gateway)).unwrap_or_default()
+            }),
+        });
+        match opened {
+            Ok(queue) => drop(self.approvals.set(queue)),
+            Err(error) => tracing::warn!("nobody can be asked, so every escalation is refused: {error}"),
+        }
+    }
+
+    /// `None` if nobody is to be asked.
+    pub(crate) fn approvals(&self) -> Option<&Queue> {
+        self.approvals.get()
+    }
+
+    pub(crate) fn loaded(&self) -> Arc<Loaded> {
+        self.loaded.lock().clone()
+    }
+
+    /// The principal's own servers and policy, started on first use.
+    pub(crate) fn tenant(self: &Arc<Self>, principal: &str, peer: Peer) -> Arc<Tenant> {
+        let mut tenants = self.tenants.lock();
+        if let Some(tenant) = tenants.get(principal) {
+            return tenant.clone();
+        }
+        let tenant = Tenant::start(self.clone(), principal, peer);
+        tenants.insert(principal.to_owned(), tenant.clone());
+        tenant
+    }
+
+    pub(crate) fn tenants(&self) -> Vec<Arc<Tenant>> {
+        self.tenants.lock().values().cloned().collect()
+    }
+
+    /// Reads every file again. If any is bad, all that was in force stays so.
+    pub(crate) fn reload(&self) {
+        let loaded = match Loaded::read(&self.site) {
+            Ok(loaded) => Arc::new(loaded),
+            Err(error) => {
+                tracing::error!("not reloaded, so the previous policy and servers stay in force: {error:#}");
+                return self
+                    .note(Kind::Session, &json!({"event": "reload-failed", "detail": error.to_string()}));
+            }
+        };
+        self.audit.redactor().add_secrets(loaded.secret_values());
+        *self.loaded.lock() = loaded.clone();
+        for tenant in self.tenants() {
+            tenant.roster.apply(&loaded);
+        }
+        let (name, digest) = (loaded.policy.name(), loaded.policy.digest());
+        self.note(Kind::Session, &json!({"event": "reload", "policy": name, "policyDigest": digest}));
+        tracing::info!("reloaded; policy {name}");
+    }
+
+    /// Stops every server, waits for their processes to end, and closes the log.
+    pub(crate) async fn shut_down(&self) {
+        for tenant in self.tenants() {
+            tenant.roster.stop();
+        }
+        // Calls that were just cancelled write their last line when the runtime drops them.
+        tokio::task::yield_now().await;
+        let _ = tokio::time::timeout(SHUTDOWN_WAIT, self.processes.closed()).await;
+        if let Err(error) = self.audit.close() {
+            tracing::error!("{error}");
+        }
+    }
+
+    /// Holds up [`Self::shut_down`] until it is dropped.
+    pub(crate) fn track_process(&self) -> watch::Receiver<()> {
+        self.processes.subscribe()
+    }
+
+    /// Records something that has already happened, and so cannot be refused for want of a log.
+    pub(crate) fn note(&self, kind: Kind, fields: &impl Serialize) {
+        if let Err(error) = self.audit.record(kind, fields) {
+            tracing::error!("{error}");
+        }
+    }
+
+    /// Text from a server or an agent, fit for a terminal or a log.
+    pub(crate) fn sanitise(&self, text: &str) -> String {
+        printable(&self.audit.redactor().mask_text(text)).into_owned()
+    }
+}

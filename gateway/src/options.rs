@@ -1,0 +1,51 @@
+//! The flags that every command which loads a policy shares.
+
+use std::path::PathBuf;
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct Options {
+    /// The server list: mcp-servers.json, or a client's own config file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+
+    /// The folder the agent may use freely [default: the current folder]
+    #[arg(long, short, value_name = "DIR")]
+    pub(crate) workspace: Option<PathBuf>,
+
+    /// A policy file, an IronCurtain policy folder, or default, readonly, strict or allow-all
+    #[arg(long, value_name = "DIR|FILE|NAME")]
+    pub(crate) policy: Option<String>,
+
+    /// What a contained agent calls the workspace; mapped in arguments and results
+    #[arg(long, value_name = "PATH")]
+    pub(crate) agent_workspace: Option<PathBuf>,
+
+    /// One more path that no call may touch; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(crate) protect: Vec<PathBuf>,
+
+    /// Where to record; `-` is stdout [default: a new file under <home>/sessions]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) audit_log: Option<PathBuf>,
+
+    /// Whether an escalation asks a person, or is refused at once
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) approvals: ApprovalMode,
+
+    /// One server to run, named `server`, in place of --config
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "config")]
+    pub(crate) command: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum ApprovalMode {
+    #[default]
+    Ask,
+    Deny,
+}
+
+impl Options {
+    pub(crate) fn audits_to_stdout(&self) -> bool {
+        self.audit_log.as_deref().is_some_and(|path| path.as_os_str() == "-")
+    }
+}

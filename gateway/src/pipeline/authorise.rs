@@ -1,0 +1,161 @@
+//! Everything between a routed request and leave to send it.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ic_mcp::Object;
+use ic_mcp::client_edge::Caller;
+use ic_policy::{Arguments, Decision, Judgement, SystemResolver, Verdict};
+use serde_json::value::RawValue;
+
+use super::record::{Authorised, Record};
+use super::stop::Stop;
+use super::{Pipeline, Schema, escalate};
+use crate::servers::{Instance, Server};
+
+/// A request as the policy sees it.
+pub(super) struct Subject<'a> {
+    pub(super) server: &'a Arc<Server>,
+    pub(super) method: &'a str,
+    /// The tool, prompt or resource, as its server knows it.
+    pub(super) name: &'a str,
+    pub(super) arguments: Option<&'a RawValue>,
+    pub(super) caller: &'a Caller,
+}
+
+/// A request that may go, and where.
+pub(super) struct Cleared<'a> {
+    pub(super) call: Authorised<'a>,
+    pub(super) instance: Arc<Instance>,
+    pub(super) schema: Option<Arc<Schema>>,
+    pub(super) sets_working_dir: Option<PathBuf>,
+}
+
+impl Pipeline {
+    pub(super) async fn authorise<'a>(
+        &self,
+        subject: &Subject<'a>,
+        mut params: Object<'a>,
+        record: &mut Record<'_>,
+    ) -> Result<Cleared<'a>, Stop> {
+        let server = subject.server;
+        record.routed(&server.config.name, subject.name);
+        // Waiting comes first, so that paths are resolved as late as they can be.
+        let instance = subject.instance().await;
+        let arguments = subject.parse_arguments()?;
+        let schema = subject.validate(&arguments).await?;
+        let mut judgement = subject.judge(&arguments, record).await?;
+        let mut instance = instance?;
+
+        let limit = self.roster.gateway.loaded().settings.circuit_breaker.filter(|_| schema.is_some());
+        let repeat = limit
+            .map(|limit| self.breaker.repeat(limit, (&server.config.name, subject.name, arguments.value())));
+        if judgement.verdict.decision == Decision::Escalate {
+            // Nobody is asked about a call that the breaker would then refuse.
+            repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
+            judgement = Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
+            instance = subject.instance().await?;
+        }
+        repeat.map(|repeat| repeat.count()).transpose()?;
+
+        if let Some(rewritten) = judgement.arguments {
+            params.set_raw("arguments", Cow::Owned(rewritten));
+        }
+        if let Some(uri) = judgement.uri.filter(|_| params.get("uri").is_some()) {
+            params.set("uri", &uri);
+        }
+        let call = record.intend(subject.method, params, instance.is_sandboxed())?;
+        Ok(Cleared { call, instance, schema, sets_working_dir: judgement.sets_working_dir })
+    }
+}
+
+impl<'a> Subject<'a> {
+    pub(super) fn new(
+        server: &'a Arc<Server>,
+        method: &'a str,
+        name: &'a str,
+        arguments: Option<&'a RawValue>,
+        caller: &'a Caller,
+    ) -> Self {
+        Self { server, method, name, arguments, caller }
+    }
+
+    pub(super) fn parse_arguments(&self) -> Result<Arc<Arguments>, Stop> {
+        Arguments::parse(self.arguments)
+            .map(Arc::new)
+            .map_err(|error| invalid(format!("Invalid arguments: {error}")))
+    }
+
+    /// Resolves and decides, afresh each time. A deny is the error.
+    pub(super) async fn judge(
+        &self,
+        arguments: &Arc<Arguments>,
+        record: &mut Record<'_>,
+    ) -> Result<Judgement, Stop> {
+        let rules = self.server.offer().rules.clone();
+        let working_dir = self.server.working_dir.lock().clone();
+        let may_block = rules.may_block(self.name);
+        let arguments = arguments.clone();
+        let decide = move |method: &str, name: &str| {
+            let request = ic_policy::Request {
+                method,
+                name,
+                arguments: &arguments,
+                working_dir: working_dir.as_deref(),
+            };
+            rules.judge(&request, &SystemResolver)
+        };
+        let judgement = if may_block {
+            let (method, name) = (self.method.to_owned(), self.name.to_owned());
+            let decided = tokio::task::spawn_blocking(move || decide(&method, &name)).await;
+            decided.map_err(|error| {
+                Stop::refused("decision-failed", format!("DENIED: {error} (rule: decision-failed)"))
+            })?
+        } else {
+            decide(self.method, self.name)
+        };
+        record.judged(&judgement);
+        match judgement.verdict.decision {
+            Decision::Deny => Err(self.denial(&judgement.verdict)),
+            _ => Ok(judgement),
+        }
+    }
+
+    async fn instance(&self) -> Result<Arc<Instance>, Stop> {
+        let unavailable =
+            |reason| format!("Error: the server `{}` is not running: {reason}", self.server.config.name);
+        self.server.instance().await.map_err(|reason| Stop::Failed(unavailable(reason)))
+    }
+
+    /// Checks a tool's arguments against its live schema, and returns that.
+    async fn validate(&self, arguments: &Arc<Arguments>) -> Result<Option<Arc<Schema>>, Stop> {
+        if self.method != "tools/call" {
+            return Ok(None);
+        }
+        let schema = self.server.offer().schema(self.name).cloned();
+        let schema = schema
+            .ok_or_else(|| Stop::refused("unknown-tool", format!("Unknown tool: {}", self.full_name())))?;
+        schema.check(arguments).await.map_err(invalid)?;
+        Ok(Some(schema))
+    }
+
+    fn denial(&self, Verdict { rule, reason, .. }: &Verdict) -> Stop {
+        match &**rule {
+            "structural-unknown-tool" => Stop::refused(
+                "missing-annotation",
+                format!("Missing annotation for tool: {}. {reason}", self.full_name()),
+            ),
+            "git-path-enrichment-failed" => Stop::by_verdict(format!("Error: {reason} (rule: {rule})")),
+            _ => Stop::by_verdict(format!("DENIED: {reason} (rule: {rule})")),
+        }
+    }
+
+    fn full_name(&self) -> String {
+        format!("{}__{}", self.server.config.name, self.name)
+    }
+}
+
+fn invalid(text: String) -> Stop {
+    Stop::refused("invalid-arguments", text)
+}

@@ -1,0 +1,169 @@
+//! Holds an escalated call while a person decides.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ic_approvals::{Category, Kind, Outcome, Request, Ticket, Value};
+use ic_mcp::client_edge::Caller;
+use ic_mcp::{Object, raw};
+use ic_policy::{Arguments, Judgement, ResolvedValue, Role};
+use tokio::time::{Instant, sleep_until};
+
+use super::authorise::Subject;
+use super::record::Record;
+use super::stop::Stop;
+use super::{in_client, preview};
+use crate::tenant::Peer;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+
+/// Withdraws the request if the call is cancelled, which drops this, before the wait is over.
+struct Waiting(Option<Ticket>);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.0.take() {
+            ticket.cancel();
+        }
+    }
+}
+
+/// Gives the judgement to act on, made after the wait.
+pub(super) async fn seek_approval(
+    subject: &Subject<'_>,
+    arguments: &Arc<Arguments>,
+    judgement: Judgement,
+    record: &mut Record<'_>,
+) -> Result<Judgement, Stop> {
+    let why = format!("{} (rule: {})", judgement.verdict.reason, judgement.verdict.rule);
+    let required =
+        |cause: &dyn std::fmt::Display| Stop::by_verdict(format!("ESCALATION REQUIRED: {why}. {cause}"));
+    let Some(queue) = subject.server.gateway().approvals() else {
+        return Err(required(&"This gateway asks nobody, so the call was not made."));
+    };
+    let request = describe(subject, &judgement);
+    if let Some(grant) = queue.granted(&request) {
+        record.approved("a standing grant", None, Some(grant));
+        return Ok(judgement);
+    }
+    let preview = preview::of(arguments.value(), &judgement.values);
+    let mut waiting =
+        Waiting(Some(queue.ask(Request { preview, ..request }).map_err(|refusal| required(&refusal))?));
+    let Some(ticket) = &mut waiting.0 else { return Err(required(&"")) };
+    let outcome = tokio::select! {
+        outcome = hold(subject, ticket) => outcome,
+        () = subject.caller.winding_down() => return Err(required(&"The connection closed before anybody answered.")),
+    };
+    let id = ticket.id();
+    drop(waiting.0.take());
+
+    let denied = |cause: &str| Stop::by_verdict(format!("ESCALATION DENIED: {why}. {cause}"));
+    match outcome {
+        Some(Outcome::Approved(approval)) => {
+            // A link or a remote may have been changed meanwhile, and the policy reloaded.
+            let again = subject.judge(arguments, record).await?;
+            if !approval.covers(&describe(subject, &again)) {
+                record.not_approved("stale", id, Some("what was approved changed during the wait"));
+                return Err(denied(
+                    "What the call touches, or the policy, changed during the wait. Repeat it to ask again.",
+                ));
+            }
+            record.approved(&approval.by, Some(approval.id), approval.grant);
+            Ok(again)
+        }
+        Some(Outcome::Denied { note }) => {
+            record.not_approved("denied", id, Some("denied by a person"));
+            Err(denied(&note.map_or("A person denied it.".into(), |note| {
+                format!("A person denied it, and says: {note}")
+            })))
+        }
+        Some(Outcome::TimedOut) => {
+            record.not_approved("timeout", id, Some("timed out with no answer"));
+            Err(denied("The request timed out with no answer."))
+        }
+        Some(Outcome::Refused(refusal)) => Err(required(&refusal)),
+        None => {
+            record.not_approved("pending", id, None);
+            Err(Stop::by_verdict(format!(
+                "ESCALATION PENDING: {why}. Nothing has run. The user can answer request {id} with \
+                 `ic-gateway approvals`. Tell them, then repeat the identical call: it runs once it is approved."
+            )))
+        }
+    }
+}
+
+/// `None` if the call has been held as long as clients will bear.
+async fn hold(subject: &Subject<'_>, ticket: &mut Ticket) -> Option<Outcome> {
+    let (roster, caller) = (&subject.server.roster, subject.caller);
+    let pending = ticket.pending().clone();
+    let mut prompt = (ticket.is_open() && in_client::is_possible(roster, caller))
+        .then(|| in_client::ask(roster, caller, &pending));
+    // A modern client leaves with the question, and nothing may run until it is back.
+    if let Some(prompt) = prompt.take_if(|_| caller.revision().is_modern()) {
+        prompt.await;
+    }
+    let prompt = async {
+        prompt?.await;
+        None::<Outcome>
+    };
+    let settings = &roster.gateway.loaded().settings;
+    // A person at a terminal has no timeout, and cannot retry once the command has exited.
+    let attended = roster.peer == Peer::Command && std::io::stderr().is_terminal();
+    let limit = if attended { settings.escalation_timeout + PROGRESS_EVERY } else { settings.approvals.hold };
+    if roster.peer == Peer::Command {
+        tracing::info!(
+            "waiting for approval: run `ic-gateway approvals approve {}` in another terminal",
+            pending.id
+        );
+    }
+    tokio::select! {
+        biased;
+        outcome = ticket.wait() => Some(outcome),
+        Some(outcome) = prompt => Some(outcome),
+        () = keep_alive(caller, limit, format!("Waiting for approval of request {}", pending.id)) => None,
+    }
+}
+
+/// Sends progress until `limit` has passed.
+async fn keep_alive(caller: &Caller, limit: Duration, message: String) {
+    let (mut next, end) = (Instant::now(), Instant::now() + limit);
+    for tick in 1_u32.. {
+        // Tiny steps, because the server's own progress follows and must not seem to go back.
+        caller.progress(Object::new().with("progress", &(f64::from(tick) / 1e6)).with("message", &message));
+        next += PROGRESS_EVERY.min(limit / 2);
+        sleep_until(next.min(end)).await;
+        if next >= end {
+            return;
+        }
+    }
+}
+
+fn describe(subject: &Subject<'_>, judgement: &Judgement) -> Request {
+    let server = subject.server;
+    let sent = judgement.arguments.as_deref().or(subject.arguments);
+    Request {
+        kind: Kind::Call,
+        principal: server.roster.principal.clone(),
+        server: server.config.name.clone(),
+        tool: judgement.uri.as_deref().unwrap_or(subject.name).to_owned(),
+        method: subject.method.to_owned(),
+        arguments: sent.map_or_else(|| raw(&Object::new()), ToOwned::to_owned),
+        reason: judgement.verdict.reason.clone(),
+        rule: judgement.verdict.rule.clone(),
+        values: judgement.values.iter().filter(|value| value.role.is_resource()).map(shown_value).collect(),
+        binding: server.binding(),
+        notes: Vec::new(),
+        preview: None,
+    }
+}
+
+fn shown_value(resolved: &ResolvedValue) -> Value {
+    let category = match resolved.role {
+        Role::WriteHistory | Role::DeleteHistory => Category::History,
+        role if role.is_path() => Category::Path,
+        role if role.is_url() => Category::Url,
+        _ => Category::Identifier,
+    };
+    Value { role: resolved.role.as_str().to_owned(), value: resolved.value.clone(), category }
+}

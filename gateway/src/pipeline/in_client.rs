@@ -1,0 +1,75 @@
+//! Asks for an approval inside the client, through MCP elicitation.
+
+use ic_approvals::view::{self, Line, Style};
+use ic_approvals::{Answer, Lifetime, Pending, Reach};
+use ic_mcp::Object;
+use ic_mcp::client_edge::Caller;
+use ic_mcp::wire::Request;
+use serde_json::json;
+
+use crate::roster::Roster;
+use crate::tenant::Peer;
+
+/// A request that takes more to show is left to the picker and the console, which can scroll.
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
+const ONCE: &str = "approve";
+const SESSION: &str = "approve for this session";
+const DENY: &str = "deny";
+
+/// Only the client that started the gateway is the user's own. Any other, and any contained one, may be
+/// the agent itself.
+pub(super) fn is_possible(roster: &Roster, caller: &Caller) -> bool {
+    roster.peer == Peer::Stdio
+        && roster.gateway.site.options.agent_workspace.is_none()
+        && roster.gateway.loaded().settings.approvals.elicitation
+        && caller.capabilities().form_elicitation
+}
+
+/// Passes the user's choice to the queue. Some clients decline without showing anything, so only an
+/// explicit choice counts, and otherwise the request stays open for the other routes.
+pub(super) async fn ask(roster: &Roster, caller: &Caller, pending: &Pending) {
+    let Some(question) = question(roster, pending) else { return };
+    let Ok(reply) = caller.ask_one(question).await else { return };
+    let Some(form) = reply.object("content").filter(|_| reply.string("action").as_deref() == Some("accept"))
+    else {
+        return;
+    };
+    let answer = match form.string("decision").as_deref() {
+        Some(ONCE) => Answer::Approve,
+        Some(SESSION) => Answer::Grant { lifetime: Lifetime::Session, reach: Reach::Exact },
+        Some(DENY) => Answer::Deny { note: form.string("note").filter(|note| !note.is_empty()) },
+        _ => return,
+    };
+    if let Some(Err(error)) =
+        roster.gateway.approvals().map(|queue| queue.answer(pending.id, answer, "client"))
+    {
+        tracing::warn!("the answer given in the client had no effect: {error}");
+    }
+}
+
+fn question(roster: &Roster, pending: &Pending) -> Option<Request> {
+    // The diff would hand the client a file that it has not yet been allowed to read.
+    let is_diff = |line: &Line| {
+        matches!(line.style, Style::Hunk | Style::Context | Style::Added | Style::Removed)
+            || (line.style == Style::Heading && line.text == "Changes")
+    };
+    let mut lines = vec![format!("ic-gateway approval {}: {}", pending.id, view::title(&pending.request))];
+    lines.extend(view::details(pending).iter().filter(|line| !is_diff(line)).map(Line::to_string));
+    let mut choices = vec![ONCE, DENY];
+    if let Some(scope) = pending.scope(Reach::Exact) {
+        choices.insert(1, SESSION);
+        lines.push(format!("\n\"{SESSION}\" also covers:"));
+        lines.extend(view::scope(scope).iter().map(Line::to_string));
+    }
+    let message = roster.gateway.audit.redactor().mask_text(&lines.join("\n")).into_owned();
+    let form = json!({
+        "type": "object",
+        "properties": {
+            "decision": {"type": "string", "title": "Decision", "enum": choices},
+            "note": {"type": "string", "title": "Note for the agent, if you deny"},
+        },
+        "required": ["decision"],
+    });
+    let params = Object::new().with("message", &message).with("requestedSchema", &form);
+    (message.len() <= MAX_MESSAGE_BYTES).then(|| Request { method: "elicitation/create".into(), params })
+}

@@ -1,0 +1,124 @@
+//! Carries one authorised call to its server and back, through however many rounds of input it takes.
+
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ic_mcp::server_edge::{Event, Failure, Origin};
+use ic_mcp::wire::Request;
+use ic_mcp::{Capabilities, Object, RpcError};
+use tokio::time::{Instant, sleep_until};
+
+use super::authorise::{Cleared, Subject};
+use super::questions::Asker;
+use super::stop::{self, Outcome, Stop};
+use super::{Pipeline, scrub};
+
+const MAX_ROUNDS: usize = 32;
+const MAX_OPEN_QUESTIONS: usize = 16;
+/// Progress renews a call's timeout, but not past this, or past the timeout itself if that is longer.
+const MAX_EXCHANGE: Duration = Duration::from_secs(3600);
+
+impl Pipeline {
+    pub(super) async fn relay(&self, subject: &Subject<'_>, cleared: &Cleared<'_>) -> Outcome {
+        let asker = Asker { server: subject.server, roots: &cleared.instance.roots, caller: subject.caller };
+        let takes_input = matches!(subject.method, "tools/call" | "prompts/get" | "resources/read");
+        if let Some(level) = subject.caller.log_level() {
+            cleared.instance.want_logs(level).await;
+        }
+        let mut round = Object::new();
+        for _ in 0..MAX_ROUNDS {
+            let result = match exchange(subject, cleared, &round, &asker).await {
+                Err(Stop::Protocol(error))
+                    if error.code() == RpcError::URL_ELICITATION_REQUIRED && takes_input =>
+                {
+                    Box::pin(asker.send_to_urls(error)).await?;
+                    continue;
+                }
+                outcome => outcome?,
+            };
+            match result.get("resultType").map(|kind| kind.get().trim_matches('"')) {
+                None => return Ok(result),
+                Some("input_required") if takes_input => round = Box::pin(asker.next_round(&result)).await?,
+                Some("task") if subject.method == "tools/call" && subject.caller.capabilities().tasks => {
+                    return self.tasks.adopt(subject.server, &cleared.instance, result);
+                }
+                Some(kind) => {
+                    return Err(Stop::Failed(format!(
+                        "Error: the server sent an unexpected `{kind:.40}` result"
+                    )));
+                }
+            }
+        }
+        Err(Stop::Failed(format!("Error: the server asked for input more than {MAX_ROUNDS} times")))
+    }
+}
+
+/// One request to the server, with all that happens before its response.
+async fn exchange(
+    subject: &Subject<'_>,
+    cleared: &Cleared<'_>,
+    round: &Object<'_>,
+    asker: &Asker<'_>,
+) -> Outcome {
+    let Subject { server, caller, .. } = *subject;
+    let failed = |failure| Stop::from_server(&server.config.name, failure);
+    let declared = caller.capabilities();
+    let origin = Origin {
+        session: Some(caller.session_number()),
+        capabilities: Capabilities { roots: declared.roots || server.is_local(), ..declared },
+        log_level: caller.log_level(),
+        wants_progress: caller.wants_progress(),
+        input_schema: cleared.schema.as_ref().and_then(|schema| schema.value()),
+    };
+    let mut exchange = cleared.instance.send(&cleared.call, round, origin).map_err(failed)?;
+    let (patience, began) = (server.call_timeout(), Instant::now());
+    let (mut heard, last_moment) = (began, began + patience.max(MAX_EXCHANGE));
+    let (mut questions, mut lacking) = (FuturesUnordered::new(), None);
+    loop {
+        let deadline = if questions.is_empty() { last_moment.min(heard + patience) } else { last_moment };
+        let event = tokio::select! {
+            biased;
+            () = sleep_until(deadline) => {
+                let waited = began.elapsed().as_secs();
+                return Err(failed(Failure::Lost(format!("timed out after {waited} s, and the call was cancelled"))));
+            }
+            Some((id, answer)) = questions.next() => {
+                let answer = Result::map_err(answer, RpcError::from);
+                lacking = answer.as_ref().err().filter(|error| error.code() == RpcError::MISSING_CAPABILITY).cloned();
+                exchange.answer(&id, &answer);
+                heard = Instant::now();
+                continue;
+            }
+            event = exchange.next() => event,
+        };
+        match event {
+            Event::Done(outcome) => {
+                // A modern client can act on being told which capability the call failed for.
+                let went_wrong = outcome.as_ref().map_or(true, stop::is_error);
+                return match lacking.filter(|_| went_wrong && caller.revision().is_modern()) {
+                    Some(error) => Err(Stop::Protocol(error)),
+                    None => outcome.map_err(failed),
+                };
+            }
+            Event::Notification(Request { method, mut params }) => {
+                scrub::object(server.gateway(), &mut params);
+                match &*method {
+                    "notifications/progress" => {
+                        heard = Instant::now();
+                        caller.progress(params);
+                    }
+                    "notifications/message" => caller.log(&params),
+                    _ if !caller.revision().is_modern() => caller.notify(&method, &params),
+                    _ => {}
+                }
+            }
+            Event::Question(id, _) if questions.len() >= MAX_OPEN_QUESTIONS => {
+                exchange.answer(&id, &Err(RpcError::internal("too many requests are open at once")));
+            }
+            Event::Question(id, question) => {
+                questions.push(Box::pin(async { (id, asker.ask_one(question).await) }))
+            }
+        }
+    }
+}

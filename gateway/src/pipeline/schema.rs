@@ -1,0 +1,192 @@
+//! Checks a tool's arguments against the JSON Schema that its server published. Nothing is fetched.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use ic_policy::Arguments;
+use jsonschema::{PatternOptions, Validator};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+const MAX_SCHEMA_BYTES: usize = 1 << 20;
+/// A schema up to this size, without references or patterns, is cheap enough to check in line.
+const SIMPLE_SCHEMA_BYTES: usize = 16 << 10;
+const CHECK_WAIT: Duration = Duration::from_secs(5);
+const BACKTRACK_LIMIT: usize = 100_000;
+/// With any of these, `properties` is not the whole list of an object's keys.
+const OPENS_THE_OBJECT: [&str; 9] = [
+    "patternProperties",
+    "unevaluatedProperties",
+    "dependentSchemas",
+    "dependencies",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "if",
+    "$ref",
+];
+
+pub(crate) struct Schema {
+    schema: Result<Value, String>,
+    /// Built on first use, since most tools are never called.
+    validator: OnceLock<Result<Validator, String>>,
+    /// References and patterns let a server make a check take very long, so those run on another thread.
+    may_be_slow: bool,
+    /// Taken for the length of a slow check, so that one tool occupies at most one thread.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    overran: AtomicBool,
+}
+
+impl Schema {
+    pub(crate) fn new(published: Option<&RawValue>) -> Self {
+        let text = published.map_or("{}", RawValue::get);
+        let schema = match text.len() {
+            ..=MAX_SCHEMA_BYTES => serde_json::from_str(text).map_err(|error| error.to_string()),
+            _ => Err(format!("it is larger than {MAX_SCHEMA_BYTES} bytes")),
+        };
+        let schema = schema.map(|schema: Value| if schema.is_null() { json!({}) } else { schema });
+        Self {
+            may_be_slow: text.len() > SIMPLE_SCHEMA_BYTES || schema.as_ref().is_ok_and(has_costly_keyword),
+            schema,
+            validator: OnceLock::new(),
+            turn: Arc::default(),
+            overran: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn value(&self) -> Option<&Value> {
+        self.schema.as_ref().ok()
+    }
+
+    /// The error is the text for the agent.
+    pub(super) async fn check(self: &Arc<Self>, arguments: &Arc<Arguments>) -> Result<(), String> {
+        if !self.may_be_slow {
+            return self.check_now(arguments.value());
+        }
+        let too_slow = || {
+            format!("Invalid arguments: checking them against the tool's schema takes over {CHECK_WAIT:?}")
+        };
+        if self.overran.load(Relaxed) {
+            return Err(too_slow());
+        }
+        let check = async {
+            let (turn, schema, arguments) =
+                (self.turn.clone().lock_owned().await, self.clone(), arguments.clone());
+            let checked = tokio::task::spawn_blocking(move || {
+                let checked = schema.check_now(arguments.value());
+                schema.overran.store(false, Relaxed);
+                drop(turn);
+                checked
+            });
+            checked.await.map_err(|_| "Invalid arguments: they could not be checked".to_owned())?
+        };
+        tokio::time::timeout(CHECK_WAIT, check).await.map_err(|_| {
+            self.overran.store(true, Relaxed);
+            too_slow()
+        })?
+    }
+
+    fn check_now(&self, arguments: &Value) -> Result<(), String> {
+        let unusable = |cause: &String| {
+            format!("Invalid arguments: the tool's schema cannot be used, because {cause:.300}")
+        };
+        let schema = self.schema.as_ref().map_err(unusable)?;
+        refuse_unknown_keys(schema, arguments)?;
+        let validator = self.validator.get_or_init(|| compile(schema)).as_ref().map_err(unusable)?;
+        validator.validate(arguments).map_err(|error| {
+            // The value is masked, because it may be huge and the agent already has it.
+            let (place, fault) = (error.instance_path().to_string(), error.masked().to_string());
+            let place = if place.is_empty() { place } else { format!("at {place:.200}, ") };
+            format!("Invalid arguments: {place}{fault:.600}")
+        })
+    }
+}
+
+fn compile(schema: &Value) -> Result<Validator, String> {
+    let patterns = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);
+    jsonschema::options()
+        .offline()
+        .with_pattern_options(patterns)
+        .build(schema)
+        .map_err(|error| error.to_string())
+}
+
+fn has_costly_keyword(schema: &Value) -> bool {
+    match schema {
+        Value::Array(items) => items.iter().any(has_costly_keyword),
+        Value::Object(members) => members.iter().any(|(key, value)| match &**key {
+            "$ref" | "$dynamicRef" | "$recursiveRef" | "pattern" if value.is_string() => true,
+            "patternProperties" | "unevaluatedProperties" | "unevaluatedItems" | "uniqueItems" => true,
+            _ => has_costly_keyword(value),
+        }),
+        _ => false,
+    }
+}
+
+/// Stricter than JSON Schema: a key that the schema does not name has no role, so no rule would see it.
+fn refuse_unknown_keys(schema: &Value, arguments: &Value) -> Result<(), String> {
+    let (Some(known), Some(given)) = (schema["properties"].as_object(), arguments.as_object()) else {
+        return Ok(());
+    };
+    let unknown: Vec<&str> =
+        given.keys().filter(|key| !known.contains_key(*key)).map(String::as_str).take(20).collect();
+    if unknown.is_empty()
+        || schema.get("additionalProperties").is_some_and(|extra| extra != false)
+        || OPENS_THE_OBJECT.iter().any(|keyword| schema.get(keyword).is_some())
+    {
+        return Ok(());
+    }
+    let mut valid: Vec<&str> = known.keys().map(String::as_str).collect();
+    valid.sort_unstable();
+    Err(format!(
+        "Unknown argument(s): {:.600}. Valid arguments: {:.2000}",
+        unknown.join(", "),
+        valid.join(", ")
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use ic_mcp::raw;
+
+    use super::*;
+
+    async fn check(schema: Value, arguments: Value) -> Result<(), String> {
+        let arguments = Arc::new(Arguments::parse(Some(&raw(&arguments))).unwrap());
+        Arc::new(Schema::new(Some(&raw(&schema)))).check(&arguments).await
+    }
+
+    #[tokio::test]
+    async fn nested_schemas_and_local_references_are_followed() {
+        let schema = json!({
+            "properties": {"edits": {"type": "array", "items": {"$ref": "#/$defs/edit"}}},
+            "$defs": {"edit": {"properties": {"mode": {"enum": ["a"]}}, "required": ["mode"]}},
+        });
+        assert_eq!(check(schema.clone(), json!({"edits": [{"mode": "a"}]})).await, Ok(()));
+        assert!(
+            check(schema.clone(), json!({"edits": [{"mode": "b"}]}))
+                .await
+                .unwrap_err()
+                .contains("/edits/0/mode")
+        );
+        assert_eq!(
+            check(schema, json!({"edit": 1})).await.unwrap_err(),
+            "Unknown argument(s): edit. Valid arguments: edits"
+        );
+    }
+
+    #[tokio::test]
+    async fn a_reference_to_a_file_is_not_read() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "{}").unwrap();
+        let schema = json!({"$ref": format!("file://{}", file.path().display())});
+        assert!(check(schema, json!({})).await.unwrap_err().contains("cannot be used"));
+    }
+
+    #[tokio::test]
+    async fn a_schema_that_refers_to_itself_ends() {
+        let schema = json!({"$ref": "#/$defs/a", "required": ["x"], "$defs": {"a": {"allOf": [{"$ref": "#/$defs/a"}]}}});
+        assert!(check(schema, json!({})).await.is_err());
+    }
+}

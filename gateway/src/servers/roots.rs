@@ -1,0 +1,77 @@
+//! The folders that a local server is told it may use. They come from the policy, never from the agent.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use ic_mcp::{Object, raw};
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
+use url::Url;
+
+use super::{Instance, Offer, Server};
+use crate::local_client::blocks;
+
+const APPLY_WAIT: Duration = Duration::from_secs(2);
+const POLL_PAUSE: Duration = Duration::from_millis(2);
+
+pub(crate) struct Roots {
+    /// `None` for a remote server, to which our folders mean nothing.
+    folders: Option<Vec<(String, PathBuf)>>,
+    asked: AtomicBool,
+}
+
+impl Roots {
+    pub(super) fn standing(server: &Server) -> Self {
+        let folders = server.offer().rules.roots().into_iter().map(|root| (root.name, root.path));
+        Self { folders: server.is_local().then(|| folders.collect()), asked: AtomicBool::new(false) }
+    }
+
+    /// The result of `roots/list`. A local server hears of the client's own roots only where they lie
+    /// inside ours.
+    pub(crate) fn answer(&self, from_client: Option<&Object>) -> Object<'static> {
+        self.asked.store(true, Relaxed);
+        let ours = self.folders.iter().flatten().filter_map(|(name, path)| {
+            Some(raw(&json!({"uri": Url::from_file_path(path).ok()?.as_str(), "name": name})))
+        });
+        let theirs =
+            from_client.and_then(|result| result.read::<Vec<&RawValue>>("roots")).unwrap_or_default();
+        let theirs =
+            theirs.into_iter().filter(|root| self.folders.is_none() || self.narrows(root).unwrap_or(false));
+        Object::new().with("roots", &ours.chain(theirs.map(RawValue::to_owned)).collect::<Vec<_>>())
+    }
+
+    fn narrows(&self, root: &RawValue) -> Option<bool> {
+        let path = Url::parse(&Object::parse(root)?.string("uri")?)
+            .ok()?
+            .to_file_path()
+            .ok()?
+            .canonicalize()
+            .ok()?;
+        Some(self.paths().any(|folder| path.starts_with(folder)) && self.paths().all(|folder| folder != path))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().flatten().map(|(_, path)| &**path)
+    }
+}
+
+/// The reference filesystem server asks for roots after its handshake and applies them some time after
+/// the answer, so an early call would be refused. Its pack names a tool that shows when it has.
+pub(super) async fn wait_until_applied(instance: &Instance, offer: &Offer) {
+    let Some(probe) = offer.rules.roots_probe().filter(|_| !instance.is_modern()) else { return };
+    let expected: Vec<_> =
+        instance.roots.paths().filter(|path| path.is_dir()).map(Path::to_string_lossy).collect();
+    let poll = async {
+        let call = || Object::new().with("name", probe).with("arguments", &Object::new());
+        while let Ok(result) = instance.connection.request("tools/call", call()).await {
+            let listed = blocks(&result).join("\n");
+            if expected.iter().all(|folder| listed.lines().any(|line| line == folder)) {
+                return;
+            }
+            sleep(POLL_PAUSE).await;
+        }
+    };
+    let _ = timeout(APPLY_WAIT, poll).await;
+}

@@ -1,0 +1,46 @@
+//! `session.log`: what servers write to stderr, and their output that is not MCP.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+/// A full log becomes `session.log.1`, replacing the one before.
+const MAX_BYTES: usize = 8 << 20;
+
+pub(crate) struct SessionLog {
+    path: PathBuf,
+    /// With the bytes written to it.
+    file: Mutex<(File, usize)>,
+}
+
+impl SessionLog {
+    pub(crate) fn create(folder: &Path) -> io::Result<Self> {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let path = folder.join("session.log");
+        Ok(Self { file: Mutex::new((create(&path)?, 0)), path })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// `text` must already be masked and printable. A failed write loses only this line.
+    pub(crate) fn write(&self, server: &str, text: &str) {
+        let line = format!("{:.3} [{server}] {text}\n", jiff::Timestamp::now());
+        let (file, written) = &mut *self.file.lock();
+        if *written > MAX_BYTES {
+            let _ = std::fs::rename(&self.path, self.path.with_extension("log.1"));
+            let Ok(fresh) = create(&self.path) else { return };
+            (*file, *written) = (fresh, 0);
+        }
+        *written += line.len();
+        let _ = file.write_all(line.as_bytes());
+    }
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    File::options().append(true).create_new(true).mode(0o600).open(path)
+}

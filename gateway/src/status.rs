@@ -1,0 +1,48 @@
+//! What the approval picker and the console show of a running gateway.
+
+use ic_approvals::{ServerState, ServerStatus, Status};
+use ic_mcp::ListKind;
+
+use crate::gateway::Gateway;
+use crate::servers::{Server, State};
+
+pub(crate) fn of_gateway(gateway: &Gateway) -> Status {
+    let tenants = gateway.tenants();
+    let servers = tenants.iter().flat_map(|tenant| tenant.roster.servers()).map(|server| {
+        let mut status = of_server(&server);
+        if tenants.len() > 1 {
+            status.name = format!("{} ({})", status.name, server.roster.principal);
+        }
+        status
+    });
+    Status {
+        session: gateway.session.clone(),
+        pid: std::process::id(),
+        workspace: gateway.site.workspace.to_string_lossy().into_owned(),
+        policy: gateway.loaded().policy.name().to_owned(),
+        audit_log: gateway.audit_file.clone(),
+        servers: servers.collect(),
+    }
+}
+
+pub(crate) fn of_server(server: &Server) -> ServerStatus {
+    let mut status = ServerStatus {
+        name: server.config.name.clone(),
+        tools: server.offer().items(ListKind::Tools).count(),
+        ..ServerStatus::default()
+    };
+    match server.state() {
+        State::Starting => status.state = ServerState::Starting,
+        State::Stopped => status.state = ServerState::Stopped,
+        State::Failed(reason) => (status.state, status.detail) = (ServerState::Failed, reason),
+        State::Ready(instance) => {
+            status.state = ServerState::Ready;
+            status.tier = match instance.enforced() {
+                Some(enforced) => enforced.tier.map_or("none".into(), |tier| tier.to_string()),
+                None => "remote".into(),
+            };
+            status.gaps = instance.enforced().map(|enforced| enforced.gaps.clone()).unwrap_or_default();
+        }
+    }
+    status
+}
