@@ -8,6 +8,7 @@ mod demo;
 mod demo_server;
 mod policy;
 mod serve;
+mod setup;
 mod tools;
 
 use std::process::ExitCode;
@@ -49,6 +50,8 @@ enum Command {
     /// The file server that `demo` runs
     #[command(hide = true)]
     DemoServer,
+    /// Put the gateway in front of a client's servers
+    Setup(setup::Args),
     /// Answer the requests that wait for a person
     Approvals(approvals::Args),
     /// Serve the web console on loopback and print its URL
@@ -69,6 +72,7 @@ impl Cli {
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,
             Command::DemoServer => demo_server::run().await,
+            Command::Setup(args) => setup::run(&args),
             Command::Approvals(args) => approvals::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Audit(command) => audit::run(command).await,
