@@ -13,7 +13,6 @@ mod tasks;
 mod transport;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use ic_config::{OAuthConfig, RemoteKind, ServerConfig};
 use ic_mitm::Dialer;
@@ -38,8 +37,15 @@ pub struct Context {
     pub dialer: Dialer,
     /// Where tokens are kept. It is created when first needed.
     pub token_folder: PathBuf,
-    /// Told of each token and client secret before it is used.
-    pub on_secret: Arc<dyn Fn(&str) + Send + Sync>,
+}
+
+/// The audit log's view of OAuth in a running gateway.
+pub trait Witness: Send + Sync {
+    /// A token or a client secret is about to be used.
+    fn secret(&self, secret: &str);
+
+    /// This token endpoint is about to be dialled. An error prevents that.
+    fn refresh(&self, endpoint: &Url) -> Result<(), String>;
 }
 
 /// The parts of a server's configuration that concern HTTP.

@@ -24,7 +24,6 @@ pub(crate) struct Link {
     pub(crate) url: Url,
     client: HttpClient,
     headers: HeaderMap,
-    /// `None` if the configuration sets `Authorization` itself.
     tokens: Option<Arc<Tokens>>,
 }
 
@@ -37,13 +36,16 @@ impl Link {
             let (name, value) = parsed.ok_or_else(|| Error(format!("the header `{name}` cannot be sent")))?;
             headers.insert(name, value);
         }
-        let tokens =
-            (!headers.contains_key(header::AUTHORIZATION)).then(|| Arc::new(Tokens::new(remote, context)));
-        Ok(Self { url: remote.url.clone(), client, headers, tokens })
+        Ok(Self { url: remote.url.clone(), client, headers, tokens: None })
     }
 
+    /// Whether the configuration leaves `Authorization` to us.
     pub(crate) fn uses_oauth(&self) -> bool {
-        self.tokens.is_some()
+        !self.headers.contains_key(header::AUTHORIZATION)
+    }
+
+    pub(crate) fn with_tokens(self, tokens: Tokens) -> Self {
+        Self { tokens: self.uses_oauth().then(|| Arc::new(tokens)), ..self }
     }
 
     pub(crate) async fn post(

@@ -45,7 +45,8 @@ impl Whole {
             // Servers that follow the TypeScript SDK's examples say it this way.
             StatusCode::BAD_REQUEST => {
                 let text = String::from_utf8_lossy(&self.body);
-                text.contains("No valid session ID provided") || text.contains("Invalid or missing session ID")
+                text.contains("No valid session ID provided")
+                    || text.contains("Invalid or missing session ID")
             }
             _ => false,
         }

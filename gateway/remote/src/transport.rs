@@ -15,10 +15,11 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::link::Link;
+use crate::oauth::Tokens;
 use crate::session::{INITIALIZED, Session};
 use crate::streamable::Whole;
 use crate::tasks::{MAX_EXCHANGES, Role, Tasks};
-use crate::{Context, Error, Remote};
+use crate::{Context, Error, Remote, Witness};
 
 /// For messages that have no caller to bound the wait.
 pub(crate) const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
@@ -64,12 +65,13 @@ impl Parting {
 pub fn connect(
     server: &ServerConfig,
     context: &Context,
+    witness: Arc<dyn Witness>,
     inlet: Arc<Inlet>,
     max_message_bytes: usize,
 ) -> Result<(Box<dyn Transport>, Parting), Error> {
     let remote = Remote::of(server)?;
     let server = Arc::new(Server {
-        link: Link::new(&remote, context)?,
+        link: Link::new(&remote, context)?.with_tokens(Tokens::new(&remote, context, witness)),
         kind: remote.kind,
         inlet,
         max_message_bytes,

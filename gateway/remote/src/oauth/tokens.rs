@@ -13,25 +13,25 @@ use super::challenge_in;
 use super::fetch::Fetcher;
 use super::store::{Grant, Issued, Store};
 use crate::link::Response;
-use crate::{Context, Error, Remote};
+use crate::{Context, Error, Remote, Witness};
 
 pub(crate) struct Tokens {
     /// What a person types to sign in.
     command: String,
     store: Store,
     fetcher: Fetcher,
-    context: Context,
-    /// The last access token that `on_secret` was told of.
+    witness: Arc<dyn Witness>,
+    /// The last access token that the witness was told of.
     reported: Mutex<String>,
 }
 
 impl Tokens {
-    pub(crate) fn new(remote: &Remote, context: &Context) -> Self {
+    pub(crate) fn new(remote: &Remote, context: &Context, witness: Arc<dyn Witness>) -> Self {
         Self {
             command: format!("ic-gateway login {}", shlex::try_quote(remote.name).unwrap_or_default()),
             store: Store::new(&context.token_folder, remote.url),
             fetcher: Fetcher { server: remote.url.clone(), dialer: context.dialer.clone() },
-            context: context.clone(),
+            witness,
             reported: Mutex::default(),
         }
     }
@@ -105,8 +105,10 @@ impl Tokens {
 
     /// `None` if the issuer has withdrawn the grant.
     async fn exchange(&self, grant: &Grant, refresh_token: String) -> Result<Option<Issued>, Error> {
+        let endpoint = TokenUrl::new(grant.token_endpoint.clone()).map_err(Error::new)?;
+        self.witness.refresh(endpoint.url()).map_err(Error)?;
         let mut client = BasicClient::new(ClientId::new(grant.client_id.clone()))
-            .set_token_uri(TokenUrl::new(grant.token_endpoint.clone()).map_err(Error::new)?)
+            .set_token_uri(endpoint)
             .set_auth_type(if grant.secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth });
         if let Some(secret) = &grant.client_secret {
             client = client.set_client_secret(ClientSecret::new(secret.clone()));
@@ -136,7 +138,7 @@ impl Tokens {
         let mut reported = self.reported.lock();
         if *reported != *access_token {
             let secrets = [Some(access_token), refresh_token.as_ref(), grant.client_secret.as_ref()];
-            secrets.into_iter().flatten().for_each(|secret| (self.context.on_secret)(secret));
+            secrets.into_iter().flatten().for_each(|secret| self.witness.secret(secret));
             reported.clone_from(access_token);
         }
         let mut header = HeaderValue::try_from(format!("Bearer {access_token}")).ok()?;
