@@ -81,7 +81,8 @@ async fn exchange(
             biased;
             () = sleep_until(deadline) => {
                 let waited = began.elapsed().as_secs();
-                return Err(failed(Failure::Lost(format!("timed out after {waited} s, and the call was cancelled"))));
+                let cause = format!("timed out after {waited} s (limits.callTimeoutSeconds), and the call was cancelled");
+                return Err(failed(Failure::Lost(cause)));
             }
             Some((id, answer)) = questions.next() => {
                 let answer = Result::map_err(answer, RpcError::from);

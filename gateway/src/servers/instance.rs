@@ -81,7 +81,7 @@ impl Instance {
             Ok(Err(failure)) => return Err(StartError::Other(failure.to_string())),
             Err(_) => {
                 return Err(StartError::Other(format!(
-                    "it did not answer within {} s",
+                    "it did not answer within {} s (limits.startTimeoutSeconds)",
                     deadline.as_secs_f64()
                 )));
             }

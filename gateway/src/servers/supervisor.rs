@@ -78,7 +78,10 @@ async fn run(server: &Arc<Server>, instance: &Arc<Instance>) -> String {
         match timeout(server.start_timeout(), open(server, instance)).await {
             Ok(Ok(())) => follow_lists(server, instance).await,
             Ok(Err(failure)) => format!("its tools cannot be listed: {failure}"),
-            Err(_) => format!("it did not list its tools within {} s", server.start_timeout().as_secs_f64()),
+            Err(_) => format!(
+                "it did not list its tools within {} s (limits.startTimeoutSeconds)",
+                server.start_timeout().as_secs_f64()
+            ),
         }
     };
     tokio::select! {
