@@ -4,4 +4,14 @@
 
 pub mod harness;
 
+mod audit;
+mod bad_input;
+mod commands;
+mod config;
+mod eras;
 mod fixture;
+mod lists;
+mod policy;
+mod relay;
+mod resources;
+mod supervision;

@@ -1,6 +1,7 @@
 //! A temporary machine for one test: a user's home, the gateway's home, a workspace and a server list.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -61,7 +62,8 @@ impl World {
 
     /// Writes `config.json`.
     pub fn settings(&self, settings: Value) {
-        self.write(self.gateway_home.join("config.json"), settings.to_string());
+        let file = self.write(self.gateway_home.join("config.json"), settings.to_string());
+        fs::set_permissions(file, fs::Permissions::from_mode(0o600)).unwrap();
     }
 
     /// Adds a server to the list, or sets these keys on one that is there.
