@@ -1,0 +1,57 @@
+//! Benchmarks of the `ic-gateway` binary beside this one. docs/performance.md has the method.
+
+mod calls;
+mod peer;
+mod relay;
+mod stage;
+mod startup;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::stage::Stage;
+
+/// With no name, runs every benchmark.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    benchmark: Option<Benchmark>,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// Time of one small call on stdio
+    Latency,
+    /// Calls per second with 64 in flight
+    Throughput,
+    /// Time from launch to the handshake's reply
+    Startup,
+    /// Memory of an idle gateway
+    Memory,
+    /// The baseline that the others start: copies bytes to and from a command
+    #[command(hide = true)]
+    Relay {
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+fn main() -> Result<()> {
+    use Benchmark::*;
+    let chosen = Cli::parse().benchmark.map_or(vec![Latency, Throughput, Startup, Memory], |one| vec![one]);
+    chosen.into_iter().try_for_each(|benchmark| match benchmark {
+        Latency => calls::latency(&Stage::new()?),
+        Throughput => calls::throughput(&Stage::new()?),
+        Startup => startup::time(&Stage::new()?),
+        Memory => startup::memory(&Stage::new()?),
+        Relay { command } => relay::run(&command),
+    })
+}
+
+fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
+    samples.sort();
+    samples[(samples.len() - 1) * percent / 100]
+}

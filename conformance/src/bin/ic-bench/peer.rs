@@ -1,0 +1,74 @@
+//! The client's end of one route.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::stage::{Route, Stage};
+
+const INITIALIZE: &str = concat!(
+    r#"{"jsonrpc":"2.0","id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","#,
+    r#""capabilities":{},"clientInfo":{"name":"ic-bench","version":"1"}}}"#,
+    "\n",
+);
+
+pub(crate) struct Peer {
+    child: Child,
+    output: BufReader<ChildStdout>,
+    stderr: PathBuf,
+    line: String,
+}
+
+impl Peer {
+    /// Starts the route, and returns when the handshake has been answered.
+    pub(crate) fn open(stage: &Stage, route: Route) -> Result<Self> {
+        let (mut command, stderr) = (stage.command(route), stage.path(&format!("{route:?}.stderr")));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&stderr)?);
+        let mut child =
+            command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let output = BufReader::new(child.stdout.take().context("no pipe")?);
+        let mut peer = Self { child, output, stderr, line: String::new() };
+        peer.send(INITIALIZE)?;
+        peer.receive()?;
+        peer.send("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}\n")?;
+        Ok(peer)
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn send(&mut self, line: &str) -> Result<()> {
+        Ok(self.child.stdin.as_mut().context("no pipe")?.write_all(line.as_bytes())?)
+    }
+
+    /// Waits for the next reply. A refusal is quick, so it must never be counted as a call.
+    pub(crate) fn receive(&mut self) -> Result<()> {
+        loop {
+            self.line.clear();
+            ensure!(
+                self.output.read_line(&mut self.line)? > 0,
+                "it exited: {}",
+                fs::read_to_string(&self.stderr)?
+            );
+            if !self.line.contains(r#""method":"notifications/"#) {
+                ensure!(
+                    self.line.contains(r#""result":"#) && !self.line.contains("isError"),
+                    "{}",
+                    self.line
+                );
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        // Closes its stdin, which ends every route.
+        let _ = self.child.wait();
+    }
+}
