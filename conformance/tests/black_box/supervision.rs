@@ -83,7 +83,7 @@ fn a_crashed_server_restarts_and_its_call_is_not_repeated() {
 fn restarts_of_a_server_that_keeps_crashing_are_spaced_out() {
     let world = World::with_fixture(&["--crash"]);
     // With its revision known, each attempt is one start.
-    world.set_server("fx", json!({"protocol": "2025-11-25"}));
+    world.set_server("fx", json!({"protocolVersion": "2025-11-25"}));
     let started = Instant::now();
     let _client = world.serve(Era::Legacy, &[]);
     wait_until("five starts", || world.received("fx", "fixture/started").len() >= 5);
