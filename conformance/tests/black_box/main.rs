@@ -14,4 +14,5 @@ mod lists;
 mod policy;
 mod relay;
 mod resources;
+mod setup;
 mod supervision;
