@@ -31,10 +31,11 @@ pub(crate) struct Gateway {
     /// `None` when the log goes to stdout.
     pub(crate) audit_file: Option<PathBuf>,
     pub(crate) session_log: SessionLog,
+    pub(crate) remote: ic_remote::Context,
     approvals: OnceLock<Queue>,
     loaded: Mutex<Arc<Loaded>>,
     tenants: Mutex<BTreeMap<String, Arc<Tenant>>>,
-    /// Each live server process holds a receiver.
+    /// Each live server process or remote session holds a receiver.
     processes: watch::Sender<()>,
 }
 
@@ -81,6 +82,7 @@ impl Gateway {
             audit_file.as_ref().map_or("on stdout".into(), |file| file.to_string_lossy()),
         );
         let gateway = Arc::new(Self {
+            remote: site.remote_context(),
             site,
             session,
             approvals: OnceLock::new(),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use ic_config::{Environment, Home};
+use ic_mitm::{Dialer, DialerSettings};
 
 use crate::exit::usage;
 use crate::options::Options;
@@ -67,6 +68,11 @@ impl Site {
         };
         let executable = std::env::current_exe().context("cannot find the gateway's own executable")?;
         Ok(Self { options, environment, home, workspace, executable })
+    }
+
+    pub(crate) fn remote_context(&self) -> ic_remote::Context {
+        let settings = DialerSettings::from_variables(|name| self.environment.get(name).map(str::to_owned));
+        ic_remote::Context { dialer: Dialer::new(settings), token_folder: self.home.oauth() }
     }
 
     /// A path from the command line.

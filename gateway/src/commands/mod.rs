@@ -6,6 +6,7 @@ mod call;
 mod console;
 mod demo;
 mod demo_server;
+mod login;
 mod policy;
 mod serve;
 mod setup;
@@ -52,6 +53,8 @@ enum Command {
     DemoServer,
     /// Put the gateway in front of a client's servers
     Setup(setup::Args),
+    /// Sign in to a remote server with OAuth
+    Login(login::Args),
     /// Answer the requests that wait for a person
     Approvals(approvals::Args),
     /// Serve the web console on loopback and print its URL
@@ -73,6 +76,7 @@ impl Cli {
             Command::Demo => demo::run().await,
             Command::DemoServer => demo_server::run().await,
             Command::Setup(args) => setup::run(&args),
+            Command::Login(args) => login::run(args).await,
             Command::Approvals(args) => approvals::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Audit(command) => audit::run(command).await,

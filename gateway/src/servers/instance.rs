@@ -13,9 +13,9 @@ use serde_json::json;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
 
-use super::Server;
 use super::process::Process;
 use super::roots::Roots;
+use super::{Server, remote};
 use crate::confine;
 use crate::pipeline::Authorised;
 
@@ -56,8 +56,8 @@ impl Instance {
                     Process::spawn(server, &launch, inlet.clone()).await.map_err(StartError::Other)?;
                 (transport, Some(process))
             }
-            Transport::Remote { .. } => {
-                return Err(StartError::Other("remote servers are not supported".into()));
+            Transport::Remote { url, .. } => {
+                (remote::connect(server, url, inlet.clone()).map_err(StartError::Other)?, None)
             }
         };
         let connection = Arc::new(Connection::new(transport, inlet));

@@ -3,6 +3,7 @@
 mod instance;
 mod offer;
 mod process;
+mod remote;
 mod roots;
 mod subscriptions;
 mod supervisor;

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::StartError;
-use super::{Instance, Offer, Server, State, roots};
+use super::{Instance, Offer, Server, State, remote, roots};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -140,6 +140,9 @@ async fn read_lists(server: &Server, instance: &Instance, kinds: &[ListKind]) ->
             }
             Ok(items) => items,
         };
+        if kind == ListKind::Tools && instance.is_modern() && !server.is_local() {
+            items.retain(|(name, tool)| remote::is_callable(server, name, tool));
+        }
         let redactor = server.gateway().audit.redactor();
         items.iter_mut().for_each(|(_, item)| item.replace_values(|value| redactor.mask_known(value)));
         offer = offer.with_list(&server.config, kind, items);
