@@ -2,12 +2,12 @@
 
 import pytest
 
-from support.agents import Agent, claude_code, goose
+from support.agents import Agent, claude_code, codex, goose
 from support.model import Step
 from support.programs import GATEWAY, node_server
 from support.world import World
 
-pytestmark = pytest.mark.parametrize("agent", [claude_code, goose])
+pytestmark = pytest.mark.parametrize("agent", [claude_code, goose, codex])
 
 
 def read_steps(world: World, tool: str) -> list[Step]:

@@ -9,6 +9,7 @@ GATEWAY = Path(os.environ["IC_GATEWAY_BIN"])
 PIP_BIN = REPOSITORY / "target/real/pip/bin"
 NODE_MODULES = REPOSITORY / "target/real/npm/node_modules"
 CLAUDE = NODE_MODULES / "@anthropic-ai/claude-code-linux-x64/claude"
+CODEX = NODE_MODULES / "@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex"
 GOOSE = NODE_MODULES / "@aaif/goose-binary-linux-x64/bin/goose"
 SUITE_PACKAGE = NODE_MODULES / "@modelcontextprotocol/conformance"
 # The official conformance suite needs a newer Node than Debian's.
