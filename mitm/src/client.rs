@@ -18,11 +18,11 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use url::Url;
 
 use crate::dialer::{Protocol, Stream, Warrant, describe};
-use crate::{Dialer, HostRules, Permit, Target};
+use crate::{Dialer, HostRules, Target};
 
-const MAX_IDLE_CONNECTIONS: usize = 64;
+pub(crate) const MAX_IDLE_CONNECTIONS: usize = 64;
 /// Node's servers close an idle connection after five seconds, and a request that races the close is lost.
-const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
+pub(crate) const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
 
 /// Sends requests to one origin and follows no redirect. Clones share their connections.
 #[derive(Clone)]
@@ -54,7 +54,7 @@ impl HttpClient {
 
     /// For a URL that a peer supplied: it is dialled only if all its addresses are public.
     pub fn public_only(url: &Url, dialer: Dialer) -> Result<Self, ClientError> {
-        Self::with_warrant(url, dialer, Warrant::Admitted(Permit::under(&HostRules::default())))
+        Self::with_warrant(url, dialer, Warrant::Admitted(HostRules::default()))
     }
 
     /// Whether the origin resolves, and to no public address.
@@ -140,9 +140,9 @@ impl tower_service::Service<Uri> for Origin {
     }
 }
 
-struct Pooled {
-    stream: TokioIo<Stream>,
-    ends_at_proxy: bool,
+pub(crate) struct Pooled {
+    pub(crate) stream: TokioIo<Stream>,
+    pub(crate) ends_at_proxy: bool,
 }
 
 impl Connection for Pooled {

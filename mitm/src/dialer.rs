@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper::StatusCode;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
@@ -17,7 +18,7 @@ use crate::resolver::SystemResolver;
 use crate::rules::LOOPBACKS;
 use crate::tls::Tls;
 use crate::user_proxy::{UserProxies, UserProxy};
-use crate::{AddressProblem, Permit, Resolver, Target};
+use crate::{AddressProblem, HostRules, Resolver, Target};
 
 /// Covers the lookup, the connection, the user's proxy and TLS together.
 const DIAL_DEADLINE: Duration = Duration::from_secs(30);
@@ -71,6 +72,16 @@ pub enum DialError {
     TimedOut,
 }
 
+impl DialError {
+    pub(crate) fn status(&self) -> StatusCode {
+        match self {
+            Self::Refused { .. } => StatusCode::FORBIDDEN,
+            Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::BAD_GATEWAY,
+        }
+    }
+}
+
 fn how_to_allow(address: SocketAddr, problem: AddressProblem) -> String {
     match problem {
         AddressProblem::Denied => String::new(),
@@ -90,7 +101,7 @@ pub(crate) enum Protocol {
 
 /// Why a target may be dialled.
 pub(crate) enum Warrant {
-    Admitted(Permit),
+    Admitted(HostRules),
     /// The operator wrote this URL down, so its addresses may be private.
     BaseUrl,
 }
@@ -181,7 +192,7 @@ impl Dialer {
 
 /// One bad address refuses them all: an honest name does not mix public and private ones.
 fn checked(addresses: Vec<SocketAddr>, warrant: &Warrant) -> Result<Vec<SocketAddr>, DialError> {
-    if let Warrant::Admitted(Permit(rules)) = warrant {
+    if let Warrant::Admitted(rules) = warrant {
         for &address in &addresses {
             rules.check_address(address).map_err(|problem| DialError::Refused { address, problem })?;
         }

@@ -1,5 +1,6 @@
 //! The hook through which the gateway decides and records each connection.
 
+use crate::intercept::Interception;
 use crate::{DialError, HostRules, Target};
 
 /// The judge of one sandbox's connections.
@@ -11,16 +12,25 @@ pub trait Gate: Send + Sync + 'static {
 
     /// An admitted target was not reached. [`DialError::Refused`] means that its address was not allowed.
     fn dial_failed(&self, target: &Target, error: &DialError);
+
+    /// A handshake or a request on an intercepted connection was refused. `reason` holds no secret.
+    fn request_refused(&self, _target: &Target, _reason: &str) {}
 }
 
-/// Leave to dial one target.
+/// Leave to reach one target: by a tunnel, or through an interceptor if [`crate::Interceptors`] made it.
 #[derive(Debug)]
-pub struct Permit(pub(crate) HostRules);
+pub struct Permit(pub(crate) Route);
+
+#[derive(Debug)]
+pub(crate) enum Route {
+    Tunnel(HostRules),
+    Intercept(Interception),
+}
 
 impl Permit {
     /// The rules still judge each address of the target: it must be public or written in them, and not denied.
     pub fn under(rules: &HostRules) -> Self {
-        Self(rules.clone())
+        Self(Route::Tunnel(rules.clone()))
     }
 }
 

@@ -1,14 +1,12 @@
-//! Serves a sandbox's connections: each is judged, then tunnelled or forwarded.
+//! Serves a sandbox's connections: each is judged, then tunnelled, forwarded or intercepted.
 
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http_body_util::{Either, Full};
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
@@ -20,20 +18,20 @@ use tokio::time::timeout;
 
 use crate::dialer::{Io, Protocol, Stream, Warrant, describe};
 use crate::forward::{self, MAX_HEAD_BYTES};
+use crate::gate::Route;
 use crate::idle::until_idle;
-use crate::{DialError, Dialer, Gate, Target};
+use crate::intercept::Interception;
+use crate::{Body, Dialer, Gate, Permit, Target, body, refuse};
 
 /// The most connections that one [`Proxy`] serves at once.
 pub const MAX_CONNECTIONS: usize = 256;
 
 /// The wait for a request's head, also between requests.
-const HEAD_DEADLINE: Duration = Duration::from_secs(30);
+pub(crate) const HEAD_DEADLINE: Duration = Duration::from_secs(30);
 const BUSY_REPLY_DEADLINE: Duration = Duration::from_secs(1);
 const BUSY_REPLY: &[u8] =
     b"HTTP/1.1 503 Too Many Connections\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 const TUNNEL_BUFFER_BYTES: usize = 32 << 10;
-
-type Reply = Response<Either<Incoming, Full<Bytes>>>;
 
 /// One sandbox's way out. Clones share its connection limit, so one sandbox cannot crowd out another.
 pub struct Proxy<G>(Arc<Parts<G>>);
@@ -64,11 +62,15 @@ impl<G: Gate> Proxy<G> {
     }
 
     /// Serves a connection whose target is known. It has no protocol to explain a refusal in, so it just closes.
-    pub async fn serve_direct(self, client: impl AsyncRead + AsyncWrite + Send + Unpin, target: Target) {
+    pub async fn serve_direct(
+        self,
+        client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        target: Target,
+    ) {
         let Ok(_slot) = self.0.slots.try_acquire() else { return };
         let serve = |client| async {
-            if let Ok(server) = self.open(&target, Protocol::Opaque).await {
-                relay(client, server).await;
+            if let Ok(far_end) = self.open(&target, Protocol::Opaque).await {
+                self.join(client, far_end).await;
             }
         };
         until_idle(client, serve).await;
@@ -81,7 +83,7 @@ impl<G: Gate> Proxy<G> {
                 Method::CONNECT => match self.connect(request).await {
                     Ok(ends) => {
                         *tunnel.lock().await = Some(ends);
-                        Ok(Response::new(Either::Right(Full::default())))
+                        Ok(Response::default())
                     }
                     Err(failure) => Err(failure),
                 },
@@ -100,50 +102,66 @@ impl<G: Gate> Proxy<G> {
             .with_upgrades();
         // hyper has already answered a malformed request, and a hang-up is the client's own affair.
         if connection.await.is_ok()
-            && let Some((upgrade, server)) = tunnel.into_inner()
+            && let Some((upgrade, far_end)) = tunnel.into_inner()
             && let Ok(client) = upgrade.await
         {
-            relay(TokioIo::new(client), server).await;
+            self.join(TokioIo::new(client), far_end).await;
         }
     }
 
-    async fn connect(&self, request: Request<Incoming>) -> Result<(OnUpgrade, Stream), Failure> {
+    async fn connect(&self, request: Request<Incoming>) -> Result<(OnUpgrade, FarEnd), Failure> {
         let target = request.uri().to_string().parse().map_err(Failure::bad_request)?;
-        let server = self.open(&target, Protocol::Opaque).await?;
-        Ok((hyper::upgrade::on(request), server))
+        let far_end = self.open(&target, Protocol::Opaque).await?;
+        Ok((hyper::upgrade::on(request), far_end))
     }
 
-    async fn forward(&self, request: Request<Incoming>) -> Result<Reply, Failure> {
+    async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
         let target = forward::target_of(&request).map_err(Failure::bad_request)?;
-        let server = self.open(&target, Protocol::PlainHttp).await?;
+        let server = match self.open(&target, Protocol::PlainHttp).await? {
+            FarEnd::Server(server) => server,
+            FarEnd::Intercepted(interception) => return Ok(interception.answer(request, &self.0.gate).await),
+        };
         let relay = self.0.dialer.relay_for(&target, Protocol::PlainHttp);
         match forward::exchange(request, &target, server, relay).await {
-            Ok(response) => Ok(response.map(Either::Left)),
+            Ok(response) => Ok(response.map(body::boxed)),
             Err(cause) => Err(Failure(StatusCode::BAD_GATEWAY, format!("{target}: {}", describe(&*cause)))),
         }
     }
 
-    /// The only path to the dialer, and it leads through the gate.
-    async fn open(&self, target: &Target, protocol: Protocol) -> Result<Stream, Failure> {
+    /// The only path to the dialer or an interceptor, and it leads through the gate.
+    async fn open(&self, target: &Target, protocol: Protocol) -> Result<FarEnd, Failure> {
         let Parts { gate, dialer, .. } = &*self.0;
-        let permit =
+        let Permit(route) =
             gate.admit(target).await.map_err(|refusal| Failure(StatusCode::FORBIDDEN, refusal.reason))?;
-        dialer.dial(target, &Warrant::Admitted(permit), protocol).await.map_err(|error| {
+        let rules = match route {
+            Route::Tunnel(rules) => rules,
+            Route::Intercept(interception) => return Ok(FarEnd::Intercepted(interception)),
+        };
+        dialer.dial(target, &Warrant::Admitted(rules), protocol).await.map(FarEnd::Server).map_err(|error| {
             gate.dial_failed(target, &error);
-            let status = match error {
-                DialError::Refused { .. } => StatusCode::FORBIDDEN,
-                DialError::TimedOut => StatusCode::GATEWAY_TIMEOUT,
-                _ => StatusCode::BAD_GATEWAY,
-            };
-            Failure(status, format!("{target}: {error}"))
+            Failure(error.status(), format!("{target}: {error}"))
         })
+    }
+
+    async fn join(&self, mut client: impl Io + 'static, far_end: FarEnd) {
+        match far_end {
+            FarEnd::Intercepted(interception) => interception.serve(client, self.clone()).await,
+            FarEnd::Server(mut server) => {
+                let size = TUNNEL_BUFFER_BYTES;
+                // Either side resetting is an ordinary way for a tunnel to end.
+                let _ = copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
+            }
+        }
+    }
+
+    pub fn gate(&self) -> &G {
+        &self.0.gate
     }
 }
 
-async fn relay(mut client: impl Io, mut server: Stream) {
-    // Either side resetting is an ordinary way for a tunnel to end.
-    let _ = copy_bidirectional_with_sizes(&mut client, &mut server, TUNNEL_BUFFER_BYTES, TUNNEL_BUFFER_BYTES)
-        .await;
+enum FarEnd {
+    Server(Stream),
+    Intercepted(Interception),
 }
 
 struct Failure(StatusCode, String);
@@ -153,16 +171,10 @@ impl Failure {
         Self(StatusCode::BAD_REQUEST, cause.to_string())
     }
 
-    fn into_reply(self) -> Reply {
-        let Self(status, reason) = self;
-        let mut reply = Response::new(Either::Right(Full::from(reason + "\n")));
-        *reply.status_mut() = status;
-        reply.headers_mut().extend([
-            (CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8")),
-            (X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
-            // Bytes that the client sent ahead for its tunnel must not be read as the next request.
-            (CONNECTION, HeaderValue::from_static("close")),
-        ]);
+    fn into_reply(self) -> Response<Body> {
+        let mut reply = refuse(self.0, self.1);
+        // Bytes that the client sent ahead for its tunnel must not be read as the next request.
+        reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         reply
     }
 }

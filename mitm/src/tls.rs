@@ -34,6 +34,11 @@ impl Tls {
     }
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far less C to build")]
+pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 fn connector(cert_file: Option<&Path>) -> io::Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     if let Some(file) = cert_file
@@ -48,9 +53,7 @@ fn connector(cert_file: Option<&Path>) -> io::Result<TlsConnector> {
     for folder in &system.cert_dir {
         roots.add_parsable_certificates(load_certs_from_paths(None, Some(folder)).certs);
     }
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is far less C to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = ClientConfig::builder_with_provider(Arc::new(provider))
+    let config = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_root_certificates(roots)
