@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -32,6 +33,8 @@ pub(crate) struct Gateway {
     pub(crate) audit_file: Option<PathBuf>,
     pub(crate) session_log: SessionLog,
     pub(crate) remote: ic_remote::Context,
+    /// Whether the last [`Self::note`] was written.
+    recording: AtomicBool,
     approvals: OnceLock<Queue>,
     loaded: Mutex<Arc<Loaded>>,
     tenants: Mutex<BTreeMap<String, Arc<Tenant>>>,
@@ -85,6 +88,7 @@ impl Gateway {
             remote: site.remote_context(),
             site,
             session,
+            recording: AtomicBool::new(true),
             approvals: OnceLock::new(),
             audit: Arc::new(audit),
             audit_file,
@@ -141,6 +145,12 @@ impl Gateway {
         tenant
     }
 
+    /// Stops the servers of a principal that may call no more.
+    pub(crate) fn dismiss(&self, principal: &str) {
+        let tenant = self.tenants.lock().remove(principal);
+        tenant.inspect(|tenant| tenant.roster.stop());
+    }
+
     pub(crate) fn tenants(&self) -> Vec<Arc<Tenant>> {
         self.tenants.lock().values().cloned().collect()
     }
@@ -185,9 +195,12 @@ impl Gateway {
 
     /// Records something that has already happened, and so cannot be refused for want of a log.
     pub(crate) fn note(&self, kind: Kind, fields: &impl Serialize) {
-        if let Err(error) = self.audit.record(kind, fields) {
-            tracing::error!("{error}");
-        }
+        let written = self.audit.record(kind, fields).inspect_err(|error| tracing::error!("{error}"));
+        self.recording.store(written.is_ok(), Relaxed);
+    }
+
+    pub(crate) fn is_recording(&self) -> bool {
+        self.recording.load(Relaxed)
     }
 
     /// Text from a server or an agent, fit for a terminal or a log.

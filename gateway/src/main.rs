@@ -5,8 +5,10 @@ mod confine;
 mod diagnostics;
 mod exit;
 mod gateway;
+mod listeners;
 mod loading;
 mod local_client;
+mod metrics;
 mod options;
 mod pipeline;
 mod roster;
@@ -16,6 +18,7 @@ mod site;
 mod status;
 mod stdio;
 mod tenant;
+mod tokens;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod connect;
 mod console;
 mod demo;
 mod demo_server;
@@ -42,6 +43,8 @@ pub(crate) struct Cli {
 enum Command {
     /// Serve MCP in front of the configured servers (the default command)
     Serve(serve::Args),
+    /// Join stdio to a gateway that is listening
+    Connect(connect::Args),
     /// List the tools, with their standing under the policy
     Tools(tools::Args),
     /// Make one mediated call
@@ -71,6 +74,7 @@ impl Cli {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self.subcommand.unwrap_or(Command::Serve(self.serve)) {
             Command::Serve(args) => serve::run(args).await,
+            Command::Connect(args) => connect::run(args).await,
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,

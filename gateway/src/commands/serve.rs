@@ -11,6 +11,7 @@ use tokio::sync::watch;
 
 use crate::exit::usage;
 use crate::gateway::Gateway;
+use crate::listeners::{ListenOptions, Listening};
 use crate::options::Options;
 use crate::site::Site;
 use crate::stdio;
@@ -18,26 +19,59 @@ use crate::tenant::Peer;
 
 /// How long open calls may take once the client has closed its end or a signal has come.
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
+/// The same for listeners. With the servers' shutdown it fits the 30 s that orchestrators usually allow.
+const LISTENER_DRAIN_WAIT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(flatten)]
     options: Options,
+
+    #[command(flatten)]
+    listen: ListenOptions,
 }
 
-pub(super) async fn run(Args { options }: Args) -> Result<ExitCode> {
-    if options.audits_to_stdout() {
+pub(super) async fn run(Args { mut options, listen }: Args) -> Result<ExitCode> {
+    let on_stdio = listen.addresses.is_empty();
+    if on_stdio && options.audits_to_stdout() {
         return Err(usage("--audit-log - cannot be used on stdio, where stdout carries MCP; name a file"));
     }
+    options.protect.extend(listen.tls_key.clone());
     let mut signals = Signals::listen()?;
     let gateway = Gateway::start(Site::open(options)?)?;
-    let stopping = watch::Sender::new(false);
-    let served = tokio::select! {
-        served = serve_stdio(&gateway, &stopping) => served,
-        () = signals.handle(&gateway, &stopping) => Ok(()),
+    let served = if on_stdio {
+        let stopping = watch::Sender::new(false);
+        let signalled_twice = async {
+            signals.until_stop(|| gateway.reload()).await;
+            stopping.send_replace(true);
+            signals.until_stop(|| ()).await;
+        };
+        tokio::select! {
+            served = serve_stdio(&gateway, &stopping) => served,
+            () = signalled_twice => Ok(()),
+        }
+    } else {
+        serve_listeners(&gateway, &listen, &mut signals).await
     };
     gateway.shut_down().await;
     served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve_listeners(
+    gateway: &Arc<Gateway>,
+    options: &ListenOptions,
+    signals: &mut Signals,
+) -> Result<()> {
+    let mut listening = Listening::start(gateway, options).await?;
+    let reload = || {
+        gateway.reload();
+        listening.reload_tokens();
+    };
+    signals.until_stop(reload).await;
+    listening
+        .drain(async { drop(tokio::time::timeout(LISTENER_DRAIN_WAIT, signals.until_stop(|| ())).await) })
+        .await;
+    Ok(())
 }
 
 async fn serve_stdio(gateway: &Arc<Gateway>, stopping: &watch::Sender<bool>) -> Result<()> {
@@ -71,19 +105,13 @@ impl Signals {
         })
     }
 
-    /// SIGHUP reloads. SIGTERM or SIGINT starts the drain, and a second one returns, which cuts it short.
-    async fn handle(&mut self, gateway: &Gateway, stopping: &watch::Sender<bool>) {
+    /// Reloads on each SIGHUP, until SIGTERM or SIGINT.
+    async fn until_stop(&mut self, mut reload: impl FnMut()) {
         loop {
             tokio::select! {
-                _ = self.hangup.recv() => {
-                    gateway.reload();
-                    continue;
-                }
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-            }
-            if stopping.send_replace(true) {
-                return;
+                _ = self.hangup.recv() => reload(),
+                _ = self.terminate.recv() => return,
+                _ = self.interrupt.recv() => return,
             }
         }
     }

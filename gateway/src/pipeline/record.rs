@@ -249,5 +249,8 @@ impl Drop for Record<'_> {
             sandboxed: self.sandboxed,
         };
         self.roster.gateway.note(Kind::Call, &line);
+        let (Intent { server_name, policy_decision, .. }, took) =
+            (line.intent, self.sent_at.map(|at| at.elapsed()));
+        self.roster.metrics.count_call(server_name, policy_decision.status, line.result.status, took);
     }
 }

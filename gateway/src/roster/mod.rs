@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::gateway::Gateway;
 use crate::loading::Loaded;
+use crate::metrics::Metrics;
 use crate::servers::Server;
 use crate::tenant::Peer;
 
@@ -28,6 +29,7 @@ pub(crate) struct Roster {
     pub(crate) principal: String,
     pub(crate) peer: Peer,
     pub(crate) audience: Arc<Audience>,
+    pub(crate) metrics: Metrics,
     /// In the config's order.
     servers: Mutex<Vec<Arc<Server>>>,
     /// Also marked changed whenever a server's state is.
@@ -44,6 +46,7 @@ impl Roster {
             principal: principal.to_owned(),
             peer,
             audience: Arc::default(),
+            metrics: Metrics::new(principal),
             servers: Mutex::default(),
             catalog: watch::Sender::default(),
             capabilities: watch::Sender::new(match peer {
