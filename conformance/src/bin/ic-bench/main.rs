@@ -1,6 +1,7 @@
 //! Benchmarks of the `ic-gateway` binary beside this one. docs/performance.md has the method.
 
 mod calls;
+mod http;
 mod peer;
 mod relay;
 mod stage;
@@ -31,6 +32,8 @@ enum Benchmark {
     Startup,
     /// Memory of an idle gateway
     Memory,
+    /// Calls over streamable HTTP, and memory with idle sessions
+    Http(http::Rivals),
     /// The baseline that the others start: copies bytes to and from a command
     #[command(hide = true)]
     Relay {
@@ -41,12 +44,15 @@ enum Benchmark {
 
 fn main() -> Result<()> {
     use Benchmark::*;
-    let chosen = Cli::parse().benchmark.map_or(vec![Latency, Throughput, Startup, Memory], |one| vec![one]);
+    let chosen = Cli::parse()
+        .benchmark
+        .map_or(vec![Latency, Throughput, Startup, Memory, Http(Default::default())], |one| vec![one]);
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
         Latency => calls::latency(&Stage::new()?),
         Throughput => calls::throughput(&Stage::new()?),
         Startup => startup::time(&Stage::new()?),
         Memory => startup::memory(&Stage::new()?),
+        Http(rivals) => http::run(&Stage::new()?, &rivals),
         Relay { command } => relay::run(&command),
     })
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::stage::{Route, Stage};
 
-const INITIALIZE: &str = concat!(
+pub(crate) const INITIALIZE: &str = concat!(
     r#"{"jsonrpc":"2.0","id":"open","method":"initialize","params":{"protocolVersion":"2025-11-25","#,
     r#""capabilities":{},"clientInfo":{"name":"ic-bench","version":"1"}}}"#,
     "\n",
