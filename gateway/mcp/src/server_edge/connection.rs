@@ -22,7 +22,7 @@ pub struct Origin<'a> {
 }
 
 pub struct Connection {
-    transport: Box<dyn Transport>,
+    pub(super) transport: Box<dyn Transport>,
     pub(super) inlet: Arc<Inlet>,
     next_id: AtomicU64,
 }

@@ -10,7 +10,7 @@ use crate::{Capabilities, Object, Revision, RpcError};
 
 /// Silence may mean a legacy server or one that is still starting, so after this long `initialize`
 /// is sent as well, and both questions stay open.
-const PROBE_WAIT: Duration = Duration::from_secs(1);
+pub(super) const PROBE_WAIT: Duration = Duration::from_secs(1);
 
 /// What a server said of itself.
 pub struct Greeting {
@@ -62,7 +62,7 @@ impl Connection {
     async fn probe(&self, capabilities: Capabilities) -> Result<Greeting, Failure> {
         let mut discovery = self.discover(capabilities)?;
         let initialize = self.initialize(Revision::LAST_LEGACY, capabilities);
-        match timeout(PROBE_WAIT, discovered(&mut discovery)).await {
+        match timeout(self.transport.probe_wait(), discovered(&mut discovery)).await {
             Ok(Ok(greeting)) => return Ok(greeting),
             Ok(Err(Failure::Server(error))) if offers_modern(&error) => {
                 return discovered(&mut self.discover(capabilities)?).await;

@@ -9,6 +9,8 @@ mod inlet;
 mod lists;
 mod stream;
 
+use std::time::Duration;
+
 pub use connection::{Connection, Exchange, Origin};
 pub use handshake::Greeting;
 pub use inlet::{Event, Inlet, Unsolicited};
@@ -55,6 +57,11 @@ pub struct OutboundRequest<'a> {
 pub trait Transport: Send + Sync {
     /// Starts to send, without waiting. A later failure goes to the [`Inlet`].
     fn send(&self, outbound: Outbound<'_>) -> Result<(), Failure>;
+
+    /// How long `server/discover` may go unanswered before `initialize` is sent as well.
+    fn probe_wait(&self) -> Duration {
+        handshake::PROBE_WAIT
+    }
 
     /// Nobody waits for this request any more. Returns whether that alone cancels it, as closing a
     /// modern HTTP response does; if not, `notifications/cancelled` follows.
