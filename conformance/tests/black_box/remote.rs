@@ -47,6 +47,28 @@ fn a_stated_type_is_not_second_guessed() {
 }
 
 #[test]
+fn a_slow_server_of_both_eras_is_spoken_to_in_the_modern_one() {
+    let (_, web) = Mcp::start_with(MODERN, |mcp, request, wire| {
+        if request.method() == "server/discover" {
+            std::thread::sleep(Duration::from_millis(1500));
+        }
+        mcp.handle(request, wire);
+    });
+    serve(&web.world(json!({}))).call("echo", json!({})).text();
+    assert!(web.received("initialize").is_empty());
+}
+
+#[test]
+fn a_demand_for_credentials_is_not_hidden_by_the_fallback() {
+    let web = Web::start(|request, wire| {
+        wire.reply(if request.method() == "server/discover" { 401 } else { 400 }, "", "")
+    });
+    assert_contains(&start_failure(&web.world(json!({}))), "run `ic-gateway login far`");
+    let configured = web.world(json!({"headers": {"Authorization": "Bearer stale"}}));
+    assert_contains(&start_failure(&configured), "refused the configured Authorization header");
+}
+
+#[test]
 fn a_legacy_session_opens_in_order_and_is_ended() {
     let (mcp, web) = {
         let initialized = AtomicBool::new(false);

@@ -1,6 +1,6 @@
 //! HTTP exchanges with one server's origin: configured headers, the bearer token and redirects.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -25,6 +25,8 @@ pub(crate) struct Link {
     client: HttpClient,
     headers: HeaderMap,
     tokens: Option<Arc<Tokens>>,
+    /// The first complaint about credentials.
+    pub(crate) first_denial: OnceLock<String>,
 }
 
 impl Link {
@@ -36,7 +38,7 @@ impl Link {
             let (name, value) = parsed.ok_or_else(|| Error(format!("the header `{name}` cannot be sent")))?;
             headers.insert(name, value);
         }
-        Ok(Self { url: remote.url.clone(), client, headers, tokens: None })
+        Ok(Self { url: remote.url.clone(), client, headers, tokens: None, first_denial: OnceLock::new() })
     }
 
     /// Whether the configuration leaves `Authorization` to us.
@@ -73,9 +75,8 @@ impl Link {
         let Some(tokens) = &self.tokens else {
             let response = self.send_as_is(&method, url, &headers, &body).await?;
             return match response.status() {
-                StatusCode::UNAUTHORIZED => {
-                    Err(Error::new("the server refused the configured Authorization header (HTTP 401)"))
-                }
+                StatusCode::UNAUTHORIZED => Err(self
+                    .denied(Error::new("the server refused the configured Authorization header (HTTP 401)"))),
                 _ => Ok(response),
             };
         };
@@ -89,7 +90,12 @@ impl Link {
             headers.insert(header::AUTHORIZATION, token);
             response = self.send_as_is(&method, url, &headers, &body).await?;
         }
-        tokens.check(&response).await.map(|()| response)
+        tokens.check(&response).await.map(|()| response).map_err(|error| self.denied(error))
+    }
+
+    fn denied(&self, error: Error) -> Error {
+        self.first_denial.get_or_init(|| error.to_string());
+        error
     }
 
     /// Adds no token. Follows redirects that stay on the origin and keep the method.

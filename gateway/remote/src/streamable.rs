@@ -60,6 +60,9 @@ impl Server {
         let status = response.status();
         if status.is_success() {
             self.session.lock().id = response.headers().get(SESSION).cloned();
+        } else if let Some(denial) = self.link.first_denial.get() {
+            // A modern server turned the probe away for want of a token, and that is what the user can fix.
+            return Err(Error::new(denial));
         }
         if self.kind != RemoteKind::Auto || !matches!(status.as_u16(), 400 | 404 | 405) {
             return self.answer(id, message, self.headers_for(message), response).await;

@@ -23,6 +23,8 @@ use crate::{Context, Error, Remote, Witness};
 
 /// For messages that have no caller to bound the wait.
 pub(crate) const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
+/// An HTTP server refuses what it does not know, so silence means distance or a cold start.
+const PROBE_WAIT: Duration = Duration::from_secs(10);
 const PARTING_DEADLINE: Duration = Duration::from_secs(2);
 
 /// What the tasks of one connection share.
@@ -117,6 +119,10 @@ impl Transport for Http {
             tasks.spawn(None, async move { drop(timeout(DELIVERY_DEADLINE, server.tell(&message)).await) });
         }
         Ok(())
+    }
+
+    fn probe_wait(&self) -> Duration {
+        PROBE_WAIT
     }
 
     fn abandon(&self, id: u64) -> bool {
