@@ -4,8 +4,12 @@ import itertools
 import json
 import subprocess
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+
+# Gives the content for an elicitation's `requestedSchema`.
+FormFiller = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 @dataclass
@@ -23,14 +27,20 @@ class ToolResult:
 
 
 class Client:
-    def __init__(self, process: subprocess.Popen[str], deadline_seconds: float) -> None:
+    def __init__(
+        self, process: subprocess.Popen[str], deadline_seconds: float, fill_form: FormFiller | None = None
+    ) -> None:
         assert process.stdin
         assert process.stdout
         self._process, self._input, self._output = process, process.stdin, process.stdout
         self._deadline_seconds = deadline_seconds
+        self._fill_form = fill_form
         self._ids = itertools.count(1)
         identity = {"name": "conformance", "version": "1"}
-        self.request("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=identity)
+        capabilities: dict[str, Any] = {"elicitation": {}} if fill_form else {}
+        self.request(
+            "initialize", protocolVersion="2025-11-25", capabilities=capabilities, clientInfo=identity
+        )
         self._send(method="notifications/initialized")
 
     def _send(self, **message: Any) -> None:
@@ -44,6 +54,9 @@ class Client:
         watchdog.start()
         try:
             for message in map(json.loads, self._output):
+                if self._fill_form and message.get("method") == "elicitation/create":
+                    content = self._fill_form(message["params"]["requestedSchema"])
+                    self._send(id=message["id"], result={"action": "accept", "content": content})
                 if message.get("id") == request_id and "method" not in message:
                     assert "result" in message, message
                     return message["result"]

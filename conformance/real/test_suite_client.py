@@ -1,0 +1,41 @@
+"""The official conformance suite's scored client scenarios, against the edge that faces servers."""
+
+import itertools
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.programs import GATEWAY, SUITE, SUITE_PACKAGE
+from support.world import World
+
+REVISIONS = ["2025-11-25", "2026-07-28"]
+
+# Scenario → the one check that fails, and why. An entry that no longer fails is an error.
+EXPECTED_FAILURES: dict[str, tuple[str, str]] = {
+    "http-custom-headers": (
+        "sep-2243-client-omit-null",
+        "The call passes null for a boolean, and the gateway forwards no call that breaks its tool's schema.",
+    ),
+}
+
+
+def scored_scenarios(revision: str) -> list[str]:
+    lines = (SUITE_PACKAGE / f"requirements/{revision}.yaml").read_text().splitlines()
+    listed = itertools.takewhile(lambda line: not line[:1].isalpha(), lines[lines.index("client:") + 1 :])
+    names = [line.removeprefix("  - ") for line in listed if line.startswith("  - ")]
+    assert names, f"the suite lists no client scenario for {revision}"
+    return names
+
+
+@pytest.mark.parametrize(
+    ("revision", "scenario"),
+    [(revision, name) for revision in REVISIONS for name in scored_scenarios(revision)],
+)
+def test_scenario(world: World, revision: str, scenario: str) -> None:
+    command = [*SUITE, "client", "--command", f"{sys.executable} -m support.suite_driver"]
+    command += ["--scenario", scenario, "--spec-version", revision, "--timeout", "120000", "--force"]
+    if scenario in EXPECTED_FAILURES:
+        check, _reason = EXPECTED_FAILURES[scenario]
+        command += ["--expected-failures", world.write("expected.yaml", f"client: ['{scenario}:{check}']")]
+    world.run(command, {"IC_GATEWAY_BIN": str(GATEWAY), "PYTHONPATH": str(Path(__file__).parent)})
