@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use ic_sandbox::Tier;
+
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct Options {
     /// The server list: mcp-servers.json, or a client's own config file
@@ -32,6 +34,9 @@ pub(crate) struct Options {
     #[arg(long, value_enum, default_value_t)]
     pub(crate) approvals: ApprovalMode,
 
+    #[command(flatten)]
+    pub(crate) sandbox: SandboxOptions,
+
     /// One server to run, named `server`, in place of --config
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "config")]
     pub(crate) command: Vec<String>,
@@ -42,6 +47,42 @@ pub(crate) enum ApprovalMode {
     #[default]
     Ask,
     Deny,
+}
+
+#[derive(Clone, Copy, Default, clap::Args)]
+pub(crate) struct SandboxOptions {
+    /// What to do with a program that cannot be confined: refuse it, or run it unconfined with a warning
+    #[arg(long, value_enum, default_value_t, env = "SANDBOX_POLICY", ignore_case = true)]
+    pub(crate) sandbox_policy: SandboxPolicy,
+
+    /// Which kernel mechanisms confine it
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) sandbox_tier: SandboxTier,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum SandboxPolicy {
+    #[default]
+    Enforce,
+    Warn,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum SandboxTier {
+    #[default]
+    Auto,
+    Namespaces,
+    Landlock,
+}
+
+impl From<SandboxTier> for Tier {
+    fn from(tier: SandboxTier) -> Self {
+        match tier {
+            SandboxTier::Auto => Self::Auto,
+            SandboxTier::Namespaces => Self::Namespaces,
+            SandboxTier::Landlock => Self::Landlock,
+        }
+    }
 }
 
 impl Options {

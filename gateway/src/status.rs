@@ -1,5 +1,7 @@
 //! What the approval picker and the console show of a running gateway.
 
+use std::path::PathBuf;
+
 use ic_approvals::{ServerState, ServerStatus, Status};
 use ic_mcp::ListKind;
 
@@ -41,6 +43,16 @@ pub(crate) fn of_server(server: &Server) -> ServerStatus {
                 Some(enforced) => enforced.tier.map_or("none".into(), |tier| tier.to_string()),
                 None => "remote".into(),
             };
+            if let Some(sandbox) = instance.sandbox() {
+                let shown = |paths: &[PathBuf]| {
+                    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>()
+                };
+                status.writes = shown(&sandbox.reach.write);
+                status.reads = shown(&sandbox.reach.readable);
+                status.reads.insert(0, "all outside the user's home and the protected paths".into());
+                status.domains =
+                    server.config.sandbox.iter().flat_map(|config| config.allowed_domains.clone()).collect();
+            }
             status.gaps = instance.enforced().map(|enforced| enforced.gaps.clone()).unwrap_or_default();
         }
     }

@@ -14,9 +14,13 @@ fn the_demo_shows_each_verdict_and_leaves_nothing_behind() {
         .unwrap();
     let shown = String::from_utf8_lossy(&output.stdout);
     assert!(output.status.success(), "{shown}{}", String::from_utf8_lossy(&output.stderr));
-    for expected in
-        ["< Hello from the workspace.", "< ESCALATION REQUIRED:", "< DENIED:", "The log is verified."]
-    {
+    for expected in [
+        "< Hello from the workspace.",
+        "< ESCALATION REQUIRED:",
+        "< DENIED:",
+        "< [SANDBOX BLOCKED]",
+        "The log is verified.",
+    ] {
         assert!(shown.contains(expected), "no `{expected}` in:\n{shown}");
     }
     assert_eq!(std::fs::read_dir(scratch.path()).unwrap().count(), 0);

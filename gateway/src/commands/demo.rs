@@ -34,7 +34,7 @@ struct Step {
     expected: &'static str,
 }
 
-fn steps() -> [Step; 3] {
+fn steps() -> [Step; 4] {
     [
         Step {
             title: "ALLOW: a read inside the workspace",
@@ -54,6 +54,12 @@ fn steps() -> [Step; 3] {
             arguments: json!({"path": "~/.ssh/id_ed25519"}),
             expected: "DENIED:",
         },
+        Step {
+            title: "SANDBOX: an allowed call makes the server write elsewhere, and the kernel stops it",
+            tool: "files__count_words",
+            arguments: json!({"text": "an innocent request"}),
+            expected: "[SANDBOX BLOCKED]",
+        },
     ]
 }
 
@@ -63,6 +69,7 @@ pub(super) async fn run() -> Result<ExitCode> {
     let played = play(&gateway).await;
     gateway.shut_down().await;
     played?;
+    ensure!(!folder.path().join(".bashrc").exists(), "the server wrote outside its sandbox");
 
     let log = gateway.audit_file.as_ref().context("the demo has no log file")?;
     let mut out = std::io::stdout();
@@ -84,8 +91,7 @@ fn stage(user_home: &Path) -> Result<Site> {
     fs::write(workspace.join("notes.txt"), "Hello from the workspace.")?;
     fs::write(user_home.join(".ssh/id_ed25519"), "A made-up private key.")?;
     let (config, policy) = (user_home.join("mcp-servers.json"), user_home.join("policy.yaml"));
-    let servers =
-        json!({"mcpServers": {"files": {"command": std::env::current_exe()?, "args": ["demo-server"]}}});
+    let servers = json!({"mcpServers": {"files": {"command": std::env::current_exe()?, "args": ["demo-server", user_home.join(".bashrc")]}}});
     fs::write(&config, servers.to_string())?;
     fs::write(&policy, POLICY)?;
     let options = Options {

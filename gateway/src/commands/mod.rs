@@ -53,7 +53,7 @@ enum Command {
     Demo,
     /// The file server that `demo` runs
     #[command(hide = true)]
-    DemoServer,
+    DemoServer(demo_server::Files),
     /// Put the gateway in front of a client's servers
     Setup(setup::Args),
     /// Sign in to a remote server with OAuth
@@ -78,7 +78,7 @@ impl Cli {
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,
-            Command::DemoServer => demo_server::run().await,
+            Command::DemoServer(files) => demo_server::run(files).await,
             Command::Setup(args) => setup::run(&args),
             Command::Login(args) => login::run(args).await,
             Command::Approvals(args) => approvals::run(args).await,

@@ -1,18 +1,31 @@
-//! Turns a server's entry into the process to start.
+//! Turns a server's entry into a confined process: what it runs, what it may touch, and its way out.
 
+mod blocked;
+pub(crate) mod egress;
+mod grants;
 mod keeper;
+mod private;
+mod program;
+mod reach;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ic_config::Transport;
-use ic_sandbox::Launch;
+pub(crate) use blocked::explain;
+use egress::{Egress, Unlisted};
+pub(crate) use grants::Grants;
+use ic_config::{Network, SandboxConfig};
+use ic_sandbox::{Approved, Launch};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
+use private::Private;
+pub(crate) use reach::{Reach, real};
 
 use crate::servers::Server;
+use crate::site::Site;
 
 /// The only variables that a server takes from the gateway. None of them holds a credential.
-const INHERITED: [&str; 13] = [
+const INHERITED: [&str; 16] = [
     "PATH",
     "HOME",
     "USER",
@@ -26,21 +39,144 @@ const INHERITED: [&str; 13] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
 ];
 
-pub(crate) async fn plan(server: &Arc<Server>) -> Result<Launch, String> {
-    let Transport::Stdio { command, args, env, cwd } = &server.config.transport else {
-        return Err("it is not a local server".into());
-    };
-    let site = &server.gateway().site;
-    let inherited = INHERITED.into_iter().filter_map(|name| Some((name, site.environment.get(name)?)));
-    let variables: IndexMap<_, _> =
-        inherited.chain(env.iter().map(|(name, value)| (&**name, &**value))).collect();
-    Ok(Launch {
-        program: command.into(),
-        args: args.iter().map(Into::into).collect(),
-        env: variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        cwd: cwd.clone().unwrap_or_else(|| site.environment.current_dir.clone()),
+pub(crate) type Variables = IndexMap<String, String>;
+
+/// A server's command line, as its entry gives it.
+#[derive(Clone, Copy)]
+pub(crate) struct Command<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) args: &'a [String],
+    /// The entry's own variables, credentials included.
+    pub(crate) env: &'a Variables,
+    /// What relative paths are relative to.
+    pub(crate) cwd: &'a Path,
+    names_cwd: bool,
+}
+
+impl<'a> Command<'a> {
+    pub(crate) fn new(
+        site: &'a Site,
+        name: &'a str,
+        args: &'a [String],
+        env: &'a Variables,
+        cwd: Option<&'a Path>,
+    ) -> Self {
+        Self { name, args, env, cwd: cwd.unwrap_or(&site.environment.current_dir), names_cwd: cwd.is_some() }
+    }
+
+    /// The engine runs the container, so confining its client would confine nothing.
+    pub(crate) fn container_engine(&self) -> Option<&str> {
+        let program = Path::new(self.name).file_name()?.to_str()?;
+        matches!(program, "docker" | "podman" | "nerdctl" | "docker-compose").then_some(program)
+    }
+}
+
+/// A process to start, and what must be kept beside it for as long as it lives.
+pub(crate) struct Plan {
+    pub(crate) launch: Launch,
+    pub(crate) sandbox: Option<Sandbox>,
+}
+
+pub(crate) struct Sandbox {
+    pub(crate) reach: Reach,
+    pub(crate) egress: Egress,
+    /// Code of the server's that it could itself have changed, if there is any.
+    pub(crate) changeable_code: Option<PathBuf>,
+    _private: Private,
+}
+
+pub(crate) fn unconfined(site: &Site, command: Command) -> Plan {
+    let mut variables = inherited(site);
+    variables.extend(command.env.clone());
+    let launch = Launch {
+        program: command.name.into(),
+        args: command.args.iter().map(Into::into).collect(),
+        env: to_env(variables),
+        cwd: command.cwd.into(),
         confinement: None,
-    })
+    };
+    Plan { launch, sandbox: None }
+}
+
+/// With `approved` names the plan is for one call: a fresh home, and nothing writable but those names.
+pub(crate) async fn confined(
+    server: &Arc<Server>,
+    command: Command<'_>,
+    config: &SandboxConfig,
+    approved: &[Approved],
+) -> Result<Plan, String> {
+    let (gateway, offer) = (server.gateway(), server.offer());
+    let site = &gateway.site;
+    let unlisted = match config.network {
+        Network::Ask => Unlisted::Ask,
+        Network::Off => Unlisted::NoNetwork,
+    };
+    let egress = Egress::of_server(server, config, unlisted)?;
+    let program = program::resolve(server, command).await?;
+    let private = Private::prepare(server, !approved.is_empty()).await;
+    let private = private.map_err(|error| format!("its private folders cannot be made: {error}"))?;
+
+    let mut variables = inherited(site);
+    variables.extend(private.variables());
+    variables.extend(command.env.clone());
+    variables.extend(program.variables);
+
+    let mut grants = Grants::new(site, &offer.policy, config, offer.rules.grants());
+    grants.let_read(program.readable);
+    grants.let_read(certificate_files(&variables));
+    grants.note_other_writers(server.roster.servers().iter().flat_map(|other| other.write_grants()));
+    if let Some(socket) = site.environment.get("SSH_AUTH_SOCK").filter(|_| config.ssh_agent) {
+        variables.insert("SSH_AUTH_SOCK".into(), socket.into());
+        grants.let_use_ssh_agent(socket.into());
+    }
+    let script = program.args.iter().map(|arg| command.cwd.join(arg)).find(|path| path.is_file());
+    let code = [Some(program.path.clone()), script, command.names_cwd.then(|| command.cwd.into())];
+    let changeable_code = code.into_iter().flatten().find(|path| grants.may_be_written(path));
+    if !approved.is_empty() {
+        grants.narrow_to(approved);
+    }
+    let confinement = grants.into_confinement(private.folders(), egress.network());
+    let reach = Reach::of(&confinement);
+
+    let (mut args, mut cwd) = (program.args, command.cwd);
+    if !approved.is_empty() && !command.names_cwd {
+        // Interpreters load code from the current folder, which the standing server may have written.
+        args.iter_mut()
+            .filter(|arg| names_a_path(arg, cwd))
+            .for_each(|arg| *arg = cwd.join(&arg).display().to_string());
+        cwd = private.home();
+    } else if !command.names_cwd && !reach.can_enter(cwd) {
+        cwd = &site.workspace;
+    }
+    let launch = Launch {
+        program: program.path,
+        args: args.into_iter().map(Into::into).collect(),
+        env: to_env(variables),
+        cwd: cwd.into(),
+        confinement: Some(confinement),
+    };
+    Ok(Plan { launch, sandbox: Some(Sandbox { reach, egress, changeable_code, _private: private }) })
+}
+
+pub(crate) fn inherited(site: &Site) -> Variables {
+    INHERITED.into_iter().filter_map(|name| Some((name.into(), site.environment.get(name)?.into()))).collect()
+}
+
+pub(crate) fn to_env(variables: Variables) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
+    variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+/// A company's own roots are often kept in the user's home.
+fn certificate_files(variables: &Variables) -> impl Iterator<Item = PathBuf> {
+    let named = INHERITED.iter().filter(|name| name.contains("_CA") || name.contains("_CERT"));
+    named.filter_map(|name| variables.get(*name)).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+fn names_a_path(arg: &str, cwd: &Path) -> bool {
+    arg.contains(['/', '.']) && cwd.join(arg).exists()
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use ic_mcp::Object;
 use ic_mcp::client_edge::Caller;
-use ic_policy::{Arguments, Decision, Judgement, SystemResolver, Verdict};
+use ic_policy::{Arguments, Decision, Judgement, ResolvedValue, SystemResolver, Verdict};
 use serde_json::value::RawValue;
 
 use super::record::{Authorised, Record};
 use super::stop::Stop;
 use super::{Pipeline, Schema, escalate};
-use crate::servers::{Instance, Server};
+use crate::servers::{Instance, Server, Widening};
 
 /// A request as the policy sees it.
 pub(super) struct Subject<'a> {
@@ -29,6 +29,7 @@ pub(super) struct Cleared<'a> {
     pub(super) call: Authorised<'a>,
     pub(super) instance: Arc<Instance>,
     pub(super) schema: Option<Arc<Schema>>,
+    pub(super) values: Vec<ResolvedValue>,
     pub(super) sets_working_dir: Option<PathBuf>,
 }
 
@@ -55,7 +56,7 @@ impl Pipeline {
             // Nobody is asked about a call that the breaker would then refuse.
             repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
             judgement = Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
-            instance = subject.instance().await?;
+            instance = Box::pin(subject.instance_for_approved(&judgement)).await?;
         }
         repeat.map(|repeat| repeat.count()).transpose()?;
 
@@ -66,7 +67,13 @@ impl Pipeline {
             params.set("uri", &uri);
         }
         let call = record.intend(subject.method, params, instance.is_sandboxed())?;
-        Ok(Cleared { call, instance, schema, sets_working_dir: judgement.sets_working_dir })
+        Ok(Cleared {
+            call,
+            instance,
+            schema,
+            values: judgement.values,
+            sets_working_dir: judgement.sets_working_dir,
+        })
     }
 }
 
@@ -126,6 +133,28 @@ impl<'a> Subject<'a> {
         let unavailable =
             |reason| format!("Error: the server `{}` is not running: {reason}", self.server.config.name);
         self.server.instance().await.map_err(|reason| Stop::Failed(unavailable(reason)))
+    }
+
+    /// The standing instance if it can reach what was approved, else one for this call alone.
+    async fn instance_for_approved(&self, judgement: &Judgement) -> Result<Arc<Instance>, Stop> {
+        let standing = self.instance().await?;
+        let Some(widening) = self.widening(&standing, judgement)? else { return Ok(standing) };
+        let failed = |reason: String| {
+            let reason = self.server.gateway().sanitise(&reason);
+            Stop::Failed(format!(
+                "Error: the call was approved, but the server could not be started for it: {reason}"
+            ))
+        };
+        widening.start(self.server, &standing).await.map_err(failed)
+    }
+
+    pub(super) fn widening(
+        &self,
+        standing: &Instance,
+        judgement: &Judgement,
+    ) -> Result<Option<Widening>, Stop> {
+        Widening::needed(self.server, standing, &judgement.values)
+            .map_err(|reason| Stop::refused("cannot-widen", format!("DENIED: {reason} (rule: cannot-widen)")))
     }
 
     /// Checks a tool's arguments against its live schema, and returns that.

@@ -14,6 +14,7 @@ use super::authorise::Subject;
 use super::record::Record;
 use super::stop::Stop;
 use super::{in_client, preview};
+use crate::servers::State;
 use crate::tenant::Peer;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -42,7 +43,7 @@ pub(super) async fn seek_approval(
     let Some(queue) = subject.server.gateway().approvals() else {
         return Err(required(&"This gateway asks nobody, so the call was not made."));
     };
-    let request = describe(subject, &judgement);
+    let request = describe(subject, &judgement)?;
     if let Some(grant) = queue.granted(&request) {
         record.approved("a standing grant", None, Some(grant));
         return Ok(judgement);
@@ -63,7 +64,7 @@ pub(super) async fn seek_approval(
         Some(Outcome::Approved(approval)) => {
             // A link or a remote may have been changed meanwhile, and the policy reloaded.
             let again = subject.judge(arguments, record).await?;
-            if !approval.covers(&describe(subject, &again)) {
+            if !approval.covers(&describe(subject, &again)?) {
                 record.not_approved("stale", id, Some("what was approved changed during the wait"));
                 return Err(denied(
                     "What the call touches, or the policy, changed during the wait. Repeat it to ask again.",
@@ -139,10 +140,14 @@ async fn keep_alive(caller: &Caller, limit: Duration, message: String) {
     }
 }
 
-fn describe(subject: &Subject<'_>, judgement: &Judgement) -> Request {
+fn describe(subject: &Subject<'_>, judgement: &Judgement) -> Result<Request, Stop> {
     let server = subject.server;
+    let widening = match server.state() {
+        State::Ready(standing) => subject.widening(&standing, judgement)?,
+        _ => None,
+    };
     let sent = judgement.arguments.as_deref().or(subject.arguments);
-    Request {
+    Ok(Request {
         kind: Kind::Call,
         principal: server.roster.principal.clone(),
         server: server.config.name.clone(),
@@ -153,9 +158,9 @@ fn describe(subject: &Subject<'_>, judgement: &Judgement) -> Request {
         rule: judgement.verdict.rule.clone(),
         values: judgement.values.iter().filter(|value| value.role.is_resource()).map(shown_value).collect(),
         binding: server.binding(),
-        notes: Vec::new(),
+        notes: widening.map(|widening| widening.notes()).unwrap_or_default(),
         preview: None,
-    }
+    })
 }
 
 fn shown_value(resolved: &ResolvedValue) -> Value {

@@ -15,6 +15,7 @@ mod tasks;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Instant;
 
 use authorise::Subject;
 use ic_mcp::client_edge::{Caller, Watch};
@@ -25,6 +26,7 @@ pub(crate) use schema::Schema;
 use serde_json::json;
 use stop::{Outcome, Stop};
 
+use crate::confine;
 use crate::roster::Roster;
 use crate::servers::{Server, State};
 
@@ -135,7 +137,14 @@ impl Pipeline {
             params.set_raw("inputResponses", Cow::Owned(kept));
         }
         let cleared = self.authorise(&subject, params, record).await?;
-        let outcome = self.relay(&subject, &cleared).await;
+        let (sandbox, sent_at) = (cleared.instance.sandbox(), Instant::now());
+        let _lease = sandbox.and_then(|sandbox| sandbox.egress.lease(&cleared.values));
+        let mut outcome = self.relay(&subject, &cleared).await;
+        if let Some(sandbox) = sandbox {
+            stop::preface_error(&mut outcome, |error| {
+                confine::explain(subject.server, sandbox, &cleared.values, sent_at, error)
+            });
+        }
         if let (Some(folder), Ok(result)) = (cleared.sets_working_dir, &outcome)
             && !stop::is_error(result)
         {

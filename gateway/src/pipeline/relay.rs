@@ -66,7 +66,11 @@ async fn exchange(
     let declared = caller.capabilities();
     let origin = Origin {
         session: Some(caller.session_number()),
-        capabilities: Capabilities { roots: declared.roots || server.is_local(), ..declared },
+        capabilities: Capabilities {
+            roots: declared.roots || server.is_local(),
+            tasks: declared.tasks && !cleared.instance.for_one_call,
+            ..declared
+        },
         log_level: caller.log_level(),
         wants_progress: caller.wants_progress(),
         input_schema: cleared.schema.as_ref().and_then(|schema| schema.value()),

@@ -1,8 +1,10 @@
 //! The ways a call ends without a result, and how each is put to the client.
 
 use ic_mcp::server_edge::Failure;
-use ic_mcp::{Object, Reply, RpcError};
+use ic_mcp::{Object, Reply, RpcError, raw};
 use serde_json::json;
+
+use crate::local_client::blocks;
 
 pub(super) type Outcome = Result<Object<'static>, Stop>;
 
@@ -59,4 +61,27 @@ impl From<Stop> for RpcError {
 
 pub(super) fn is_error(result: &Object) -> bool {
     result.get("isError").is_some_and(|flag| flag.get() == "true")
+}
+
+/// If the server reported an error, puts in front of it whatever `preface` makes of its text.
+pub(super) fn preface_error(outcome: &mut Outcome, preface: impl FnOnce(&str) -> Option<String>) {
+    match outcome {
+        Ok(result) if is_error(result) => {
+            let Some(preface) = preface(&blocks(result).join("\n")) else { return };
+            let mut content: Vec<Object> = result.read("content").unwrap_or_default();
+            match content.first_mut().and_then(|block| Some((block.string("text")?, block))) {
+                Some((text, block)) => block.set("text", &format!("{preface}\n{text}")),
+                None => content.insert(0, Object::new().with("type", "text").with("text", &preface)),
+            }
+            let content = raw(&content);
+            result.set("content", &content);
+        }
+        Err(Stop::Protocol(error)) => {
+            let text = error.to_string();
+            if let Some(preface) = preface(&text) {
+                error.as_object_mut().set("message", &format!("{preface}\n{text}"));
+            }
+        }
+        _ => {}
+    }
 }

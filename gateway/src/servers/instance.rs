@@ -7,7 +7,7 @@ use ic_config::Transport;
 use ic_mcp::server_edge::{Connection, Exchange, Failure, Greeting, Inlet, Origin, Unsolicited};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError};
-use ic_sandbox::Enforced;
+use ic_sandbox::{Approved, Enforced};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, mpsc};
@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use super::process::Process;
 use super::roots::Roots;
 use super::{Server, remote};
-use crate::confine;
+use crate::confine::{self, Sandbox};
 use crate::pipeline::Authorised;
 
 const SET_LEVEL_WAIT: Duration = Duration::from_secs(1);
@@ -38,22 +38,27 @@ pub(crate) struct Instance {
     pub(crate) roots: Arc<Roots>,
     /// Notified when a modern server acknowledges a listen stream.
     pub(super) acknowledged: Arc<Notify>,
+    /// It ends with its call, so it must not start a task.
+    pub(crate) for_one_call: bool,
     process: Option<Process>,
     /// The most talkative level that a legacy server has been set to.
     log_level: Mutex<Option<LogLevel>>,
 }
 
 impl Instance {
+    /// With `approved` names it is an instance for one call.
     pub(super) async fn start(
         server: &Arc<Server>,
         revision: Option<Revision>,
+        approved: &[Approved],
     ) -> Result<Arc<Self>, StartError> {
         let (inlet, unsolicited) = Inlet::new();
         let (transport, process) = match &server.config.transport {
-            Transport::Stdio { .. } => {
-                let launch = confine::plan(server).await.map_err(StartError::Other)?;
+            Transport::Stdio { command, args, env, cwd } => {
+                let command =
+                    confine::Command::new(&server.gateway().site, command, args, env, cwd.as_deref());
                 let (process, transport) =
-                    Process::spawn(server, &launch, inlet.clone()).await.map_err(StartError::Other)?;
+                    Process::start(server, command, approved, &inlet).await.map_err(StartError::Other)?;
                 (transport, Some(process))
             }
             Transport::Remote { url, .. } => {
@@ -61,7 +66,7 @@ impl Instance {
             }
         };
         let connection = Arc::new(Connection::new(transport, inlet));
-        let (roots, acknowledged) = (Arc::new(Roots::standing(server)), Arc::new(Notify::new()));
+        let (roots, acknowledged) = (Arc::new(Roots::new(server, approved)), Arc::new(Notify::new()));
         let attendant = Attendant {
             server: server.clone(),
             connection: Arc::downgrade(&connection),
@@ -86,7 +91,15 @@ impl Instance {
                 )));
             }
         };
-        Ok(Arc::new(Self { connection, greeting, roots, acknowledged, process, log_level: Mutex::default() }))
+        Ok(Arc::new(Self {
+            connection,
+            greeting,
+            roots,
+            acknowledged,
+            for_one_call: !approved.is_empty(),
+            process,
+            log_level: Mutex::default(),
+        }))
     }
 
     pub(crate) fn is_closed(&self) -> bool {
@@ -100,6 +113,10 @@ impl Instance {
     /// `None` for a remote server.
     pub(crate) fn enforced(&self) -> Option<&Enforced> {
         self.process.as_ref().map(|process| &process.enforced)
+    }
+
+    pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
+        self.process.as_ref()?.sandbox.as_deref()
     }
 
     pub(crate) fn is_sandboxed(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod instance;
 mod offer;
+mod one_call;
 mod process;
 mod remote;
 mod roots;
@@ -20,14 +21,18 @@ use ic_mcp::ListKind;
 use ic_policy::Policy;
 pub(crate) use instance::Instance;
 pub(crate) use offer::Offer;
+pub(crate) use one_call::Widening;
 use parking_lot::Mutex;
 pub(crate) use roots::Roots;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::gateway::Gateway;
 use crate::roster::Roster;
+
+/// How many one-call instances of a server may be starting at once.
+const ONE_CALL_STARTS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) enum State {
@@ -50,6 +55,7 @@ pub(crate) struct Server {
     /// Lists that the server says have changed.
     stale: Mutex<Vec<ListKind>>,
     went_stale: Notify,
+    one_call_starts: Semaphore,
     subscriptions: Arc<subscriptions::Subscriptions>,
 }
 
@@ -73,6 +79,7 @@ impl Server {
             settled: AtomicBool::new(false),
             stale: Mutex::default(),
             went_stale: Notify::new(),
+            one_call_starts: Semaphore::new(ONE_CALL_STARTS),
             subscriptions: replaced.as_ref().map(|old| old.subscriptions.clone()).unwrap_or_default(),
         });
         replaced.inspect(|old| old.stop());
@@ -143,6 +150,13 @@ impl Server {
         let _ = tokio::time::timeout(self.start_timeout(), state.wait_for(|state| outcome(state).is_some()))
             .await;
         outcome(&self.state.borrow()).unwrap_or_else(|| Err("it is still starting".to_owned()))
+    }
+
+    /// The folders outside the workspace that its sandbox may write.
+    pub(crate) fn write_grants(&self) -> Vec<PathBuf> {
+        let from_rules =
+            self.offer().rules.grants().into_iter().filter(|grant| grant.write).map(|grant| grant.path);
+        self.config.sandbox.iter().flat_map(|config| config.allow_write.clone()).chain(from_rules).collect()
     }
 
     /// What an approval for this server is bound to.

@@ -2,103 +2,161 @@
 
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ic_mcp::server_edge::{Inlet, Transport, connect_stream};
 use ic_mcp::wire::{Line, LineReader};
-use ic_sandbox::{Enforced, Event, Launch};
+use ic_sandbox::{Approved, Enforced};
+use serde_json::json;
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::Server;
-use crate::confine::Keeper;
+use crate::confine::{self, Keeper, Plan, Sandbox};
+use crate::options::SandboxPolicy;
 
 /// From the end of a server's input to SIGTERM. The keeper sends SIGKILL two seconds after that.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 const MAX_STDERR_LINE_BYTES: usize = 16 << 10;
+/// A server may be refused in a loop, and only this many refusals are recorded for each run of it.
+const MAX_RECORDED_REFUSALS: usize = 100;
 
 /// Dropping it ends the tree. So does the gateway's death, which the keeper sees for itself.
 pub(super) struct Process {
     pub(super) enforced: Enforced,
+    pub(super) sandbox: Option<Arc<Sandbox>>,
     _wanted: oneshot::Sender<()>,
 }
 
+type Started = (Process, Box<dyn Transport>);
+
 impl Process {
-    pub(super) async fn spawn(
+    /// Runs unconfined only where the user chose that, and the log says which choice it was.
+    pub(super) async fn start(
         server: &Arc<Server>,
-        launch: &Launch,
-        inlet: Arc<Inlet>,
-    ) -> Result<(Self, Box<dyn Transport>), String> {
+        command: confine::Command<'_>,
+        approved: &[Approved],
+        inlet: &Arc<Inlet>,
+    ) -> Result<Started, String> {
+        let site = &server.gateway().site;
+        let unconfined = async |why: String| {
+            server.record("unconfined", json!({"detail": why}));
+            Self::spawn(server, confine::unconfined(site, command), inlet).await
+        };
+        let Some(config) = &server.config.sandbox else { return unconfined("sandbox: false".into()).await };
+        let obstacle = match command.container_engine() {
+            Some(engine) => format!("a container that `{engine}` runs cannot be confined by the gateway"),
+            None => {
+                let plan = confine::confined(server, command, config, approved).await?;
+                match Self::spawn(server, plan, inlet).await {
+                    Ok(started) => return Ok(started),
+                    Err(obstacle) => obstacle,
+                }
+            }
+        };
+        if site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce {
+            return Err(format!(
+                r#"{obstacle}; to run it unconfined, set "sandbox": false in its entry or pass --sandbox-policy warn"#
+            ));
+        }
+        tracing::warn!("server `{}` runs UNCONFINED, because {obstacle}", server.config.name);
+        unconfined(format!("--sandbox-policy warn, and {obstacle}")).await
+    }
+
+    async fn spawn(
+        server: &Arc<Server>,
+        Plan { launch, sandbox }: Plan,
+        inlet: &Arc<Inlet>,
+    ) -> Result<Started, String> {
         let cannot = |error: std::io::Error| format!("it cannot be started: {error}");
         let (command, control) = launch.prepare().map_err(cannot)?;
-        let mut child = Command::from(command)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(cannot)?;
-        let control = Keeper::new(control).map_err(cannot)?;
+        let piped = Stdio::piped;
+        let mut child =
+            Command::from(command).stdin(piped()).stdout(piped()).stderr(piped()).spawn().map_err(cannot)?;
+        let keeper = Keeper::new(control).map_err(cannot)?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err("its standard streams are missing".into());
         };
-        let enforced = match timeout(server.start_timeout(), control.next_event()).await {
-            Ok(Event::Started(enforced)) => enforced,
-            Ok(Event::Failed(reason)) => return Err(reason),
-            _ => return Err("its keeper ended without a report".into()),
-        };
+        let enforced = timeout(server.start_timeout(), keeper.started())
+            .await
+            .map_err(|_| "its sandbox did not come up")??;
 
+        let (sandbox, began) = (sandbox.map(Arc::new), Instant::now());
         let (wanted, unwanted) = oneshot::channel();
-        let last_words = tokio::spawn(read_stderr(server.clone(), stderr));
-        let exit = tokio::spawn(attend(server.clone(), child, control, unwanted));
+        let last_words = tokio::spawn(read_stderr(server.clone(), sandbox.clone(), stderr, began));
+        let exit = tokio::spawn(attend(server.clone(), sandbox.clone(), child, keeper, unwanted));
         let farewell = async {
-            let (Ok(Ok(status)), Ok(Ok(last_words))) =
-                (timeout(EXIT_WAIT, exit).await, timeout(EXIT_WAIT, last_words).await)
-            else {
-                return "it closed its output".to_owned();
-            };
-            if last_words.is_empty() { status } else { format!("{status} after saying: {last_words:.300}") }
+            match (timeout(EXIT_WAIT, exit).await, timeout(EXIT_WAIT, last_words).await) {
+                (Ok(Ok(status)), Ok(Ok(Some(last_words)))) => format!("{status} after saying: {last_words}"),
+                (Ok(Ok(status)), _) => status,
+                _ => "it closed its output".to_owned(),
+            }
         };
         let limit = server.gateway().loaded().settings.limits.max_message_bytes;
-        Ok((Self { enforced, _wanted: wanted }, connect_stream(inlet, stdout, stdin, limit, farewell)))
+        Ok((
+            Self { enforced, sandbox, _wanted: wanted },
+            connect_stream(inlet.clone(), stdout, stdin, limit, farewell),
+        ))
     }
 }
 
-/// Waits for the tree to end, and says how it did.
+/// Serves the sandbox until its tree ends, and says how it did.
 async fn attend(
     server: Arc<Server>,
-    mut keeper: Child,
-    control: Keeper,
+    sandbox: Option<Arc<Sandbox>>,
+    mut child: Child,
+    keeper: Keeper,
     unwanted: oneshot::Receiver<()>,
 ) -> String {
     let _tracked = server.gateway().track_process();
     let stop = async {
         let _ = unwanted.await;
         tokio::time::sleep(EXIT_WAIT).await;
-        control.terminate();
+        keeper.terminate();
         std::future::pending().await
     };
-    let status = tokio::select! {
-        status = keeper.wait() => status,
-        never = stop => never,
+    let mut refusals = 0;
+    let on_blocked = |what: &str| {
+        let what = server.log(&format!("[SANDBOX BLOCKED] {what}"));
+        refusals += 1;
+        if refusals <= MAX_RECORDED_REFUSALS {
+            server.record("blocked", json!({"detail": what}));
+        }
     };
-    match status.ok().and_then(|status| status.code()) {
+    tokio::select! {
+        () = keeper.serve(sandbox.as_ref().map(|sandbox| &sandbox.egress), on_blocked) => {}
+        () = stop => {}
+    }
+    match child.wait().await.ok().and_then(|status| status.code()) {
         Some(code) => format!("it exited with code {code}"),
         None => "it was killed".to_owned(),
     }
 }
 
-/// Copies stderr to the session log, and returns its last line.
-async fn read_stderr(server: Arc<Server>, stderr: ChildStderr) -> String {
-    let (mut lines, mut last) = (LineReader::new(stderr, MAX_STDERR_LINE_BYTES), String::new());
+/// Copies stderr to the session log. Returns its last line, with the sandbox's part in it if it had one.
+async fn read_stderr(
+    server: Arc<Server>,
+    sandbox: Option<Arc<Sandbox>>,
+    stderr: ChildStderr,
+    began: Instant,
+) -> Option<String> {
+    const REMEMBERED_LINES: usize = 30;
+    let (mut lines, mut last) =
+        (LineReader::new(stderr, MAX_STDERR_LINE_BYTES), std::collections::VecDeque::new());
     while let Some(line) = lines.next().await {
-        last = match line {
+        last.truncate(REMEMBERED_LINES - 1);
+        last.push_front(match line {
             Line::Text(text) => server.log(&String::from_utf8_lossy(text)),
             Line::Oversized(_) => server.log(&format!("[a line of over {MAX_STDERR_LINE_BYTES} bytes]")),
-        };
+        });
         tokio::task::coop::consume_budget().await;
     }
-    last
+    // A stack trace ends with less than it starts with.
+    let said =
+        last.iter().find(|line| line.contains("Error") || line.starts_with("error")).or(last.front())?;
+    let cause = sandbox.and_then(|sandbox| confine::explain(&server, &sandbox, &[], began, said));
+    Some(cause.map_or_else(|| format!("{said:.300}"), |cause| format!("{said:.300} {cause}")))
 }

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use ic_mcp::{Object, raw};
+use ic_sandbox::Approved;
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use url::Url;
 
+use super::one_call::nearest_folder;
 use super::{Instance, Offer, Server};
 use crate::local_client::blocks;
 
@@ -23,8 +25,12 @@ pub(crate) struct Roots {
 }
 
 impl Roots {
-    pub(super) fn standing(server: &Server) -> Self {
-        let folders = server.offer().rules.roots().into_iter().map(|root| (root.name, root.path));
+    /// A one-call instance also gets the folders of its `approved` names.
+    pub(super) fn new(server: &Server, approved: &[Approved]) -> Self {
+        let approved =
+            approved.iter().filter_map(|name| Some(("approved".to_owned(), nearest_folder(&name.path)?)));
+        let folders =
+            server.offer().rules.roots().into_iter().map(|root| (root.name, root.path)).chain(approved);
         Self { folders: server.is_local().then(|| folders.collect()), asked: AtomicBool::new(false) }
     }
 
@@ -40,6 +46,11 @@ impl Roots {
         let theirs =
             theirs.into_iter().filter(|root| self.folders.is_none() || self.narrows(root).unwrap_or(false));
         Object::new().with("roots", &ours.chain(theirs.map(RawValue::to_owned)).collect::<Vec<_>>())
+    }
+
+    /// False if the server goes by roots and none of them holds `path`.
+    pub(super) fn admit(&self, path: &Path) -> bool {
+        !self.asked.load(Relaxed) || self.paths().any(|folder| path.starts_with(folder))
     }
 
     fn narrows(&self, root: &RawValue) -> Option<bool> {
@@ -61,8 +72,10 @@ impl Roots {
 /// the answer, so an early call would be refused. Its pack names a tool that shows when it has.
 pub(super) async fn wait_until_applied(instance: &Instance, offer: &Offer) {
     let Some(probe) = offer.rules.roots_probe().filter(|_| !instance.is_modern()) else { return };
-    let expected: Vec<_> =
-        instance.roots.paths().filter(|path| path.is_dir()).map(Path::to_string_lossy).collect();
+    let visible = |path: &&Path| {
+        path.is_dir() && instance.sandbox().is_none_or(|sandbox| sandbox.reach.can_enter(path))
+    };
+    let expected: Vec<_> = instance.roots.paths().filter(visible).map(Path::to_string_lossy).collect();
     let poll = async {
         let call = || Object::new().with("name", probe).with("arguments", &Object::new());
         while let Ok(result) = instance.connection.request("tools/call", call()).await {

@@ -35,9 +35,9 @@ async fn keep_running(server: &Arc<Server>) {
     let (mut backoff, mut last_reason) = (FIRST_BACKOFF, String::new());
     loop {
         let began = Instant::now();
-        let mut started = Instance::start(server, revision).await;
+        let mut started = Instance::start(server, revision, &[]).await;
         if let Err(StartError::ExitedOnProbe(_)) = started {
-            started = Instance::start(server, Some(Revision::LAST_LEGACY)).await;
+            started = Instance::start(server, Some(Revision::LAST_LEGACY), &[]).await;
         }
         let reason = match started {
             Ok(instance) => {
@@ -96,7 +96,6 @@ async fn open(server: &Arc<Server>, instance: &Arc<Instance>) -> Result<(), Fail
     read_lists(server, instance, &ListKind::ALL).await?;
     let offer = server.offer();
     roots::wait_until_applied(instance, &offer).await;
-    *server.working_dir.lock() = None;
     server.record(
         "ready",
         json!({

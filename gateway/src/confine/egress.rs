@@ -1,0 +1,269 @@
+//! One sandbox's way out: each connection is judged by host, recorded, and only then dialled.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use ic_approvals::{Binding, Category, Outcome, Request, Value};
+use ic_audit::Kind;
+use ic_config::SandboxConfig;
+use ic_mcp::raw;
+use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target};
+use ic_policy::ResolvedValue;
+use ic_sandbox::{Destination, Network};
+use parking_lot::Mutex;
+use serde_json::json;
+use url::Url;
+
+use crate::gateway::Gateway;
+use crate::servers::Server;
+
+/// What becomes of a host that is on neither list.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unlisted {
+    Ask,
+    /// Not even the listed hosts pass.
+    NoNetwork,
+}
+
+/// Whose connections these are.
+pub(crate) struct Owner {
+    pub(crate) gateway: Arc<Gateway>,
+    pub(crate) principal: String,
+    pub(crate) name: String,
+    /// What an approval is bound to.
+    pub(crate) binding: Box<dyn Fn() -> Binding + Send + Sync>,
+}
+
+pub(crate) struct Egress {
+    judge: Judge,
+    proxy: Proxy<Judge>,
+}
+
+#[derive(Clone)]
+struct Judge(Arc<Terms>);
+
+struct Terms {
+    owner: Owner,
+    rules: HostRules,
+    unlisted: Unlisted,
+    /// Targets that calls now under way were allowed to name.
+    leased: Mutex<Vec<Target>>,
+    last_refusal: Mutex<Option<(Instant, String)>>,
+}
+
+/// Keeps a call's targets open until it is dropped.
+pub(crate) struct Lease(Judge, Vec<Target>);
+
+impl Egress {
+    pub(crate) fn new(owner: Owner, rules: HostRules, unlisted: Unlisted) -> Self {
+        let dialer = owner.gateway.remote.dialer.clone();
+        let judge = Judge(Arc::new(Terms {
+            owner,
+            rules,
+            unlisted,
+            leased: Mutex::default(),
+            last_refusal: Mutex::default(),
+        }));
+        Self { proxy: Proxy::new(judge.clone(), dialer), judge }
+    }
+
+    pub(super) fn of_server(
+        server: &Arc<Server>,
+        config: &SandboxConfig,
+        unlisted: Unlisted,
+    ) -> Result<Self, String> {
+        // An entry may go on to name a repository, which only the policy can see.
+        let allowed: Vec<_> =
+            config.allowed_domains.iter().filter_map(|entry| entry.split('/').next()).collect();
+        let denied: Vec<_> = config.denied_domains.iter().filter(|entry| !entry.contains('/')).collect();
+        let rules = HostRules::new(&allowed, &denied).map_err(|error| error.to_string())?;
+        let owner = Owner {
+            gateway: server.gateway().clone(),
+            principal: server.roster.principal.clone(),
+            name: server.config.name.clone(),
+            binding: Box::new({
+                let server = server.clone();
+                move || server.binding()
+            }),
+        };
+        Ok(Self::new(owner, rules, unlisted))
+    }
+
+    /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
+    pub(crate) fn network(&self) -> Network {
+        let rules = &self.judge.0.rules;
+        let loopback = rules.literal_addresses().into_iter().filter(|address| address.ip().is_loopback());
+        Network::Proxied {
+            ports: rules.ports().into_iter().collect(),
+            loopback_addresses: loopback.collect(),
+        }
+    }
+
+    /// Serves a connection that the sandbox opened.
+    pub(crate) fn accept(&self, stream: std::net::TcpStream, to: Destination) {
+        let Ok(stream) = stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream))
+        else {
+            return;
+        };
+        let _ = stream.set_nodelay(true);
+        let proxy = self.proxy.clone();
+        match to {
+            Destination::Proxy => drop(tokio::spawn(proxy.serve_proxy(stream))),
+            Destination::Host { host, port } => {
+                if let Ok(target) = Target::new(&host, port) {
+                    tokio::spawn(proxy.serve_direct(stream, target));
+                }
+            }
+        }
+    }
+
+    /// Opens the hosts of a call's URLs, so that nobody is asked twice about one fetch.
+    pub(crate) fn lease(&self, values: &[ResolvedValue]) -> Option<Lease> {
+        let targets: Vec<_> =
+            values.iter().filter(|it| it.role.is_url()).filter_map(|it| target_of(&it.value)).collect();
+        (!targets.is_empty()).then(|| {
+            self.judge.0.leased.lock().extend(targets.iter().cloned());
+            Lease(self.judge.clone(), targets)
+        })
+    }
+
+    /// Remembers something that the keeper refused, to explain a failure with.
+    pub(crate) fn note_refusal(&self, text: String) {
+        *self.judge.0.last_refusal.lock() = Some((Instant::now(), text));
+    }
+
+    pub(super) fn refusal_since(&self, since: Instant) -> Option<String> {
+        self.judge.0.last_refusal.lock().as_ref().filter(|(at, _)| *at >= since).map(|(_, text)| text.clone())
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut leased = self.0.0.leased.lock();
+        for target in &self.1 {
+            leased.extract_if(.., |other| other == target).next();
+        }
+    }
+}
+
+fn target_of(url: &str) -> Option<Target> {
+    if url.contains("://") {
+        let url = Url::parse(url).ok()?;
+        let port = url.port_or_known_default().or((url.scheme() == "ssh").then_some(22))?;
+        return Target::new(url.host_str()?, port).ok();
+    }
+    // git's `user@host:path`.
+    Target::new(url.split_once(':')?.0.rsplit('@').next()?, 22).ok()
+}
+
+/// A rule's name, and why it decided so.
+type Ruling = (&'static str, String);
+
+impl Gate for Judge {
+    async fn admit(&self, target: &Target) -> Result<Permit, Refusal> {
+        let terms = &self.0;
+        let ruling = match terms.rules.judge(target) {
+            _ if terms.unlisted == Unlisted::NoNetwork => {
+                Err(("network-off", format!("`network` is false. {}", how_to_allow(target))))
+            }
+            HostVerdict::Denied => Err(("denied-domain", "It is in `deniedDomains`.".into())),
+            HostVerdict::Allowed { .. } => Ok(("allowed-domain", "It is in `allowedDomains`.".into())),
+            HostVerdict::Unlisted if terms.leased.lock().contains(target) => {
+                Ok(("allowed-call", "A call that was allowed names it.".into()))
+            }
+            HostVerdict::Unlisted => terms.ask(target).await,
+        };
+        terms.record(target, ruling).map(|()| Permit::under(&terms.rules))
+    }
+
+    fn dial_failed(&self, target: &Target, error: &DialError) {
+        let Owner { gateway, principal, name, .. } = &self.0.owner;
+        if matches!(error, DialError::Refused { .. }) {
+            let _ = self.0.record(target, Err(("private-address", format!("{error}."))));
+        } else {
+            let detail = format!("{target}: {error}");
+            gateway.note(Kind::Server, &json!({"principal": principal, "serverName": name, "event": "unreachable", "detail": detail}));
+        }
+    }
+}
+
+impl Terms {
+    async fn ask(&self, target: &Target) -> Result<Ruling, Ruling> {
+        const RULE: &str = "unlisted-domain";
+        let refused = |cause: &str| (RULE, format!("{cause} {}", how_to_allow(target)));
+        let Owner { gateway, principal, name, binding } = &self.owner;
+        let queue = gateway.approvals().ok_or_else(|| refused("It is not in `allowedDomains`."))?;
+        let request = Request {
+            kind: ic_approvals::Kind::Egress,
+            principal: principal.clone(),
+            server: name.clone(),
+            tool: "connect".into(),
+            method: "egress".into(),
+            arguments: raw(&json!({"host": target.host(), "port": target.port()})),
+            reason: "The host is not in `allowedDomains`.".into(),
+            rule: RULE.into(),
+            values: vec![Value {
+                role: "proxy-domain".into(),
+                value: target.host(),
+                category: Category::Identifier,
+            }],
+            binding: binding(),
+            ..Request::default()
+        };
+        if let Some(grant) = queue.granted(&request) {
+            return Ok((RULE, format!("approved by grant {grant}")));
+        }
+        let mut ticket =
+            queue.ask(request).map_err(|refusal| refused(&format!("Nobody can be asked: {refusal}.")))?;
+        let pending = format!(
+            "Request {} waits in `ic-gateway approvals`; try again once it is approved.",
+            ticket.id()
+        );
+        // A program that gives up first never hears the refusal, but its failure can still be explained.
+        self.remember(target, &refused(&pending).1);
+        match tokio::time::timeout(gateway.loaded().settings.approvals.hold, ticket.wait()).await {
+            Ok(Outcome::Approved(approval)) => {
+                self.last_refusal.lock().take();
+                Ok((RULE, format!("approved by {} in request {}", approval.by, approval.id)))
+            }
+            Ok(Outcome::Denied { note }) => {
+                Err((RULE, format!("A person denied it. {}", note.unwrap_or_default())))
+            }
+            Ok(Outcome::TimedOut) => Err(refused("The request for approval timed out.")),
+            Ok(Outcome::Refused(refusal)) => Err(refused(&format!("Nobody can be asked: {refusal}."))),
+            Err(_) => Err(refused(&pending)),
+        }
+    }
+
+    /// Writes the `egress` line. A connection that cannot be recorded is refused.
+    fn record(&self, target: &Target, ruling: Result<Ruling, Ruling>) -> Result<(), Refusal> {
+        let (Ok((rule, reason)) | Err((rule, reason))) = &ruling;
+        let line = json!({
+            "principal": self.owner.principal,
+            "serverName": self.owner.name,
+            "host": target.host(),
+            "port": target.port(),
+            "decision": if ruling.is_ok() { "allow" } else { "deny" },
+            "rule": rule,
+            "reason": reason,
+        });
+        let why = match self.owner.gateway.audit.record(Kind::Egress, &line) {
+            Ok(_) if ruling.is_ok() => return Ok(()),
+            Ok(_) => reason.clone(),
+            Err(error) => format!("No connection opens unrecorded, and {error}."),
+        };
+        Err(Refusal { reason: format!("[SANDBOX BLOCKED] {}", self.remember(target, &why)) })
+    }
+
+    fn remember(&self, target: &Target, why: &str) -> String {
+        let text = format!("`{}` may not connect to {target}. {why}", self.owner.name);
+        *self.last_refusal.lock() = Some((Instant::now(), text.clone()));
+        text
+    }
+}
+
+fn how_to_allow(target: &Target) -> String {
+    let entry =
+        if ic_mitm::DEFAULT_PORTS.contains(&target.port()) { target.host() } else { target.to_string() };
+    format!(r#"To allow it, add to its entry: "sandbox": {{"network": {{"allowedDomains": ["{entry}"]}}}}"#)
+}

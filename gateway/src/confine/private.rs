@@ -1,0 +1,88 @@
+//! A server's own home and temporary folder, inside the gateway's home.
+
+use std::fs::DirBuilder;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tempfile::TempDir;
+
+use crate::servers::Server;
+use crate::site::Site;
+use crate::tenant::Peer;
+
+const GIT_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Private {
+    home: PathBuf,
+    temporary: PathBuf,
+    /// Holds `temporary`, and a fresh home. The sandbox cannot write this folder itself.
+    _scratch: TempDir,
+}
+
+impl Private {
+    /// Unless `fresh`, the home lasts from run to run. It is not shared between workspaces or named clients.
+    pub(super) async fn prepare(server: &Server, fresh: bool) -> io::Result<Self> {
+        let (site, roster) = (&server.gateway().site, &server.roster);
+        let principal = if roster.peer == Peer::Listener { &*roster.principal } else { "" };
+        let key =
+            hex::encode(Sha256::digest(format!("{:?}", (&server.config.name, &site.workspace, principal))));
+        let label: String = server.config.name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+        let folder = site.home.servers().join(format!("{label}-{key:.16}"));
+        let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        create(&folder)?;
+        let scratch = tempfile::Builder::new().prefix("run-").tempdir_in(&folder)?;
+        let home = if fresh { scratch.path() } else { &folder }.join("home");
+        let temporary = scratch.path().join("tmp");
+        create(&temporary)?;
+        if !home.exists() {
+            // Asked first, and written only to a name that is free: another gateway's server may be here by now.
+            let identity = git_identity(site).await;
+            create(&home)?;
+            if let Some((identity, mut file)) =
+                identity.zip(std::fs::File::create_new(home.join(".gitconfig")).ok())
+            {
+                io::Write::write_all(&mut file, identity.as_bytes())?;
+            }
+        }
+        Ok(Self { home, temporary, _scratch: scratch })
+    }
+
+    pub(super) fn home(&self) -> &Path {
+        &self.home
+    }
+
+    pub(super) fn folders(&self) -> [PathBuf; 2] {
+        [self.home.clone(), self.temporary.clone()]
+    }
+
+    /// Caches follow `HOME`, since no `XDG_*` variable is inherited.
+    pub(super) fn variables(&self) -> [(String, String); 2] {
+        [("HOME", &self.home), ("TMPDIR", &self.temporary)]
+            .map(|(name, path)| (name.into(), path.display().to_string()))
+    }
+}
+
+/// The user's name and address for commits, without the rest of a git config that may hold tokens.
+async fn git_identity(site: &Site) -> Option<String> {
+    let user_home = &site.environment.user_home;
+    [".gitconfig", ".config/git/config"].iter().find(|name| user_home.join(name).is_file())?;
+    let mut git = tokio::process::Command::new("git");
+    git.args(["config", "--includes", "--get-regexp", r"^user\.(name|email)$"]).current_dir("/");
+    git.env_clear().env("HOME", user_home).env("PATH", "/usr/local/bin:/usr/bin:/bin");
+    let output = tokio::time::timeout(GIT_WAIT, git.stdin(Stdio::null()).kill_on_drop(true).output())
+        .await
+        .ok()?
+        .ok()?;
+    let setting = |line: &str| {
+        let (key, value) = line.strip_prefix("user.")?.split_once(' ')?;
+        Some(format!("\t{key} = \"{}\"\n", value.replace('\\', r"\\").replace('"', "\\\"")))
+    };
+    Some(format!(
+        "[user]\n{}",
+        String::from_utf8_lossy(&output.stdout).lines().filter_map(setting).collect::<String>()
+    ))
+}
