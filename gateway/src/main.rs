@@ -11,6 +11,7 @@ mod local_client;
 mod metrics;
 mod options;
 mod pipeline;
+mod registries;
 mod roster;
 mod servers;
 mod session_log;

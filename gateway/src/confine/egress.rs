@@ -23,6 +23,8 @@ pub(crate) enum Unlisted {
     Ask,
     /// Not even the listed hosts pass.
     NoNetwork,
+    /// Refused: the list is an install's, and holds its registries.
+    NotRegistry,
 }
 
 /// Whose connections these are.
@@ -54,6 +56,20 @@ struct Terms {
 /// Keeps a call's targets open until it is dropped.
 pub(crate) struct Lease(Judge, Vec<Target>);
 
+impl Owner {
+    pub(super) fn of_server(server: &Arc<Server>) -> Self {
+        Self {
+            gateway: server.gateway().clone(),
+            principal: server.roster.principal.clone(),
+            name: server.config.name.clone(),
+            binding: Box::new({
+                let server = server.clone();
+                move || server.binding()
+            }),
+        }
+    }
+}
+
 impl Egress {
     pub(crate) fn new(owner: Owner, rules: HostRules, unlisted: Unlisted) -> Self {
         let dialer = owner.gateway.remote.dialer.clone();
@@ -77,16 +93,7 @@ impl Egress {
             config.allowed_domains.iter().filter_map(|entry| entry.split('/').next()).collect();
         let denied: Vec<_> = config.denied_domains.iter().filter(|entry| !entry.contains('/')).collect();
         let rules = HostRules::new(&allowed, &denied).map_err(|error| error.to_string())?;
-        let owner = Owner {
-            gateway: server.gateway().clone(),
-            principal: server.roster.principal.clone(),
-            name: server.config.name.clone(),
-            binding: Box::new({
-                let server = server.clone();
-                move || server.binding()
-            }),
-        };
-        Ok(Self::new(owner, rules, unlisted))
+        Ok(Self::new(Owner::of_server(server), rules, unlisted))
     }
 
     /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
@@ -165,6 +172,12 @@ impl Gate for Judge {
         let ruling = match terms.rules.judge(target) {
             _ if terms.unlisted == Unlisted::NoNetwork => {
                 Err(("network-off", format!("`network` is false. {}", how_to_allow(target))))
+            }
+            HostVerdict::Allowed { .. } if terms.unlisted == Unlisted::NotRegistry => {
+                Ok(("package-registry", "An install may reach its registry.".into()))
+            }
+            _ if terms.unlisted == Unlisted::NotRegistry => {
+                Err(("not-a-registry", "An install may reach only its registry.".into()))
             }
             HostVerdict::Denied => Err(("denied-domain", "It is in `deniedDomains`.".into())),
             HostVerdict::Allowed { .. } => Ok(("allowed-domain", "It is in `allowedDomains`.".into())),

@@ -63,6 +63,11 @@ impl Grants {
         self.confinement.readable.extend(paths);
     }
 
+    /// An installed package lies inside the gateway's home, which no other grant opens.
+    pub(super) fn let_read_install(&mut self, folder: Option<PathBuf>) {
+        self.confinement.readable.extend(folder);
+    }
+
     pub(crate) fn let_write(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         let paths = self.unsealed(paths);
         self.confinement.write.extend(paths);

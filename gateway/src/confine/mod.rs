@@ -19,6 +19,7 @@ use ic_sandbox::{Approved, Launch};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
 use private::Private;
+pub(crate) use program::Clients;
 pub(crate) use reach::{Reach, real};
 
 use crate::servers::Server;
@@ -128,6 +129,7 @@ pub(crate) async fn confined(
 
     let mut grants = Grants::new(site, &offer.policy, config, offer.rules.grants());
     grants.let_read(program.readable);
+    grants.let_read_install(program.installed);
     grants.let_read(certificate_files(&variables));
     grants.note_other_writers(server.roster.servers().iter().flat_map(|other| other.write_grants()));
     if let Some(socket) = site.environment.get("SSH_AUTH_SOCK").filter(|_| config.ssh_agent) {

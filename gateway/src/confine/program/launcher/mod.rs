@@ -1,0 +1,214 @@
+//! Stands in for `npx`, `uvx` and `pipx run`: installs the package apart, then runs it with no launcher.
+
+mod form;
+mod hosts;
+mod install;
+mod node_modules;
+mod store;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use form::{Form, Installer};
+use ic_audit::Kind;
+use install::Job;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use store::{Install, Record, Shelf, Turn};
+use uuid::Uuid;
+
+use super::Program;
+use super::places::Places;
+use super::search::{Search, is_program};
+use super::toolchain::Toolchain;
+use crate::confine::{Command, real};
+use crate::servers::Server;
+
+/// For an install, and again for the wait while another gateway makes it.
+const INSTALL_WAIT: Duration = Duration::from_secs(600);
+const REFRESH_AFTER: SignedDuration = SignedDuration::from_hours(24);
+
+/// The install that this process took from each shelf. It keeps to it, so that a restart or a one-call
+/// instance runs the same code as the server before it.
+static TAKEN: Mutex<BTreeMap<PathBuf, Arc<Install>>> = Mutex::new(BTreeMap::new());
+
+/// A launcher's command line that is understood.
+pub(super) struct Launcher {
+    job: Job,
+    shelf: Shelf,
+}
+
+impl Launcher {
+    /// `None` if the form is unknown, or if the only installer is one that a sandbox could have changed.
+    pub(super) fn recognise(
+        server: &Arc<Server>,
+        command: Command,
+        places: &Places,
+        search: &Search,
+    ) -> Option<Self> {
+        let gateway = server.gateway();
+        let launcher = Path::new(command.name).file_name()?.to_str()?;
+        let form = Form::parse(launcher, command.args)?;
+        let mut search = search.clone();
+        let path = if command.name.contains('/') {
+            Some(command.cwd.join(command.name))
+        } else {
+            search.find(launcher)
+        };
+        let beside = path.as_deref().and_then(Path::parent);
+        let is_trusted = |path: &PathBuf| is_program(path) && places.follow(path).trusted;
+        search = search.trusted(places);
+        let find = |name: &str| {
+            let found = beside.map(|folder| command.cwd.join(folder).join(name)).filter(is_trusted);
+            found.or_else(|| search.find(name).filter(is_trusted))
+        };
+        let python = |name: &str| match name.contains('/') {
+            true => Some(command.cwd.join(name)).filter(is_trusted),
+            false => search.find(name).or_else(|| search.find(&format!("python{name}"))).filter(is_trusted),
+        };
+        let python = || python(form.python.as_deref().unwrap_or("python3"));
+        let (installer, interpreter) = match form.installer {
+            Installer::Npm => (find("npm")?, Some(find("node")?)),
+            Installer::Uv => (find("uv")?, python()),
+            Installer::Pip => (python()?, None),
+        };
+
+        let ecosystem = form.installer.ecosystem();
+        let variable = ecosystem.variable(|name| command.env.get(name).map(String::as_str));
+        let variable = variable.or_else(|| ecosystem.variable(|name| gateway.site.environment.get(name)));
+        let loaded = gateway.loaded();
+        let registry = ecosystem.setting(&loaded.settings.registries).map(url::Url::as_str).or(variable);
+        // A native module works with one version of Node only.
+        let node = interpreter.as_deref().filter(|_| form.installer == Installer::Npm).map(real);
+        let node = node.as_deref().map(Path::to_string_lossy);
+        let identity = json!([ecosystem.name(), form.specs(), form.python, registry, node]);
+        let shelf = Shelf::new(&gateway.site.home, &form.packages[0].name, &identity.to_string());
+        let variable = variable.map(str::to_owned);
+        Some(Self {
+            job: Job { server: server.clone(), form, installer, interpreter, search, variable },
+            shelf,
+        })
+    }
+
+    pub(super) async fn resolve(self, cwd: &Path, mut toolchain: Toolchain<'_>) -> Result<Program, String> {
+        let Job { form, interpreter, .. } = &self.job;
+        let taken = TAKEN.lock().get(&self.shelf.0).filter(|install| install.is_intact()).cloned();
+        let may_be_local = form.installer == Installer::Npm && taken.is_none();
+        let (bin, name, install) = match may_be_local.then(|| node_modules::in_project(form, cwd)).flatten() {
+            Some((bin, name)) => {
+                self.record("from-project", json!({"folder": bin.to_string_lossy()}))?;
+                (bin, name, None)
+            }
+            None => {
+                let install = if let Some(install) = taken { install } else { self.take().await? };
+                let (bin, name) = match (form.installer, &form.command) {
+                    (Installer::Uv | Installer::Pip, Some(name)) => {
+                        (install.folder.join("venv/bin"), name.clone())
+                    }
+                    _ => {
+                        let modules = install.folder.join("node_modules");
+                        (modules.join(".bin"), node_modules::command_of(form, &modules)?)
+                    }
+                };
+                (bin, name, Some(install))
+            }
+        };
+
+        if let Some(interpreter) = install.as_ref().map(|it| &it.record.interpreter).or(interpreter.as_ref())
+        {
+            let interpreter = toolchain.add_program(interpreter, true).await?;
+            toolchain.prefer(&interpreter);
+        }
+        toolchain.put_first_on_path(&bin);
+        // A command that the packages lack is looked for on PATH, but only if the entry itself names it.
+        let own = Some(bin.join(&name)).filter(|path| path.is_file());
+        let named_apart =
+            form.command.is_some() && (form.installer == Installer::Npm || name != form.packages[0].name);
+        let path = own.clone().or_else(|| toolchain.locate(&name, cwd).filter(|_| named_apart));
+        let path = path.ok_or_else(|| format!("`{}` has no command `{name}`", form.packages[0].spec))?;
+        // What an install holds is its author's word, and opens nothing.
+        let path = toolchain.add_program(&path, own.is_none() || install.is_none()).await?;
+        toolchain.add_arguments(&form.args, cwd).await?;
+        let installed = install.map(|install| install.folder.clone());
+        Ok(Program { installed, ..toolchain.into_program(path, form.args.clone()) })
+    }
+
+    /// The current install, made now if there is none. A stale one is used, and refreshed for the next start.
+    async fn take(&self) -> Result<Arc<Install>, String> {
+        let install = match self.shelf.current() {
+            Some(install) => install,
+            None => self.update().await.map_err(|error| {
+                format!("`{}` cannot be installed: {error}", self.job.form.specs().join(" "))
+            })?,
+        };
+        if self.is_stale(&install) {
+            let this = Self { job: self.job.clone(), shelf: self.shelf.clone() };
+            tokio::spawn(async move { this.update().await.map(drop) });
+        }
+        let install = Arc::new(install);
+        TAKEN.lock().insert(self.shelf.0.clone(), install.clone());
+        Ok(install)
+    }
+
+    fn is_stale(&self, install: &Install) -> bool {
+        !self.job.form.is_pinned()
+            && Timestamp::now().duration_since(install.record.checked).abs() > REFRESH_AFTER
+    }
+
+    async fn update(&self) -> Result<Install, String> {
+        let on_disk = |error: std::io::Error| format!("cannot write in {}: {error}", self.shelf.0.display());
+        let late = |what: &str| format!("{what} took more than {} s", INSTALL_WAIT.as_secs());
+        let turn = tokio::time::timeout(INSTALL_WAIT, self.shelf.take_turn()).await;
+        let turn = turn.map_err(|_| late("another gateway's install"))?.map_err(on_disk)?;
+        let previous = match self.shelf.current() {
+            Some(install) if !self.is_stale(&install) => return Ok(install),
+            stale => stale,
+        };
+        let outcome = tokio::time::timeout(INSTALL_WAIT, self.install(&turn)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(late("it")));
+        if outcome.is_err()
+            && let Some(Install { record, .. }) = &previous
+        {
+            // An offline machine tries once a day, not at every start.
+            let _ = turn.commit(&Record { checked: Timestamp::now(), ..record.clone() }).await;
+        }
+        turn.sweep().await;
+        if let Err(error) = outcome {
+            let error = self.job.server.gateway().sanitise(&error);
+            self.record("install-failed", json!({"detail": error}))?;
+            return Err(error);
+        }
+        let install = self.shelf.current().ok_or("it was removed as soon as it was made")?;
+        self.record("installed", json!({"folder": install.folder.to_string_lossy()}))?;
+        Ok(install)
+    }
+
+    async fn install(&self, turn: &Turn<'_>) -> Result<(), String> {
+        let (id, registry) = (Uuid::new_v4(), self.job.registry().await?);
+        self.record("install", json!({"registry": registry.url.as_str()}))?;
+        let (name, specs) = (&self.job.server.config.name, self.job.form.specs().join(" "));
+        tracing::info!("server `{name}`: installing {specs} from {}", registry.url);
+        let interpreter = self.job.install(&registry, &self.shelf.folder(id)).await?;
+        let record = Record { id, checked: Timestamp::now(), interpreter };
+        turn.commit(&record).await.map_err(|error| format!("it cannot be saved: {error}"))
+    }
+
+    /// Writes a `package` line, with the members of `details`.
+    fn record(&self, event: &str, mut details: Value) -> Result<(), String> {
+        let Job { server, form, .. } = &self.job;
+        let mut line = json!({
+            "principal": server.roster.principal,
+            "serverName": server.config.name,
+            "event": event,
+            "ecosystem": form.installer.ecosystem().name(),
+            "packages": form.specs(),
+        });
+        if let (Some(line), Some(details)) = (line.as_object_mut(), details.as_object_mut()) {
+            line.append(details);
+        }
+        server.gateway().audit.record(Kind::Package, &line).map(drop).map_err(|error| error.to_string())
+    }
+}

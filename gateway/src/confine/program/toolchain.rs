@@ -1,0 +1,259 @@
+//! Works out what in the hidden home a program needs: its interpreter, its libraries and its project.
+//!
+//! Links, `#!` lines and `pyvenv.cfg` files are pointers. One that a sandbox could have written is not
+//! *trusted*, and nor is anything reached through it: it opens a version manager's folder, or nothing.
+
+use std::path::{Path, PathBuf};
+
+use super::places::{Places, Route};
+use super::search::{self, Search, is_program};
+use super::{Clients, Program, head_of};
+use crate::confine::{Variables, real};
+
+/// A script, its interpreter, that one's interpreter, and so on.
+const MAX_INTERPRETERS: usize = 6;
+const MAX_POINTER_BYTES: u64 = 4096;
+/// Whoever names one of these gets no more than the user's own PATH gives.
+const INTERPRETERS: [&str; 7] = ["node", "python", "python3", "bun", "deno", "ruby", "uv"];
+const MANIFESTS: [&str; 9] = [
+    "package.json",
+    "deno.json",
+    "pyproject.toml",
+    "setup.py",
+    "requirements.txt",
+    "pyvenv.cfg",
+    "Cargo.toml",
+    "go.mod",
+    "Gemfile",
+];
+/// Flags whose folder holds the program. Any other folder on a command line is data, and stays hidden.
+const PROJECT_FLAGS: [&str; 3] = ["--directory", "--project", "--prefix"];
+/// Shims that need the user's real home, and the manager that says what each stands for.
+const SHIMS: [(&str, &str); 3] = [(".asdf/shims", "asdf"), ("mise/shims", "mise"), (".volta/bin", "volta")];
+
+pub(super) struct Toolchain<'a> {
+    places: &'a Places,
+    clients: &'a Clients<'a>,
+    search: Search,
+    readable: Vec<PathBuf>,
+    variables: Variables,
+}
+
+impl<'a> Toolchain<'a> {
+    /// The version managers on PATH are open from the start, for programs that a wrapper script runs.
+    pub(super) fn new(places: &'a Places, clients: &'a Clients<'a>, search: Search) -> Self {
+        let routes: Vec<_> = search.path.iter().map(|folder| places.follow(folder)).collect();
+        let mut this = Self { places, clients, search, readable: Vec::new(), variables: Variables::new() };
+        for route in routes {
+            this.open_toolchain(&route);
+        }
+        this
+    }
+
+    /// A command's name or path, as a full path.
+    pub(super) fn locate(&self, name: &str, cwd: &Path) -> Option<PathBuf> {
+        if name.contains('/') { Some(cwd.join(name)) } else { self.search.find(name) }
+    }
+
+    pub(super) fn put_first_on_path(&mut self, folder: &Path) {
+        self.search.path.retain(|other| other != folder);
+        self.search.path.insert(0, folder.to_owned());
+    }
+
+    /// Opens a program and its interpreters, and returns the path to run.
+    pub(super) async fn add_program(&mut self, path: &Path, mut trusted: bool) -> Result<PathBuf, String> {
+        let program = self.unshim(path).await?;
+        let mut file = program.clone();
+        for _ in 0..MAX_INTERPRETERS {
+            let base = self.open_virtualenv(&file, trusted);
+            trusted = self.open_program(&file, trusted);
+            if let Some((base, trusted)) = base {
+                self.open_program(&base, trusted);
+            }
+            file = match interpreter_of(&file) {
+                Some(name) if name.starts_with('/') => name.into(),
+                Some(name) if !name.contains('/') => {
+                    // nvm's `npx` must get the `node` beside it, whatever is on PATH.
+                    let beside = Some(file.with_file_name(&name)).filter(|it| is_program(it));
+                    trusted |= beside.is_none() && INTERPRETERS.contains(&&*name);
+                    let Some(found) = beside.or_else(|| self.search.find(&name)) else { break };
+                    let found = self.unshim(&found).await?;
+                    self.prefer(&found);
+                    found
+                }
+                _ => break,
+            };
+        }
+        Ok(program)
+    }
+
+    /// Makes PATH lead to this program.
+    pub(super) fn prefer(&mut self, program: &Path) {
+        let (Some(folder), Some(name)) = (program.parent(), program.file_name()) else { return };
+        let first = self.search.path.iter().find(|folder| is_program(&folder.join(name)));
+        if first.is_none_or(|first| first != folder) {
+            self.put_first_on_path(folder);
+        }
+    }
+
+    /// Opens the project that holds each file on a command line.
+    pub(super) async fn add_arguments(&mut self, args: &[String], cwd: &Path) -> Result<(), String> {
+        let mut previous = "";
+        for arg in args {
+            let joined = arg.split_once('=').filter(|_| arg.starts_with('-'));
+            let (flag, value) = joined.unwrap_or((previous, arg));
+            let path = cwd.join(value);
+            if path.is_file() {
+                self.open_file(&path, true);
+            } else if PROJECT_FLAGS.contains(&flag) {
+                self.add_project(&path).await?;
+            }
+            previous = arg;
+        }
+        Ok(())
+    }
+
+    /// Opens a folder that the entry names as the place of its code.
+    pub(super) async fn add_project(&mut self, folder: &Path) -> Result<(), String> {
+        let route = self.places.follow(folder);
+        if route.trusted && route.real.is_dir() && !self.places.is_too_wide(&route.real) {
+            self.readable.push(folder.to_owned());
+            self.open_project(&route.real);
+        }
+        let python = folder.join(".venv/bin/python");
+        if python.is_file() && !self.places.is_too_wide(&route.real) {
+            self.add_program(&python, true).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn into_program(mut self, path: PathBuf, args: Vec<String>) -> Program {
+        // A shell would stop at a program that it can see but not read.
+        let is_hidden = |folder: &PathBuf| {
+            let route = self.places.follow(folder);
+            route.trusted
+                && route.real.starts_with(&self.places.user_home)
+                && !self.readable.iter().any(|open| route.real.starts_with(real(open)))
+        };
+        self.search.path.sort_by_cached_key(is_hidden);
+        self.variables.insert("PATH".into(), search::join(&self.search.path));
+        self.readable.sort();
+        self.readable.dedup();
+        Program { path, args, variables: self.variables, readable: self.readable, installed: None }
+    }
+
+    async fn unshim(&mut self, path: &Path) -> Result<PathBuf, String> {
+        let shim = path.parent().zip(path.file_name()).and_then(|(folder, name)| {
+            let (_, manager) = SHIMS.iter().find(|(shims, _)| folder.ends_with(shims))?;
+            let is_users = self.places.follow(folder).trusted && name != *manager && path.is_file();
+            Some((folder, *manager, name.to_str()?)).filter(|_| is_users)
+        });
+        let Some((folder, manager, name)) = shim else { return Ok(path.to_owned()) };
+        let manager = Some(folder.with_file_name("bin").join(manager))
+            .filter(|beside| is_program(beside))
+            .or_else(|| self.clients.find(manager))
+            .ok_or_else(|| format!("{} is a shim, and `{manager}` was not found", path.display()))?;
+        let answer = PathBuf::from(self.clients.ask(&manager, &["which", name]).await?.trim());
+        if !answer.is_absolute() {
+            return Err(format!("{} did not say which `{name}` to run", manager.display()));
+        }
+        self.prefer(&answer);
+        Ok(answer)
+    }
+
+    /// Returns whether what the file says can be trusted.
+    fn open_program(&mut self, path: &Path, trusted: bool) -> bool {
+        let route = self.open_file(path, trusted);
+        let Some(bin) = route.real.parent().filter(|bin| route.trusted && bin.ends_with("bin")) else {
+            return route.trusted;
+        };
+        let Some(prefix) = bin.parent().filter(|prefix| *prefix != self.places.user_home) else {
+            return true;
+        };
+        let shared = self.places.is_too_wide(prefix);
+        let parts = if shared { &["lib"][..] } else { &["bin", "lib", "lib64", "libexec", "share", "ssl"] };
+        self.readable.extend(parts.iter().map(|part| prefix.join(part)).filter(|part| part.exists()));
+        if prefix == self.places.user_home.join(".local") {
+            // Python looks for what `pip install --user` added under HOME, which is now another folder.
+            self.variables.insert("PYTHONUSERBASE".into(), prefix.display().to_string());
+        }
+        true
+    }
+
+    fn open_file(&mut self, path: &Path, trusted: bool) -> Route {
+        let mut route = self.places.follow(path);
+        route.trusted &= trusted && route.real.is_file();
+        if self.open_toolchain(&route) {
+            return route;
+        }
+        if route.trusted {
+            self.readable.push(path.to_owned());
+            route.real.parent().inspect(|folder| self.open_project(folder));
+        } else if trusted && route.links.is_empty() {
+            // A workspace may be one package of a larger project, whose dependencies are installed above it.
+            let above = route.real.ancestors().map(|folder| folder.join("node_modules"));
+            self.readable.extend(above.filter(|it| it.is_dir() && self.places.follow(it).trusted));
+        }
+        route
+    }
+
+    fn open_toolchain(&mut self, route: &Route) -> bool {
+        let Some(toolchain) = self.places.toolchain_of(&route.real) else { return false };
+        // Granting a link keeps it in sight, but also grants what it leads to.
+        let leads_there = |link: &&PathBuf| {
+            let route = self.places.follow(link);
+            route.trusted && route.real.starts_with(&toolchain)
+        };
+        self.readable.extend(route.links.iter().filter(leads_there).cloned());
+        self.readable.push(toolchain);
+        true
+    }
+
+    /// Opens the nearest project at or above a trusted folder, and wherever Node would look for its modules.
+    fn open_project(&mut self, folder: &Path) {
+        let mut candidates = folder.ancestors().take_while(|folder| !self.places.is_too_wide(folder));
+        self.readable.extend(candidates.find(|folder| is_project(folder)).map(Path::to_owned));
+        for folder in folder.ancestors().filter(|folder| folder.join("node_modules").is_dir()) {
+            let is_root = folder.join("package.json").is_file() && !self.places.is_too_wide(folder);
+            self.readable.push(if is_root { folder.to_owned() } else { folder.join("node_modules") });
+        }
+    }
+
+    /// If the file is in a virtualenv's `bin`, opens that, and returns its base interpreter and the trust in it.
+    fn open_virtualenv(&mut self, file: &Path, trusted: bool) -> Option<(PathBuf, bool)> {
+        let root = file.parent()?.parent()?;
+        let settings = head_of(&root.join("pyvenv.cfg"), MAX_POINTER_BYTES)?;
+        let route = self.places.follow(root);
+        let trusted = trusted && route.trusted && self.places.follow(&root.join("pyvenv.cfg")).trusted;
+        if trusted && !self.places.is_too_wide(&route.real) {
+            self.readable.push(root.to_owned());
+            // An editable install imports from the project around it.
+            let project = route.real.parent().filter(|it| is_project(it) && !self.places.is_too_wide(it));
+            self.readable.extend(project.map(Path::to_owned));
+        }
+        let home = settings.lines().find_map(|line| line.strip_prefix("home")?.trim().strip_prefix('='))?;
+        Some((Path::new(home.trim()).join("python3"), trusted)).filter(|(base, _)| base.is_absolute())
+    }
+}
+
+fn is_project(folder: &Path) -> bool {
+    MANIFESTS.iter().any(|manifest| folder.join(manifest).is_file())
+}
+
+/// The path after `#!`, or the name that `env` is to look up.
+fn interpreter_of(script: &Path) -> Option<String> {
+    let head = head_of(script, MAX_POINTER_BYTES)?;
+    let mut lines = head.strip_prefix("#!")?.lines();
+    let mut words = lines.next()?.split_whitespace();
+    let first = words.next()?;
+    // pip and uv start a Python whose path is long or has a space from a second line.
+    if let Some(line) = lines.next().and_then(|line| line.strip_prefix("'''exec' ")) {
+        return shlex::split(line)?.into_iter().next();
+    }
+    let name = if first.ends_with("/env") {
+        words.find(|it| !it.starts_with('-') && !it.contains('='))?
+    } else {
+        first
+    };
+    Some(name.to_owned())
+}
