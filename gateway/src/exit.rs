@@ -3,6 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
+use crate::trust::Untrusted;
+
 /// A fault in how the gateway was started.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -23,5 +25,6 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     tracing::error!("{error:#}");
-    ExitCode::from(if error.is::<Usage>() || error.is::<ic_config::Problem>() { 2 } else { 1 })
+    let is_setup = error.is::<Usage>() || error.is::<ic_config::Problem>() || error.is::<Untrusted>();
+    ExitCode::from(if is_setup { 2 } else { 1 })
 }

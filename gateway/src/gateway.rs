@@ -21,6 +21,7 @@ use crate::session_log::SessionLog;
 use crate::site::Site;
 use crate::status;
 use crate::tenant::{Peer, Tenant};
+use crate::trust::{Exposure, Untrusted};
 
 /// Long enough for a server to be asked, then told, then made to stop.
 const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ pub(crate) struct Gateway {
     /// Whether the last [`Self::note`] was written.
     recording: AtomicBool,
     approvals: OnceLock<Queue>,
+    exposure: Exposure,
     loaded: Mutex<Arc<Loaded>>,
     tenants: Mutex<BTreeMap<String, Arc<Tenant>>>,
     /// Each live server process or remote session holds a receiver.
@@ -86,6 +88,7 @@ impl Gateway {
         );
         let gateway = Arc::new(Self {
             remote: site.remote_context(),
+            exposure: Exposure::begin(&site)?,
             site,
             session,
             recording: AtomicBool::new(true),
@@ -161,10 +164,12 @@ impl Gateway {
             Ok(loaded) => Arc::new(loaded),
             Err(error) => {
                 tracing::error!("not reloaded, so the previous policy and servers stay in force: {error:#}");
+                self.exposure.ask(self, error.downcast_ref().map_or(&[], |Untrusted(changes)| changes));
                 return self
                     .note(Kind::Session, &json!({"event": "reload-failed", "detail": error.to_string()}));
             }
         };
+        self.exposure.ask(self, loaded.skipped_dotenv.as_slice());
         self.audit.redactor().add_secrets(loaded.secret_values());
         *self.loaded.lock() = loaded.clone();
         for tenant in self.tenants() {
@@ -182,7 +187,8 @@ impl Gateway {
         }
         // Calls that were just cancelled write their last line when the runtime drops them.
         tokio::task::yield_now().await;
-        let _ = tokio::time::timeout(SHUTDOWN_WAIT, self.processes.closed()).await;
+        let all_ended = tokio::time::timeout(SHUTDOWN_WAIT, self.processes.closed()).await.is_ok();
+        self.exposure.end(self, all_ended).await;
         if let Err(error) = self.audit.close() {
             tracing::error!("{error}");
         }

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
-use ic_config::{LoadContext, ServerConfig, ServerList, Settings, Source, Transport};
-use ic_policy::{Context, Policy, PolicySource, ServerFacts, SystemResolver};
+use anyhow::{Context as _, Result};
+use ic_config::trust::Change;
+use ic_config::{LoadContext, Problem, ServerConfig, ServerList, Settings, Source, Transport};
+use ic_mcp::Revision;
+use ic_policy::{Context, DomainPattern, Policy, PolicySource, ServerFacts, SystemResolver};
 
 use crate::exit::usage;
 use crate::site::Site;
+use crate::trust::{self, Untrusted};
 
 pub(crate) struct Loaded {
     pub(crate) settings: Settings,
@@ -17,29 +20,74 @@ pub(crate) struct Loaded {
     pub(crate) policy: Arc<Policy>,
     /// For the named clients that have their own.
     client_policies: BTreeMap<String, Arc<Policy>>,
+    /// An untrusted `.env`, which was left out.
+    pub(crate) skipped_dotenv: Option<Change>,
+}
+
+/// All that is wrong with the files, the first fault first.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) faults: Vec<anyhow::Error>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl Findings {
+    fn keep<T>(&mut self, result: Result<T, impl Into<anyhow::Error>>) -> Option<T> {
+        result.map_err(|fault| self.faults.push(fault.into())).ok()
+    }
+
+    fn warn(&mut self, warnings: &[impl ToString]) {
+        self.warnings.extend(warnings.iter().map(ToString::to_string));
+    }
 }
 
 impl Loaded {
     /// Warnings go to stderr.
     pub(crate) fn read(site: &Site) -> Result<Self> {
-        let mut settings = Settings::load(&site.home, &site.environment)?;
-        if let Some(dotenv) = Settings::find_dotenv(&site.environment)? {
-            settings.add_dotenv(&dotenv);
+        let mut findings = Findings::default();
+        let loaded = Self::survey(site, &mut findings);
+        findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        match findings.faults.into_iter().next() {
+            Some(fault) => Err(fault),
+            None => loaded.context("nothing was loaded"),
         }
-        let list = read_servers(site, &settings)?;
-        let context = policy_context(site, &list.files)?;
-        let policy = read_policy(site, site.options.policy.as_deref(), &context)?;
-        let mut client_policies = BTreeMap::new();
-        for (name, client) in &settings.clients {
-            if let Some(named) = &client.policy {
-                client_policies.insert(name.clone(), read_policy(site, Some(named), &context)?);
-            }
+    }
+
+    /// Reads on past a fault. The result must not be put in force if there was one.
+    pub(crate) fn survey(site: &Site, findings: &mut Findings) -> Option<Self> {
+        let environment = &site.environment;
+        let defaults = || Settings::from_source(Source::new(site.home.config_file(), ""), environment).ok();
+        let mut settings = findings.keep(Settings::load(&site.home, environment)).or_else(defaults)?;
+        let dotenv = add_dotenv(site, &mut settings);
+        let skipped_dotenv = findings.keep(dotenv).flatten();
+        if let Some(change) = &skipped_dotenv {
+            let problem = change.problem();
+            findings.warn(&[Problem { cause: format!("{}, so it is skipped", problem.cause), ..problem }]);
         }
-        for warning in settings.warnings.iter().chain(&list.warnings) {
-            tracing::warn!("{warning}");
+        findings.warn(&settings.warnings);
+        let list = findings.keep(read_servers(site, &settings)).unwrap_or_default();
+        findings.warn(&list.warnings);
+
+        let context = findings.keep(policy_context(site, &list.files))?;
+        let mut files = list.files.clone();
+        let mut load = |named: Option<&str>| {
+            let policy = findings.keep(read_policy(site, named, &context))?;
+            findings.warn(policy.warnings());
+            files.extend_from_slice(policy.files());
+            Some(policy)
+        };
+        let policy = load(site.options.policy.as_deref());
+        let clients = settings.clients.iter();
+        let client_policies = clients
+            .filter_map(|(name, client)| Some((name.clone(), load(Some(client.policy.as_ref()?))?)))
+            .collect();
+        check_trust(site, files, findings);
+        for server in &list.servers {
+            findings
+                .faults
+                .extend(check_server(&list, server, policy.as_deref()).into_iter().map(Into::into));
         }
-        check_servers(&list.servers, &policy)?;
-        Ok(Self { settings, servers: list.servers, policy, client_policies })
+        Some(Self { settings, servers: list.servers, policy: policy?, client_policies, skipped_dotenv })
     }
 
     pub(crate) fn policy_of(&self, principal: &str) -> &Arc<Policy> {
@@ -70,8 +118,9 @@ pub(crate) fn facts(config: &ServerConfig) -> ServerFacts {
 
 fn read_servers(site: &Site, settings: &Settings) -> Result<ServerList> {
     let Some(file) = &site.options.config else {
-        let servers = ServerConfig::from_command(&site.options.command).into_iter().collect();
-        return Ok(ServerList { servers, warnings: Vec::new(), files: Vec::new() });
+        let mut list = ServerList::default();
+        list.servers.extend(ServerConfig::from_command(&site.options.command));
+        return Ok(list);
     };
     let context = LoadContext {
         environment: &site.environment,
@@ -111,22 +160,58 @@ fn read_policy(site: &Site, named: Option<&str>, context: &Context) -> Result<Ar
         None => PolicySource::parse("default"),
     };
     let policy = Policy::load(&source.with_fallback(generated), context, &SystemResolver)?;
-    for warning in policy.warnings() {
-        tracing::warn!("{warning}");
-    }
     Ok(Arc::new(policy))
 }
 
+/// Returns the change for which the file was left out, if it was.
+fn add_dotenv(site: &Site, settings: &mut Settings) -> Result<Option<Change>> {
+    let Some(dotenv) = Settings::find_dotenv(&site.environment)? else { return Ok(None) };
+    let change = trust::untrusted(site, std::slice::from_ref(&dotenv))?.pop();
+    if change.is_none() {
+        settings.add_dotenv(&dotenv);
+    }
+    Ok(change)
+}
+
+fn check_trust(site: &Site, mut files: Vec<Source>, findings: &mut Findings) {
+    files.sort_by(|a, b| a.path().cmp(b.path()));
+    files.dedup();
+    let changes = findings.keep(trust::untrusted(site, &files)).unwrap_or_default();
+    if site.only_decides {
+        findings.warn(&changes.iter().map(Change::problem).collect::<Vec<_>>());
+    } else if !changes.is_empty() {
+        findings.faults.push(Untrusted(changes).into());
+    }
+}
+
 /// The checks on a server entry that need more than the entry itself.
-fn check_servers(servers: &[ServerConfig], policy: &Policy) -> Result<()> {
-    for server in servers {
-        let packs = policy.pack_names();
-        if let Some(pack) = server.pack.as_ref().filter(|pack| !packs.iter().any(|known| known == pack)) {
-            let (name, packs) = (&server.name, packs.join(", "));
-            return Err(usage(format!(
-                "server `{name}` names the unknown pack `{pack}`; the packs are {packs}"
-            )));
+fn check_server(list: &ServerList, server: &ServerConfig, policy: Option<&Policy>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut refuse = |keys: &[&str], cause: String, choices: &[&str]| {
+        problems.push(list.problem_in(
+            &server.name,
+            keys,
+            &cause,
+            &format!("use one of {}", choices.join(", ")),
+        ));
+    };
+    if let (Some(pack), Some(packs)) = (&server.pack, policy.map(Policy::pack_names))
+        && !packs.contains(&pack.as_str())
+    {
+        refuse(&["pack"], format!("unknown pack `{pack}`"), &packs);
+    }
+    if let Some(revision) = server.protocol.as_ref().filter(|text| Revision::parse(text).is_none()) {
+        let known = Revision::ALL.map(Revision::as_str);
+        refuse(&["protocolVersion"], format!("unknown protocol version `{revision}`"), &known);
+    }
+    let Some(sandbox) = &server.sandbox else { return problems };
+    for (key, domains) in
+        [("allowedDomains", &sandbox.allowed_domains), ("deniedDomains", &sandbox.denied_domains)]
+    {
+        for domain in domains.iter().filter(|domain| domain.parse::<DomainPattern>().is_err()) {
+            let forms = ["example.com", "*.example.com", "example.com:8443", "example.com/owner/repository"];
+            refuse(&["sandbox", "network", key], format!("`{domain}` is not a domain pattern"), &forms);
         }
     }
-    Ok(())
+    problems
 }

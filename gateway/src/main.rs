@@ -20,6 +20,7 @@ mod status;
 mod stdio;
 mod tenant;
 mod tokens;
+mod trust;
 
 use std::process::ExitCode;
 

@@ -16,6 +16,8 @@ pub(crate) struct Site {
     /// Canonical, if it exists.
     pub(crate) workspace: PathBuf,
     pub(crate) executable: PathBuf,
+    /// Nothing acts on what is loaded, so a file that needs `trust` is only a warning.
+    pub(crate) only_decides: bool,
 }
 
 impl Site {
@@ -48,7 +50,7 @@ impl Site {
 
     /// For a command that only decides: nothing is created, and nothing need exist.
     pub(crate) fn describe(options: Options) -> Result<Self> {
-        Self::new(options, Environment::capture()?)
+        Ok(Self { only_decides: true, ..Self::new(options, Environment::capture()?)? })
     }
 
     fn new(options: Options, environment: Environment) -> Result<Self> {
@@ -67,7 +69,7 @@ impl Site {
             None => canonical(here),
         };
         let executable = std::env::current_exe().context("cannot find the gateway's own executable")?;
-        Ok(Self { options, environment, home, workspace, executable })
+        Ok(Self { options, environment, home, workspace, executable, only_decides: false })
     }
 
     pub(crate) fn remote_context(&self) -> ic_remote::Context {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use ic_documents::Source;
+
 use crate::places::Places;
 use crate::roles::annotation::Annotations;
 use crate::roles::pack::PACKS;
@@ -11,7 +13,7 @@ use crate::rules::Rule;
 pub struct Policy {
     pub(crate) name: String,
     pub(crate) digest: String,
-    pub(crate) files: Vec<PathBuf>,
+    pub(crate) files: Vec<Source>,
     pub(crate) warnings: Vec<String>,
     pub(crate) places: Places,
     pub(crate) rules: Vec<Rule>,
@@ -35,8 +37,8 @@ impl Policy {
         &self.warnings
     }
 
-    /// Every file that was read, as an absolute path.
-    pub fn files(&self) -> &[PathBuf] {
+    /// The exact bytes of every file that was read. Paths are absolute, with no link resolved.
+    pub fn files(&self) -> &[Source] {
         &self.files
     }
 

@@ -10,7 +10,7 @@ use crate::{Environment, Problem};
 pub(crate) const PATH_KEYS: [&str; 4] = ["allowWrite", "allowRead", "denyRead", "denyWrite"];
 pub(crate) const DOMAIN_KEYS: [&str; 2] = ["allowedDomains", "deniedDomains"];
 
-/// Paths are absolute and need not exist. Domains are in lower case.
+/// Paths are absolute and need not exist. Hosts are in lower case; one may be followed by a repository's path.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct SandboxConfig {
     pub allow_write: Vec<PathBuf>,
@@ -97,12 +97,15 @@ impl SandboxReader<'_> {
         let lists = [&mut config.allowed_domains, &mut config.denied_domains];
         for (key, list) in DOMAIN_KEYS.into_iter().zip(lists) {
             *list = read_list(self.document, &[at, &[key]].concat(), |written| {
-                let domain = written.trim().to_lowercase();
+                let written = written.trim();
+                let (domain, repository) = written.split_at(written.find('/').unwrap_or(written.len()));
+                let domain = domain.to_lowercase();
                 let rest = domain.strip_prefix("*.").or(domain.strip_prefix("*:")).unwrap_or(&domain);
                 let is_host =
                     !rest.is_empty() && rest.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c));
                 let fix = "write a bare host, such as `api.example.com`, `*.example.com` or `127.0.0.1:8080`";
-                if is_host || domain == "*" { Ok(domain) } else { Err(fix) }
+                let is_url = repository.starts_with("//");
+                if (is_host || domain == "*") && !is_url { Ok(domain + repository) } else { Err(fix) }
             })?;
         }
         Ok(())

@@ -21,12 +21,21 @@ const LOCK_WAIT: Duration = Duration::from_secs(10);
 /// Replaces the file in one step, so that a reader or a crash finds either the old or the new content.
 /// A link stays a link, since people keep such files in a dotfiles repository.
 pub(crate) fn replace_file(path: &Path, content: &str, mode: u32) -> Result<(), Problem> {
+    replace(path, content, mode, File::sync_data)
+}
+
+/// The same without waiting for the disk, so only a power cut can lose or damage the file.
+pub(crate) fn replace_file_unsynced(path: &Path, content: &str) -> Result<(), Problem> {
+    replace(path, content, PRIVATE, |_| Ok(()))
+}
+
+fn replace(path: &Path, content: &str, mode: u32, sync: fn(&File) -> io::Result<()>) -> Result<(), Problem> {
     let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
         file.write_all(content.as_bytes())?;
         file.as_file().set_permissions(Permissions::from_mode(mode))?;
-        file.as_file().sync_data()?;
+        sync(file.as_file())?;
         file.persist(&target).map(drop).map_err(io::Error::from)
     };
     write().map_err(|error| cannot_write(path, &error))

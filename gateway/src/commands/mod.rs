@@ -12,6 +12,7 @@ mod policy;
 mod serve;
 mod setup;
 mod tools;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -58,6 +59,8 @@ enum Command {
     Setup(setup::Args),
     /// Sign in to a remote server with OAuth
     Login(login::Args),
+    /// Review and accept changes to the gateway's files in the workspace
+    Trust(trust::Args),
     /// Answer the requests that wait for a person
     Approvals(approvals::Args),
     /// Serve the web console on loopback and print its URL
@@ -81,6 +84,7 @@ impl Cli {
             Command::DemoServer(files) => demo_server::run(files).await,
             Command::Setup(args) => setup::run(&args),
             Command::Login(args) => login::run(args).await,
+            Command::Trust(args) => trust::run(args),
             Command::Approvals(args) => approvals::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Audit(command) => audit::run(command).await,

@@ -258,10 +258,11 @@ impl Loader<'_> {
 
     fn note_file(&mut self, document: &Document) {
         let path = std::path::absolute(document.path()).unwrap_or_else(|_| document.path().to_owned());
+        let source = ic_documents::Source::new(&path, document.source().content());
         let path = crate::values::path::canonical_entry(&path, self.resolver).unwrap_or(path);
         self.policy.places.protect(&path, self.resolver);
-        if !self.policy.files.contains(&path) {
-            self.policy.files.push(path);
+        if !self.policy.files.contains(&source) {
+            self.policy.files.push(source);
         }
     }
 

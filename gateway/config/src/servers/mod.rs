@@ -9,7 +9,7 @@ mod written;
 
 use std::path::Path;
 
-use ic_documents::Document;
+use ic_documents::{Document, Format};
 use indexmap::IndexMap;
 
 use self::dialect::{Dialect, names_at, project_key};
@@ -29,13 +29,15 @@ pub struct LoadContext<'a> {
     pub own_executable: &'a Path,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct ServerList {
     /// In file order.
     pub servers: Vec<ServerConfig>,
     pub warnings: Vec<Problem>,
     /// The exact bytes that were loaded: the list, then each `envFile`. Paths are absolute.
     pub files: Vec<Source>,
+    /// The keys that lead to each server's entry.
+    entries: IndexMap<String, Vec<String>>,
 }
 
 impl ServerList {
@@ -61,11 +63,12 @@ impl ServerList {
         }
 
         let disabled = dialect.disabled_names(&document, project)?;
-        let mut list =
-            Self { servers: Vec::new(), warnings: Vec::new(), files: vec![document.source().clone()] };
+        let mut list = Self { files: vec![document.source().clone()], ..Self::default() };
         for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
             match read_entry(&document, dialect, root, name, context)? {
                 Entry::Server(loaded) => {
+                    let keys = root.iter().chain([name]).map(ToString::to_string);
+                    list.entries.insert(loaded.server.name.clone(), keys.collect());
                     list.servers.push(loaded.server);
                     list.warnings.extend(loaded.warnings);
                     list.files.extend(loaded.env_file);
@@ -89,5 +92,16 @@ impl ServerList {
             list.warnings.push(Problem::new(context.settings.file(), cause, fix));
         }
         Ok(list)
+    }
+
+    /// A fault that the caller found at these keys of a server's entry.
+    pub fn problem_in(&self, server: &str, keys: &[&str], cause: &str, fix: &str) -> Problem {
+        let entry = self.entries.get(server).into_iter().flatten().map(String::as_str);
+        let at: Vec<_> = entry.chain(keys.iter().copied()).collect();
+        let cause = format!("server `{server}`: {cause}");
+        match self.files.first().map(|file| Document::from_source(file.clone(), Format::of(file.path()))) {
+            Some(Ok(document)) => document.problem_at(&at, cause, fix),
+            _ => Problem::new("the command line", cause, fix),
+        }
     }
 }

@@ -108,6 +108,11 @@ impl Settings {
     pub fn load(home: &Home, environment: &Environment) -> Result<Self, Problem> {
         let path = home.config_file();
         let source = Source::read_if_present(&path)?.unwrap_or_else(|| Source::new(path, ""));
+        Self::from_source(source, environment)
+    }
+
+    /// An empty `source` gives the defaults.
+    pub fn from_source(source: Source, environment: &Environment) -> Result<Self, Problem> {
         let document = Document::from_source(source, Format::Json)?;
         let mut settings = file::read(&document, environment)?;
         settings.warnings = notices::collect(&document);

@@ -11,15 +11,19 @@ use crate::{Source, dotenv};
 /// After this long the diff is still right, but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_secs(1);
 
-pub(super) fn render(trusted: Option<&Source>, current: &Source) -> String {
+/// The two sides to compare.
+pub(super) fn views(trusted: Option<&Source>, current: &Source) -> (String, String) {
     let mut masks = Masks::default();
     let old = trusted.map(|source| view(source, &mut masks)).unwrap_or_default();
     masks.trust_those_seen();
-    let new = view(current, &mut masks);
+    (old, view(current, &mut masks))
+}
+
+pub(super) fn render(old: &str, new: &str) -> String {
     if old == new {
         return "Nothing that the gateway reads from it has changed.\n".to_owned();
     }
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
     diff.unified_diff().context_radius(5).to_string().lines().map(|line| inert(line) + "\n").collect()
 }
 

@@ -10,7 +10,7 @@ use ic_documents::inert;
 use serde::Serialize;
 
 use super::git_config;
-use super::ledger::{Time, changed_at, now};
+use super::ledger::{Time, changed_at};
 use crate::Source;
 
 /// A scan stops at either limit, and says so. Shallow folders come first.
@@ -81,8 +81,7 @@ impl fmt::Display for HostChange {
 
 impl HostFiles {
     /// Blocks while it scans. Servers may start meanwhile: what changes during the scan is reported too.
-    pub fn snapshot(workspace: &Path) -> Self {
-        let started = now();
+    pub(super) fn since(started: Time, workspace: &Path) -> Self {
         let mut before = Scan::of(workspace);
         before.files.retain(|_, file| file.changed_at < started);
         Self { workspace: workspace.to_owned(), started, before }

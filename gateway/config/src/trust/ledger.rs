@@ -11,7 +11,7 @@ use std::{process, thread};
 use serde::{Deserialize, Serialize};
 
 use crate::home::create_private_folder;
-use crate::storage::{PRIVATE, cannot_write, read_record, replace_file, write_record};
+use crate::storage::{cannot_write, read_record, replace_file_unsynced};
 use crate::{Problem, Source};
 
 const VERSION: u32 = 1;
@@ -20,7 +20,7 @@ const LEDGER_FILE: &str = "ledger.json";
 const MAX_PAST_RUNS: usize = 256;
 const MAX_FILES: usize = 256;
 /// File times come from a clock that can lag the system's by this much.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
+const CLOCK_TICK: Time = 10_000_000;
 
 /// Nanoseconds since 1970.
 pub(super) type Time = u64;
@@ -89,7 +89,7 @@ impl Ledger {
             return Ok(());
         }
         create_private_folder(&self.folder)?;
-        replace_file(&self.folder.join(&digest), source.content(), PRIVATE)?;
+        replace_file_unsynced(&self.folder.join(&digest), source.content())?;
         *self.entry(file)? = Remembered { trusted: Some(digest), suspect };
         self.save()
     }
@@ -110,7 +110,7 @@ impl Ledger {
         files.filter_map(|file| Some((file.clone(), Source::read(self.workspace.join(file)).ok()?)))
     }
 
-    pub(super) fn begin_run(&mut self) -> Result<(String, File), Problem> {
+    pub(super) fn begin_run(&mut self) -> Result<(String, Time, File), Problem> {
         // The user's edits since the last run must not be blamed on this one.
         for (file, source) in self.present_files().collect::<Vec<_>>() {
             if self.admits(&file, &source) {
@@ -118,20 +118,22 @@ impl Ledger {
             }
         }
         create_private_folder(&self.folder)?;
-        let start = now();
-        let id = format!("run-{}-{start}", process::id());
+        let id = format!("run-{}-{}", process::id(), now());
         let path = self.folder.join(&id);
         let marker = File::create_new(&path).and_then(|marker| marker.lock().map(|()| marker));
         let marker = marker.map_err(|error| cannot_write(&path, &error))?;
+        // A file that a confined process writes at once must not carry a time before this run.
+        let start = file_clock(&marker).unwrap_or_else(|| now().saturating_sub(CLOCK_TICK)).min(now());
         self.record.running.insert(id.clone(), start);
         self.save()?;
-        Ok((id, marker))
+        Ok((id, start, marker))
     }
 
     /// Returns the files that differ from their trusted content.
     pub(super) fn end_run(&mut self, id: &str) -> Result<Vec<PathBuf>, Problem> {
         let Record { files, running, past_runs, .. } = &mut self.record;
-        past_runs.extend(running.remove(id).map(|start| (start, now())));
+        let end = now();
+        past_runs.extend(running.remove(id).map(|start| (start, end)));
         if past_runs.len() > MAX_PAST_RUNS {
             let (start, end) = past_runs.remove(0);
             past_runs[0] = (start.min(past_runs[0].0), end.max(past_runs[0].1));
@@ -153,7 +155,10 @@ impl Ledger {
         }
         self.save()?;
         // A file that the user writes next must not carry a time inside this run.
-        thread::sleep(CLOCK_TICK);
+        let clock = File::open(&self.folder).ok();
+        while (end..end + CLOCK_TICK).contains(&now()) && clock.as_ref().and_then(file_clock) <= Some(end) {
+            thread::sleep(Duration::from_micros(250));
+        }
         Ok(changed)
     }
 
@@ -192,7 +197,10 @@ impl Ledger {
 
     fn save(&self) -> Result<(), Problem> {
         create_private_folder(&self.folder)?;
-        write_record(&self.folder.join(LEDGER_FILE), &self.record)?;
+        let path = self.folder.join(LEDGER_FILE);
+        let text =
+            serde_json::to_string_pretty(&self.record).map_err(|error| cannot_write(&path, &error.into()))?;
+        replace_file_unsynced(&path, &text)?;
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_content = self.record.files.values().any(|known| known.trusted.as_ref() == Some(&name));
@@ -205,7 +213,15 @@ impl Ledger {
     }
 }
 
-pub(super) fn now() -> Time {
+/// The time that a file changed now would carry, found by touching this one.
+fn file_clock(file: &File) -> Option<Time> {
+    // Since Linux 6.13, a change that follows a look gets an exact time, and no later change an earlier one.
+    file.metadata().ok()?;
+    file.set_modified(SystemTime::now()).ok()?;
+    file.metadata().ok().as_ref().map(changed_at)
+}
+
+fn now() -> Time {
     time_of(SystemTime::now())
 }
 

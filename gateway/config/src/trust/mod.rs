@@ -1,20 +1,20 @@
 //! Notices when something that the gateway confines may have changed a file that it, or the host, obeys.
 //!
-//! The order for a gateway is: load its files, [`TrustStore::verify`] those bytes, [`TrustStore::begin_run`],
-//! start the servers, and [`Run::finish`] once they have all ended.
+//! The order for a gateway is: load its files, check those bytes with [`TrustStore::untrusted`],
+//! [`TrustStore::begin_run`], start the servers, and [`Run::finish`] once they have all ended.
 
 mod diff;
 mod git_config;
 mod host_files;
 mod ledger;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 
 use indexmap::IndexMap;
 
 pub use self::host_files::{HostChange, HostChangeKind, HostFiles, HostReport};
-use self::ledger::Ledger;
+use self::ledger::{Ledger, Time};
 use crate::storage::{lock_folder, name_for};
 use crate::{Home, Problem, Source};
 
@@ -27,14 +27,38 @@ pub struct TrustStore {
 }
 
 /// A file that loads only after [`TrustStore::accept`].
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Change {
     source: Source,
+    /// The workspace whose runs make it suspect.
+    workspace: PathBuf,
+    /// The trusted content as the gateway reads it, with secrets hidden. Empty for a new file.
+    pub before: String,
+    /// The present content, likewise.
+    pub after: String,
     /// Against the trusted content, with secrets hidden. Safe to print on a terminal.
     pub diff: String,
 }
 
 impl Change {
+    fn new(ledger: &Ledger, workspace: &Path, file: &Path, source: Source) -> Self {
+        let (before, after) = diff::views(ledger.trusted_content(file).as_ref(), &source);
+        Self { diff: diff::render(&before, &after), before, after, source, workspace: workspace.to_owned() }
+    }
+
+    pub fn digest(&self) -> String {
+        self.source.digest()
+    }
+
+    pub fn problem(&self) -> Problem {
+        let cause = "this file changed while a confined server or agent could write it";
+        let fix = format!(
+            "if the change is yours, run `ic-gateway trust --workspace {}`",
+            self.workspace.display()
+        );
+        Problem::new(self.path(), cause, fix)
+    }
+
     pub fn path(&self) -> &Path {
         self.source.path()
     }
@@ -45,6 +69,7 @@ impl Change {
 pub struct Run {
     store: TrustStore,
     id: String,
+    started: Time,
     /// The kernel releases this lock however the process ends, which tells a crash from a live run.
     _alive: File,
 }
@@ -56,18 +81,15 @@ impl TrustStore {
         Self { home: real(home.root()), folder: home.trust(), workspace: real(workspace) }
     }
 
-    /// Passes if each of these contents may be loaded, and remembers those that may. A file is checked if
-    /// it is inside this workspace, or inside any other that a gateway has used.
-    pub fn verify(&self, sources: &[Source]) -> Result<(), Problem> {
-        let mut refusal = None;
-        for source in sources {
-            if let Some(workspace) = self.judge(source)? {
-                let cause = "this file changed while a confined server or agent could write it";
-                let fix = format!("review it with `ic-gateway trust --workspace {}`", workspace.display());
-                refusal.get_or_insert(Problem::new(source.path(), cause, fix));
-            }
-        }
-        refusal.map_or(Ok(()), Err)
+    /// Whether anything confined has ever run with this home. If not, no file is suspect.
+    pub fn is_in_use(&self) -> bool {
+        self.folder.exists()
+    }
+
+    /// Returns the contents that may not be loaded, and remembers those that may. A file is checked if it
+    /// is inside this workspace, or inside any other that a gateway has used.
+    pub fn untrusted(&self, sources: &[Source]) -> Result<Vec<Change>, Problem> {
+        sources.iter().filter_map(|source| self.judge(source).transpose()).collect()
     }
 
     /// The files of this workspace that would be refused now, as far as a gateway has seen them.
@@ -75,11 +97,7 @@ impl TrustStore {
         let _lock = lock_folder(&self.folder)?;
         let ledger = self.ledger(&self.workspace)?;
         let refused = ledger.present_files().filter(|(file, source)| !ledger.admits(file, source));
-        let changes = refused.map(|(file, source)| {
-            let diff = diff::render(ledger.trusted_content(&file).as_ref(), &source);
-            Change { source, diff }
-        });
-        Ok(changes.collect())
+        Ok(refused.map(|(file, source)| Change::new(&ledger, &self.workspace, &file, source)).collect())
     }
 
     /// Trusts the content that the diff showed, whatever the file holds by now.
@@ -94,12 +112,11 @@ impl TrustStore {
     /// Call this before anything confined starts.
     pub fn begin_run(&self) -> Result<Run, Problem> {
         let _lock = lock_folder(&self.folder)?;
-        let (id, alive) = self.ledger(&self.workspace)?.begin_run()?;
-        Ok(Run { store: self.clone(), id, _alive: alive })
+        let (id, started, alive) = self.ledger(&self.workspace)?.begin_run()?;
+        Ok(Run { store: self.clone(), id, started, _alive: alive })
     }
 
-    /// Returns the workspace whose runs make this content suspect, if there is one.
-    fn judge(&self, source: &Source) -> Result<Option<PathBuf>, Problem> {
+    fn judge(&self, source: &Source) -> Result<Option<Change>, Problem> {
         let places = self.workspaces_holding(source.path())?;
         if places.is_empty() {
             return Ok(None);
@@ -110,7 +127,7 @@ impl TrustStore {
             let mut ledger = self.ledger(&workspace)?;
             if !ledger.admits(&file, source) {
                 ledger.suspect(&file)?;
-                return Ok(Some(workspace));
+                return Ok(Some(Change::new(&ledger, &workspace, &file, source.clone())));
             }
             admitted.push((ledger, file));
         }
@@ -149,6 +166,19 @@ impl TrustStore {
 }
 
 impl Run {
+    /// The slow part of beginning a run, for another thread: it waits until the records would outlast a
+    /// power cut, and notes the files that the host executes.
+    pub fn settle(&self) -> impl FnOnce() -> HostFiles + Send + use<> {
+        let (started, workspace) = (self.started, self.store.workspace.clone());
+        let folder = self.store.folder.join(name_for(&workspace));
+        move || {
+            let records = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            // A record that another gateway has just removed needs no keeping.
+            records.chain([folder]).for_each(|path| drop(File::open(path).and_then(|file| file.sync_all())));
+            HostFiles::since(started, &workspace)
+        }
+    }
+
     /// Call this once every confined process has ended. Returns the files that now need `trust`.
     pub fn finish(self) -> Result<Vec<PathBuf>, Problem> {
         let _lock = lock_folder(&self.store.folder)?;

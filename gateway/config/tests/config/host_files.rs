@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use ic_config::trust::HostFiles;
+use ic_config::trust::{HostFiles, TrustStore};
 
 use crate::machine::Machine;
 
@@ -16,6 +16,12 @@ fn add_repository(machine: &Machine, folder: &str, config: &str) {
     machine.write(&format!("{folder}/config"), config);
 }
 
+fn snapshot(machine: &Machine) -> HostFiles {
+    // The file system's clock may lag, and what was just written must be older than the run.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    TrustStore::new(&machine.home(), machine.workspace()).begin_run().expect("a run").settle()()
+}
+
 fn changes(snapshot: &HostFiles) -> Vec<String> {
     snapshot.compare().changes.iter().map(ToString::to_string).collect()
 }
@@ -25,7 +31,7 @@ fn ordinary_work_reports_nothing() {
     let machine = Machine::new(&[]);
     add_repository(&machine, ".git", CONFIG);
     machine.write(".mcp.json", "{}");
-    let snapshot = HostFiles::snapshot(machine.workspace());
+    let snapshot = snapshot(&machine);
     machine.write("src/config", "anything");
     machine.write(".mcp.json", "{}");
     machine.write(".git/config", &format!("{CONFIG}[branch \"x\"]\n\tremote = origin\n"));
@@ -40,7 +46,7 @@ fn planted_programs_are_reported() {
     add_repository(&machine, ".git", CONFIG);
     let hook = machine.write(".git/hooks/pre-commit", "true");
     let settings = machine.write(".claude/settings.json", "{}");
-    let snapshot = HostFiles::snapshot(machine.workspace());
+    let snapshot = snapshot(&machine);
     fs::set_permissions(hook, fs::Permissions::from_mode(0o700)).unwrap();
     fs::remove_file(settings).unwrap();
     machine.write(".git/config", &format!("{CONFIG}[core] fsmonitor = ./x\n"));
@@ -64,7 +70,7 @@ fn planted_programs_are_reported() {
 fn a_tree_past_the_limit_says_so_and_still_covers_its_top() {
     let machine = Machine::new(&[]);
     (0..20_001).for_each(|n| fs::create_dir_all(machine.path(format!("node_modules/{n}"))).unwrap());
-    let snapshot = HostFiles::snapshot(machine.workspace());
+    let snapshot = snapshot(&machine);
     std::thread::sleep(std::time::Duration::from_millis(20));
     machine.write("a/b/c/.git/hooks/pre-commit", "true");
     let report = snapshot.compare();

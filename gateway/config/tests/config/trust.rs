@@ -16,14 +16,14 @@ fn store(machine: &Machine) -> TrustStore {
 }
 
 fn verify(machine: &Machine, path: &str) -> Result<(), Problem> {
-    store(machine).verify(&[Source::read(machine.path(path))?])
+    let changes = store(machine).untrusted(&[Source::read(machine.path(path))?])?;
+    changes.first().map_or(Ok(()), |change| Err(change.problem()))
 }
 
-/// Waits out the lag of the file system's clock, as the start of a real server does.
+/// First waits out the lag of the file system's clock, so that what was just written is not the run's.
 fn begin(machine: &Machine) -> Run {
-    let run = store(machine).begin_run().expect("a run");
     thread::sleep(Duration::from_millis(20));
-    run
+    store(machine).begin_run().expect("a run")
 }
 
 fn with_trusted(text: &str) -> Machine {
@@ -113,7 +113,11 @@ fn another_workspace_or_spelling_is_no_way_round() {
     symlink(machine.path(FILE), machine.path("~/link.json")).unwrap();
     let elsewhere = TrustStore::new(&machine.home(), &machine.path("~/other"));
     for path in [FILE, "~/link.json", "../project/servers.json"] {
-        assert!(elsewhere.verify(&[Source::read(machine.path(path)).unwrap()]).is_err(), "{path}");
+        assert_eq!(
+            elsewhere.untrusted(&[Source::read(machine.path(path)).unwrap()]).unwrap().len(),
+            1,
+            "{path}"
+        );
     }
 }
 
@@ -125,7 +129,11 @@ fn only_the_bytes_that_were_read_or_shown_count() {
     let shown = store(&machine).pending().unwrap();
     machine.write(FILE, "{}");
     run.finish().unwrap();
-    assert!(store(&machine).verify(&[loaded]).is_err(), "the file was put back after it was read");
+    assert_eq!(
+        store(&machine).untrusted(&[loaded]).unwrap().len(),
+        1,
+        "the file was put back after it was read"
+    );
 
     machine.write(FILE, r#"{"swapped": 1}"#);
     store(&machine).accept(&shown[0]).unwrap();

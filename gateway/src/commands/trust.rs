@@ -1,0 +1,75 @@
+//! `ic-gateway trust`: review and accept changes to the gateway's files in a workspace.
+
+use std::io::{IsTerminal, Write, stdin};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ic_audit::printable;
+use ic_config::Source;
+use ic_config::trust::TrustStore;
+use serde_json::json;
+
+use crate::exit::{self, usage};
+use crate::options::Options;
+use crate::site::Site;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The workspace whose files changed [default: the current folder]
+    #[arg(long, short, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+
+    /// Accept each change without asking, as happens when there is no terminal
+    #[arg(long, short)]
+    yes: bool,
+
+    /// Print a JSON array of {file, diff, accepted}
+    #[arg(long)]
+    json: bool,
+}
+
+/// Exits 1 if a change was declined.
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let site = Site::describe(Options { workspace: args.workspace, ..Options::default() })?;
+    let workspace = site.workspace.display();
+    if !site.workspace.is_dir() {
+        return Err(usage(format!("the workspace {workspace} is not a folder; change --workspace")));
+    }
+    let store = TrustStore::new(&site.home, &site.workspace);
+    // No flag has to name this file, so a new one is offered before any gateway has met it.
+    store.untrusted(Source::read(site.workspace.join(".env")).ok().as_slice())?;
+    let changes = store.pending()?;
+
+    let asks = !args.yes && stdin().is_terminal();
+    let (mut out, mut rows, mut all_accepted) = (std::io::stdout(), Vec::new(), true);
+    for change in &changes {
+        let file = change.path().to_string_lossy();
+        let shown = format!("{}\n{}", printable(&file), change.diff);
+        let accepted = !asks || confirm(&shown)?;
+        if !asks && !args.json {
+            write!(out, "{shown}")?;
+        }
+        if accepted {
+            store.accept(change)?;
+        }
+        if !args.json {
+            writeln!(out, "{} {}", if accepted { "Trusted" } else { "Not trusted:" }, printable(&file))?;
+        }
+        all_accepted &= accepted;
+        rows.push(json!({"file": file, "diff": change.diff, "accepted": accepted}));
+    }
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&rows)?)?;
+    } else if changes.is_empty() {
+        writeln!(out, "No file in {workspace} is waiting for trust.")?;
+    }
+    Ok(exit::check(all_accepted))
+}
+
+fn confirm(shown: &str) -> Result<bool> {
+    write!(std::io::stderr(), "{shown}Trust this change? [y/N] ")?;
+    let mut answer = String::new();
+    stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
