@@ -65,7 +65,8 @@ impl Exposure {
     /// Call this before anything confined starts.
     pub(crate) fn begin(site: &Site) -> Result<Self> {
         let run = TrustStore::new(&site.home, &site.workspace).begin_run()?;
-        let host_files = spawn_blocking(run.settle());
+        spawn_blocking(run.flush());
+        let host_files = spawn_blocking(run.scan());
         Ok(Self { run: Mutex::new(Some((run, host_files))), asking: Mutex::default() })
     }
 

@@ -53,6 +53,7 @@ pub(crate) enum Order {
     /// Run the launch in the attached file.
     Start,
     Terminate,
+    Signal(i32),
 }
 
 /// The handle on a process tree. Dropping it kills the tree, as does the death of its owner.
@@ -86,6 +87,11 @@ impl Control {
     pub fn recv_timeout(&self, timeout: Duration) -> io::Result<Event> {
         self.channel.wait(timeout)?;
         self.try_recv()
+    }
+
+    /// Sends SIGHUP, SIGINT, SIGQUIT or SIGTERM to the whole tree, and leaves the rest to it.
+    pub fn signal(&self, number: i32) {
+        let _ = self.channel.try_send(&Order::Signal(number));
     }
 
     /// Sends SIGTERM to the whole tree, and SIGKILL two seconds later.

@@ -7,8 +7,10 @@ mod connect;
 mod console;
 mod demo;
 mod demo_server;
+mod doctor;
 mod login;
 mod policy;
+mod sandbox;
 mod serve;
 mod setup;
 mod tools;
@@ -59,6 +61,10 @@ enum Command {
     Setup(setup::Args),
     /// Sign in to a remote server with OAuth
     Login(login::Args),
+    /// Check this machine, the files and each server
+    Doctor(doctor::Args),
+    /// Confine one command; a stand-in for srt
+    Sandbox(sandbox::Args),
     /// Review and accept changes to the gateway's files in the workspace
     Trust(trust::Args),
     /// Answer the requests that wait for a person
@@ -84,6 +90,8 @@ impl Cli {
             Command::DemoServer(files) => demo_server::run(files).await,
             Command::Setup(args) => setup::run(&args),
             Command::Login(args) => login::run(args).await,
+            Command::Doctor(args) => doctor::run(args).await,
+            Command::Sandbox(args) => Ok(sandbox::run(args).await),
             Command::Trust(args) => trust::run(args),
             Command::Approvals(args) => approvals::run(args).await,
             Command::Console(args) => console::run(args).await,

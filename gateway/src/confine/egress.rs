@@ -98,30 +98,12 @@ impl Egress {
 
     /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
     pub(crate) fn network(&self) -> Network {
-        let rules = &self.judge.0.rules;
-        let loopback = rules.literal_addresses().into_iter().filter(|address| address.ip().is_loopback());
-        Network::Proxied {
-            ports: rules.ports().into_iter().collect(),
-            loopback_addresses: loopback.collect(),
-        }
+        network_for(&self.judge.0.rules)
     }
 
     /// Serves a connection that the sandbox opened.
     pub(crate) fn accept(&self, stream: std::net::TcpStream, to: Destination) {
-        let Ok(stream) = stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream))
-        else {
-            return;
-        };
-        let _ = stream.set_nodelay(true);
-        let proxy = self.proxy.clone();
-        match to {
-            Destination::Proxy => drop(tokio::spawn(proxy.serve_proxy(stream))),
-            Destination::Host { host, port } => {
-                if let Ok(target) = Target::new(&host, port) {
-                    tokio::spawn(proxy.serve_direct(stream, target));
-                }
-            }
-        }
+        hand_over(&self.proxy, stream, to);
     }
 
     /// Opens the hosts of a call's URLs, so that nobody is asked twice about one fetch.
@@ -141,6 +123,28 @@ impl Egress {
 
     pub(super) fn refusal_since(&self, since: Instant) -> Option<String> {
         self.judge.0.last_refusal.lock().as_ref().filter(|(at, _)| *at >= since).map(|(_, text)| text.clone())
+    }
+}
+
+pub(crate) fn network_for(rules: &HostRules) -> Network {
+    let loopback = rules.literal_addresses().into_iter().filter(|address| address.ip().is_loopback());
+    Network::Proxied { ports: rules.ports().into_iter().collect(), loopback_addresses: loopback.collect() }
+}
+
+pub(crate) fn hand_over(proxy: &Proxy<impl Gate>, stream: std::net::TcpStream, to: Destination) {
+    let Ok(stream) = stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream))
+    else {
+        return;
+    };
+    let _ = stream.set_nodelay(true);
+    let proxy = proxy.clone();
+    match to {
+        Destination::Proxy => drop(tokio::spawn(proxy.serve_proxy(stream))),
+        Destination::Host { host, port } => {
+            if let Ok(target) = Target::new(&host, port) {
+                tokio::spawn(proxy.serve_direct(stream, target));
+            }
+        }
     }
 }
 

@@ -47,8 +47,12 @@ impl Keeper {
         }
     }
 
-    async fn next_event(&self) -> Event {
+    pub(crate) async fn next_event(&self) -> Event {
         self.readiness.async_io(Interest::READABLE, || self.control.try_recv()).await.unwrap_or(Event::Ended)
+    }
+
+    pub(crate) fn signal(&self, number: i32) {
+        self.control.signal(number);
     }
 
     pub(crate) fn terminate(&self) {

@@ -129,6 +129,9 @@ fn serve(control: &Channel, signals: &SignalFd, mut running: Running) -> io::Res
         let mut terminate = false;
         if !ready[0].is_empty() {
             match control.try_recv::<Order>() {
+                Ok(Some((Order::Signal(number), _))) => {
+                    Signal::from_named_raw(number).into_iter().for_each(tree::signal_all)
+                }
                 Ok(Some(_)) => terminate = true,
                 _ => return Ok(code.unwrap_or(killed)),
             }

@@ -166,17 +166,20 @@ impl TrustStore {
 }
 
 impl Run {
-    /// The slow part of beginning a run, for another thread: it waits until the records would outlast a
-    /// power cut, and notes the files that the host executes.
-    pub fn settle(&self) -> impl FnOnce() -> HostFiles + Send + use<> {
-        let (started, workspace) = (self.started, self.store.workspace.clone());
-        let folder = self.store.folder.join(name_for(&workspace));
+    /// Work for another thread: waits until the records would outlast a power cut.
+    pub fn flush(&self) -> impl FnOnce() + Send + use<> {
+        let folder = self.store.folder.join(name_for(&self.store.workspace));
         move || {
             let records = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
             // A record that another gateway has just removed needs no keeping.
             records.chain([folder]).for_each(|path| drop(File::open(path).and_then(|file| file.sync_all())));
-            HostFiles::since(started, &workspace)
         }
+    }
+
+    /// Work for another thread: notes the files that the host executes, as of the start of this run.
+    pub fn scan(&self) -> impl FnOnce() -> HostFiles + Send + use<> {
+        let (started, workspace) = (self.started, self.store.workspace.clone());
+        move || HostFiles::since(started, &workspace)
     }
 
     /// Call this once every confined process has ended. Returns the files that now need `trust`.

@@ -19,7 +19,7 @@ fn add_repository(machine: &Machine, folder: &str, config: &str) {
 fn snapshot(machine: &Machine) -> HostFiles {
     // The file system's clock may lag, and what was just written must be older than the run.
     std::thread::sleep(std::time::Duration::from_millis(20));
-    TrustStore::new(&machine.home(), machine.workspace()).begin_run().expect("a run").settle()()
+    TrustStore::new(&machine.home(), machine.workspace()).begin_run().expect("a run").scan()()
 }
 
 fn changes(snapshot: &HostFiles) -> Vec<String> {

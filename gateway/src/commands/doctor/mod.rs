@@ -1,0 +1,155 @@
+//! `ic-gateway doctor`: checks this machine, the files and each server, and gives the fix for each problem.
+
+mod report;
+
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use ic_approvals::{ServerState, ServerStatus};
+use ic_config::{Environment, Home};
+use ic_sandbox::Tier;
+
+use self::report::{Finding, Report, ServerReport};
+use crate::gateway::Gateway;
+use crate::loading::{Findings, Loaded};
+use crate::options::{ApprovalMode, Options};
+use crate::site::Site;
+use crate::tenant::Peer;
+use crate::trust::Untrusted;
+use crate::{exit, status};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    options: Options,
+
+    /// Print a JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// Exits 1 if it finds a problem. A warning is not one.
+pub(super) async fn run(Args { options, json }: Args) -> Result<ExitCode> {
+    let mut report = Report::default();
+    check_kernel(&mut report, options.sandbox.sandbox_tier.into());
+    check_home(&mut report, &Home::locate(&Environment::capture()?));
+    // Nobody is asked about what a server tries while it is being checked.
+    match Site::open(Options { approvals: ApprovalMode::Deny, ..options }) {
+        Ok(site) => check_site(&mut report, site).await,
+        Err(fault) => add_fault(&mut report, &fault),
+    }
+    report.ok = report.problems.is_empty();
+
+    let mut out = std::io::stdout().lock();
+    if json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        report.print(&mut out)?;
+    }
+    Ok(exit::check(report.ok))
+}
+
+fn check_kernel(report: &mut Report, wanted: Tier) {
+    let support = ic_sandbox::probe();
+    let candidates = || support.tiers.iter().filter(|it| wanted == Tier::Auto || it.tier == wanted);
+    if let Some(working) = candidates().find(|it| it.problem.is_none()) {
+        (report.tier, report.gaps) = (Some(working.tier), working.gaps.clone());
+    } else {
+        let causes: Vec<_> = candidates().filter_map(|it| it.problem.as_deref()).collect();
+        let fix = match support.tiers.iter().find(|it| it.problem.is_none()) {
+            Some(other) => format!("pass --sandbox-tier {}", other.tier),
+            None => "use Linux 5.14 or newer with Landlock enabled, or pass --sandbox-policy warn".into(),
+        };
+        report.problems.push(Finding::new(format!("nothing can be confined: {}", causes.join("; ")), fix));
+    }
+    (report.abi, report.tiers) = (support.abi, support.tiers);
+}
+
+fn check_home(report: &mut Report, home: &Home) {
+    report.home = home.root().to_string_lossy().into_owned();
+    let private = [(home.root().to_owned(), 0o700), (home.run(), 0o700), (home.oauth(), 0o700)];
+    for (path, wanted) in private.into_iter().chain([(home.config_file(), 0o600)]) {
+        let Ok(status) = path.metadata() else { continue };
+        let (mode, path) = (status.mode() & 0o777, path.display());
+        let finding = |what| {
+            Finding::new(format!("{path} has mode {mode:o}, so {what}"), format!("chmod {wanted:o} {path}"))
+        };
+        if status.uid() != nix::unistd::geteuid().as_raw() {
+            let fix = "take it over with chown, or set IRONCURTAIN_HOME to a folder of your own";
+            report.warnings.push(Finding::new(format!("{path} belongs to another user"), fix));
+        } else if mode & 0o002 != 0 {
+            report.problems.push(finding("any user can change it"));
+        } else if mode & 0o077 != 0 {
+            report.warnings.push(finding("it is open to other users"));
+        }
+    }
+}
+
+async fn check_site(report: &mut Report, site: Site) {
+    report.workspace = Some(site.workspace.to_string_lossy().into_owned());
+    let mut findings = Findings::default();
+    let loaded = Loaded::survey(&site, &mut findings);
+    report.warnings.extend(findings.warnings.iter().map(|warning| Finding::parse(warning)));
+    findings.faults.iter().for_each(|fault| add_fault(report, fault));
+    let Some(loaded) = loaded else { return };
+    report.policy = Some(loaded.policy.name().to_owned());
+    if site.options.config.is_none() && site.options.command.is_empty() {
+        report.warnings.push(Finding::new("no server was checked", "pass --config FILE"));
+    } else if findings.faults.is_empty() {
+        if let Err(fault) = check_servers(report, site).await {
+            add_fault(report, &fault);
+        }
+    } else {
+        let untried = loaded.servers.into_iter().map(|config| {
+            let detail = "not tried until the files load".into();
+            let status =
+                ServerStatus { name: config.name, state: ServerState::Stopped, detail, ..Default::default() };
+            ServerReport { status, pack: config.pack }
+        });
+        report.servers.extend(untried);
+    }
+}
+
+fn add_fault(report: &mut Report, fault: &anyhow::Error) {
+    match fault.downcast_ref() {
+        Some(Untrusted(changes)) => report.problems.extend(changes.iter().map(|it| it.problem().into())),
+        None => report.problems.push(Finding::parse(&format!("{fault:#}"))),
+    }
+}
+
+async fn check_servers(report: &mut Report, site: Site) -> Result<()> {
+    let gateway = Gateway::start(site)?;
+    let roster = gateway.tenant("cli", Peer::Command).roster.clone();
+    roster.settled().await;
+    for server in roster.servers() {
+        let status = status::of_server(&server);
+        let name = &status.name;
+        if status.state != ServerState::Ready {
+            let (cause, fix) = cause_and_fix(&gateway, &status.detail, server.is_local());
+            report.problems.push(Finding::new(format!("server `{name}` does not start: {cause}"), fix));
+        } else if status.tier == "none" {
+            let fix = match server.config.sandbox {
+                None => r#"replace "sandbox": false with the paths and hosts that it needs"#,
+                Some(_) => "run doctor with --sandbox-policy enforce to see why",
+            };
+            report.warnings.push(Finding::new(format!("server `{name}` runs unconfined"), fix));
+        }
+        report.servers.push(ServerReport { pack: server.offer().rules.pack().map(str::to_owned), status });
+    }
+    gateway.shut_down().await;
+    Ok(())
+}
+
+/// A reason that knows its own fix gives it after a semicolon.
+fn cause_and_fix<'a>(gateway: &Gateway, reason: &'a str, is_local: bool) -> (&'a str, String) {
+    match reason.rsplit_once("; ") {
+        Some((cause, fix)) if !reason.contains("after saying") => (cause, fix.into()),
+        _ if !is_local => (reason, "check its `url` and `headers`".into()),
+        _ if reason.contains("not found") => {
+            (reason, "install it, or write its full path in `command`".into())
+        }
+        _ => (reason, format!("read its output in {}", gateway.session_log.path().display())),
+    }
+}

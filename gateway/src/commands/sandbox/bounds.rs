@@ -1,0 +1,74 @@
+//! What the command may touch: srt's settings, less the gateway's home.
+
+use std::fs::Permissions;
+use std::io::{self, IsTerminal};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use ic_config::{Home, SandboxConfig};
+use ic_sandbox::{Confinement, Tier};
+use tempfile::TempDir;
+
+use crate::confine::real;
+
+/// What srt keeps read-only in the current folder, because the host runs or obeys it.
+const HOST_FILES: [&str; 15] = [
+    ".bash_profile",
+    ".bashrc",
+    ".claude/agents",
+    ".claude/commands",
+    ".git/config",
+    ".git/hooks",
+    ".gitconfig",
+    ".gitmodules",
+    ".idea",
+    ".mcp.json",
+    ".profile",
+    ".ripgreprc",
+    ".vscode",
+    ".zprofile",
+    ".zshrc",
+];
+
+pub(super) fn of(config: SandboxConfig, settings: Option<PathBuf>, home: &Home, cwd: &Path) -> Confinement {
+    let root = real(home.root());
+    let outside_home = |path: &PathBuf| {
+        let target = real(path);
+        let is_sealed = target.starts_with(&root) && !target.starts_with(root.join("sandbox"));
+        if is_sealed {
+            tracing::warn!("{} is in the gateway's home, so it stays hidden", path.display());
+        }
+        !is_sealed
+    };
+    let host_files = HOST_FILES.iter().map(|name| cwd.join(name)).filter(|path| path.exists());
+    Confinement {
+        write: config.allow_write.into_iter().filter(outside_home).collect(),
+        readable: config.allow_read.into_iter().filter(outside_home).collect(),
+        read_only: config.deny_write.into_iter().chain(host_files).chain(settings).collect(),
+        hidden: config.deny_read.into_iter().chain([root.clone()]).collect(),
+        keep_terminal: has_terminal(),
+        ..Confinement::default()
+    }
+}
+
+/// Only a mount can hide the gateway's home inside a writable folder.
+pub(super) fn tier(wanted: Tier, confinement: &Confinement, home: &Home) -> Result<Tier> {
+    let root = real(home.root());
+    match confinement.write.iter().find(|folder| root.starts_with(real(folder))) {
+        None => Ok(wanted),
+        Some(folder) if wanted == Tier::Landlock => bail!(
+            "the landlock tier cannot hide the gateway's home inside {}; narrow `allowWrite`, or move IRONCURTAIN_HOME",
+            folder.display()
+        ),
+        Some(_) => Ok(Tier::Namespaces),
+    }
+}
+
+pub(super) fn has_terminal() -> bool {
+    io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal()
+}
+
+pub(super) fn temporary_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("ic-sandbox-").permissions(Permissions::from_mode(0o700)).tempdir()
+}
