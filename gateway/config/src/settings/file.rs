@@ -65,6 +65,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
             start_timeout: file.seconds(&["limits", "startTimeoutSeconds"], 30, 1..=DAY)?,
         },
         circuit_breaker: file.circuit_breaker()?,
+        models: super::models::read(document)?,
         warnings: Vec::new(),
         api_keys,
         other_secrets,

@@ -1,6 +1,7 @@
 //! The user's settings: the environment first, then `config.json`, then `.env`.
 
 mod file;
+mod models;
 mod notices;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use ic_documents::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
 use crate::secrets::secrets_in;
 use crate::{Environment, Home, Problem, Source, dotenv};
 
@@ -26,6 +28,7 @@ pub struct Settings {
     pub limits: Limits,
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,
+    pub models: ModelSettings,
     pub warnings: Vec<Problem>,
     api_keys: BTreeMap<Provider, SecretString>,
     /// Secrets that are not in use, such as a key in the file that the environment overrides.

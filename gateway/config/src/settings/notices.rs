@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use crate::Problem;
 
 /// Ours and IronCurtain's.
-const KNOWN_KEYS: [&str; 35] = [
+const KNOWN_KEYS: &[&str] = &[
     "agentModelId",
+    "allowProviderTools",
     "anthropicApiKey",
     "anthropicBaseUrl",
     "approvals",
@@ -50,8 +51,8 @@ pub(super) fn collect(document: &Document) -> Vec<Problem> {
     let mut warnings: Vec<Problem> = loose_mode(document).into_iter().collect();
     for key in document.value().as_object().into_iter().flat_map(|map| map.keys()) {
         if !KNOWN_KEYS.contains(&key.as_str()) && !key.starts_with(['_', '$']) {
-            let fix =
-                nearest(key, KNOWN_KEYS).map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
+            let fix = nearest(key, KNOWN_KEYS.iter().copied())
+                .map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
             warnings.push(document.problem_at(&[key], format!("unknown key `{key}` is ignored"), fix));
         }
     }
@@ -67,14 +68,10 @@ fn loose_mode(document: &Document) -> Option<Problem> {
 
 /// IronCurtain writes its defaults into every file, so only another value shows that a feature is wanted.
 fn missing_features(document: &Document) -> impl Iterator<Item = Problem> {
-    let (budgets, gate, egress) = ("budgets", "a package gate", "an egress proxy for agents");
+    let (gate, egress) = ("a package gate", "an egress proxy for agents");
     let settings = [
         ("autoApprove", "enabled", json!(false), "an auto-approver"),
         ("signal", "botNumber", Value::Null, "Signal messaging"),
-        ("resourceBudget", "maxTotalTokens", json!(1_000_000), budgets),
-        ("resourceBudget", "maxSteps", json!(200), budgets),
-        ("resourceBudget", "maxSessionSeconds", json!(1800), budgets),
-        ("resourceBudget", "maxEstimatedCostUsd", json!(5), budgets),
         ("packageInstall", "quarantineDays", json!(2), gate),
         ("packageInstall", "allowedPackages", json!([]), gate),
         ("packageInstall", "deniedPackages", json!([]), gate),

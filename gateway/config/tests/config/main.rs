@@ -3,6 +3,7 @@
 mod dialects;
 mod host_files;
 mod machine;
+mod models;
 mod sandbox;
 mod servers;
 mod settings;
