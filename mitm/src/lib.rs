@@ -11,6 +11,7 @@ mod gate;
 mod idle;
 mod intercept;
 mod mask;
+pub mod model;
 mod origin;
 mod proxy;
 mod resolver;

@@ -4,6 +4,7 @@
 
 mod client;
 mod mocks;
+mod model;
 mod proxy;
 mod rules;
 mod user_proxy;

@@ -1,0 +1,77 @@
+//! Charges each response to the run's budget, and reports it.
+
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::budget::{Ledger, Standing};
+use super::filter::is_name;
+use super::provider::Wire;
+use super::refusal::Refused;
+use super::usage::Usage;
+use super::{Budget, Event, Journal, Prices, Spend, Subject};
+
+pub(super) struct Account {
+    pub(super) journal: Box<dyn Journal>,
+    prices: Prices,
+    ledger: Mutex<Ledger>,
+    opened: Instant,
+}
+
+/// What one request has been charged so far.
+#[derive(Default)]
+pub(super) struct Charge {
+    tokens: u64,
+    pub(super) cost_usd: f64,
+}
+
+impl Account {
+    pub(super) fn new(budget: Budget, prices: Prices, journal: Box<dyn Journal>) -> Self {
+        Self { journal, prices, ledger: Mutex::new(Ledger::new(budget)), opened: Instant::now() }
+    }
+
+    pub(super) fn spend(&self) -> Spend {
+        self.ledger.lock().spend
+    }
+
+    pub(super) fn step(&self, wire: Wire) -> Result<(), Refused> {
+        let outcome = self.ledger.lock().step(self.opened.elapsed().as_secs() as f64);
+        self.warn();
+        outcome.map_err(|spent| Refused::over_budget(wire, format!("this run's budget is spent: {spent}")))
+    }
+
+    /// Brings `charge` up to date with `usage`, and names the model that answered in `subject`.
+    pub(super) fn charge(&self, charge: &mut Charge, subject: &mut Subject, usage: &Usage) {
+        // An alias or a fallback may be dearer than the name that was asked for, and a reply may name none.
+        let answered = usage.model.as_ref().filter(|model| is_name(model) && !model.is_empty());
+        subject.model = answered.cloned().or(subject.model.take());
+        let cost_usd = self.prices.cost_usd(subject.model.as_deref().unwrap_or_default(), usage);
+        let before = std::mem::replace(charge, Charge { tokens: usage.tokens.total(), cost_usd });
+        let mut ledger = self.ledger.lock();
+        ledger.spend.tokens += charge.tokens.saturating_sub(before.tokens);
+        ledger.spend.cost_usd += cost_usd - before.cost_usd;
+        drop(ledger);
+        self.warn();
+    }
+
+    pub(super) fn refuse(&self, subject: &Subject, Refused { rule, reason, .. }: &Refused) {
+        self.ledger.lock().spend.refusals += 1;
+        self.note(&Event::Refused { subject, rule, reason });
+    }
+
+    /// Records what has already happened. If the log is broken, the next request is refused.
+    pub(super) fn note(&self, event: &Event<'_>) {
+        if let Err(cause) = self.journal.record(event) {
+            self.journal.warn(&format!("a model request is missing from the audit log: {cause}"));
+        }
+    }
+
+    fn warn(&self) {
+        let due = self.ledger.lock().warnings(self.opened.elapsed().as_secs() as f64);
+        for standing @ Standing { setting, used, limit } in due {
+            let then = if limit.enforced { "requests stop at the limit" } else { "this default only warns" };
+            self.journal.warn(&format!("model budget: {standing}; {then}"));
+            self.note(&Event::Warning { setting, used, limit: limit.value, enforced: limit.enforced });
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! One request to a provider, from its checks to the last byte of its response.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use http_body_util::channel::{Channel, Sender};
+use hyper::body::Body as _;
+use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, SET_COOKIE};
+use hyper::http::request::Parts;
+use hyper::{Request, Response, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::account::Charge;
+use super::filter::{Filtered, filter};
+use super::keys::{self, Cleared, Real};
+use super::provider::{Handling, Wire, path_under};
+use super::refusal::Refused;
+use super::service::{Service, Shared};
+use super::usage::Meter;
+use super::{Event, Subject};
+use crate::{Body, BodyError, Secrets, body, mask};
+
+/// Anthropic's own limit.
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// For the client to send its body, and to take each piece of the response.
+const CLIENT_DEADLINE: Duration = Duration::from_secs(60);
+/// A reasoning model can be silent for many minutes.
+const SILENCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
+
+pub(super) struct Exchange {
+    pub(super) shared: Arc<Shared>,
+    pub(super) service: usize,
+    pub(super) handling: Handling,
+    pub(super) wire: Wire,
+    pub(super) subject: Subject,
+}
+
+/// A request that has been checked, counted and recorded.
+struct Admitted<'a> {
+    head: Parts,
+    cleared: Cleared<'a>,
+    filtered: Filtered,
+}
+
+type Reply = oneshot::Sender<Response<Body>>;
+
+impl Exchange {
+    pub(super) async fn run(mut self, request: Request<Body>, reply: Reply) {
+        let shared = self.shared.clone();
+        let service = &shared.services[self.service];
+        let admitted = match self.admit(service, request).await {
+            Ok(admitted) => admitted,
+            Err(refused) => return drop(reply.send(shared.refuse(&self.subject, self.wire, &refused))),
+        };
+        let (started, mut charge) = (Instant::now(), Charge::default());
+        let mut meter = Meter::new(self.wire, false, false);
+        let (status, may_be_billed) = match self.send(service, &admitted).await {
+            Ok(response) => {
+                let status = response.status();
+                let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes().to_ascii_lowercase());
+                let is_stream = kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"));
+                meter = Meter::new(self.wire, is_stream, admitted.filtered.added_usage_event);
+                // The client sees the end of the body only after the charge below.
+                (
+                    Some((status, self.relay(response, reply, &mut meter, &mut charge).await)),
+                    status.is_success(),
+                )
+            }
+            Err(refused) => {
+                drop(reply.send(shared.refuse(&self.subject, self.wire, &refused)));
+                (None, refused.rule == "no-answer")
+            }
+        };
+        if self.handling != Handling::Metered {
+            return;
+        }
+        let guessed = may_be_billed && !meter.usage.is_final;
+        if guessed {
+            meter.guess(admitted.filtered.body.len());
+        }
+        shared.account.charge(&mut charge, &mut self.subject, &meter.usage);
+        shared.account.note(&Event::Usage {
+            subject: &self.subject,
+            status: status.as_ref().map(|(status, _open_body)| status.as_u16()),
+            tokens: meter.usage.tokens,
+            cost_usd: (charge.cost_usd * 1e8).round() / 1e8,
+            guessed,
+            duration_ms: started.elapsed().as_millis(),
+        });
+    }
+
+    async fn admit<'a>(
+        &mut self,
+        service: &'a Service,
+        request: Request<Body>,
+    ) -> Result<Admitted<'a>, Refused> {
+        let (head, incoming) = request.into_parts();
+        // A client that is still sending would see a broken connection instead of the refusal.
+        let body = self.read_body(incoming).await?;
+        let query = head.uri.query().unwrap_or_default();
+        let mut cleared = keys::clear(&service.keys, &service.provider.query, &head.headers, query)?;
+        if head.headers.get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
+            let reason = "a compressed request cannot be checked; send it plain";
+            return Err(Refused::new("bad-body", StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
+        }
+        cleared.headers.remove(CONTENT_LENGTH);
+        Secrets::prepare(&mut cleared.headers);
+        let filtered = if self.handling == Handling::Passed {
+            let body = if head.method.is_safe() { Bytes::new() } else { body };
+            Filtered { body, model: None, removed: BTreeSet::new(), added_usage_event: false }
+        } else {
+            // Under another type or character set, the provider could read the same bytes differently.
+            cleared.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            filter(self.wire, &body, &self.shared.allowed_tools, service.routing.as_ref())?
+        };
+        self.subject.model = match self.wire {
+            Wire::Gemini => self.subject.endpoint.rsplit(['/', ':']).nth(1).map(str::to_owned),
+            _ => filtered.model.clone(),
+        }
+        .filter(|_| self.handling != Handling::Passed);
+        let account = &self.shared.account;
+        if self.handling == Handling::Metered {
+            account.step(self.wire)?;
+        }
+        let recorded =
+            account.journal.record(&Event::Request { subject: &self.subject, removed: &filtered.removed });
+        recorded.map_err(|cause| Refused::forbidden("audit", format!("it cannot be recorded: {cause}")))?;
+        Ok(Admitted { head, cleared, filtered })
+    }
+
+    async fn read_body(&self, mut incoming: Body) -> Result<Bytes, Refused> {
+        let too_large = || {
+            let reason = format!("the request is over {} MiB", MAX_REQUEST_BYTES >> 20);
+            Refused::new("bad-body", StatusCode::PAYLOAD_TOO_LARGE, reason)
+        };
+        if incoming.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+            return Err(too_large());
+        }
+        let cut_short = || Refused::malformed("it did not all arrive");
+        let reading = async {
+            let mut whole = Vec::new();
+            while let Some(frame) = incoming.frame().await {
+                whole.extend_from_slice(&frame.map_err(|_| cut_short())?.into_data().unwrap_or_default());
+                if whole.len() > MAX_REQUEST_BYTES {
+                    return Err(too_large());
+                }
+            }
+            Ok(whole.into())
+        };
+        self.within(CLIENT_DEADLINE, reading).await.ok_or_else(cut_short)?
+    }
+
+    /// A login whose token is rejected gets one more try with a renewed one.
+    async fn send(&self, service: &Service, admitted: &Admitted<'_>) -> Result<Response<Body>, Refused> {
+        let login = match &admitted.cleared.key.real {
+            Real::Fixed(key) => return self.send_with(service, admitted, key).await,
+            Real::Login(login) => login,
+        };
+        let journal = &*self.shared.account.journal;
+        let token = login.token(None, journal).await;
+        let response = self.send_with(service, admitted, &token).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let renewed = login.token(Some(&token), journal).await;
+            if renewed.expose_secret() != token.expose_secret() {
+                return self.send_with(service, admitted, &renewed).await;
+            }
+        }
+        Ok(response)
+    }
+
+    async fn send_with(
+        &self,
+        service: &Service,
+        Admitted { head, cleared, filtered }: &Admitted<'_>,
+        real: &SecretString,
+    ) -> Result<Response<Body>, Refused> {
+        let failed = |rule, status, reason: &str| Refused::new(rule, status, reason);
+        let (headers, query) = cleared.with_key(real)?;
+        let path =
+            service.base_url.as_ref().map_or(head.uri.path(), |base| path_under(base, head.uri.path()));
+        let mut request = Request::new(body::full(filtered.body.clone()));
+        (*request.method_mut(), *request.headers_mut()) = (head.method.clone(), headers);
+        *request.uri_mut() = format!("{}{path}{query}", service.provider.host.0)
+            .parse()
+            .map_err(|_| failed("query", StatusCode::URI_TOO_LONG, "the URL is too long"))?;
+        let sent = self.within(SILENCE_DEADLINE, service.upstream.send(request)).await;
+        let sent =
+            sent.ok_or_else(|| failed("no-answer", StatusCode::GATEWAY_TIMEOUT, "no answer came in time"))?;
+        let response = sent.map_err(|error| failed("upstream", error.status, &error.to_string()))?;
+        Ok(mask(response, &Secrets::new([real.expose_secret()])))
+    }
+
+    /// Reads the response to its end, with or without a client. The client's body ends when the result is dropped.
+    async fn relay(
+        &mut self,
+        response: Response<Body>,
+        reply: Reply,
+        meter: &mut Meter,
+        charge: &mut Charge,
+    ) -> Option<Sender<Bytes, BodyError>> {
+        let (mut head, mut source) = response.into_parts();
+        // A client would send a cookie back, and be refused for it.
+        head.headers.remove(SET_COOKIE);
+        head.headers.remove(CONTENT_LENGTH);
+        let (sender, channel) = Channel::new(4);
+        let mut client = reply.send(Response::from_parts(head, body::boxed(channel))).ok().map(|()| sender);
+        let mut charged = meter.usage.clone();
+        let is_whole = loop {
+            let chunk = match self.within(SILENCE_DEADLINE, source.frame()).await {
+                Some(Some(Ok(frame))) => meter.read(frame.into_data().unwrap_or_default()),
+                ended => break matches!(ended, Some(None)),
+            };
+            // An agent sends its next request as soon as it sees the last event.
+            if self.handling == Handling::Metered && meter.usage != charged {
+                charged = meter.usage.clone();
+                self.shared.account.charge(charge, &mut self.subject, &charged);
+            }
+            self.pass(&mut client, chunk).await;
+        };
+        self.pass(&mut client, meter.finish()).await;
+        if !is_whole {
+            client.take()?.abort("the provider's response broke off".into());
+        }
+        client
+    }
+
+    async fn pass(&self, client: &mut Option<Sender<Bytes, BodyError>>, chunk: Bytes) {
+        if let Some(sender) = client.as_mut().filter(|_| !chunk.is_empty())
+            && !matches!(self.within(CLIENT_DEADLINE, sender.send_data(chunk)).await, Some(Ok(())))
+            && let Some(sender) = client.take()
+        {
+            sender.abort("the client stopped reading".into());
+        }
+    }
+
+    /// `None` past the deadline, or once the run ends.
+    async fn within<T>(&self, deadline: Duration, work: impl Future<Output = T>) -> Option<T> {
+        let mut closing = self.shared.closing.subscribe();
+        tokio::select! {
+            biased;
+            _ = closing.wait_for(|closing| *closing) => None,
+            done = timeout(deadline, work) => done.ok(),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! OpenAI's Responses and Chat Completions APIs.
+
+use serde_json::json;
+
+use super::{Node, Refused, Sieve, URL_NOTE, URL_SOURCE, note};
+
+const LOCAL_TOOLS: [&str; 6] =
+    ["apply_patch", "computer", "computer_use_preview", "custom", "function", "local_shell"];
+const LINKS: [&str; 5] = ["audio_url", "document_url", "file_url", "image_url", "video_url"];
+
+pub(super) fn responses(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
+    sieve.tools(root, keep_tool)?;
+    // A stored prompt brings its own tools.
+    sieve.members(root, &["prompt"])?;
+    root.each("input", |item| part(item, "input_text", sieve))
+}
+
+pub(super) fn chat(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
+    sieve.tools(root, keep_tool)?;
+    sieve.members(root, &["web_search_options", "search_parameters"])?;
+    root.each("messages", |message| part(message, "text", sieve))
+}
+
+/// A chat stream reports usage only on request. Returns whether the client had not asked.
+pub(super) fn ask_for_usage(root: &mut Node<'_>) -> Result<bool, Refused> {
+    if !root.flag("stream")? {
+        return Ok(false);
+    }
+    let Some(options) = root.get("stream_options")?.filter(|options| options.is_object()) else {
+        return root.set("stream_options", &json!({"include_usage": true})).map(|()| true);
+    };
+    let asked = options.flag("include_usage")?;
+    options.set("include_usage", &json!(true))?;
+    Ok(!asked)
+}
+
+fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused> {
+    let kind = tool.string("type")?.unwrap_or_else(|| "untyped".into());
+    let is_local = match kind.as_str() {
+        "namespace" => tool.retain("tools", |inner| keep_tool(inner, sieve)).map(|()| true)?,
+        "tool_search" | "video_read" => tool.string("execution")?.as_deref() == Some("client"),
+        "shell" => match tool.get("environment")? {
+            Some(environment) => environment.string("type")?.as_deref() == Some("local"),
+            None => false,
+        },
+        kind => LOCAL_TOOLS.contains(&kind),
+    };
+    Ok(is_local || sieve.allows(&kind))
+}
+
+/// A message, an input item or a piece of either. `text_kind` is this API's type for plain text.
+fn part(item: &mut Node<'_>, text_kind: &str, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
+    if has_link(item)? && !sieve.allows(URL_SOURCE) {
+        *item = note(text_kind, URL_NOTE);
+        return Ok(());
+    }
+    item.retain("tools", |tool| keep_tool(tool, sieve))?;
+    for list in ["content", "output", "images"] {
+        item.each(list, |inner| part(inner, text_kind, sieve))?;
+    }
+    Ok(())
+}
+
+fn has_link(item: &mut Node<'_>) -> Result<bool, Refused> {
+    for name in LINKS {
+        let Some(link) = item.get(name)? else { continue };
+        let url = if link.is_object() { link.string("url")? } else { link.as_string() };
+        if !url.is_some_and(|url| url.starts_with("data:")) {
+            return Ok(true);
+        }
+    }
+    // These hold base64, but OpenRouter takes a URL there too.
+    for name in ["file_data", "data"] {
+        let data = item.get(name)?.and_then(|data| data.as_string());
+        if data.is_some_and(|data| data.contains(':') && !data.starts_with("data:")) {
+            return Ok(true);
+        }
+    }
+    for name in ["file", "input_audio"] {
+        if item.get(name)?.map_or(Ok(false), has_link)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,67 @@
+//! What the model proxy reports. None of it holds a prompt, an answer or a key.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::Tokens;
+
+pub trait Journal: Send + Sync + 'static {
+    /// A request or a refresh does not leave unless this succeeds.
+    fn record(&self, event: &Event<'_>) -> Result<(), String>;
+
+    /// Tells the user.
+    fn warn(&self, message: &str);
+
+    /// A real key has been read or issued, and must stay out of every log.
+    fn hide(&self, secret: &str);
+}
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "event", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event<'a> {
+    Request {
+        #[serde(flatten)]
+        subject: &'a Subject,
+        #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+        removed: &'a BTreeSet<String>,
+    },
+    Refused {
+        #[serde(flatten)]
+        subject: &'a Subject,
+        rule: &'static str,
+        reason: &'a str,
+    },
+    Usage {
+        #[serde(flatten)]
+        subject: &'a Subject,
+        status: Option<u16>,
+        #[serde(flatten)]
+        tokens: Tokens,
+        cost_usd: f64,
+        /// The provider gave no final count, so sizes stand in for it.
+        guessed: bool,
+        duration_ms: u128,
+    },
+    Warning {
+        setting: &'static str,
+        used: f64,
+        limit: f64,
+        enforced: bool,
+    },
+    Refresh {
+        host: &'a str,
+    },
+}
+
+/// The request that a line is about.
+#[derive(Debug, Clone, Serialize)]
+pub struct Subject {
+    /// Counts from 1 within a run.
+    pub(super) request: u64,
+    pub(super) provider: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) model: Option<String>,
+    /// The method and the path, without the query.
+    pub(super) endpoint: String,
+}

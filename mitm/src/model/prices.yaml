@@ -1,0 +1,73 @@
+# US dollars for a million tokens, at the standard tier and the shortest context. The first match wins.
+# Read on 2026-12-25 from the genai-prices package, 0.4.0, and not checked against the providers' own pages.
+version: 1
+prices:
+  - {model: "claude-fable-5?1*", input: 10, output: 50, cacheRead: 0.25}
+  - {model: "claude-fable-5?2*", input: 8, output: 40, cacheRead: 0.2}
+  - {model: "claude-fable-*", input: 10, output: 50}
+  - {model: "claude-mythos-5?2*", input: 8, output: 40, cacheRead: 0.2}
+  - {model: "claude-opus-5?5*", input: 4, output: 20, cacheRead: 0.2}
+  - {model: "claude-opus-4?1*", input: 15, output: 75}
+  - {model: "claude-opus-4-0*", input: 15, output: 75}
+  - {model: "claude-opus-4-2025*", input: 15, output: 75}
+  - {model: "claude-3-opus*", input: 15, output: 75}
+  - {model: "claude-opus-*", input: 5, output: 25}
+  - {model: "claude-sonnet-5?5*", input: 2, output: 10, cacheRead: 0.1}
+  - {model: "claude-sonnet-5*", input: 2, output: 10}
+  - {model: "claude-*sonnet*", input: 3, output: 15}
+  - {model: "claude-haiku-5?5*", input: 0.1, output: 0.5}
+  - {model: "claude-*haiku*", input: 1, output: 5}
+
+  - {model: "gpt-6.?-astra*", input: 8, output: 40, cacheRead: 0.4}
+  - {model: "gpt-6-astra*", input: 10, output: 50}
+  - {model: "gpt-6-cyber*", input: 20, output: 100}
+  - {model: "gpt-6-rosalind*", input: 10, output: 50}
+  - {model: "gpt-6.?-sol*", input: 2, output: 10, cacheRead: 0.1}
+  - {model: "gpt-6-sol*", input: 2, output: 10}
+  - {model: "gpt-6.1-terra*", input: 1, output: 5, cacheRead: 0.05}
+  - {model: "gpt-6-luna*", input: 0.1, output: 0.5}
+  - {model: "gpt-5.?-cyber*", input: 12.5, output: 75}
+  - {model: "gpt-5.6-luna*", input: 0.2, output: 1.2}
+  - {model: "gpt-5.6-terra*", input: 2, output: 12}
+  - {model: "gpt-5.6*", input: 5, output: 30}
+  - {model: "gpt-5.2-pro*", input: 21, output: 168}
+  - {model: "gpt-5.?-pro*", input: 30, output: 180}
+  - {model: "gpt-5.5*", input: 5, output: 30}
+  - {model: "gpt-5.4-mini*", input: 0.75, output: 4.5}
+  - {model: "gpt-5.4-nano*", input: 0.2, output: 1.25}
+  - {model: "gpt-5.4*", input: 2.5, output: 15}
+  - {model: "gpt-5.3*", input: 1.75, output: 14}
+  - {model: "gpt-5.2*", input: 1.75, output: 14}
+  - {model: "gpt-5-pro*", input: 15, output: 120}
+  - {model: "gpt-5*-mini*", input: 0.25, output: 2}
+  - {model: "gpt-5-nano*", input: 0.05, output: 0.4}
+  - {model: "gpt-5*", input: 1.25, output: 10}
+  - {model: "gpt-4.1-mini*", input: 0.4, output: 1.6, cacheRead: 0.1}
+  - {model: "gpt-4.1-nano*", input: 0.1, output: 0.4, cacheRead: 0.025}
+  - {model: "gpt-4.1*", input: 2, output: 8, cacheRead: 0.5}
+  - {model: "gpt-4o-mini*", input: 0.15, output: 0.6, cacheRead: 0.075}
+  - {model: "gpt-4o*", input: 2.5, output: 10, cacheRead: 1.25}
+  - {model: "gpt-4-turbo*", input: 10, output: 30}
+  - {model: "gpt-4*", input: 30, output: 60}
+  - {model: "o1-pro*", input: 150, output: 600}
+  - {model: "o1*", input: 15, output: 60, cacheRead: 7.5}
+  - {model: "o3-pro*", input: 20, output: 80}
+  - {model: "o3-mini*", input: 1.1, output: 4.4, cacheRead: 0.55}
+  - {model: "o3*", input: 2, output: 8, cacheRead: 0.5}
+  - {model: "o4-mini*", input: 1.1, output: 4.4, cacheRead: 0.275}
+
+  - {model: "gemini-4-argon*", input: 4, output: 20, cacheRead: 0.2}
+  - {model: "gemini-4-carbon*", input: 4, output: 20, cacheRead: 0.2}
+  - {model: "gemini-4-neon*", input: 3, output: 15, cacheRead: 0.15}
+  - {model: "gemini-4-hydrogen*", input: 1.5, output: 7.5, cacheRead: 0.075}
+  - {model: "gemini-3*-pro*", input: 2, output: 12}
+  - {model: "gemini-3.1-flash-lite*", input: 0.25, output: 1.5}
+  - {model: "gemini-3.5-flash-lite*", input: 0.3, output: 2.5}
+  - {model: "gemini-3.5-flash*", input: 1.5, output: 9}
+  - {model: "gemini-3.?-flash*", input: 1.5, output: 7.5}
+  - {model: "gemini-3-flash*", input: 0.5, output: 3}
+  - {model: "gemini-2.5-pro*", input: 1.5, output: 7.5}
+  - {model: "gemini-2.5-flash-lite*", input: 0.1, output: 0.4}
+  - {model: "gemini-2.5-flash*", input: 0.3, output: 2.5}
+
+  - {model: "*", input: 3, output: 15}

@@ -1,0 +1,209 @@
+//! One run's providers, with their fake keys, as an interceptor.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Request, Response, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, oneshot, watch};
+use url::Url;
+
+use super::account::Account;
+use super::exchange::Exchange;
+use super::keys::{Key, Real};
+use super::login::Login;
+use super::provider::{Handling, KeySpec, Provider, Wire};
+use super::refusal::Refused;
+use super::{Budget, Journal, Prices, Providers, Routing, Spend, Subject};
+use crate::{Answer, Body, Dialer, HostRules, Interceptor, Origin, Upstream, body, fake_key};
+
+/// This also bounds how far concurrent requests can overshoot a budget.
+const MAX_IN_FLIGHT: u32 = 32;
+
+pub struct Setup {
+    pub providers: Providers,
+    pub prices: Prices,
+    pub budget: Budget,
+    /// Patterns for the provider-side features that stay in a request.
+    pub allowed_tools: Vec<String>,
+    /// Applied to the provider named `openrouter`.
+    pub routing: Option<Routing>,
+    pub dialer: Dialer,
+}
+
+/// The user's settings, looked up by the names that a provider's entry gives.
+pub trait Sources {
+    fn key(&self, variables: &[String]) -> Option<SecretString>;
+
+    fn base_url(&self, variable: &str) -> Option<&str>;
+
+    /// The home folder in which to look for saved logins, if they may be used.
+    fn login_home(&self) -> Option<&Path>;
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not a base URL; write one such as https://llm.example.com, with no password or query")]
+pub struct BadBaseUrl(String);
+
+/// Clones share their keys and their budget.
+#[derive(Clone)]
+pub struct Models(Arc<Shared>);
+
+pub(super) struct Shared {
+    pub(super) services: Vec<Service>,
+    pub(super) account: Account,
+    pub(super) allowed_tools: Vec<String>,
+    pub(super) closing: watch::Sender<bool>,
+    in_flight: Arc<Semaphore>,
+    requests: AtomicU64,
+}
+
+pub(super) struct Service {
+    name: String,
+    pub(super) provider: Provider,
+    /// Empty if the user has none. The host is still ours, or a foreign key could be tunnelled to it.
+    pub(super) keys: Vec<Key>,
+    pub(super) base_url: Option<Url>,
+    pub(super) upstream: Upstream,
+    pub(super) routing: Option<Routing>,
+}
+
+impl Models {
+    pub fn new(setup: Setup, sources: &impl Sources, journal: impl Journal) -> Result<Self, BadBaseUrl> {
+        let Setup { providers, prices, budget, allowed_tools, routing, dialer } = setup;
+        let mut services = Vec::new();
+        for (name, provider) in providers.0 {
+            let keys = provider.keys.iter().filter_map(|spec| find_key(spec, sources, &dialer, &journal));
+            let keys: Vec<Key> = keys.collect();
+            let variable = provider.base_url_variable.as_ref().filter(|_| !keys.is_empty());
+            let (base_url, upstream) = match variable.and_then(|it| Some((it, sources.base_url(it)?))) {
+                Some((variable, text)) => redirected(text, &dialer).ok_or(BadBaseUrl(variable.clone()))?,
+                None => (None, Upstream::checked(&HostRules::default(), dialer.clone())),
+            };
+            let routing = routing.clone().filter(|_| name == "openrouter");
+            services.push(Service { name, provider, keys, base_url, upstream, routing });
+        }
+        Ok(Self(Arc::new(Shared {
+            services,
+            account: Account::new(budget, prices, Box::new(journal)),
+            allowed_tools,
+            closing: watch::Sender::new(false),
+            in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT as usize)),
+            requests: AtomicU64::new(1),
+        })))
+    }
+
+    /// A fake for each key that the user has, under each of its usual names.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let keys = self.0.services.iter().flat_map(|service| &service.keys);
+        keys.flat_map(|key| key.spec.variables.iter().map(|name| (name.clone(), key.fake.clone()))).collect()
+    }
+
+    pub fn spend(&self) -> Spend {
+        self.0.account.spend()
+    }
+
+    /// Ends the requests that are still open, and records them.
+    pub async fn close(&self) {
+        self.0.closing.send_replace(true);
+        drop(self.0.in_flight.acquire_many(MAX_IN_FLIGHT).await);
+        self.0.in_flight.close();
+    }
+
+    async fn answer(&self, origin: &Origin, request: Request<Body>) -> Response<Body> {
+        let shared = &self.0;
+        let by_host = shared.services.iter().position(|it| it.provider.host.0 == *origin);
+        let index =
+            by_host.or_else(|| shared.services.iter().position(|it| it.origins().any(|o| o == origin)));
+        let Some(index) = index else { return crate::refuse(StatusCode::FORBIDDEN, "not a provider's host") };
+        let Service { name, provider, keys, .. } = &shared.services[index];
+        let (method, path) = (request.method(), request.uri().path());
+        let subject = Subject {
+            request: shared.requests.fetch_add(1, Ordering::Relaxed),
+            provider: name.clone(),
+            model: None,
+            endpoint: format!("{method} {path}").chars().take(200).collect(),
+        };
+        let refuse = |rule, reason: String| {
+            shared.refuse(&subject, provider.format, &Refused::forbidden(rule, reason))
+        };
+        let (handling, wire) = match provider.route(method, path) {
+            Some((Handling::Greeting, _)) => return json_response(StatusCode::OK, &json!({})),
+            Some(route) if by_host.is_some() => route,
+            _ => return refuse("endpoint", "this endpoint is not on the provider's allowlist".into()),
+        };
+        if keys.is_empty() {
+            let variable = provider.keys.iter().flat_map(|key| &key.variables).next().unwrap_or(name);
+            return refuse(
+                "no-key",
+                format!("the user has no key for {name}; set {variable} for the gateway"),
+            );
+        }
+        let Ok(permit) = shared.in_flight.clone().acquire_owned().await else {
+            return refuse("closed", "the run has ended".into());
+        };
+        // A task of its own outlives a client that hangs up, so that the provider's count still arrives.
+        let (reply, response) = oneshot::channel();
+        let exchange = Exchange { shared: shared.clone(), service: index, handling, wire, subject };
+        tokio::spawn(async move {
+            exchange.run(request, reply).await;
+            drop(permit);
+        });
+        response.await.unwrap_or_else(|_| crate::refuse(StatusCode::SERVICE_UNAVAILABLE, "the run has ended"))
+    }
+}
+
+impl Interceptor for Models {
+    fn origins(&self) -> Vec<Origin> {
+        self.0.services.iter().flat_map(Service::origins).cloned().collect()
+    }
+
+    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+        Box::pin(self.answer(origin, request))
+    }
+}
+
+impl Service {
+    fn origins(&self) -> impl Iterator<Item = &Origin> {
+        let others = self.provider.other_hosts.iter().filter(|_| !self.keys.is_empty());
+        others.chain([&self.provider.host]).map(|host| &host.0)
+    }
+}
+
+impl Shared {
+    pub(super) fn refuse(&self, subject: &Subject, wire: Wire, refused: &Refused) -> Response<Body> {
+        self.account.refuse(subject, refused);
+        let mut response = json_response(refused.status, &refused.body(wire));
+        if refused.status.is_client_error() {
+            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        response
+    }
+}
+
+fn json_response(status: StatusCode, value: &Value) -> Response<Body> {
+    let mut response = Response::new(body::full(value.to_string()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn find_key(spec: &KeySpec, sources: &impl Sources, dialer: &Dialer, journal: &impl Journal) -> Option<Key> {
+    let fixed = sources.key(&spec.variables).inspect(|key| journal.hide(key.expose_secret()));
+    let real = fixed.map(Real::Fixed).or_else(|| {
+        let home = sources.login_home()?;
+        let login = spec.logins.iter().find_map(|source| Login::find(source, home, dialer, journal))?;
+        Some(Real::Login(login.into()))
+    })?;
+    Some(Key { spec: spec.clone(), fake: fake_key(&spec.fake_prefix), real })
+}
+
+fn redirected(base_url: &str, dialer: &Dialer) -> Option<(Option<Url>, Upstream)> {
+    let url = Url::parse(base_url).ok().filter(|url| url.password().is_none() && url.query().is_none())?;
+    let upstream = Upstream::for_base(&url, dialer.clone()).ok()?;
+    Some((Some(url), upstream))
+}

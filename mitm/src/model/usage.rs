@@ -1,0 +1,275 @@
+//! Reads what a response says it used, as its bytes pass.
+
+use bytes::Bytes;
+use memchr::{memchr, memmem};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::provider::Wire;
+
+/// The largest event, or unstreamed response, that is read for its usage.
+const MAX_HELD_BYTES: usize = 16 << 20;
+/// Fewer than the usual four, so that a guess errs on the high side.
+const BYTES_PER_TOKEN: u64 = 3;
+
+/// No token is in two of these counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Tokens {
+    #[serde(rename = "inputTokens")]
+    pub input: u64,
+    #[serde(rename = "outputTokens")]
+    pub output: u64,
+    #[serde(rename = "cacheReadTokens")]
+    pub cache_read: u64,
+    #[serde(rename = "cacheWriteTokens")]
+    pub cache_write: u64,
+}
+
+impl Tokens {
+    pub fn total(self) -> u64 {
+        self.input + self.output + self.cache_read + self.cache_write
+    }
+
+    fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: join(self.input, other.input),
+            output: join(self.output, other.output),
+            cache_read: join(self.cache_read, other.cache_read),
+            cache_write: join(self.cache_write, other.cache_write),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Usage {
+    pub(super) tokens: Tokens,
+    /// The part of `cache_write` that is kept for an hour, at a higher price.
+    pub(super) long_cache_write: u64,
+    /// OpenRouter says what it charged.
+    pub(super) billed_usd: Option<f64>,
+    /// The model that answered.
+    pub(super) model: Option<String>,
+    /// Whether the provider gave its final count.
+    pub(super) is_final: bool,
+}
+
+/// The members of a response or an event that matter here, in any of the formats.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event {
+    #[serde(alias = "usageMetadata")]
+    usage: Value,
+    #[serde(alias = "modelVersion")]
+    model: Option<String>,
+    /// Anthropic's first event, whose output count is not final.
+    message: Option<Box<Event>>,
+    response: Option<Box<Event>>,
+    choices: Option<Vec<serde::de::IgnoredAny>>,
+}
+
+pub(super) struct Meter {
+    wire: Wire,
+    is_event_stream: bool,
+    hide_usage_event: bool,
+    /// The unfinished line of a stream, or all of another response.
+    held: Vec<u8>,
+    received: u64,
+    pub(super) usage: Usage,
+}
+
+impl Meter {
+    pub(super) fn new(wire: Wire, is_event_stream: bool, hide_usage_event: bool) -> Self {
+        let hide_usage_event = hide_usage_event && is_event_stream;
+        Self {
+            wire,
+            is_event_stream,
+            hide_usage_event,
+            held: Vec::new(),
+            received: 0,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Returns what the client gets: the chunk itself, unless a usage event must be taken out.
+    pub(super) fn read(&mut self, chunk: Bytes) -> Bytes {
+        self.received += chunk.len() as u64;
+        let (mut rest, mut shown) = (&chunk[..], Vec::new());
+        while let Some(end) = memchr(b'\n', rest).filter(|_| self.is_event_stream) {
+            let mut line = std::mem::take(&mut self.held);
+            line.extend_from_slice(&rest[..=end]);
+            rest = &rest[end + 1..];
+            if !self.read_line(&line) && self.hide_usage_event {
+                shown.extend_from_slice(&line);
+            }
+            line.clear();
+            self.held = line;
+        }
+        self.held.extend_from_slice(rest);
+        if self.held.len() > MAX_HELD_BYTES {
+            shown.append(&mut self.held);
+        }
+        if self.hide_usage_event { shown.into() } else { chunk }
+    }
+
+    /// Reads what is left, and returns any of it that the client has not had.
+    pub(super) fn finish(&mut self) -> Bytes {
+        let held = std::mem::take(&mut self.held);
+        if self.is_event_stream {
+            return if !self.read_line(&held) && self.hide_usage_event { held.into() } else { Bytes::new() };
+        }
+        // Without `alt=sse`, Gemini streams one JSON array.
+        let events = match held.trim_ascii_start().first() {
+            Some(b'[') => serde_json::from_slice(&held),
+            _ => serde_json::from_slice(&held).map(|event| vec![event]),
+        };
+        events.into_iter().flatten().for_each(|event| self.take(event, true));
+        Bytes::new()
+    }
+
+    /// Fills in from sizes what the provider never reported.
+    pub(super) fn guess(&mut self, request_bytes: usize) {
+        let tokens = &mut self.usage.tokens;
+        if tokens.total() == 0 {
+            tokens.input = (request_bytes as u64).div_ceil(BYTES_PER_TOKEN);
+        }
+        // An event's framing is many times the size of its text.
+        let per_token = if self.is_event_stream { 10 * BYTES_PER_TOKEN } else { BYTES_PER_TOKEN };
+        tokens.output = tokens.output.max(self.received.div_ceil(per_token));
+    }
+
+    /// Returns whether the line is a chat event that holds nothing but usage.
+    fn read_line(&mut self, line: &[u8]) -> bool {
+        let data = line.strip_prefix(b"data:").filter(|data| memmem::find(data, b"\"usage").is_some());
+        let Some(event) = data.and_then(|data| serde_json::from_slice::<Event>(data).ok()) else {
+            return false;
+        };
+        let only_usage = event.usage.is_object() && event.choices.as_ref().is_none_or(Vec::is_empty);
+        self.take(event, true);
+        only_usage
+    }
+
+    /// Counts are running totals, so the highest of each is the truth.
+    fn take(&mut self, event: Event, is_final: bool) {
+        let Event { usage, model, message, response, .. } = event;
+        message.into_iter().for_each(|inner| self.take(*inner, false));
+        response.into_iter().for_each(|inner| self.take(*inner, true));
+        self.usage.model = model.or(self.usage.model.take());
+        if !usage.is_object() {
+            return;
+        }
+        let known = &mut self.usage;
+        known.tokens = known.tokens.zip(tokens(self.wire, &usage), u64::max);
+        let long_cache_write = count(&usage, "/cache_creation/ephemeral_1h_input_tokens");
+        known.long_cache_write = known.long_cache_write.max(long_cache_write);
+        known.is_final |= is_final && known.tokens.total() > 0;
+        if let Some(cost) = usage["cost"].as_f64().filter(|cost| *cost >= 0.0) {
+            // With the user's own key at the model's host, `cost` is only OpenRouter's fee.
+            let own = usage["cost_details"]["upstream_inference_cost"].as_f64();
+            known.billed_usd = Some(cost + own.filter(|_| usage["is_byok"] == true).unwrap_or(0.0));
+        }
+    }
+}
+
+/// Capped, so that no sum can overflow.
+fn count(usage: &Value, pointer: &str) -> u64 {
+    usage.pointer(pointer).and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into())
+}
+
+fn tokens(wire: Wire, usage: &Value) -> Tokens {
+    let at = |pointer: &str| count(usage, pointer);
+    // Everyone but Anthropic counts cached tokens as part of the input.
+    let inclusive = |input: u64, output, cache_read, cache_write| Tokens {
+        input: input.saturating_sub(cache_read + cache_write),
+        output,
+        cache_read,
+        cache_write,
+    };
+    let openai = |input: &str, output: &str| {
+        let detail = |name| at(&format!("{input}_details/{name}"));
+        inclusive(at(input), at(output), detail("cached_tokens"), detail("cache_write_tokens"))
+    };
+    match wire {
+        Wire::Messages => {
+            // The top level leaves out compaction, which only `iterations` lists.
+            let iterations = usage["iterations"].as_array().into_iter().flatten().map(anthropic);
+            let sum = iterations.fold(Tokens::default(), |sum, one| sum.zip(one, u64::saturating_add));
+            anthropic(usage).zip(sum, u64::max)
+        }
+        Wire::Responses => openai("/input_tokens", "/output_tokens"),
+        Wire::ChatCompletions => openai("/prompt_tokens", "/completion_tokens"),
+        Wire::Gemini => inclusive(
+            at("/promptTokenCount") + at("/toolUsePromptTokenCount"),
+            at("/candidatesTokenCount") + at("/thoughtsTokenCount"),
+            at("/cachedContentTokenCount"),
+            0,
+        ),
+    }
+}
+
+fn anthropic(usage: &Value) -> Tokens {
+    Tokens {
+        input: count(usage, "/input_tokens"),
+        output: count(usage, "/output_tokens"),
+        cache_read: count(usage, "/cache_read_input_tokens"),
+        cache_write: count(usage, "/cache_creation_input_tokens"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn meter(wire: Wire, body: &str, piece: usize, hide: bool) -> (Meter, String) {
+        let mut meter = Meter::new(wire, body.contains("data:"), hide);
+        let pieces = body.as_bytes().chunks(piece).map(Bytes::copy_from_slice);
+        let mut shown: Vec<u8> = pieces.flat_map(|piece| meter.read(piece)).collect();
+        shown.extend(meter.finish());
+        (meter, String::from_utf8(shown).unwrap())
+    }
+
+    #[test]
+    fn each_format_is_counted_however_it_is_split() {
+        let gemini = r#"{"usageMetadata":{"promptTokenCount":40,"cachedContentTokenCount":30,"candidatesTokenCount":15,"thoughtsTokenCount":5}}"#;
+        let responses = r#"{"usage":{"input_tokens":44,"input_tokens_details":{"cached_tokens":30,"cache_write_tokens":4},"output_tokens":20}}"#;
+        let chat = r#"{"choices":[],"usage":{"prompt_tokens":40,"prompt_tokens_details":{"cached_tokens":30},"completion_tokens":20}}"#;
+        let start = r#"{"message":{"usage":{"input_tokens":10,"cache_read_input_tokens":30,"cache_creation_input_tokens":4,"output_tokens":1}}}"#;
+        let spoof = r#"{"delta":{"text":"\ndata: {\"usage\":{\"output_tokens\":999}}"}}"#;
+        let compacted = r#"{"usage":{"input_tokens":3,"output_tokens":5,"iterations":[{"input_tokens":7,"output_tokens":15,"cache_read_input_tokens":30},{"input_tokens":3,"output_tokens":5}]}}"#;
+        let delta = r#"{"usage":{"input_tokens":null,"output_tokens":20}}"#;
+        for (wire, body, cache_write) in [
+            (Wire::Messages, format!("event: a\ndata: {start}\n\ndata: {spoof}\n\ndata: {delta}\n\n"), 4),
+            (Wire::Messages, compacted.into(), 0),
+            (Wire::Responses, responses.into(), 4),
+            (Wire::Responses, format!("data: {{\"response\":{responses}}}\n\n"), 4),
+            (Wire::ChatCompletions, chat.into(), 0),
+            (Wire::ChatCompletions, format!("data:{chat}"), 0),
+            (Wire::Gemini, format!("data: {gemini}\r\n\r\ndata: {gemini}\r\n\r\n"), 0),
+            (Wire::Gemini, format!("[{{}},\n{gemini}]"), 0),
+        ] {
+            for piece in [1, 7, 4096] {
+                let (Meter { usage, .. }, shown) = meter(wire, &body, piece, false);
+                let want = Tokens { input: 10, output: 20, cache_read: 30, cache_write };
+                assert_eq!((usage.tokens, usage.is_final, &shown), (want, true, &body));
+            }
+        }
+    }
+
+    #[test]
+    fn a_usage_event_that_the_client_did_not_ask_for_is_counted_and_hidden() {
+        let text = "data: {\"choices\":[{}],\"usage\":null}\n\n";
+        let usage = r#"data: {"choices":[],"usage":{"prompt_tokens":4,"cost":0.25}}"#;
+        let (meter, shown) = meter(Wire::ChatCompletions, &format!("{text}{usage}\n\ndata: [DONE]"), 5, true);
+        assert_eq!(shown, format!("{text}\ndata: [DONE]"));
+        assert_eq!((meter.usage.tokens.input, meter.usage.billed_usd), (4, Some(0.25)));
+    }
+
+    #[test]
+    fn a_stream_that_breaks_off_is_guessed() {
+        let body =
+            format!("data: {{\"message\":{{\"usage\":{{\"input_tokens\":9}}}}}}\n{}", " ".repeat(3000));
+        let (mut meter, _) = meter(Wire::Messages, &body, 100, false);
+        assert!(!meter.usage.is_final);
+        meter.guess(600);
+        assert_eq!((meter.usage.tokens.input, meter.usage.tokens.output), (9, 102));
+    }
+}

@@ -1,0 +1,108 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::*;
+
+const CLAUDE_FILE: &str = ".claude/.credentials.json";
+const FAR_OFF_MS: u64 = 4_000_000_000_000;
+const PROVIDERS: &str = "version: 1
+providers:
+  anthropic:
+    host: api.anthropic.com
+    baseUrlVariable: BASE
+    format: messages
+    metered: [POST /v1/messages]
+    keys:
+      - variables: [TOKEN]
+        in: [bearer]
+        logins: [{store: claude-code, tokenUrl: $MOCK/token}, {store: anthropic-cli, tokenUrl: $MOCK/token}]";
+
+fn write(home: &Path, file: &str, content: Value) {
+    fs::create_dir_all(home.join(file).parent().unwrap()).unwrap();
+    fs::write(home.join(file), content.to_string()).unwrap();
+}
+
+fn log_in(home: &Path, access: &str, expires_at: u64) {
+    let login =
+        json!({"accessToken": access, "refreshToken": "refresh-1", "expiresAt": expires_at, "scopes": []});
+    write(home, CLAUDE_FILE, json!({"claudeAiOauth": login, "other": 1}));
+}
+
+/// Accepts only `access-2`, which the token endpoint issues if `grants`.
+async fn start(home: &Path, grants: bool) -> Run {
+    let grant = r#"{"access_token":"access-2","refresh_token":"refresh-2","expires_in":3600}"#;
+    let answer = move |request: &str| match request {
+        _ if grants && request.starts_with("POST /token") && request.contains("refresh-1") => {
+            reply(200, grant)
+        }
+        _ if request.contains("Bearer access-2") => reply(200, ANSWER),
+        _ => reply(401, request.to_owned()),
+    };
+    User { home: Some(home), providers: Some(PROVIDERS), ..User::default() }.start(answer).await
+}
+
+async fn ask(run: &Run) -> u16 {
+    let (status, text) = run.post(MESSAGES, "authorization: Bearer $TOKEN", ASK).await;
+    assert!(!text.contains("access-") && !text.contains("refresh-"), "{text}");
+    status
+}
+
+fn grants(run: &Run) -> Vec<String> {
+    run.arrived().into_iter().filter(|request| request.starts_with("POST /token")).collect()
+}
+
+#[tokio::test]
+async fn an_expired_or_rejected_token_is_renewed_once_and_saved() {
+    for expires_at in [1, FAR_OFF_MS] {
+        let home = tempfile::tempdir().unwrap();
+        log_in(home.path(), "access-1", expires_at);
+        let run = start(home.path(), true).await;
+        assert_eq!(tokio::join!(ask(&run), ask(&run), ask(&run)), (200, 200, 200));
+        let [grant] = &grants(&run)[..] else { panic!("one grant") };
+        assert!(grant.contains("grant_type=refresh_token&refresh_token=refresh-1&client_id="));
+        let path = home.path().join(CLAUDE_FILE);
+        let saved: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        let login = &saved["claudeAiOauth"];
+        assert!(login["refreshToken"] == "refresh-2" && login["scopes"].is_array() && saved["other"] == 1);
+        assert!((1_700_000_000_000..FAR_OFF_MS).contains(&login["expiresAt"].as_u64().unwrap()));
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        assert!(run.log.hidden.take().ends_with(&["access-2".into(), "refresh-2".into()]));
+    }
+}
+
+#[tokio::test]
+async fn another_programs_renewal_is_used_without_a_grant() {
+    let home = tempfile::tempdir().unwrap();
+    log_in(home.path(), "access-1", 1);
+    let run = start(home.path(), true).await;
+    log_in(home.path(), "access-2", FAR_OFF_MS);
+    assert_eq!((ask(&run).await, grants(&run).len()), (200, 0));
+}
+
+#[tokio::test]
+async fn a_failed_grant_is_not_repeated_and_loses_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    log_in(home.path(), "access-1", 1);
+    let before = fs::read(home.path().join(CLAUDE_FILE)).unwrap();
+    let run = start(home.path(), false).await;
+    assert_eq!((ask(&run).await, ask(&run).await, grants(&run).len()), (401, 401, 1));
+    assert!(run.log.warnings.take().concat().contains("log in again"));
+    assert_eq!(fs::read(home.path().join(CLAUDE_FILE)).unwrap(), before);
+}
+
+#[tokio::test]
+async fn the_anthropic_command_lines_login_is_renewed_with_its_own_client() {
+    let home = tempfile::tempdir().unwrap();
+    let login = json!({"access_token": "access-1", "refresh_token": "refresh-1", "expires_at": 1});
+    write(home.path(), ".config/anthropic/credentials/default.json", login);
+    write(
+        home.path(),
+        ".config/anthropic/configs/default.json",
+        json!({"authentication": {"client_id": "c"}}),
+    );
+    let run = start(home.path(), true).await;
+    assert_eq!(ask(&run).await, 200);
+    assert!(grants(&run).concat().ends_with(r#""refresh_token":"refresh-1","client_id":"c"}"#));
+}
