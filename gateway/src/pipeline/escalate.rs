@@ -57,7 +57,9 @@ pub(super) async fn seek_approval(
         () = subject.caller.winding_down() => return Err(required(&"The connection closed before anybody answered.")),
     };
     let id = ticket.id();
-    drop(waiting.0.take());
+    // A denial in the client also voids an approval that was given elsewhere meanwhile.
+    drop(waiting.0.take_if(|_| !matches!(outcome, Some(Outcome::Denied { .. }))));
+    drop(waiting);
 
     let denied = |cause: &str| Stop::by_verdict(format!("ESCALATION DENIED: {why}. {cause}"));
     match outcome {
@@ -101,13 +103,12 @@ async fn hold(subject: &Subject<'_>, ticket: &mut Ticket) -> Option<Outcome> {
     let mut prompt = (ticket.is_open() && in_client::is_possible(roster, caller))
         .then(|| in_client::ask(roster, caller, &pending));
     // A modern client leaves with the question, and nothing may run until it is back.
-    if let Some(prompt) = prompt.take_if(|_| caller.revision().is_modern()) {
-        prompt.await;
+    if let Some(prompt) = prompt.take_if(|_| caller.revision().is_modern())
+        && let Some(denial) = prompt.await
+    {
+        return Some(denial);
     }
-    let prompt = async {
-        prompt?.await;
-        None::<Outcome>
-    };
+    let prompt = async { prompt?.await };
     let settings = &roster.gateway.loaded().settings;
     // A person at a terminal has no timeout, and cannot retry once the command has exited.
     let attended = roster.peer == Peer::Command && std::io::stderr().is_terminal();
@@ -128,7 +129,8 @@ async fn hold(subject: &Subject<'_>, ticket: &mut Ticket) -> Option<Outcome> {
 
 /// Sends progress until `limit` has passed.
 async fn keep_alive(caller: &Caller, limit: Duration, message: String) {
-    let (mut next, end) = (Instant::now(), Instant::now() + limit);
+    let mut next = Instant::now();
+    let end = next + limit;
     for tick in 1_u32.. {
         // Tiny steps, because the server's own progress follows and must not seem to go back.
         caller.progress(Object::new().with("progress", &(f64::from(tick) / 1e6)).with("message", &message));

@@ -1,7 +1,7 @@
 //! Asks for an approval inside the client, through MCP elicitation.
 
 use ic_approvals::view::{self, Line, Style};
-use ic_approvals::{Answer, Lifetime, Pending, Reach};
+use ic_approvals::{Answer, Lifetime, Outcome, Pending, Reach};
 use ic_mcp::Object;
 use ic_mcp::client_edge::Caller;
 use ic_mcp::wire::Request;
@@ -27,24 +27,22 @@ pub(super) fn is_possible(roster: &Roster, caller: &Caller) -> bool {
 
 /// Passes the user's choice to the queue. Some clients decline without showing anything, so only an
 /// explicit choice counts, and otherwise the request stays open for the other routes.
-pub(super) async fn ask(roster: &Roster, caller: &Caller, pending: &Pending) {
-    let Some(question) = question(roster, pending) else { return };
-    let Ok(reply) = caller.ask_one(question).await else { return };
-    let Some(form) = reply.object("content").filter(|_| reply.string("action").as_deref() == Some("accept"))
-    else {
-        return;
-    };
+/// Returns a denial that the queue did not take, which still stops this call.
+pub(super) async fn ask(roster: &Roster, caller: &Caller, pending: &Pending) -> Option<Outcome> {
+    let reply = caller.ask_one(question(roster, pending)?).await.ok()?;
+    let form = reply.object("content").filter(|_| reply.string("action").as_deref() == Some("accept"))?;
     let answer = match form.string("decision").as_deref() {
         Some(ONCE) => Answer::Approve,
         Some(SESSION) => Answer::Grant { lifetime: Lifetime::Session, reach: Reach::Exact },
         Some(DENY) => Answer::Deny { note: form.string("note").filter(|note| !note.is_empty()) },
-        _ => return,
+        _ => return None,
     };
-    if let Some(Err(error)) =
-        roster.gateway.approvals().map(|queue| queue.answer(pending.id, answer, "client"))
-    {
-        tracing::warn!("the answer given in the client had no effect: {error}");
+    let error = roster.gateway.approvals()?.answer(pending.id, answer.clone(), "client").err()?;
+    if let Answer::Deny { note } = answer {
+        return Some(Outcome::Denied { note });
     }
+    tracing::warn!("the answer given in the client had no effect: {error}");
+    None
 }
 
 fn question(roster: &Roster, pending: &Pending) -> Option<Request> {
