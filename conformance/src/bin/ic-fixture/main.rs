@@ -1,5 +1,6 @@
 //! An MCP server on stdio for tests. It shares no code with the gateway, so it can misbehave on demand.
 
+mod attempt;
 mod catalog;
 mod options;
 mod server;
@@ -23,6 +24,10 @@ const LINGER: Duration = Duration::from_secs(180);
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(step) = &options.attempt {
+        print!("{}", attempt::run(step)?);
+        return Ok(());
+    }
     if options.stubborn || options.linger.is_some() {
         SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP]).thread_block()?;
     }

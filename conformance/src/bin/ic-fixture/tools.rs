@@ -62,6 +62,7 @@ fn run(server: &Server, request: &Request) -> Result<Option<String>> {
             let cancelled = state.held.iter().filter(|(id, _)| state.cancelled_ids.contains(id));
             return Ok(Some(cancelled.map(|(_, label)| label.clone()).collect::<Value>().to_string()));
         }
+        "attempt" => return crate::attempt::run(text("step")).map(Some),
         "crash" => std::process::exit(1),
         "environment" => {
             let variables: BTreeMap<_, _> = env::vars().collect();
