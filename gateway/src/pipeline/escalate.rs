@@ -53,8 +53,10 @@ pub(super) async fn seek_approval(
         Waiting(Some(queue.ask(Request { preview, ..request }).map_err(|refusal| required(&refusal))?));
     let Some(ticket) = &mut waiting.0 else { return Err(required(&"")) };
     let outcome = tokio::select! {
-        outcome = hold(subject, ticket) => outcome,
+        // First, because it has to find the connection before a modern client leaves with a question.
+        biased;
         () = subject.caller.winding_down() => return Err(required(&"The connection closed before anybody answered.")),
+        outcome = hold(subject, ticket) => outcome,
     };
     let id = ticket.id();
     // A denial in the client also voids an approval that was given elsewhere meanwhile.
