@@ -2,6 +2,7 @@
 name: filesystem
 rootsProbe: list_allowed_directories
 followsLinks: true
+foldsUnicode: true
 args: {content: none, edits: none, pattern: none, excludePatterns: none}
 tools:
   read_file: {args: {path: read-path}}

@@ -1,5 +1,6 @@
 //! Everything that judging needs to learn from the machine.
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -31,6 +32,11 @@ pub trait Resolver {
     /// Called only with absolute paths whose parent holds no link.
     fn entry(&self, path: &Path) -> io::Result<Entry>;
 
+    /// The names in a folder. None if it cannot be listed.
+    fn names(&self, _folder: &Path) -> Box<dyn Iterator<Item = OsString>> {
+        Box::new(std::iter::empty())
+    }
+
     /// The URLs that a remote's name stands for; with no name, those that git or a server may pick by
     /// default. Empty if the look-up fails.
     fn git_remote_urls(&self, repository: &Path, remote: Option<&str>, direction: Direction) -> Vec<String>;
@@ -41,6 +47,11 @@ pub trait Resolver {
 pub struct SystemResolver;
 
 impl Resolver for SystemResolver {
+    fn names(&self, folder: &Path) -> Box<dyn Iterator<Item = OsString>> {
+        let entries = fs::read_dir(folder).into_iter().flatten();
+        Box::new(entries.map_while(Result::ok).map(|entry| entry.file_name()))
+    }
+
     fn entry(&self, path: &Path) -> io::Result<Entry> {
         match fs::read_link(path) {
             Ok(target) => Ok(Entry::Link(target)),

@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Item;
 use super::resolve::Resolution;
+use crate::values::equivalent::equivalent_path;
 use crate::values::path::{canonical_entry, lexical};
 use crate::verdict::quoted;
 use crate::{PathError, Role, Verdict, canonical_path};
@@ -46,6 +47,11 @@ impl Resolution<'_> {
             target?
         };
         self.add_reading(&path, handling, deletes)?;
+        if let Some(budget) = &self.spelling_budget
+            && let Some(other) = equivalent_path(&path, self.resolver, budget).map_err(unresolvable)?
+        {
+            self.add_reading(&other, handling, deletes)?;
+        }
 
         if path.as_os_str() != written.as_os_str() {
             let as_text = lexical(&written);

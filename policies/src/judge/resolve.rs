@@ -1,5 +1,6 @@
 //! Gathers a request's values in canonical form. This is the only step that looks at the machine.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -26,6 +27,8 @@ pub(super) struct Resolution<'a> {
     pub call: Call<'a>,
     pub resolver: &'a dyn Resolver,
     pub follows_links: bool,
+    /// For a server that takes one Unicode spelling for another: how many more names may be searched.
+    pub spelling_budget: Option<Cell<usize>>,
     pub workspace: &'a Path,
     pub working_dir: Option<&'a Path>,
     pub repository: Option<PathBuf>,
@@ -58,6 +61,7 @@ pub(super) fn resolve<'a>(
         call,
         resolver,
         follows_links: false,
+        spelling_budget: None,
         workspace: &server.policy.places.workspace,
         working_dir: request.working_dir,
         repository: None,

@@ -11,6 +11,7 @@ use super::{Item, unannotated_tool};
 use crate::roles::plan::{Form, PlannedArgument, ToolPlan};
 use crate::values::address::is_remote_name;
 use crate::values::arguments::Edit;
+use crate::values::equivalent::MAX_SEARCHED_NAMES;
 use crate::verdict::quoted;
 use crate::{Entry, Role, RoleSource, Verdict};
 
@@ -24,6 +25,8 @@ impl<'a> Resolution<'a> {
             return Err(unannotated_tool(self.call.name));
         }
         self.follows_links = plan.pack.is_some_and(|(pack, _)| pack.follows_links);
+        let folds_unicode = server.facts.local && plan.pack.is_some_and(|(pack, _)| pack.folds_unicode);
+        self.spelling_budget = folds_unicode.then(|| MAX_SEARCHED_NAMES.into());
         self.refuse_options(plan)?;
 
         for argument in plan.arguments.iter().filter(|argument| argument.expected) {

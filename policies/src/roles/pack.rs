@@ -50,6 +50,9 @@ pub(crate) struct Pack {
     /// The server moves a link's target in place of the link.
     #[serde(default)]
     pub follows_links: bool,
+    /// For a name that does not exist, the server takes one that Unicode counts as the same.
+    #[serde(default)]
+    pub folds_unicode: bool,
     /// Roles that an argument of this name has in every tool, when it is given.
     #[serde(default)]
     pub args: ToolAnnotation,

@@ -112,3 +112,21 @@ fn too_many_values_are_refused() {
     check(&server, &format!("read_multiple_files {} => allow", paths(4096)));
     check(&server, &format!("read_multiple_files {} => deny structural-too-many-values", paths(4097)));
 }
+
+#[test]
+fn another_unicode_spelling_of_a_name_meets_the_same_guard() {
+    let world = World::new();
+    for file in ["ws/b\u{e4}r/a", "ws/KEYS/a", "ws/caf\u{e9}/a"] {
+        world.write(file, "");
+    }
+    world.link("ws/\u{f6}", "ws/.env");
+    let policy = world.yaml(
+        "extends: default\nguards: [{name: private, if: {paths: {glob: '{b\u{e4}r,KEYS}/**'}}, then: deny}]",
+    );
+    let table = r#"read_file {"path":"ba\u0308r/a"} => deny private
+        write_file {"path":"\u212aEYS/new"} => deny private
+        read_file {"path":"o\u0308"} => deny structural-protected-path
+        read_file {"path":"cafe\u0301/a"} => allow
+        write_file {"path":"u\u0308"} => allow"#;
+    check(&policy.bind(&local("filesystem"), None), table);
+}
