@@ -14,6 +14,7 @@ const MAX_SCHEMA_BYTES: usize = 1 << 20;
 const SIMPLE_SCHEMA_BYTES: usize = 16 << 10;
 const CHECK_WAIT: Duration = Duration::from_secs(5);
 const BACKTRACK_LIMIT: usize = 100_000;
+const MAX_DROPPED_KEYWORDS: usize = 32;
 /// With any of these, `properties` is not the whole list of an object's keys.
 const OPENS_THE_OBJECT: [&str; 9] = [
     "patternProperties",
@@ -103,13 +104,31 @@ impl Schema {
     }
 }
 
+/// Real servers publish keywords of another draft, and patterns in their own language's dialect. Such a
+/// keyword is left to the server, which could as well have left it out, and the rest is still checked.
 fn compile(schema: &Value) -> Result<Validator, String> {
     let patterns = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);
-    jsonschema::options()
-        .offline()
-        .with_pattern_options(patterns)
-        .build(schema)
-        .map_err(|error| error.to_string())
+    // Servers read `format` more loosely than its RFCs do, and current drafts make it a mere note.
+    let options =
+        jsonschema::options().offline().should_validate_formats(false).with_pattern_options(patterns);
+    let (mut schema, mut dropped) = (schema.clone(), 0);
+    loop {
+        let error = match options.build(&schema) {
+            Ok(validator) => return Ok(validator),
+            Err(error) => error,
+        };
+        let (place, cause) = (error.instance_path().to_string(), error.to_string());
+        dropped += 1;
+        if dropped > MAX_DROPPED_KEYWORDS || drop_keyword(&mut schema, &place).is_none() {
+            return Err(cause);
+        }
+    }
+}
+
+/// A reference stays, since all that it leads to would go unchecked.
+fn drop_keyword(schema: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, keyword) = pointer.rsplit_once('/').filter(|(_, keyword)| *keyword != "$ref")?;
+    schema.pointer_mut(parent)?.as_object_mut()?.shift_remove(&keyword.replace("~1", "/").replace("~0", "~"))
 }
 
 fn has_costly_keyword(schema: &Value) -> bool {
@@ -142,7 +161,7 @@ fn refuse_unknown_keys(schema: &Value, arguments: &Value) -> Result<(), String> 
     Err(format!(
         "Unknown argument(s): {:.600}. Valid arguments: {:.2000}",
         unknown.join(", "),
-        valid.join(", ")
+        if valid.is_empty() { "none".to_owned() } else { valid.join(", ") }
     ))
 }
 
@@ -174,6 +193,23 @@ mod tests {
             check(schema, json!({"edit": 1})).await.unwrap_err(),
             "Unknown argument(s): edit. Valid arguments: edits"
         );
+    }
+
+    #[tokio::test]
+    async fn a_faulty_keyword_does_not_disable_the_tool_or_the_other_checks() {
+        for draft in
+            ["http://json-schema.org/draft-07/schema#", "https://json-schema.org/draft/2020-12/schema"]
+        {
+            let schema = json!({"$schema": draft, "properties": {
+                "count": {"type": "number", "minimum": 0, "exclusiveMinimum": true},
+                "name": {"type": "string", "required": true, "pattern": r"^[\w-.]+\Z"},
+                "link": {"type": "string", "format": "uri"},
+            }});
+            let good = json!({"count": 1, "name": "a", "link": "https://example.com/caf\u{e9}"});
+            assert_eq!(check(schema.clone(), good).await, Ok(()), "{draft}");
+            assert!(check(schema.clone(), json!({"count": -1})).await.unwrap_err().contains("/count"));
+            assert!(check(schema, json!({"name": 1})).await.unwrap_err().contains("/name"));
+        }
     }
 
     #[tokio::test]
