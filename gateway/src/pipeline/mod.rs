@@ -136,7 +136,8 @@ impl Pipeline {
             let kept = questions::without_roots(volunteered);
             params.set_raw("inputResponses", Cow::Owned(kept));
         }
-        let cleared = self.authorise(&subject, params, record).await?;
+        let cleared = self.authorise(&subject, params, record).await;
+        let cleared = cleared.map_err(|stop| scrub::refusal(&self.roster.gateway, stop))?;
         let (sandbox, sent_at) = (cleared.instance.sandbox(), Instant::now());
         let _lease = sandbox.and_then(|sandbox| sandbox.egress.lease(&cleared.values));
         let mut outcome = self.relay(&subject, &cleared).await;

@@ -17,6 +17,16 @@ pub(super) fn outcome(gateway: &Gateway, mut outcome: Outcome) -> Outcome {
     outcome
 }
 
+/// A refusal quotes resolved paths, which a contained agent knows under another name.
+pub(super) fn refusal(gateway: &Gateway, mut stop: Stop) -> Stop {
+    if let Stop::Refused { text, .. } = &mut stop {
+        let mut wrapped = Object::new().with("text", text);
+        object(gateway, &mut wrapped);
+        *text = wrapped.string("text").unwrap_or_default();
+    }
+    stop
+}
+
 pub(super) fn object(gateway: &Gateway, object: &mut Object) {
     object.replace_values(|value| gateway.audit.redactor().mask_known(value));
     if let Some(alias) = &gateway.site.options.agent_workspace {
