@@ -71,6 +71,11 @@ impl Offer {
         self.lists[kind as usize].iter().filter(move |(name, _)| offered(name))
     }
 
+    /// Whether the server has this tool, offered or not.
+    pub(super) fn lists_tool(&self, tool: &str) -> bool {
+        self.lists[ListKind::Tools as usize].iter().any(|(name, _)| name == tool)
+    }
+
     pub(crate) fn schema(&self, tool: &str) -> Option<&Arc<Schema>> {
         self.schemas.get(tool)
     }

@@ -95,6 +95,15 @@ async fn run(server: &Arc<Server>, instance: &Arc<Instance>) -> String {
 async fn open(server: &Arc<Server>, instance: &Arc<Instance>) -> Result<(), Failure> {
     read_lists(server, instance, &ListKind::ALL).await?;
     let offer = server.offer();
+    let config = &server.config;
+    for name in config.include_tools.iter().flatten().chain(&config.exclude_tools) {
+        if !offer.lists_tool(name) {
+            tracing::warn!(
+                "server `{}` has no tool {name:?}, which its entry includes or excludes",
+                config.name
+            );
+        }
+    }
     roots::wait_until_applied(instance, &offer).await;
     server.record(
         "ready",
