@@ -30,7 +30,10 @@ pub(super) fn adjust(
         pass_named_variables(reader, args, env)?;
     }
     if is_bare_map {
-        if let ("filesystem", Some(last)) = (reader.name(), args.last_mut()) {
+        // An entry that names no folder ends with the program itself.
+        let folder =
+            args.last_mut().filter(|last| !last.contains("server-filesystem") && !last.ends_with(".js"));
+        if let ("filesystem", Some(last)) = (reader.name(), folder) {
             *last = reader.variables.context.workspace.to_string_lossy().into_owned();
         }
         for word in std::iter::once(command).chain(args) {

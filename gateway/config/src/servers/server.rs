@@ -80,6 +80,9 @@ pub enum Prefix {
     Custom(String),
 }
 
+/// Everybody knows these, and hiding them would garble every file and schema that uses the word.
+const STOCK_PASSWORDS: [&str; 3] = ["postgres", "password", "changeme"];
+
 impl ServerConfig {
     /// A sandboxed server with nothing else set.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
@@ -128,6 +131,7 @@ impl ServerConfig {
         secrets.extend(named.iter().flat_map(|(name, value)| secrets_in(name, value)));
         secrets.extend_from_slice(&self.known_secrets);
         secrets.extend(self.oauth.client_secret.clone());
+        secrets.retain(|secret| !STOCK_PASSWORDS.contains(&secret.as_str()));
         secrets.sort_unstable();
         secrets.dedup();
         secrets

@@ -160,3 +160,10 @@ fn ironcurtains_bare_map() {
     assert_eq!(words(&list.servers[2]).last().unwrap(), "SET=value");
     assert_eq!(list.warnings.iter().map(|warning| warning.line).collect::<Vec<_>>(), [Some(4), Some(6)]);
 }
+
+#[test]
+fn a_filesystem_entry_without_a_folder_keeps_its_package() {
+    let text = r#"{"filesystem": {"command": "npx", "args": ["@modelcontextprotocol/server-filesystem"]}}"#;
+    let list = Machine::new(&[]).load("~/mcp-servers.json", text).unwrap();
+    assert_eq!(words(&list.servers[0]), ["npx", "@modelcontextprotocol/server-filesystem"]);
+}

@@ -100,6 +100,7 @@ fn secrets_are_listed_for_the_redactor_and_never_printed() {
     let entry = r#"{"command": "x",
         "args": ["${MY_TOKEN}", "--api-key", "secret-3", "--header", "Authorization: Bearer secret-4", "visible"],
         "env": {"PLAIN": "replaced", "DB": "postgres://me:secret-5@db/app", "GH_PAT": "secret-6",
+                "LOCAL_DB": "postgres://postgres:postgres@localhost/app",
                 "USE_AUTH": "true", "TOKEN_FILE": "token.txt", "AUTHOR": "somebody", "MAX_TOKENS": "100000"}}"#;
     let list = machine.load_entry(entry).unwrap();
     assert_eq!(list.servers[0].secret_values(), (1..=6).map(|n| format!("secret-{n}")).collect::<Vec<_>>());
