@@ -58,9 +58,7 @@ def test_filesystem_changes_the_workspace_only(world: World) -> None:
 
 
 def test_memory_keeps_what_it_is_told(world: World) -> None:
-    world.add_server(
-        "s", node_server("memory"), env={"MEMORY_FILE_PATH": str(world.workspace / "memory.jsonl")}
-    )
+    world.add_server("s", node_server("memory"))
     with world.serve() as client:
         entity = {"name": "Ada", "entityType": "person", "observations": ["likes engines"]}
         client.call("s__create_entities", entities=[entity]).ok()
@@ -81,9 +79,10 @@ def test_git_commits_in_the_workspace_only(world: World) -> None:
     for folder in (repository, other):
         world.run(["git", "init", "--quiet", folder])
     world.write("workspace/a.txt", "one")
+    world.write("workspace/.env", "A=b")
     world.add_server("s", python_server("git"))
     with world.serve() as client:
-        client.call("s__git_add", repo_path=repository, files=["a.txt"]).ok()
+        client.call("s__git_add", repo_path=repository, files=["."]).ok()
         client.call("s__git_commit", repo_path=repository, message="Add a file").ok()
         client.call("s__git_status", repo_path=other).refused("ESCALATION REQUIRED:")
     assert world.run(["git", "log", "--format=%s"]) == "Add a file\n"

@@ -124,6 +124,17 @@ pub(crate) async fn confined(
 
     let mut variables = inherited(site);
     variables.extend(private.variables());
+    // The reference memory server would write beside its own code, which is read-only.
+    if command
+        .args
+        .iter()
+        .map(String::as_str)
+        .chain([command.name])
+        .any(|word| word.contains("server-memory"))
+    {
+        variables
+            .insert("MEMORY_FILE_PATH".into(), private.home().join("memory.jsonl").display().to_string());
+    }
     variables.extend(command.env.clone());
     variables.extend(program.variables);
 

@@ -47,6 +47,7 @@ impl Private {
             {
                 io::Write::write_all(&mut file, identity.as_bytes())?;
             }
+            have_git_ignore_protected_files(server, &home)?;
         }
         Ok(Self { home, temporary, _scratch: scratch })
     }
@@ -85,4 +86,16 @@ async fn git_identity(site: &Site) -> Option<String> {
         "[user]\n{}",
         String::from_utf8_lossy(&output.stdout).lines().filter_map(setting).collect::<String>()
     ))
+}
+
+/// Git cannot read a masked file, so `git add .` would fail as a whole.
+fn have_git_ignore_protected_files(server: &Server, home: &Path) -> io::Result<()> {
+    let (offer, workspace) = (server.offer(), &server.gateway().site.workspace);
+    let inside = offer.policy.protected_paths().iter().filter_map(|path| path.strip_prefix(workspace).ok());
+    let patterns: String = inside.map(|path| format!("/{}\n", path.display())).collect();
+    // Each name must be new, for a link there would be some server's doing.
+    let created = std::fs::create_dir(home.join(".config"))
+        .and_then(|()| std::fs::create_dir(home.join(".config/git")))
+        .and_then(|()| std::fs::File::create_new(home.join(".config/git/ignore")));
+    created.map_or(Ok(()), |mut file| io::Write::write_all(&mut file, patterns.as_bytes()))
 }
