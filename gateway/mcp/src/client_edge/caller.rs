@@ -1,6 +1,6 @@
 //! The way back to the client for one call: progress, logs, questions, and at last the reply.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
@@ -42,11 +42,13 @@ pub struct Caller {
     pub(super) task: OnceLock<AbortHandle>,
     terms: Terms,
     session_number: u64,
+    /// Where the call began, which on a stream is also where its retries come from.
+    first_session: Weak<Session>,
     stage: Mutex<Stage>,
     /// A modern client takes one round of questions at a time.
     turn: tokio::sync::Mutex<()>,
     /// The parking table keeps a call alive between legs.
-    this: std::sync::Weak<Self>,
+    this: Weak<Self>,
 }
 
 impl Caller {
@@ -57,6 +59,7 @@ impl Caller {
             task: OnceLock::new(),
             terms,
             session_number: leg.session.number,
+            first_session: Arc::downgrade(&leg.session),
             stage: Mutex::new(Stage::Open(leg)),
             turn: tokio::sync::Mutex::new(()),
             this: this.clone(),
@@ -131,8 +134,10 @@ impl Caller {
 
     /// Completes when the client's connection has begun to close, after which nothing should be waited for.
     pub async fn winding_down(&self) {
-        if let Some(session) = self.with_leg(|leg| leg.session.clone()) {
-            session.winding_down().await;
+        match self.with_leg(|leg| leg.session.clone()).or_else(|| self.first_session.upgrade()) {
+            Some(session) => session.winding_down().await,
+            // Between legs on HTTP there is no connection, and the parking table bounds the wait.
+            None => std::future::pending().await,
         }
     }
 
@@ -164,9 +169,11 @@ impl Caller {
     }
 
     pub(super) fn finish(&self, reply: Reply) {
-        match self.detach() {
-            Some(leg) => self.answer(&leg, reply),
-            None => *self.stage.lock() = Stage::Finished(reply),
+        // One hold of the lock, or a retry could slip in between and never get its response.
+        let mut stage = self.stage.lock();
+        match std::mem::replace(&mut *stage, Stage::Detached) {
+            Stage::Open(leg) => self.answer(&leg, reply),
+            _ => *stage = Stage::Finished(reply),
         }
     }
 
