@@ -31,9 +31,11 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn notify(&self, method: &str, mut params: Object) {
-        if let Some(tag) = &self.tag {
-            params.edit_meta(|members| members.set(meta::SUBSCRIPTION_ID, tag));
-        }
+        // A modern server's own tag names the gateway's stream, which means nothing to the client.
+        params.edit_meta(|members| match &self.tag {
+            Some(tag) => members.set(meta::SUBSCRIPTION_ID, tag),
+            None => members.remove(meta::SUBSCRIPTION_ID),
+        });
         self.outbox.offer(Frame::notification(method, &params));
     }
 }
