@@ -4,6 +4,7 @@ mod authorise;
 mod breaker;
 mod escalate;
 mod in_client;
+mod inquiry;
 mod preview;
 mod questions;
 mod record;

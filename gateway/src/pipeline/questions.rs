@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ic_mcp::client_edge::Caller;
-use ic_mcp::wire::Request;
+use ic_mcp::wire::{Id, Request};
 use ic_mcp::{Object, RpcError, raw};
 use ic_policy::Decision;
 use serde_json::json;
@@ -28,11 +28,28 @@ pub(super) struct Asker<'a> {
 }
 
 impl<'a> Asker<'a> {
-    /// A legacy server's request.
-    pub(super) async fn ask_one(&self, question: Request) -> Outcome {
-        let answers = self.ask(vec![("input".to_owned(), question)]).await?;
-        let answer = answers.object("input").map(Object::into_owned);
-        answer.ok_or_else(|| Stop::Failed("Error: the client gave no answer".into()))
+    /// A legacy server's requests, in one round. Each is judged alone.
+    pub(super) async fn ask_each(&self, questions: Vec<(Id, Request)>) -> Vec<(Id, Outcome)> {
+        let (mut outcomes, mut admitted, mut keys) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, mut question) in questions {
+            match self.admit(&mut question).await {
+                Ok(record) => {
+                    let key = format!("input-{}", keys.len() + 1);
+                    admitted.push((key.clone(), question, record));
+                    keys.push((id, key));
+                }
+                Err(stop) => outcomes.push((id, Err(stop))),
+            }
+        }
+        let answers = self.put(admitted).await;
+        outcomes.extend(keys.into_iter().map(|(id, key)| {
+            let answer = answers.as_ref().map_err(Stop::clone).and_then(|answers| {
+                let answer = answers.object(&key).map(Object::into_owned);
+                answer.ok_or_else(|| Stop::Failed("Error: the client gave no answer".into()))
+            });
+            (id, answer)
+        }));
+        outcomes
     }
 
     /// Gathers what a modern server's `input_required` result asks for, and gives the retry's added members.
@@ -136,9 +153,18 @@ impl<'a> Asker<'a> {
     }
 
     async fn ask(&self, questions: Vec<(String, Request)>) -> Outcome {
-        let (mut for_client, mut records, mut roots_keys) = (Vec::new(), Vec::new(), Vec::new());
+        let mut admitted = Vec::new();
         for (key, mut question) in questions {
-            records.push(self.admit(&mut question).await?);
+            let record = self.admit(&mut question).await?;
+            admitted.push((key, question, record));
+        }
+        self.put(admitted).await
+    }
+
+    async fn put(&self, admitted: Vec<(String, Request, Record<'a>)>) -> Outcome {
+        let (mut for_client, mut records, mut roots_keys) = (Vec::new(), Vec::new(), Vec::new());
+        for (key, question, record) in admitted {
+            records.push(record);
             if question.method == ROOTS {
                 roots_keys.push(key.clone());
             }
@@ -165,6 +191,8 @@ impl<'a> Asker<'a> {
 
     /// Every message from a server starts by naming it, so that none can pass for the gateway's own prompt.
     fn label(&self, params: &mut Object) {
+        // Some decoders ignore case, and would show `Message` in place of the labelled text.
+        params.retain(|key, _| key == "message" || key.to_uppercase() != "MESSAGE");
         let lines = params.string("message").unwrap_or_default();
         let lines: Vec<_> = lines.lines().map(ic_audit::printable).collect();
         params.set(

@@ -2,20 +2,18 @@
 
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
 use ic_mcp::server_edge::{Event, Failure, Origin};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, Object, RpcError};
 use tokio::time::{Instant, sleep_until};
 
 use super::authorise::{Cleared, Subject};
+use super::inquiry::Inquiry;
 use super::questions::Asker;
 use super::stop::{self, Outcome, Stop};
 use super::{Pipeline, scrub};
 
 const MAX_ROUNDS: usize = 32;
-const MAX_OPEN_QUESTIONS: usize = 16;
 /// Progress renews a call's timeout, but not past this, or past the timeout itself if that is longer.
 const MAX_EXCHANGE: Duration = Duration::from_secs(3600);
 
@@ -78,9 +76,9 @@ async fn exchange(
     let mut exchange = cleared.instance.send(&cleared.call, round, origin).map_err(failed)?;
     let (patience, began) = (server.call_timeout(), Instant::now());
     let (mut heard, last_moment) = (began, began + patience.max(MAX_EXCHANGE));
-    let (mut questions, mut lacking) = (FuturesUnordered::new(), None);
+    let (mut inquiry, mut lacking) = (Inquiry::new(asker), None);
     loop {
-        let deadline = if questions.is_empty() { last_moment.min(heard + patience) } else { last_moment };
+        let deadline = if inquiry.is_open() { last_moment } else { last_moment.min(heard + patience) };
         let event = tokio::select! {
             biased;
             () = sleep_until(deadline) => {
@@ -88,10 +86,12 @@ async fn exchange(
                 let cause = format!("timed out after {waited} s (limits.callTimeoutSeconds), and the call was cancelled");
                 return Err(failed(Failure::Lost(cause)));
             }
-            Some((id, answer)) = questions.next() => {
-                let answer = Result::map_err(answer, RpcError::from);
-                lacking = answer.as_ref().err().filter(|error| error.code() == RpcError::MISSING_CAPABILITY).cloned();
-                exchange.answer(&id, &answer);
+            answers = inquiry.answers(), if inquiry.is_open() => {
+                for (id, answer) in answers {
+                    let answer = answer.map_err(RpcError::from);
+                    lacking = answer.as_ref().err().filter(|error| error.code() == RpcError::MISSING_CAPABILITY).cloned();
+                    exchange.answer(&id, &answer);
+                }
                 heard = Instant::now();
                 continue;
             }
@@ -118,12 +118,11 @@ async fn exchange(
                     _ => {}
                 }
             }
-            Event::Question(id, _) if questions.len() >= MAX_OPEN_QUESTIONS => {
+            Event::Question(id, _) if inquiry.is_full() => {
                 exchange.answer(&id, &Err(RpcError::internal("too many requests are open at once")));
             }
-            Event::Question(id, question) => {
-                questions.push(Box::pin(async { (id, asker.ask_one(question).await) }))
-            }
+            Event::Question(id, question) => inquiry.add(id, question),
+            Event::Withdrawn(id) => inquiry.withdraw(&id),
         }
     }
 }

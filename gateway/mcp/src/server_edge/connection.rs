@@ -156,7 +156,7 @@ impl Exchange<'_> {
     /// Answers an [`Event::Question`].
     pub fn answer(&self, id: &Id, reply: &Reply) {
         if let Some(pending) = self.connection.inlet.pending.lock().get_mut(&self.id) {
-            pending.open_questions = pending.open_questions.saturating_sub(1);
+            pending.open_questions.retain(|(open, _)| open != id);
         }
         self.connection.respond(id, reply);
     }

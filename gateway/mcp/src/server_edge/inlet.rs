@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
@@ -12,6 +13,8 @@ use crate::{Object, Revision, meta};
 
 /// Events beyond this many, not yet taken, are dropped. One place is kept for the response.
 const MAX_QUEUED_EVENTS: usize = 1024;
+/// Questions that a server puts together arrive within this time of the first.
+pub const QUESTION_BURST: Duration = Duration::from_millis(100);
 
 /// Something that happened to one request.
 #[derive(Debug)]
@@ -20,6 +23,8 @@ pub enum Event {
     Notification(Request),
     /// A legacy server asks the client for something.
     Question(Id, Request),
+    /// It no longer wants the answer to that question.
+    Withdrawn(Id),
     Done(Result<Object<'static>, Failure>),
 }
 
@@ -37,8 +42,14 @@ pub(super) struct Pending {
     events: mpsc::Sender<Event>,
     /// The client session that caused it; none for the gateway's own requests.
     session: Option<u64>,
-    /// Questions that it has put and the client has not yet answered.
-    pub(super) open_questions: usize,
+    /// Questions that it has put and the client has not yet answered, with when each came.
+    pub(super) open_questions: Vec<(Id, Instant)>,
+}
+
+impl Pending {
+    fn waits_for_client(&self) -> bool {
+        self.open_questions.first().is_some_and(|(_, asked)| asked.elapsed() >= QUESTION_BURST)
+    }
 }
 
 /// The receiving side of a connection.
@@ -99,7 +110,7 @@ impl Inlet {
             return Err(Failure::lost(reason));
         }
         let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
-        self.pending.lock().insert(id, Pending { events, session, open_questions: 0 });
+        self.pending.lock().insert(id, Pending { events, session, open_questions: Vec::new() });
         Ok(receiver)
     }
 
@@ -110,6 +121,11 @@ impl Inlet {
                     Some(id) => self.finish(id, reply.map_err(Failure::Server)),
                     None => self
                         .noise(format!("a response to no request: {:?}", reply.err().map(|e| e.to_string()))),
+                }
+            }
+            Message::Notification(notification) if notification.method == "notifications/cancelled" => {
+                if let Some(id) = notification.params.get("requestId").and_then(Id::new) {
+                    self.route(self.close_question(&id), Event::Withdrawn(id));
                 }
             }
             Message::Notification(notification) => {
@@ -148,15 +164,24 @@ impl Inlet {
         let mut table = self.pending.lock();
         let pending = owner.and_then(|id| table.get_mut(&id)).filter(|pending| pending.session.is_some());
         if let Some(pending) = pending.filter(|pending| pending.events.capacity() > 1) {
-            pending.open_questions += usize::from(matches!(event, Event::Question(..)));
+            if let Event::Question(id, _) = &event {
+                pending.open_questions.push((id.clone(), Instant::now()));
+            }
             let _ = pending.events.try_send(event);
             return;
         }
         let _ = self.unsolicited.try_send(match event {
             Event::Notification(notification) => Unsolicited::Notification(notification),
             Event::Question(id, request) => Unsolicited::Question(id, request),
-            Event::Done(_) => return,
+            Event::Withdrawn(_) | Event::Done(_) => return,
         });
+    }
+
+    /// Forgets an open question, and gives the request that it belonged to.
+    fn close_question(&self, id: &Id) -> Option<u64> {
+        self.pending.lock().iter_mut().find_map(|(owner, pending)| {
+            pending.open_questions.extract_if(.., |(open, _)| open == id).next().map(|_| *owner)
+        })
     }
 
     /// On a shared channel a legacy server does not say which call a message belongs to. It goes to a
@@ -165,8 +190,8 @@ impl Inlet {
     fn likely_owner(&self) -> Option<u64> {
         let table = self.pending.lock();
         let calls = || table.iter().filter(|(_, pending)| pending.session.is_some());
-        let any_running = calls().any(|(_, pending)| pending.open_questions == 0);
-        let candidates = || calls().filter(|(_, pending)| !any_running || pending.open_questions == 0);
+        let any_running = calls().any(|(_, pending)| !pending.waits_for_client());
+        let candidates = || calls().filter(|(_, pending)| !any_running || !pending.waits_for_client());
         let (&newest, owner) = candidates().max_by_key(|(id, _)| **id)?;
         candidates().all(|(_, pending)| pending.session == owner.session).then_some(newest)
     }

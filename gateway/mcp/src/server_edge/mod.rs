@@ -13,7 +13,7 @@ use std::time::Duration;
 
 pub use connection::{Connection, Exchange, Origin};
 pub use handshake::Greeting;
-pub use inlet::{Event, Inlet, Unsolicited};
+pub use inlet::{Event, Inlet, QUESTION_BURST, Unsolicited};
 use serde_json::Value;
 pub use stream::connect_stream;
 
