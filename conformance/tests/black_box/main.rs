@@ -6,6 +6,9 @@ pub mod harness;
 
 mod audit;
 mod bad_input;
+mod bridging;
+mod bridging_questions;
+mod bridging_rounds;
 mod commands;
 mod config;
 mod doctor;

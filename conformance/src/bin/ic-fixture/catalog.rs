@@ -40,8 +40,10 @@ pub(crate) fn tools(options: &Options) -> Vec<Value> {
         tool(
             "ask",
             "Asks the client, and returns its answer",
-            json!({"question": {"enum": ["sampling", "elicitation", "roots"]}}),
+            json!({"question": {"enum": ["sampling", "elicitation", "roots"]}, "params": {"type": "object"}, "rounds": number}),
         ),
+        tool("withdraw", "Cancels the open requests of `ask`, which goes on waiting", json!({})),
+        tool("task", "Starts a task that asks this, and ends with the answer", json!({"question": text})),
         tool("read_file", "Reads a file", json!({"path": text})),
         tool("write_file", "Writes a file", json!({"path": text, "content": text})),
     ];

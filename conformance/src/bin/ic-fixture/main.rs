@@ -3,6 +3,7 @@
 mod attempt;
 mod catalog;
 mod options;
+mod questions;
 mod server;
 mod tools;
 

@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 use serde_json::{Value, json};
 
 use crate::options::{Discover, Era, Options};
-use crate::{catalog, tools};
+use crate::{catalog, questions, tools};
 
 const MODERN: &str = "2026-07-28";
 
@@ -44,7 +44,9 @@ pub(crate) struct State {
     subscribed: Vec<Value>,
     /// The id and filter of each open `subscriptions/listen`.
     listeners: Vec<(Value, Value)>,
-    questions: HashMap<String, mpsc::Sender<Value>>,
+    pub(crate) questions: HashMap<String, mpsc::Sender<Value>>,
+    /// Each as `tasks/get` shows it.
+    pub(crate) tasks: Vec<Value>,
 }
 
 pub(crate) struct Server {
@@ -186,6 +188,9 @@ impl Server {
             ("resources/unsubscribe", false) => {
                 self.state.lock().subscribed.retain(|uri| *uri != params["uri"]);
                 json!({})
+            }
+            ("tasks/get" | "tasks/update" | "tasks/cancel", true) => {
+                return questions::continue_task(self, method, &request);
             }
             ("subscriptions/listen", true) => {
                 let filter = &params["notifications"];

@@ -10,6 +10,7 @@ use std::{env, fs, thread};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
+use crate::questions;
 use crate::server::{Request, Server, notify, reply, write_line};
 
 pub(crate) fn call(server: &Arc<Server>, request: Request) {
@@ -85,7 +86,13 @@ fn run(server: &Server, request: &Request) -> Result<Option<String>> {
         "touch" => server.announce_update("fixture://note"),
         "log" if request.is_modern() && request.reserved("logLevel").is_null() => {}
         "log" => notify("notifications/message", json!({"level": text("level"), "data": text("text")})),
-        "ask" => return Ok(ask(server, request, text("question"))),
+        "ask" => return Ok(questions::ask(server, request)),
+        "withdraw" => {
+            for id in server.state.lock().questions.keys() {
+                notify("notifications/cancelled", json!({"requestId": id}));
+            }
+        }
+        "task" => return Ok(questions::start_task(server, request)),
         "list_allowed_directories" => {
             let roots: Vec<_> =
                 server.state.lock().roots.iter().map(|root| root.display().to_string()).collect();
@@ -113,33 +120,6 @@ fn hold(server: &Server, request: &Request) -> Option<String> {
         .changed
         .wait_while(&mut state, |state| !state.released && !state.cancelled_ids.contains(&request.id));
     (!state.cancelled_ids.contains(&request.id)).then(|| label.as_str().unwrap_or("done").to_owned())
-}
-
-fn ask(server: &Server, request: &Request, question: &str) -> Option<String> {
-    let (method, params) = match question {
-        "sampling" => (
-            "sampling/createMessage",
-            json!({"messages": [{"role": "user", "content": {"type": "text", "text": "Say hello"}}], "maxTokens": 9}),
-        ),
-        "elicitation" => (
-            "elicitation/create",
-            json!({"message": "Your name?", "requestedSchema": {"type": "object", "properties": {"name": {"type": "string"}}}}),
-        ),
-        _ => ("roots/list", json!({})),
-    };
-    if !request.is_modern() {
-        let response = server.ask(method, params);
-        return Some(response.get("result").unwrap_or(&response).to_string());
-    }
-    if request.params["requestState"] == "asked" {
-        return Some(request.params["inputResponses"]["question"].to_string());
-    }
-    let requests = json!({"question": {"method": method, "params": params}});
-    reply(
-        request,
-        json!({"resultType": "input_required", "inputRequests": requests, "requestState": "asked"}),
-    );
-    None
 }
 
 fn within_roots<'a>(server: &Server, path: &'a str) -> Result<&'a Path> {
