@@ -1,12 +1,12 @@
 """The official conformance suite's scored client scenarios, against the edge that faces servers."""
 
-import itertools
 import sys
 from pathlib import Path
 
 import pytest
 
-from support.programs import GATEWAY, SUITE, SUITE_PACKAGE
+from support.programs import GATEWAY, SUITE
+from support.suite import scored_scenarios
 from support.world import World
 
 REVISIONS = ["2025-11-25", "2026-07-28"]
@@ -20,17 +20,9 @@ EXPECTED_FAILURES: dict[str, tuple[str, str]] = {
 }
 
 
-def scored_scenarios(revision: str) -> list[str]:
-    lines = (SUITE_PACKAGE / f"requirements/{revision}.yaml").read_text().splitlines()
-    listed = itertools.takewhile(lambda line: not line[:1].isalpha(), lines[lines.index("client:") + 1 :])
-    names = [line.removeprefix("  - ") for line in listed if line.startswith("  - ")]
-    assert names, f"the suite lists no client scenario for {revision}"
-    return names
-
-
 @pytest.mark.parametrize(
     ("revision", "scenario"),
-    [(revision, name) for revision in REVISIONS for name in scored_scenarios(revision)],
+    [(revision, name) for revision in REVISIONS for name in scored_scenarios(revision, "client")],
 )
 def test_scenario(world: World, revision: str, scenario: str) -> None:
     command = [*SUITE, "client", "--command", f"{sys.executable} -m support.suite_driver"]
