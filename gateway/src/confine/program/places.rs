@@ -6,7 +6,7 @@ use crate::confine::real;
 use crate::servers::Server;
 
 /// The kernel's own limit.
-const MAX_LINKS: usize = 40;
+pub(super) const MAX_LINKS: usize = 40;
 
 /// Version managers' folders in the user's home. They hold published software and no secret, so even a
 /// pointer that an agent could have planted may open one.

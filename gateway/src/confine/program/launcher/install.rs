@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ic_config::SandboxConfig;
 use ic_sandbox::Launch;
 
-use super::super::places::Places;
+use super::super::places::{MAX_LINKS, Places};
 use super::super::search::Search;
 use super::super::toolchain::Toolchain;
 use super::super::{Clients, step};
@@ -84,8 +84,13 @@ impl Job {
         } else {
             run(&installer, &[&["-m", "venv", "venv"]]).await?;
         }
-        // Read before any package's code has run, so the link can be believed.
-        let interpreter = real(&python);
+        // Read before any package's code has run, so the links can be believed. The first that leaves the
+        // install is kept, since those beyond it must stay in sight too.
+        let hops = std::iter::successors(Some(python.clone()), |link| {
+            Some(link.parent()?.join(link.read_link().ok()?))
+        });
+        let interpreter = hops.take(MAX_LINKS).find(|hop| !hop.starts_with(folder));
+        let interpreter = interpreter.ok_or("the new virtualenv has no link to its Python")?;
         if form.installer == Installer::Uv {
             let flags =
                 ["pip", "install", "--quiet", "--python=venv", "--compile-bytecode", "--link-mode=copy"];
