@@ -4,6 +4,7 @@ mod calls;
 mod http;
 mod peer;
 mod relay;
+mod sandbox;
 mod stage;
 mod startup;
 
@@ -34,6 +35,8 @@ enum Benchmark {
     Memory,
     /// Calls over streamable HTTP, and memory with idle sessions
     Http(http::Rivals),
+    /// Start-up time and memory of a sandbox, beside bwrap and srt
+    Sandbox,
     /// The baseline that the others start: copies bytes to and from a command
     #[command(hide = true)]
     Relay {
@@ -46,13 +49,16 @@ fn main() -> Result<()> {
     use Benchmark::*;
     let chosen = Cli::parse()
         .benchmark
-        .map_or(vec![Latency, Throughput, Startup, Memory, Http(Default::default())], |one| vec![one]);
+        .map_or(vec![Latency, Throughput, Startup, Memory, Http(Default::default()), Sandbox], |one| {
+            vec![one]
+        });
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
         Latency => calls::latency(&Stage::new()?),
         Throughput => calls::throughput(&Stage::new()?),
         Startup => startup::time(&Stage::new()?),
         Memory => startup::memory(&Stage::new()?),
         Http(rivals) => http::run(&Stage::new()?, &rivals),
+        Sandbox => sandbox::run(&Stage::new()?),
         Relay { command } => relay::run(&command),
     })
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -25,7 +25,10 @@ pub(crate) struct Peer {
 impl Peer {
     /// Starts the route, and returns when the handshake has been answered.
     pub(crate) fn open(stage: &Stage, route: Route) -> Result<Self> {
-        let (mut command, stderr) = (stage.command(route), stage.path(&format!("{route:?}.stderr")));
+        Self::start(stage.command(route), stage.path(&format!("{route:?}.stderr")))
+    }
+
+    pub(crate) fn start(mut command: Command, stderr: PathBuf) -> Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&stderr)?);
         let mut child =
             command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
