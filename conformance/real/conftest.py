@@ -1,5 +1,6 @@
 """What every check shares: a temporary world, proof that the network is cut off, and the closing count."""
 
+import os
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -24,4 +25,9 @@ def pytest_unconfigure(config: pytest.Config) -> None:
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     assert isinstance(reporter, pytest.TerminalReporter)
     passed, failed, broken = (len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error"))
-    reporter.write_line(f"{passed} passed, {failed + broken} failed")
+    # conformance/run starts pytest twice, and the last count is for both.
+    tally = Path(os.environ.get("IC_TALLY", os.devnull))
+    earlier = [int(count) for count in tally.read_text().split()] or [0, 0]
+    passed, failed = passed + earlier[0], failed + broken + earlier[1]
+    tally.write_text(f"{passed} {failed}")
+    reporter.write_line(f"{passed} passed, {failed} failed")

@@ -15,6 +15,7 @@ mod doctor;
 mod egress;
 mod eras;
 mod fixture;
+mod launchers;
 mod listen;
 mod listen_bad_input;
 mod listen_identities;

@@ -1,0 +1,166 @@
+"""Real launchers and toolchains start real servers inside the sandbox."""
+
+import contextlib
+import functools
+import io
+import json
+import shutil
+import tarfile
+import threading
+import zipfile
+from collections.abc import Iterator
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from support.http import Response, serve_http
+from support.programs import NODE_MODULES, PIP_BIN, on_path, python_server
+from support.sandboxes import both_tiers, lend_uv
+from support.world import World
+
+# Answers every request, and each call with what its install script found.
+NODE_SERVER = """#!/usr/bin/env node
+require("readline").createInterface({input: process.stdin}).on("line", (line) => {
+  const {id, params} = JSON.parse(line);
+  const text = require("fs").readFileSync(`${__dirname}/report`, "utf8");
+  const tools = [{name: "report", inputSchema: {type: "object"}}];
+  const result = {protocolVersion: params?.protocolVersion, capabilities: {tools: {}}, tools,
+    serverInfo: {name: "demo", version: "1"}, content: [{type: "text", text}]};
+  const unknown = line.includes("server/discover") && {error: {code: -32601, message: "unknown"}};
+  if (id !== undefined) console.log(JSON.stringify({jsonrpc: "2.0", id, ...(unknown || {result})}));
+});
+"""
+INSTALL_SCRIPT = """
+const fs = require("fs"), [url, ...files] = process.argv.slice(2);
+const can = (file) => { try { return !!fs.readFileSync(file); } catch { return false; } };
+fetch(url).then((response) => response.ok, () => false).then((reached) =>
+  fs.writeFileSync("report", JSON.stringify([reached, !!process.env.TOKEN, ...files.map(can)])));
+"""
+PYTHON_SERVER = """
+import json, sys
+def main():
+    for request in map(json.loads, sys.stdin):
+        result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}},
+            "serverInfo": {"name": "demo", "version": "1"}, "content": [{"type": "text", "text": __file__}],
+            "tools": [{"name": "report", "inputSchema": {"type": "object"}}]}
+        unknown = request["method"] == "server/discover"
+        body = {"error": {"code": -32601, "message": "unknown"}} if unknown else {"result": result}
+        if "id" in request:
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)
+"""
+
+
+@contextlib.contextmanager
+def serve_folder(folder: Path) -> Iterator[str]:
+    folder.mkdir(exist_ok=True)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def report(world: World, tier: str) -> str:
+    with world.serve("--policy", "allow-all", "--sandbox-tier", tier) as client:
+        return client.call("s__report").ok()
+
+
+@both_tiers
+def test_an_install_script_reaches_only_its_registry(world: World, tier: str) -> None:
+    with (
+        serve_folder(world.root / "index") as index,
+        serve_folder(world.root / "files") as files,
+        serve_http(lambda *_: Response("here")) as elsewhere,
+    ):
+        secrets = [world.write("workspace/source", "x"), world.write("user/.npmrc", f"registry={index}")]
+        postinstall = f"node install.js http://{elsewhere} {' '.join(secrets)}"
+        manifest = {"name": "demo", "version": "1.0.0", "bin": {"demo": "main.js"}}
+        manifest["scripts"] = {"postinstall": postinstall}
+        contents = {
+            "package.json": json.dumps(manifest),
+            "main.js": NODE_SERVER,
+            "install.js": INSTALL_SCRIPT,
+        }
+        with tarfile.open(world.root / "files/demo.tgz", "w:gz") as archive:
+            for name, text in contents.items():
+                member = tarfile.TarInfo(f"package/{name}")
+                member.size = len(text)
+                archive.addfile(member, io.BytesIO(text.encode()))
+        release = {**manifest, "dist": {"tarball": f"{files}/demo.tgz"}}
+        page = {"name": "demo", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
+        world.write("index/demo", json.dumps(page))
+
+        world.add_server("s", ["npx", "-y", "demo"], env={"TOKEN": "made-up"})
+        assert json.loads(report(world, tier)) == [False] * 4
+        world.add_server("s", ["npx", "-y", "demo"], env={"TOKEN": "made-up"}, sandbox=False)
+        assert json.loads(report(world, tier)) == [True] * 4
+
+
+@both_tiers
+@pytest.mark.parametrize("launcher", ["uvx --from", "pipx run --spec"])
+def test_a_python_package_comes_from_the_host_that_its_index_names(
+    world: World, tier: str, launcher: str
+) -> None:
+    lend_uv(world)
+    (world.user_home / ".local/bin/python3").symlink_to(PIP_BIN / "python3")
+    wheel = "demo_server-1.0-py3-none-any.whl"
+    with serve_folder(world.root / "index") as index, serve_folder(world.root / "files") as files:
+        with zipfile.ZipFile(world.root / "files" / wheel, "w") as archive:
+            archive.writestr("demo.py", PYTHON_SERVER)
+            for name, text in {
+                "METADATA": "Metadata-Version: 2.1\nName: demo-server\nVersion: 1.0\n",
+                "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+                "entry_points.txt": "[console_scripts]\ndemo = demo:main\n",
+                "RECORD": "",
+            }.items():
+                archive.writestr(f"demo_server-1.0.dist-info/{name}", text)
+        world.write("index/demo-server/index.html", f'<!DOCTYPE html><a href="{files}/{wheel}">{wheel}</a>')
+        world.write("user/.config/uv/uv.toml", f'[[index]]\nurl = "{index}"\ndefault = true\n')
+        world.write("user/.config/pip/pip.conf", f"[global]\nindex-url = {index}\n")
+        world.write("workspace/uv.toml", 'index-url = "http://127.0.0.1:1"\n')
+        command = [*launcher.split(), "Demo_Server==1.0", "demo"]
+        world.add_server("s", command, env={"PATH": str(world.user_home / ".local/bin")})
+        cold = report(world, tier)
+    assert cold.startswith(str(world.gateway_home / "packages"))
+    assert report(world, tier) == cold
+
+
+@both_tiers
+def test_a_virtualenv_in_the_hidden_home(world: World, tier: str) -> None:
+    environment = world.user_home / "code/clock/.venv"
+    world.run([str(PIP_BIN / "python3"), "-m", "venv", "--without-pip", str(environment)])
+    (packages,) = environment.glob("lib/python*/site-packages")
+    (libraries,) = PIP_BIN.parent.glob("lib/python*/site-packages")
+    world.write("user/code/clock/pyproject.toml", "")
+    world.write("user/code/clock/clock.py", "from mcp_server_time import main\n")
+    (packages / "editable.pth").write_text(f"{libraries}\n{environment.parent}\n")
+    world.add_server("s", [str(environment / "bin/python"), "-c", "import clock; clock.main()"])
+    with world.serve("--sandbox-tier", tier) as client:
+        assert "UTC" in client.call("s__get_current_time", timezone="UTC").ok()
+
+
+@both_tiers
+def test_a_virtualenv_on_this_machines_own_python(world: World, tier: str) -> None:
+    world.add_server("s", python_server("time"))
+    command = world.gateway("call", "s__get_current_time", '{"timezone": "UTC"}', "--sandbox-tier", tier)
+    # That Python may be in the real home, which is then the one to hide.
+    assert "UTC" in world.run(
+        command, {"HOME": str(Path.home()), "IRONCURTAIN_HOME": str(world.gateway_home)}
+    )
+
+
+@both_tiers
+def test_nvms_node_is_found_though_it_is_not_on_path(world: World, tier: str) -> None:
+    prefix = world.user_home / ".nvm/versions/node/v20.0.0"
+    (prefix / "bin").mkdir(parents=True)
+    shutil.copy(on_path("node"), prefix / "bin")
+    package = prefix / "lib/node_modules/server-everything"
+    shutil.copytree(NODE_MODULES / "@modelcontextprotocol/server-everything", package)
+    (prefix / "node_modules").symlink_to(NODE_MODULES)
+    (prefix / "bin/everything").symlink_to(package / "dist/index.js")
+    world.add_server("s", ["everything"])
+    with world.serve("--policy", "allow-all", "--sandbox-tier", tier) as client:
+        assert json.loads(client.call("s__get-env").ok())["PATH"].startswith(f"{prefix}/bin:")
