@@ -66,7 +66,7 @@ async fn exchange(
         session: Some(caller.session_number()),
         capabilities: Capabilities {
             roots: declared.roots || server.is_local(),
-            tasks: declared.tasks && !cleared.instance.for_one_call,
+            tasks: declared.tasks && !cleared.instance.is_for_one_call(),
             ..declared
         },
         log_level: caller.log_level(),

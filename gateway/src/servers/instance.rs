@@ -1,6 +1,6 @@
 //! One run of a server: its process or remote session, and the conversation with it.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use ic_config::Transport;
@@ -10,7 +10,7 @@ use ic_mcp::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError
 use ic_sandbox::{Approved, Enforced};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
 use tokio::time::timeout;
 
 use super::process::Process;
@@ -38,8 +38,8 @@ pub(crate) struct Instance {
     pub(crate) roots: Arc<Roots>,
     /// Notified when a modern server acknowledges a listen stream.
     pub(super) acknowledged: Arc<Notify>,
-    /// It ends with its call, so it must not start a task.
-    pub(crate) for_one_call: bool,
+    /// Set on an instance for one call, as its place among the few that may run at once.
+    pub(super) place: OnceLock<OwnedSemaphorePermit>,
     process: Option<Process>,
     /// The most talkative level that a legacy server has been set to.
     log_level: Mutex<Option<LogLevel>>,
@@ -96,7 +96,7 @@ impl Instance {
             greeting,
             roots,
             acknowledged,
-            for_one_call: !approved.is_empty(),
+            place: OnceLock::new(),
             process,
             log_level: Mutex::default(),
         }))
@@ -104,6 +104,11 @@ impl Instance {
 
     pub(crate) fn is_closed(&self) -> bool {
         self.connection.is_closed()
+    }
+
+    /// Such an instance ends with its call, so it must not start a task.
+    pub(crate) fn is_for_one_call(&self) -> bool {
+        self.place.get().is_some()
     }
 
     pub(crate) fn is_modern(&self) -> bool {

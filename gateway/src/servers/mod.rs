@@ -31,8 +31,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use crate::gateway::Gateway;
 use crate::roster::Roster;
 
-/// How many one-call instances of a server may be starting at once.
-const ONE_CALL_STARTS: usize = 4;
+const MAX_ONE_CALL_INSTANCES: usize = 8;
 
 #[derive(Clone)]
 pub(crate) enum State {
@@ -55,7 +54,7 @@ pub(crate) struct Server {
     /// Lists that the server says have changed.
     stale: Mutex<Vec<ListKind>>,
     went_stale: Notify,
-    one_call_starts: Semaphore,
+    one_call_places: Arc<Semaphore>,
     subscriptions: Arc<subscriptions::Subscriptions>,
 }
 
@@ -79,7 +78,7 @@ impl Server {
             settled: AtomicBool::new(false),
             stale: Mutex::default(),
             went_stale: Notify::new(),
-            one_call_starts: Semaphore::new(ONE_CALL_STARTS),
+            one_call_places: Arc::new(Semaphore::new(MAX_ONE_CALL_INSTANCES)),
             subscriptions: replaced.as_ref().map(|old| old.subscriptions.clone()).unwrap_or_default(),
         });
         replaced.inspect(|old| old.stop());

@@ -84,10 +84,12 @@ impl Widening {
         server: &Arc<Server>,
         standing: &Instance,
     ) -> Result<Arc<Instance>, String> {
-        let _turn = server.one_call_starts.acquire().await;
+        let place =
+            server.one_call_places.clone().acquire_owned().await.map_err(|error| error.to_string())?;
         let instance = Instance::start(server, Some(standing.greeting.revision), &self.0)
             .await
             .map_err(|error| error.to_string())?;
+        let _ = instance.place.set(place);
         roots::wait_until_applied(&instance, &server.offer()).await;
         let paths: Vec<_> = self.0.iter().map(|name| name.path.to_string_lossy()).collect();
         server.record("one-call", serde_json::json!({"paths": paths, "sandbox": instance.enforced()}));

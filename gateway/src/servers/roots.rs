@@ -16,6 +16,8 @@ use super::{Instance, Offer, Server};
 use crate::local_client::blocks;
 
 const APPLY_WAIT: Duration = Duration::from_secs(2);
+/// For a server that has asked for roots and has no way to show that it has applied them.
+const BLIND_WAIT: Duration = Duration::from_millis(250);
 const POLL_PAUSE: Duration = Duration::from_millis(2);
 
 pub(crate) struct Roots {
@@ -71,7 +73,15 @@ impl Roots {
 /// The reference filesystem server asks for roots after its handshake and applies them some time after
 /// the answer, so an early call would be refused. Its pack names a tool that shows when it has.
 pub(super) async fn wait_until_applied(instance: &Instance, offer: &Offer) {
-    let Some(probe) = offer.rules.roots_probe().filter(|_| !instance.is_modern()) else { return };
+    if instance.is_modern() {
+        return;
+    }
+    let Some(probe) = offer.rules.roots_probe() else {
+        if instance.roots.asked.load(Relaxed) {
+            sleep(BLIND_WAIT).await;
+        }
+        return;
+    };
     let visible = |path: &&Path| {
         path.is_dir() && instance.sandbox().is_none_or(|sandbox| sandbox.reach.can_enter(path))
     };
