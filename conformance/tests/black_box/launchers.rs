@@ -305,6 +305,22 @@ fn the_projects_own_copy_is_used_if_its_version_fits() {
 }
 
 #[test]
+fn a_server_with_a_secret_never_runs_the_projects_copy() {
+    for (variable, is_local) in [("COLOUR", true), ("API_TOKEN", false)] {
+        let world = npx_world("demo");
+        let mut config: Value = serde_json::from_slice(&fs::read(&world.config).unwrap()).unwrap();
+        config["mcpServers"]["fx"]["env"][variable] = "made-up-value".into();
+        world.write(&world.config, config.to_string());
+        world.write(
+            "workspace/node_modules/demo/package.json",
+            r#"{"version": "1.2.0", "bin": {"serve": "x"}}"#,
+        );
+        let planted = script(&world, "workspace/node_modules/.bin/serve", &server("/usr/bin/env node"));
+        assert_eq!(variables(&mut serve(&world, TIERS[0]))["SELF"] == planted, is_local, "{variable}");
+    }
+}
+
+#[test]
 fn an_unknown_form_runs_as_it_is() {
     let world = npx_world("github:owner/demo");
     probe(&world, &["user/.npmrc"]);

@@ -96,7 +96,9 @@ impl Launcher {
     pub(super) async fn resolve(self, cwd: &Path, mut toolchain: Toolchain<'_>) -> Result<Program, String> {
         let Job { form, interpreter, .. } = &self.job;
         let taken = TAKEN.lock().get(&self.shelf.0).filter(|install| install.is_intact()).cloned();
-        let may_be_local = form.installer == Installer::Npm && taken.is_none();
+        // An agent can write the project's `node_modules`, so code from there is never handed a secret.
+        let holds_secrets = !self.job.server.config.secret_values().is_empty();
+        let may_be_local = form.installer == Installer::Npm && taken.is_none() && !holds_secrets;
         let (bin, name, install) = match may_be_local.then(|| node_modules::in_project(form, cwd)).flatten() {
             Some((bin, name)) => {
                 self.record("from-project", json!({"folder": bin.to_string_lossy()}))?;
