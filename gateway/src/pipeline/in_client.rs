@@ -23,6 +23,7 @@ pub(super) fn is_possible(roster: &Roster, caller: &Caller) -> bool {
         && roster.gateway.site.options.agent_workspace.is_none()
         && roster.gateway.loaded().settings.approvals.elicitation
         && caller.capabilities().form_elicitation
+        && !caller.may_exit_if_asked()
 }
 
 /// Passes the user's choice to the queue. Some clients decline without showing anything, so only an

@@ -74,6 +74,11 @@ impl Caller {
         self.terms.capabilities
     }
 
+    /// Whether the client is one that a question may end, whatever it has declared.
+    pub fn may_exit_if_asked(&self) -> bool {
+        self.terms.may_exit_if_asked
+    }
+
     pub fn log_level(&self) -> Option<LogLevel> {
         self.terms.log_level
     }

@@ -15,11 +15,18 @@ pub(super) struct Terms {
     pub(super) revision: Revision,
     pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
+    pub(super) may_exit_if_asked: bool,
 }
 
 impl Terms {
     pub(super) fn legacy(revision: Revision, capabilities: Capabilities) -> Self {
-        Self { revision, capabilities, log_level: None }
+        Self { revision, capabilities, log_level: None, may_exit_if_asked: false }
+    }
+
+    /// `goose run` declares elicitation and then exits when it gets one. `goose session` has the same name.
+    pub(super) fn for_client(self, info: Option<Object>) -> Self {
+        let name = info.and_then(|info| info.string("name"));
+        Self { may_exit_if_asked: name.as_deref() == Some("goose-cli"), ..self }
     }
 
     /// The terms of a request and its progress token.
@@ -37,7 +44,8 @@ impl Terms {
             .object(meta::CAPABILITIES)
             .ok_or_else(|| RpcError::invalid_params(format!("`_meta` lacks {}", meta::CAPABILITIES)))?;
         let capabilities = Capabilities::read(&declared, revision);
-        Ok((Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL) }, progress_token))
+        let terms = Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL), ..session };
+        Ok((terms.for_client(members.object(meta::CLIENT_INFO)), progress_token))
     }
 }
 

@@ -143,7 +143,8 @@ impl Session {
                 let revision = asked.map_or(Revision::LAST_LEGACY, |asked| asked.min(Revision::LAST_LEGACY));
                 let capabilities =
                     Capabilities::read(&params.object("capabilities").unwrap_or_default(), revision);
-                self.state.lock().terms = Terms::legacy(revision, capabilities);
+                self.state.lock().terms =
+                    Terms::legacy(revision, capabilities).for_client(params.object("clientInfo"));
                 self.update_listener(|_| ());
                 self.endpoint.service.greet(capabilities);
                 Ok(dialect::introduction(revision, self.endpoint.service.instructions()))
