@@ -1,5 +1,6 @@
 //! Benchmarks of the `ic-gateway` binary beside this one. docs/performance.md has the method.
 
+mod approval;
 mod calls;
 mod http;
 mod peer;
@@ -33,6 +34,8 @@ enum Benchmark {
     Startup,
     /// Memory of an idle gateway
     Memory,
+    /// Time from an approval to the result of its call
+    Approval,
     /// Calls over streamable HTTP, and memory with idle sessions
     Http(http::Rivals),
     /// Start-up time and memory of a sandbox, beside bwrap and srt
@@ -47,16 +50,16 @@ enum Benchmark {
 
 fn main() -> Result<()> {
     use Benchmark::*;
-    let chosen = Cli::parse()
-        .benchmark
-        .map_or(vec![Latency, Throughput, Startup, Memory, Http(Default::default()), Sandbox], |one| {
-            vec![one]
-        });
+    let chosen = Cli::parse().benchmark.map_or(
+        vec![Latency, Throughput, Startup, Memory, Approval, Http(Default::default()), Sandbox],
+        |one| vec![one],
+    );
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
         Latency => calls::latency(&Stage::new()?),
         Throughput => calls::throughput(&Stage::new()?),
         Startup => startup::time(&Stage::new()?),
         Memory => startup::memory(&Stage::new()?),
+        Approval => approval::run(&Stage::new()?),
         Http(rivals) => http::run(&Stage::new()?, &rivals),
         Sandbox => sandbox::run(&Stage::new()?),
         Relay { command } => relay::run(&command),

@@ -67,18 +67,28 @@ impl Stage {
     }
 
     pub(crate) fn command(&self, route: Route) -> Command {
-        let mut command = Command::new(self.program(match route {
-            Route::Direct => "ic-fixture",
-            Route::Relay => "ic-bench",
-            Route::Gateway => "ic-gateway",
-        }));
+        let mut command = match route {
+            Route::Direct => self.launcher("ic-fixture"),
+            Route::Relay => self.launcher("ic-bench"),
+            Route::Gateway => self.gateway(),
+        };
         match route {
             Route::Direct => command.arg(tool_flag()),
             Route::Relay => command.args(["relay", "--"]).arg(self.program("ic-fixture")).arg(tool_flag()),
-            Route::Gateway => {
-                command.args(["--config=../servers.json", "--policy=../policy.yaml", "--approvals=deny"])
-            }
+            Route::Gateway => command.arg("--approvals=deny"),
         };
+        command
+    }
+
+    /// A gateway that asks about what it escalates.
+    pub(crate) fn gateway(&self) -> Command {
+        let mut command = self.launcher("ic-gateway");
+        command.args(["--config=../servers.json", "--policy=../policy.yaml"]);
+        command
+    }
+
+    fn launcher(&self, name: &str) -> Command {
+        let mut command = Command::new(self.program(name));
         command
             .current_dir(self.path("workspace"))
             .env_clear()
