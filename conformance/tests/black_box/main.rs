@@ -4,6 +4,11 @@
 
 pub mod harness;
 
+mod approvals;
+mod approvals_in_client;
+mod approvals_one_call;
+mod approvals_races;
+mod approvals_support;
 mod audit;
 mod bad_input;
 mod bridging;
