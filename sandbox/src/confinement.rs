@@ -24,6 +24,8 @@ pub struct Confinement {
     /// Neither readable nor writable. All else is readable. In a folder that is only readable, a file
     /// that appears or is replaced beside a hidden path cannot be read until the next start.
     pub hidden: Vec<PathBuf>,
+    /// Those of `hidden` for which a reported gap is not enough: a tier that cannot hide one does not start.
+    pub must_hide: Vec<PathBuf>,
     /// Gives reading back inside `hidden`. It never takes writing away.
     pub readable: Vec<PathBuf>,
     /// Folders that other sandboxes may write. As in `write`, a link there cannot redirect a grant.

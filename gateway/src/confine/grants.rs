@@ -29,6 +29,8 @@ impl Grants {
         let confinement = Confinement {
             tier: site.options.sandbox.sandbox_tier.into(),
             hidden: sealed.iter().chain(&config.deny_read).cloned().collect(),
+            // Whoever can write there can approve their own calls.
+            must_hide: vec![site.home.root().to_owned()],
             read_only: config.deny_write.clone(),
             ..Confinement::default()
         };

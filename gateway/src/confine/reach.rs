@@ -22,9 +22,11 @@ pub(crate) struct Reach {
 impl Reach {
     pub(crate) fn of(confinement: &Confinement) -> Self {
         let resolve = |paths: &[PathBuf]| paths.iter().map(|path| real(path)).collect();
+        // The kernel is given no rule for a missing path.
+        let write: Vec<_> = confinement.write.iter().filter(|path| path.exists()).cloned().collect();
         let approved = confinement.approved.iter();
         let mut reach = Self {
-            write: resolve(&confinement.write),
+            write: resolve(&write),
             readable: resolve(&confinement.readable),
             hidden: resolve(&confinement.hidden),
             read_only: resolve(&confinement.read_only),

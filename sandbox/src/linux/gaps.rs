@@ -1,6 +1,7 @@
 //! Says where a tier falls short of one confinement.
 
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use super::filter::Shape;
 use super::plan::{Boundary, Level, Plan};
@@ -9,6 +10,22 @@ use crate::Tier;
 
 /// How many paths one gap names before it only counts.
 const MAX_NAMED: usize = 8;
+
+/// Fails if Landlock alone would leave one of these paths writable.
+pub(super) fn refuse_exposure(plan: &Plan, must_hide: &[PathBuf]) -> io::Result<()> {
+    for path in must_hide {
+        let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+        let writable = path.ancestors().take_while(|folder| plan.state(folder).landlock == Level::Write);
+        if let Some(folder) = writable.last() {
+            return Err(io::Error::other(format!(
+                "the landlock tier cannot hide {} inside the writable folder {} (grant a narrower folder, or move it out)",
+                path.display(),
+                folder.display()
+            )));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn describe(plan: &Plan, shape: Shape, has_keeper: bool) -> Vec<String> {
     let landlock = shape.tier == Tier::Landlock;
@@ -39,12 +56,16 @@ pub(super) fn describe(plan: &Plan, shape: Shape, has_keeper: bool) -> Vec<Strin
         "not granted, because a link that a sandbox could have planted leads there",
         plan.redirected.iter().map(|path| path.as_path()),
     ));
+    gaps.extend(naming(
+        "not writable, because missing at the start",
+        plan.missing.iter().filter(|path| !plan.is_writable(path)).map(|path| path.as_path()),
+    ));
 
     let mut add = |what: &str, applies: &dyn Fn(&Boundary) -> bool| {
-        gaps.extend(naming(
-            what,
-            plan.boundaries.iter().filter(|at| applies(at)).map(|at| at.path.as_path()),
-        ));
+        let mut found: Vec<_> = plan.boundaries.iter().filter(|at| applies(at)).collect();
+        // Only the first few are named, and those that exist matter most.
+        found.sort_by_key(|at| at.file_type.is_none());
+        gaps.extend(naming(what, found.iter().map(|at| at.path.as_path())));
     };
     let beyond_landlock =
         |at: &Boundary| at.inside.landlock == Level::Write && at.inside.wanted != Level::Write;

@@ -108,6 +108,7 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
     let (shape, child, listener, init, tether) = match started {
         Some(started) => started,
         None => {
+            gaps::refuse_exposure(&plan, &confinement.must_hide)?;
             let tether = match &confinement.network {
                 Network::None => None,
                 Network::Proxied { loopback_addresses, .. } => Some(Tether::open(loopback_addresses)?),

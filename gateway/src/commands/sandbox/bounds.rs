@@ -5,9 +5,8 @@ use std::io::{self, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
 use ic_config::{Home, SandboxConfig};
-use ic_sandbox::{Confinement, Tier};
+use ic_sandbox::Confinement;
 use tempfile::TempDir;
 
 use crate::confine::real;
@@ -47,21 +46,9 @@ pub(super) fn of(config: SandboxConfig, settings: Option<PathBuf>, home: &Home, 
         readable: config.allow_read.into_iter().filter(outside_home).collect(),
         read_only: config.deny_write.into_iter().chain(host_files).chain(settings).collect(),
         hidden: config.deny_read.into_iter().chain([root.clone()]).collect(),
+        must_hide: vec![root.clone()],
         keep_terminal: has_terminal(),
         ..Confinement::default()
-    }
-}
-
-/// Only a mount can hide the gateway's home inside a writable folder.
-pub(super) fn tier(wanted: Tier, confinement: &Confinement, home: &Home) -> Result<Tier> {
-    let root = real(home.root());
-    match confinement.write.iter().find(|folder| root.starts_with(real(folder))) {
-        None => Ok(wanted),
-        Some(folder) if wanted == Tier::Landlock => bail!(
-            "the landlock tier cannot hide the gateway's home inside {}; narrow `allowWrite`, or move IRONCURTAIN_HOME",
-            folder.display()
-        ),
-        Some(_) => Ok(Tier::Namespaces),
     }
 }
 

@@ -78,11 +78,9 @@ async fn confine(args: Args) -> Result<i32> {
         let temporary = bounds::temporary_folder().context("cannot make a temporary folder")?;
         confinement.write.push(temporary.path().to_owned());
         let mut launch = launch(&args, temporary.path(), environment.current_dir.clone());
-        let confined = async {
-            confinement.tier = bounds::tier(args.options.sandbox_tier.into(), &confinement, &home)?;
-            start(&Launch { confinement: Some(confinement), ..launch.clone() }).await
-        };
-        let (mut child, keeper, enforced) = match confined.await {
+        confinement.tier = args.options.sandbox_tier.into();
+        let confined = Launch { confinement: Some(confinement), ..launch.clone() };
+        let (mut child, keeper, enforced) = match start(&confined).await {
             Err(obstacle) if args.options.sandbox_policy == SandboxPolicy::Warn => {
                 tracing::warn!("the command runs UNCONFINED, because {obstacle:#}");
                 launch.env.retain(|(name, _)| name != "SANDBOX_RUNTIME");

@@ -85,6 +85,8 @@ pub(super) struct Plan {
     pub(super) approved: Vec<Approved>,
     /// Grants left out, because a link that cannot be trusted leads to them.
     pub(super) redirected: Vec<PathBuf>,
+    /// Grants for writing left out, because nothing is there.
+    pub(super) missing: Vec<PathBuf>,
     /// Every `hidden` and `read_only` path.
     barriers: Vec<PathBuf>,
 }
@@ -137,6 +139,7 @@ impl Plan {
         };
         let (write, readable) = (existing(&confinement.write), existing(&confinement.readable));
         self.sockets = existing(&confinement.unix_sockets);
+        self.missing = confinement.write.iter().filter(|path| !path.exists()).cloned().collect();
         let readable = readable.into_iter().chain(self.sockets.clone()).map(|path| (path, Kind::Readable));
         write.into_iter().map(|path| (path, Kind::Write)).chain(readable).collect()
     }
