@@ -1,6 +1,6 @@
 //! A server's own home and temporary folder, inside the gateway's home.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -15,12 +15,16 @@ use crate::site::Site;
 use crate::tenant::Peer;
 
 const GIT_WAIT: Duration = Duration::from_secs(2);
+const SCRATCH_PREFIX: &str = "run-";
+const TEMPORARY: &str = "tmp";
 
 pub(super) struct Private {
     home: PathBuf,
     temporary: PathBuf,
     /// Holds `temporary`, and a fresh home. The sandbox cannot write this folder itself.
     _scratch: TempDir,
+    /// A lock on `_scratch`, which tells other gateways that it is in use.
+    _in_use: File,
 }
 
 impl Private {
@@ -34,22 +38,24 @@ impl Private {
         let folder = site.home.servers().join(format!("{label}-{key:.16}"));
         let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         create(&folder)?;
-        let scratch = tempfile::Builder::new().prefix("run-").tempdir_in(&folder)?;
+        let scratch = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&folder)?;
+        let in_use = File::open(scratch.path())?;
+        // Where this fails for want of locks, so does the sweep.
+        let _ = in_use.try_lock();
         let home = if fresh { scratch.path() } else { &folder }.join("home");
-        let temporary = scratch.path().join("tmp");
+        let temporary = scratch.path().join(TEMPORARY);
         create(&temporary)?;
+        tokio::task::spawn_blocking(move || sweep(&folder));
         if !home.exists() {
             // Asked first, and written only to a name that is free: another gateway's server may be here by now.
             let identity = git_identity(site).await;
             create(&home)?;
-            if let Some((identity, mut file)) =
-                identity.zip(std::fs::File::create_new(home.join(".gitconfig")).ok())
-            {
+            if let Some((identity, mut file)) = identity.zip(File::create_new(home.join(".gitconfig")).ok()) {
                 io::Write::write_all(&mut file, identity.as_bytes())?;
             }
             have_git_ignore_protected_files(server, &home)?;
         }
-        Ok(Self { home, temporary, _scratch: scratch })
+        Ok(Self { home, temporary, _scratch: scratch, _in_use: in_use })
     }
 
     pub(super) fn home(&self) -> &Path {
@@ -64,6 +70,20 @@ impl Private {
     pub(super) fn variables(&self) -> [(String, String); 2] {
         [("HOME", &self.home), ("TMPDIR", &self.temporary)]
             .map(|(name, path)| (name.into(), path.display().to_string()))
+    }
+}
+
+/// Removes the scratch folders of gateways that were killed.
+fn sweep(folder: &Path) {
+    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+        let path = entry.path();
+        // One with no temporary folder yet may be about to be locked.
+        if entry.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX)
+            && path.join(TEMPORARY).exists()
+            && File::open(&path).is_ok_and(|scratch| scratch.try_lock().is_ok())
+        {
+            let _ = std::fs::remove_dir_all(path);
+        }
     }
 }
 
@@ -96,6 +116,6 @@ fn have_git_ignore_protected_files(server: &Server, home: &Path) -> io::Result<(
     // Each name must be new, for a link there would be some server's doing.
     let created = std::fs::create_dir(home.join(".config"))
         .and_then(|()| std::fs::create_dir(home.join(".config/git")))
-        .and_then(|()| std::fs::File::create_new(home.join(".config/git/ignore")));
+        .and_then(|()| File::create_new(home.join(".config/git/ignore")));
     created.map_or(Ok(()), |mut file| io::Write::write_all(&mut file, patterns.as_bytes()))
 }
