@@ -17,7 +17,7 @@ pub use confinement::{Access, Approved, Confinement, Limits, Network, Tier};
 pub use control::{Control, Destination, Event};
 pub use launch::Launch;
 pub use os::run_if_keeper;
-pub use report::{Enforced, Support, TierSupport, probe};
+pub use report::{Enforced, Support, TierSupport, probe, try_tier};
 
 /// The keeper's exit code when the program never started.
 pub const START_FAILED: i32 = 125;

@@ -55,7 +55,8 @@ pub fn probe() -> Support {
     support
 }
 
-fn try_tier(tier: Tier) -> io::Result<Enforced> {
+/// Tries one tier on a real process.
+pub fn try_tier(tier: Tier) -> io::Result<Enforced> {
     let network = Network::Proxied { ports: Vec::new(), loopback_addresses: Vec::new() };
     let launch = Launch {
         program: std::env::current_exe()?,

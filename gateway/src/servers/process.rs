@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ic_mcp::server_edge::{Inlet, Transport, connect_stream};
 use ic_mcp::wire::{Line, LineReader};
-use ic_sandbox::{Approved, Enforced};
+use ic_sandbox::{Approved, Enforced, Tier};
 use serde_json::json;
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::sync::oneshot;
@@ -47,13 +47,15 @@ impl Process {
         let Some(config) = &server.config.sandbox else { return unconfined("sandbox: false".into()).await };
         let obstacle = match command.container_engine() {
             Some(engine) => format!("a container that `{engine}` runs cannot be confined by the gateway"),
-            None => {
-                let plan = confine::confined(server, command, config, approved).await?;
-                match Self::spawn(server, plan, inlet).await {
+            None => match confine::confined(server, command, config, approved).await {
+                Ok(plan) => match Self::spawn(server, plan, inlet).await {
                     Ok(started) => return Ok(started),
                     Err(obstacle) => obstacle,
-                }
-            }
+                },
+                // A package is installed in a sandbox too. But a wrong setting or a failed download is
+                // no reason to give up a sandbox that works.
+                Err(error) => missing_layer(site.options.sandbox.sandbox_tier.into()).await.ok_or(error)?,
+            },
         };
         if site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce {
             return Err(format!(
@@ -101,6 +103,11 @@ impl Process {
             connect_stream(inlet.clone(), stdout, stdin, limit, farewell),
         ))
     }
+}
+
+/// Why this machine cannot confine anything in that tier, if it cannot.
+async fn missing_layer(tier: Tier) -> Option<String> {
+    tokio::task::spawn_blocking(move || ic_sandbox::try_tier(tier)).await.ok()?.err().map(|it| it.to_string())
 }
 
 /// Serves the sandbox until its tree ends, and says how it did.
