@@ -4,6 +4,7 @@ mod clients;
 mod launcher;
 mod places;
 mod search;
+mod siblings;
 mod step;
 mod toolchain;
 

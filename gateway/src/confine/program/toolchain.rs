@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::places::{Places, Route};
 use super::search::{self, Search, is_program};
+use super::siblings::modules_beside;
 use super::{Clients, Program, head_of};
 use crate::confine::{Variables, real};
 
@@ -189,6 +190,12 @@ impl<'a> Toolchain<'a> {
         if route.trusted {
             self.readable.push(path.to_owned());
             route.real.parent().inspect(|folder| self.open_project(folder));
+            let is_loose = |folder: &Path| {
+                !self.places.is_too_wide(folder) && !self.readable.iter().any(|open| folder.starts_with(open))
+            };
+            if route.real.starts_with(&self.places.user_home) && route.real.parent().is_some_and(is_loose) {
+                self.readable.extend(modules_beside(&route.real));
+            }
         } else if trusted && route.links.is_empty() {
             // A workspace may be one package of a larger project, whose dependencies are installed above it.
             let above = route.real.ancestors().map(|folder| folder.join("node_modules"));
