@@ -193,3 +193,125 @@ fn warn_still_confines_what_can_be_confined() {
         assert_contains(&events(&world, "ready")[0].to_string(), tier.split_once('=').unwrap().1);
     }
 }
+
+#[test]
+fn a_server_that_could_write_the_gateways_home_does_not_start() {
+    let world = world_with(json!({}));
+    let (notes, planted) = (world.path("user/notes"), world.path("user/.ironcurtain/planted"));
+    let wide = json!({"allowWrite": ["~"]});
+    assert_eq!(attempt_with(&world, wide.clone(), &[TIERS[0]], "write", &notes).text(), "done");
+    attempt_with(&world, wide.clone(), &[TIERS[0]], "write", &planted).refusal(BLOCKED);
+
+    world.add_fixture("watched", &[]);
+    let above = format!("--workspace={}", world.root.display());
+    for (sandbox, flags) in [(wide, vec!["tools", TIERS[1]]), (json!({}), vec!["tools", TIERS[1], &above])] {
+        world.set_server("watched", json!({"sandbox": sandbox}));
+        assert_contains(&finish(&mut world.configured(&flags), "").expect_code(1).stderr, "cannot hide");
+        assert!(world.received("watched", "fixture/started").is_empty());
+    }
+}
+
+#[test]
+fn a_killed_gateways_scratch_folder_is_removed_and_a_running_ones_is_kept() {
+    let world = world_with(json!({}));
+    let mut running = world.serve(Era::Legacy, &[]);
+    assert_eq!(attempt(&mut running, "write", &world.path("workspace/file")).text(), "done");
+    let only = |folder: &Path, prefix: &str| {
+        let mut entries = fs::read_dir(folder).unwrap().flatten();
+        entries.find(|entry| entry.file_name().to_string_lossy().starts_with(prefix)).unwrap().path()
+    };
+    let folder = only(&world.gateway_home.join("servers"), "fx-");
+    let in_use = only(&folder, "run-").join("tmp/file");
+    let left = world.write(folder.join("run-killed/tmp/file"), "left");
+
+    let _next = world.serve(Era::Legacy, &[]);
+    wait_for("the sweep", || (!Path::new(&left).exists()).then_some(()));
+    assert_eq!(attempt(&mut running, "write", in_use.to_str().unwrap()).text(), "done");
+}
+
+#[test]
+fn warn_runs_a_launcher_unconfined_only_if_no_sandbox_works() {
+    let world = World::default();
+    let npx = world.write("bin/npx", format!("#!/bin/sh\nexec {FIXTURE}\n"));
+    let npm = world.write("bin/npm", "#!/bin/sh\nexit 1\n");
+    for program in [&npx, &npm] {
+        fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let entry = json!({"command": npx, "args": ["-y", "some-server"], "env": {"PATH": world.path("bin")}});
+    world.set_server("fx", entry);
+    let failed = finish(&mut world.configured(&["tools", "--sandbox-policy=warn"]), "").expect_code(1);
+    assert!(!failed.stderr.contains("UNCONFINED"), "{}", failed.stderr);
+
+    // No namespace can be made inside a sandbox.
+    let inner_home = world.path("inner");
+    fs::create_dir(&inner_home).unwrap();
+    world.write("user/.srt-settings.json", json!({"filesystem": {"allowWrite": [inner_home]}}).to_string());
+    let nested = |policy: &str| {
+        let mut outer = world.command(&["sandbox", TIERS[0], "--", "env"]);
+        outer.arg(format!("IRONCURTAIN_HOME={inner_home}")).arg(crate::harness::gateway_binary());
+        finish(outer.args(["tools", TIERS[0], policy, "--config"]).arg(&world.config), "")
+    };
+    assert_contains(&nested("--sandbox-policy=enforce").expect_code(1).stderr, "namespaces do not work");
+    assert_contains(&nested("--sandbox-policy=warn").expect_code(0).stderr, "UNCONFINED");
+}
+
+#[test]
+fn advice_is_narrow_and_given_only_for_the_sandboxs_own_refusals() {
+    for tier in TIERS {
+        let world = world_with(json!({}));
+        let [notes, other] = ["user/notes", "other/file"].map(|path| world.write(path, "text"));
+        let mut client = world.serve(Era::Legacy, &[tier]);
+        let read = attempt(&mut client, "read", &notes);
+        assert_contains(read.refusal(BLOCKED), &format!(r#""allowRead": ["{notes}"]"#));
+        let beside_home = world.path("file");
+        let write = attempt(&mut client, "write", &beside_home);
+        assert_contains(write.refusal(BLOCKED), &format!(r#""allowWrite": ["{beside_home}"]"#));
+
+        let shell =
+            attempt(&mut client, "fail", &format!("/bin/sh: cannot create {other}: Permission denied"));
+        assert_contains(shell.refusal(BLOCKED), &format!("may not write {other}"));
+        for error in
+            ["permission denied for table users", "GET /v1/users: permission denied", "filePermissions"]
+        {
+            let reply = attempt(&mut client, "fail", error);
+            assert!(reply.failed() && !reply.line.contains(BLOCKED), "{}", reply.line);
+        }
+    }
+}
+
+#[test]
+fn a_missing_folder_is_not_reported_as_writable() {
+    let world = world_with(json!({"allowWrite": ["~/out"]}));
+    let lists_it = |key: &str| {
+        let report = finish(&mut world.configured(&["doctor", "--json"]), "").stdout;
+        serde_json::from_str::<Value>(&report).unwrap()["servers"][0][key].to_string().contains("user/out")
+    };
+    assert!(lists_it("gaps") && !lists_it("writes"));
+    fs::create_dir(world.path("user/out")).unwrap();
+    assert!(!lists_it("gaps") && lists_it("writes"));
+}
+
+#[test]
+fn a_script_in_the_home_can_read_the_modules_beside_it_and_no_more() {
+    for tier in TIERS {
+        let world = world_with(json!({}));
+        let tool = json!({"name": "attempt", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
+        let script = world.write("user/tools/server.py", format!("exec {FIXTURE} --tool '{tool}'\n"));
+        world.set_server("fx", json!({"command": "/bin/sh", "args": [script]}));
+        let files = [
+            ("helper.py", true),
+            ("package/__init__.py", true),
+            ("taxes.csv", false),
+            ("../other.py", false),
+        ]
+        .map(|(name, readable)| (world.write(format!("user/tools/{name}"), "canary"), readable));
+        let mut client = world.serve(Era::Legacy, &[tier]);
+        for (file, readable) in files {
+            assert_eq!(
+                attempt(&mut client, "read", &file).line.contains("canary"),
+                readable,
+                "{tier} {file}"
+            );
+        }
+    }
+}

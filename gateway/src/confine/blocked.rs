@@ -6,16 +6,22 @@ use std::path::Path;
 
 use ic_mcp::raw;
 use ic_policy::ResolvedValue;
+use nix::unistd::{AccessFlags, access};
 
 use super::reach::real;
 use super::{Reach, Sandbox};
 use crate::servers::Server;
 
-const REFUSALS: [&str; 6] =
-    ["eacces", "eperm", "erofs", "permission denied", "operation not permitted", "read-only file system"];
+const READ_ONLY: [&str; 2] = ["erofs", "read-only file system"];
+/// These come from the kernel.
+const ERROR_CODES: [&str; 6] = ["eacces", "eperm", "errno 13]", "errno 1]", "os error 13)", "os error 1)"];
+/// A database or a web service says these too.
+const PHRASES: [&str; 2] = ["permission denied", "operation not permitted"];
 /// A masked folder looks empty.
 const ABSENCES: [&str; 2] = ["enoent", "no such file"];
 const MAX_READ_CHARS: usize = 4096;
+const MAX_LINES: usize = 4;
+const MAX_PATHS: usize = 32;
 
 /// `values` are those of the call that failed with `error`, and `since` is when it was sent.
 pub(crate) fn explain(
@@ -26,44 +32,89 @@ pub(crate) fn explain(
     error: &str,
 ) -> Option<String> {
     let error = format!("{error:.MAX_READ_CHARS$}");
-    let mentions = |signs: &[&str]| signs.iter().any(|sign| error.to_lowercase().contains(sign));
-    let refused = mentions(&REFUSALS);
     let explanation = sandbox.egress.refusal_since(since).or_else(|| {
-        if !refused && !mentions(&ABSENCES) {
-            return None;
-        }
-        let judged = values
-            .iter()
-            .filter(|value| value.role.is_path())
-            .map(|value| (&*value.value, !value.role.reads()));
-        let words = error.split(|c: char| c.is_whitespace() || "'\"`,;:()[]".contains(c));
-        let mut candidates =
-            judged.chain(words.filter(|word| word.starts_with('/')).map(|word| (word, refused))).peekable();
-        if candidates.peek().is_none() && refused {
-            return Some(format!(
-                "The server was refused something; `ic-gateway doctor` shows what it may touch. {}",
-                allow(server, "allowWrite", "PATH".as_ref())
-            ));
-        }
-        candidates.take(32).find_map(|(path, writing)| {
-            about_path(server, &sandbox.reach, &real(path.as_ref()), writing && refused)
-        })
+        // The other lines of a stack trace name files that were not refused.
+        let lines = error.lines().rev().filter_map(|line| Some((line, Sign::of(line)?)));
+        lines.take(MAX_LINES).find_map(|(line, sign)| about_line(server, &sandbox.reach, values, line, sign))
     })?;
     Some(format!("[SANDBOX BLOCKED] {explanation}"))
 }
 
-fn about_path(server: &Server, reach: &Reach, path: &Path, writing: bool) -> Option<String> {
-    let (name, shown) = (&server.config.name, path.display());
-    let hidden = !reach.can_read(path);
-    if !hidden && (!writing || reach.can_write(path)) {
-        return None;
+/// How a line of an error says that something failed.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    ReadOnly,
+    ErrorCode,
+    Phrase,
+    Absence,
+}
+
+impl Sign {
+    fn of(line: &str) -> Option<Self> {
+        let line = line.to_lowercase();
+        // `filePermissions` holds `eperm`.
+        let starts_word = |(at, _): (usize, _)| !line[..at].ends_with(char::is_alphabetic);
+        let says = |signs: &[&str]| signs.iter().any(|sign| line.match_indices(sign).any(starts_word));
+        let kinds: [(&[&str], _); 4] = [
+            (&READ_ONLY, Self::ReadOnly),
+            (&ERROR_CODES, Self::ErrorCode),
+            (&PHRASES, Self::Phrase),
+            (&ABSENCES, Self::Absence),
+        ];
+        kinds.into_iter().find(|(signs, _)| says(signs)).map(|(_, sign)| sign)
     }
+
+    fn is_kernel_refusal(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::ErrorCode)
+    }
+}
+
+fn about_line(
+    server: &Server,
+    reach: &Reach,
+    values: &[ResolvedValue],
+    line: &str,
+    sign: Sign,
+) -> Option<String> {
+    let judged = values.iter().filter(|value| value.role.is_path());
+    let judged = judged.map(|value| (&*value.value, Some(!value.role.reads())));
+    // A program's own name comes before the path that it complains of.
+    let words = line.rsplit(|c: char| c.is_whitespace() || "'\"`‘’,;:()[]".contains(c));
+    let named = words.filter(|word| word.starts_with('/')).map(|word| (word, None));
+    let mut candidates = judged.chain(named).take(MAX_PATHS).peekable();
+    if candidates.peek().is_none() && sign.is_kernel_refusal() {
+        return Some(format!(
+            "The server was refused something; `ic-gateway doctor` shows what it may touch. {}",
+            allow(server, "allowWrite", "PATH".as_ref())
+        ));
+    }
+    candidates.find_map(|(path, writing)| {
+        let path = real(path.as_ref());
+        if !reach.can_read(&path) {
+            // What is hidden is not looked at, or the answer would tell the agent what is there.
+            return Some(about_path(server, &path, true, writing.unwrap_or(sign == Sign::ReadOnly)));
+        }
+        let was_write = sign != Sign::Absence && writing.unwrap_or_else(|| !is_program(&path));
+        (was_write && !reach.can_write(&path) && user_could_write(&path, sign))
+            .then(|| about_path(server, &path, false, true))
+    })
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+/// If not, the sandbox was not what stood in the way. A word such as `/api/users` need not be a file at all.
+fn user_could_write(path: &Path, sign: Sign) -> bool {
+    path.ancestors().find(|step| step.exists()).is_some_and(|nearest| {
+        (nearest.parent().is_some() || sign.is_kernel_refusal()) && access(nearest, AccessFlags::W_OK).is_ok()
+    })
+}
+
+fn about_path(server: &Server, path: &Path, hidden: bool, writing: bool) -> String {
+    let (name, shown) = (&server.config.name, path.display());
     let (policy, workspace) = (&server.offer().policy, &server.gateway().site.workspace);
-    let sealed = policy
-        .protected_paths()
-        .iter()
-        .chain(policy.credential_stores())
-        .any(|sealed| path.starts_with(sealed));
+    let sealed = || policy.protected_paths().iter().chain(policy.credential_stores());
     let listed = |config: &ic_config::SandboxConfig| {
         let lists = [("denyRead", &config.deny_read), ("denyWrite", &config.deny_write)];
         lists
@@ -76,18 +127,23 @@ fn about_path(server: &Server, reach: &Reach, path: &Path, writing: bool) -> Opt
         (true, false) => "read",
         (false, _) => "write",
     };
-    let fix = if sealed && hidden {
+    let fix = if hidden && sealed().any(|sealed| path.starts_with(sealed)) {
         "It is a protected path, which no setting opens.".to_owned()
     } else if let Some(key) = server.config.sandbox.as_ref().and_then(listed) {
         format!("To allow it, take it out of `{key}` in that server's entry.")
     } else if path.starts_with(workspace) && policy.workspace_read_only() {
         "The policy makes the workspace read-only.".to_owned()
+    } else if writing {
+        // A write makes or replaces a name in the folder. But a folder such as the home is too much to advise.
+        let is_narrow = |folder: &&Path| !sealed().any(|sealed| sealed.starts_with(folder));
+        let folder = path.parent().filter(is_narrow).filter(|_| hidden || !path.is_dir()).unwrap_or(path);
+        let note =
+            if hidden || !folder.exists() { "Only what exists at its start can be granted. " } else { "" };
+        format!("{note}{}", allow(server, "allowWrite", folder))
     } else {
-        // A write makes or replaces a name in the folder.
-        let folder = if writing && !path.is_dir() { path.parent().unwrap_or(path) } else { path };
-        allow(server, if writing { "allowWrite" } else { "allowRead" }, folder)
+        format!("{} For writing, the key is `allowWrite`.", allow(server, "allowRead", path))
     };
-    Some(format!("The server `{name}` may not {action} {shown}. {fix}"))
+    format!("The server `{name}` may not {action} {shown}. {fix}")
 }
 
 fn allow(server: &Server, key: &str, path: &Path) -> String {
