@@ -39,7 +39,7 @@ impl Plan {
         let delay = |period: u64| Duration::from_micros(round % period * 150);
         Self {
             answers: answers[usize::try_from(round % 5).unwrap()],
-            cancels: round % 2 == 0,
+            cancels: round.is_multiple_of(2),
             retries: round % 3,
             answer_delay: delay(7),
             client_delay: delay(11),
