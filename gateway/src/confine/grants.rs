@@ -114,7 +114,7 @@ impl Grants {
         let is_open = |path: &PathBuf| !self.sealed.iter().any(|sealed| real(path).starts_with(sealed));
         let paths: Vec<_> = paths.into_iter().filter(is_open).collect();
         // On a tie the hiding would win, and a grant of the whole home would have no effect.
-        if paths.iter().any(|path| *path == self.user_home) {
+        if paths.contains(&self.user_home) {
             self.confinement.hidden.retain(|hidden| *hidden != self.user_home);
         }
         paths

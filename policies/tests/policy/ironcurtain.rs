@@ -128,5 +128,6 @@ fn annotations_come_from_a_sibling_folder_or_the_fallback() {
     assert_eq!(world.load(&world.at("far/away")).warnings().len(), 1);
     let source = PolicySource::parse(world.at("far/away")).with_fallback(world.at("generated"));
     let policy = Policy::load(&source, &world.context(), &SystemResolver).unwrap();
-    assert!(policy.files().contains(&world.root.join("generated/tool-annotations.json")));
+    let annotations = world.root.join("generated/tool-annotations.json");
+    assert!(policy.files().iter().any(|file| file.path() == annotations));
 }

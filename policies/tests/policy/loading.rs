@@ -61,7 +61,8 @@ fn every_file_read_is_protected_and_in_the_digest() {
     let world = World::new();
     world.write("ws/base.json", "\u{feff}{\"extends\": \"default\", // a comment\r\n}");
     let policy = world.yaml("extends: ws/base.json");
-    assert_eq!(policy.files(), [world.root.join("policy.yaml"), world.root.join("ws/base.json")]);
+    let files: Vec<_> = policy.files().iter().map(|file| file.path().to_owned()).collect();
+    assert_eq!(files, [world.root.join("policy.yaml"), world.root.join("ws/base.json")]);
     let write = r#"write_file {"path":"base.json"} => "#;
     check(&world.load("default").bind(&local("filesystem"), None), &format!("{write}allow"));
     check(&policy.bind(&local("filesystem"), None), &format!("{write}deny structural-protected-path"));
