@@ -315,3 +315,18 @@ fn a_script_in_the_home_can_read_the_modules_beside_it_and_no_more() {
         }
     }
 }
+
+#[test]
+fn a_protected_file_that_git_has_is_read_only_and_hidden_once_it_differs() {
+    // What `git hash-object` prints for the first text below.
+    let id =
+        0x8ee55adbdeb3880f181596eaee6a7316_u128.to_be_bytes().into_iter().chain(0x3a48883d_u32.to_be_bytes());
+    let world = world_with(json!({}));
+    world.write("workspace/.git/index", b"DIRC".iter().copied().chain(id).collect::<Vec<_>>());
+    for (text, readable) in [("\"text\"\n", true), ("\"secret\"\n", false)] {
+        let file = world.write("workspace/list.json", text);
+        let mut client = world.serve(Era::Legacy, &[TIERS[0], "--protect", &file]);
+        assert_eq!(!attempt(&mut client, "read", &file).failed(), readable);
+        assert_contains(attempt(&mut client, "write", &file).refusal(BLOCKED), "protected path");
+    }
+}

@@ -115,6 +115,7 @@ fn about_path(server: &Server, path: &Path, hidden: bool, writing: bool) -> Stri
     let (name, shown) = (&server.config.name, path.display());
     let (policy, workspace) = (&server.offer().policy, &server.gateway().site.workspace);
     let sealed = || policy.protected_paths().iter().chain(policy.credential_stores());
+    let is_sealed = sealed().any(|sealed| path.starts_with(sealed));
     let listed = |config: &ic_config::SandboxConfig| {
         let lists = [("denyRead", &config.deny_read), ("denyWrite", &config.deny_write)];
         lists
@@ -127,7 +128,7 @@ fn about_path(server: &Server, path: &Path, hidden: bool, writing: bool) -> Stri
         (true, false) => "read",
         (false, _) => "write",
     };
-    let fix = if hidden && sealed().any(|sealed| path.starts_with(sealed)) {
+    let fix = if is_sealed {
         "It is a protected path, which no setting opens.".to_owned()
     } else if let Some(key) = server.config.sandbox.as_ref().and_then(listed) {
         format!("To allow it, take it out of `{key}` in that server's entry.")

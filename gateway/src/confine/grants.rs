@@ -8,11 +8,12 @@ use ic_policy::{Grant, Policy};
 use ic_sandbox::{Approved, Confinement, Network};
 
 use super::reach::real;
+use super::tracked::is_in_git;
 use crate::site::Site;
 
 pub(crate) struct Grants {
     confinement: Confinement,
-    /// Hidden whatever else is granted. The user's home is hidden too, but yields to a grant.
+    /// No grant opens these. The user's home is hidden too, but yields to a grant.
     sealed: Vec<PathBuf>,
     user_home: PathBuf,
 }
@@ -23,17 +24,23 @@ impl Grants {
         // Naming a missing file would make those later created beside it unreadable.
         let protected =
             policy.protected_paths().iter().filter(|path| **path != site.executable && path.exists());
+        let (in_git, protected): (Vec<_>, Vec<_>) = protected.partition(|path| is_in_git(workspace, path));
         let denied = config.deny_read.iter().filter(|path| !user_home.starts_with(real(path)));
-        let sealed: Vec<_> =
-            protected.chain(policy.credential_stores()).chain(denied).map(|path| real(path)).collect();
+        let mut sealed: Vec<_> = protected
+            .into_iter()
+            .chain(policy.credential_stores())
+            .chain(denied)
+            .map(|path| real(path))
+            .collect();
         let confinement = Confinement {
             tier: site.options.sandbox.sandbox_tier.into(),
             hidden: sealed.iter().chain(&config.deny_read).cloned().collect(),
             // Whoever can write there can approve their own calls.
             must_hide: vec![site.home.root().to_owned()],
-            read_only: config.deny_write.clone(),
+            read_only: config.deny_write.iter().chain(in_git.iter().copied()).cloned().collect(),
             ..Confinement::default()
         };
+        sealed.extend(in_git.into_iter().cloned());
         let mut grants = Self { confinement, sealed, user_home };
         // In a container the home may be `/`.
         if grants.user_home.parent().is_some() {

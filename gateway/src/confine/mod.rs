@@ -7,6 +7,7 @@ mod keeper;
 mod private;
 mod program;
 mod reach;
+mod tracked;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
