@@ -18,6 +18,7 @@ use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::{RootCertStore, ServerConfig};
+use rustls_native_certs::load_certs_from_paths;
 use time::{Duration, OffsetDateTime};
 use x509_parser::extensions::ParsedExtension;
 
@@ -62,7 +63,7 @@ impl Authority {
 
     /// The CA's certificate, without its key.
     pub fn certificate_pem(&self) -> String {
-        pem::encode(&pem::Pem::new("CERTIFICATE", self.certificate.to_vec()))
+        to_pem([self.certificate.clone()])
     }
 
     fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, AnyError> {
@@ -70,7 +71,10 @@ impl Authority {
         if !passes_strict_checks(&certificate) {
             return Err("strict clients would refuse the CA's certificate".into());
         }
-        let key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(key)?)?;
+        let key = match PrivateKeyDer::from_pem_slice(key)? {
+            PrivateKeyDer::Pkcs1(rsa) => KeyPair::try_from(wrap_rsa(rsa.secret_pkcs1_der()))?,
+            key => KeyPair::try_from(&key)?,
+        };
         let issuer = Issuer::from_ca_cert_der(&certificate, key)?;
         let authority = Self { certificate, issuer, leaves: Mutex::new(LruCache::new(MAX_LEAVES)) };
         authority.try_out()?;
@@ -120,6 +124,39 @@ impl Authority {
         let key = KeyPair::generate()?;
         Ok((params.signed_by(&key, &self.issuer)?.into(), PrivateKeyDer::Pkcs8(key.serialize_der().into())))
     }
+}
+
+/// The roots that this machine trusts, as PEM.
+pub fn system_certificates() -> String {
+    let system = openssl_probe::probe();
+    let folder = system.cert_dir.first().filter(|_| system.cert_file.is_none());
+    to_pem(load_certs_from_paths(system.cert_file.as_deref(), folder.map(|folder| &**folder)).certs)
+}
+
+/// The certificates of a PEM file, without whatever else it holds.
+pub fn certificates_in(file: &Path) -> String {
+    to_pem(load_certs_from_paths(Some(file), None).certs)
+}
+
+fn to_pem(certificates: impl IntoIterator<Item = CertificateDer<'static>>) -> String {
+    let encode =
+        |certificate: CertificateDer| pem::encode(&pem::Pem::new("CERTIFICATE", certificate.to_vec()));
+    certificates.into_iter().map(encode).collect()
+}
+
+/// IronCurtain writes its key as PKCS #1, and rcgen takes only PKCS #8 (RFC 5208, 5).
+fn wrap_rsa(pkcs1: &[u8]) -> Vec<u8> {
+    const RSA_ENCRYPTION: [u64; 7] = [1, 2, 840, 113549, 1, 1, 1];
+    yasna::construct_der(|writer| {
+        writer.write_sequence(|info| {
+            info.next().write_u8(0);
+            info.next().write_sequence(|algorithm| {
+                algorithm.next().write_oid(&yasna::models::ObjectIdentifier::from_slice(&RSA_ENCRYPTION));
+                algorithm.next().write_null();
+            });
+            info.next().write_bytes(pkcs1);
+        });
+    })
 }
 
 fn generate() -> Result<String, rcgen::Error> {

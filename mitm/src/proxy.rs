@@ -5,13 +5,15 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::body::Incoming;
-use hyper::header::{CONNECTION, HeaderValue};
+use hyper::header::{CONNECTION, HeaderValue, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use subtle::ConstantTimeEq;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
@@ -27,7 +29,7 @@ use crate::{Body, Dialer, Gate, Permit, Target, body, refuse};
 pub const MAX_CONNECTIONS: usize = 256;
 
 /// The wait for a request's head, also between requests.
-pub(crate) const HEAD_DEADLINE: Duration = Duration::from_secs(30);
+const HEAD_DEADLINE: Duration = Duration::from_secs(30);
 const BUSY_REPLY_DEADLINE: Duration = Duration::from_secs(1);
 const BUSY_REPLY: &[u8] =
     b"HTTP/1.1 503 Too Many Connections\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
@@ -40,6 +42,8 @@ struct Parts<G> {
     gate: G,
     dialer: Dialer,
     slots: Semaphore,
+    /// What `Proxy-Authorization` must hold after `Basic`, if anything.
+    credential: Option<String>,
 }
 
 impl<G> Clone for Proxy<G> {
@@ -50,7 +54,22 @@ impl<G> Clone for Proxy<G> {
 
 impl<G: Gate> Proxy<G> {
     pub fn new(gate: G, dialer: Dialer) -> Self {
-        Self(Arc::new(Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS) }))
+        Self(Arc::new(Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential: None }))
+    }
+
+    /// For a listener that others can reach: nothing is judged until the client shows this `user:password`.
+    pub fn with_login(gate: G, dialer: Dialer, login: &str) -> Self {
+        let credential = Some(BASE64_STANDARD.encode(login));
+        Self(Arc::new(Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential }))
+    }
+
+    fn is_authenticated(&self, request: &Request<Incoming>) -> bool {
+        let Some(credential) = &self.0.credential else { return true };
+        let shown =
+            request.headers().get(PROXY_AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        shown.is_some_and(|(scheme, shown)| {
+            scheme.eq_ignore_ascii_case("basic") && shown.as_bytes().ct_eq(credential.as_bytes()).into()
+        })
     }
 
     /// Serves one HTTP proxy connection to its end. Dropping the future closes it, tunnel and all.
@@ -80,6 +99,10 @@ impl<G: Gate> Proxy<G> {
         let tunnel = Mutex::new(None);
         let service = service_fn(|request: Request<Incoming>| async {
             let reply = match *request.method() {
+                _ if !self.is_authenticated(&request) => Err(Failure(
+                    StatusCode::PROXY_AUTHENTICATION_REQUIRED,
+                    "send the user and password of the proxy's URL".into(),
+                )),
                 Method::CONNECT => match self.connect(request).await {
                     Ok(ends) => {
                         *tunnel.lock().await = Some(ends);
@@ -154,7 +177,7 @@ impl<G: Gate> Proxy<G> {
         }
     }
 
-    pub fn gate(&self) -> &G {
+    pub(crate) fn gate(&self) -> &G {
         &self.0.gate
     }
 }
@@ -173,6 +196,11 @@ impl Failure {
 
     fn into_reply(self) -> Response<Body> {
         let mut reply = refuse(self.0, self.1);
+        if self.0 == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            reply
+                .headers_mut()
+                .insert(PROXY_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="ic-gateway""#));
+        }
         // Bytes that the client sent ahead for its tunnel must not be read as the next request.
         reply.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         reply

@@ -31,9 +31,10 @@ pub(super) fn normalise(head: &mut Parts, origin: &Origin, encoded_slash: bool) 
     if !is_plain_path(head.uri.path(), encoded_slash) {
         return bad("the path has a dot segment, a doubled slash, or an encoded slash or control character");
     }
+    // Beside a `Transfer-Encoding`, hyper has already dropped every length (RFC 9112, 6.3).
     let mut lengths = head.headers.get_all(CONTENT_LENGTH).iter();
     if let Some(first) = lengths.next()
-        && (lengths.any(|other| other != first) || head.headers.contains_key(TRANSFER_ENCODING))
+        && lengths.any(|other| other != first)
     {
         return bad("the request gives two lengths");
     }

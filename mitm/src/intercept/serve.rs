@@ -15,7 +15,7 @@ use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use super::{Interception, Refused, check, refuse};
-use crate::dialer::Io;
+use crate::dialer::{Io, describe};
 use crate::forward::MAX_HEAD_BYTES;
 use crate::target::parse_host;
 use crate::{Body, Gate, Proxy, Scheme, body};
@@ -60,13 +60,12 @@ impl Interception {
 
     async fn serve_requests<G: Gate>(self, client: impl Io + 'static, is_http2: bool, proxy: Proxy<G>) {
         let shared = Arc::new((self, proxy));
-        let service = service_fn(move |request| {
+        let service = service_fn(|request| {
             let shared = shared.clone();
             async move { Ok::<_, Infallible>(shared.0.answer(request, shared.1.gate()).await) }
         });
         let client = TokioIo::new(client);
-        // hyper has already answered a malformed request, and a hang-up is the client's own affair.
-        let _ = if is_http2 {
+        let served = if is_http2 {
             http2::Builder::new(TokioExecutor::new())
                 .max_concurrent_streams(MAX_STREAMS)
                 .max_header_list_size(MAX_HEAD_BYTES as u32)
@@ -83,6 +82,12 @@ impl Interception {
                 .serve_connection(client, service)
                 .await
         };
+        // hyper has already answered a malformed request, and a hang-up is the client's own affair.
+        if let Err(error) = served
+            && (error.is_parse() || error.is_user())
+        {
+            shared.1.gate().request_refused(&shared.0.origin.target, &describe(&error));
+        }
     }
 
     pub(crate) async fn answer(&self, request: Request<Incoming>, gate: &impl Gate) -> Response<Body> {

@@ -2,7 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod authority;
 mod client;
+mod intercept;
+mod mask;
 mod mocks;
 mod model;
 mod proxy;

@@ -1,0 +1,111 @@
+//! Turns a fake secret into the real one, only on the way to that secret's hosts.
+
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{Request, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{Answer, Body, Interceptor, Origin, Secrets, Upstream, fake_key, mask, refuse};
+
+/// A shorter secret could not spare its first letters.
+const MIN_BYTES_TO_KEEP_PREFIX: usize = 24;
+const MAX_PREFIX_LETTERS: usize = 6;
+
+/// Swaps in headers, inside Basic authentication and in the query. Other tokens pass as they came.
+pub struct SecretSwap {
+    upstream: Upstream,
+    swaps: Vec<Swap>,
+    secrets: Secrets,
+}
+
+struct Swap {
+    fake: String,
+    real: SecretString,
+    origins: Vec<Origin>,
+}
+
+impl SecretSwap {
+    pub fn new(upstream: Upstream) -> Self {
+        Self { upstream, swaps: Vec::new(), secrets: Secrets::default() }
+    }
+
+    /// Returns the fake, which keeps a prefix such as `ghp_` for programs that check one.
+    pub fn add(&mut self, real: &str, origins: Vec<Origin>) -> String {
+        let letters = real.bytes().take_while(u8::is_ascii_lowercase).count();
+        let has_prefix = real.len() >= MIN_BYTES_TO_KEEP_PREFIX
+            && letters <= MAX_PREFIX_LETTERS
+            && real[letters..].starts_with(['-', '_']);
+        let fake = fake_key(if has_prefix { &real[..=letters] } else { "" });
+        self.secrets.add(real);
+        self.swaps.push(Swap { fake: fake.clone(), real: real.into(), origins });
+        fake
+    }
+}
+
+impl Interceptor for SecretSwap {
+    fn origins(&self) -> Vec<Origin> {
+        self.swaps.iter().flat_map(|swap| swap.origins.clone()).collect()
+    }
+
+    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+        Box::pin(async move {
+            let (mut head, body) = request.into_parts();
+            let mut secrets = self.secrets.clone();
+            for swap in self.swaps.iter().filter(|swap| swap.origins.contains(origin)) {
+                if swap.apply(&mut head, &mut secrets).is_none() {
+                    return refuse(
+                        StatusCode::BAD_REQUEST,
+                        "the real secret does not fit where its fake was sent",
+                    );
+                }
+            }
+            Secrets::prepare(&mut head.headers);
+            match self.upstream.send(Request::from_parts(head, body)).await {
+                Ok(response) => mask(response, &secrets),
+                Err(error) => error.into_response(),
+            }
+        })
+    }
+
+    /// No rule here reads the path, and APIs such as GitLab's put a project's path into one segment.
+    fn allows_encoded_slash(&self) -> bool {
+        true
+    }
+}
+
+impl Swap {
+    /// Adds to `secrets` any new spelling that the server could echo.
+    fn apply(&self, head: &mut Parts, secrets: &mut Secrets) -> Option<()> {
+        let real = self.real.expose_secret();
+        for (name, value) in &mut head.headers {
+            let Ok(text) = value.to_str() else { continue };
+            let swapped = if text.contains(&self.fake) {
+                text.replace(&self.fake, real)
+            } else if name == AUTHORIZATION
+                && let Some(login) = basic_login(text).filter(|login| login.contains(&self.fake))
+            {
+                let login = login.replace(&self.fake, real);
+                secrets.add(&BASE64_STANDARD_NO_PAD.encode(&login));
+                format!("Basic {}", BASE64_STANDARD.encode(login))
+            } else {
+                continue;
+            };
+            *value = HeaderValue::try_from(swapped).ok()?;
+            value.set_sensitive(true);
+        }
+        if head.uri.query().is_some_and(|query| query.contains(&self.fake)) {
+            let encoded: String = url::form_urlencoded::byte_serialize(real.as_bytes()).collect();
+            let url = head.uri.to_string();
+            let (before, query) = url.split_once('?')?;
+            head.uri = format!("{before}?{}", query.replace(&self.fake, &encoded)).parse().ok()?;
+        }
+        Some(())
+    }
+}
+
+fn basic_login(authorization: &str) -> Option<String> {
+    let (_, encoded) =
+        authorization.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
+}
