@@ -8,6 +8,7 @@ mod relay;
 mod sandbox;
 mod stage;
 mod startup;
+mod swap;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -40,6 +41,11 @@ enum Benchmark {
     Http(http::Rivals),
     /// Start-up time and memory of a sandbox, beside bwrap and srt
     Sandbox,
+    /// The key-swapping proxy against mitmproxy: requests per second, delay per chunk, memory in a download
+    Swap(swap::Args),
+    /// The client that `swap` starts
+    #[command(hide = true)]
+    SwapClient(swap::client::Args),
     /// The baseline that the others start: copies bytes to and from a command
     #[command(hide = true)]
     Relay {
@@ -51,7 +57,7 @@ enum Benchmark {
 fn main() -> Result<()> {
     use Benchmark::*;
     let chosen = Cli::parse().benchmark.map_or(
-        vec![Latency, Throughput, Startup, Memory, Approval, Http(Default::default()), Sandbox],
+        vec![Latency, Throughput, Startup, Memory, Approval, Http(Default::default()), Sandbox, Swap(Default::default())],
         |one| vec![one],
     );
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
@@ -62,6 +68,8 @@ fn main() -> Result<()> {
         Approval => approval::run(&Stage::new()?),
         Http(rivals) => http::run(&Stage::new()?, &rivals),
         Sandbox => sandbox::run(&Stage::new()?),
+        Swap(args) => swap::compare(&Stage::new()?, &args),
+        SwapClient(args) => swap::client::run(&args),
         Relay { command } => relay::run(&command),
     })
 }
