@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::watch;
 
+use crate::confine::egress::Egress;
 use crate::exit::usage;
 use crate::loading::Loaded;
 use crate::options::ApprovalMode;
@@ -36,6 +37,8 @@ pub(crate) struct Gateway {
     pub(crate) remote: ic_remote::Context,
     /// Whether the last [`Self::note`] was written.
     recording: AtomicBool,
+    /// Set before any tenant starts, if an agent uses the proxy.
+    pub(crate) agent_egress: OnceLock<Egress>,
     approvals: OnceLock<Queue>,
     exposure: Exposure,
     loaded: Mutex<Arc<Loaded>>,
@@ -47,7 +50,7 @@ pub(crate) struct Gateway {
 impl Gateway {
     /// Loads everything and opens the logs. No server starts until a tenant is asked for.
     pub(crate) fn start(site: Site) -> Result<Arc<Self>> {
-        if site.options.config.is_none() && site.options.command.is_empty() {
+        if site.options.config.is_none() && site.options.command.is_empty() && !site.options.has_agent {
             return Err(usage("no servers: pass --config FILE or `-- COMMAND...`, or try `ic-gateway demo`"));
         }
         let loaded = Loaded::read(&site)?;
@@ -92,6 +95,7 @@ impl Gateway {
             site,
             session,
             recording: AtomicBool::new(true),
+            agent_egress: OnceLock::new(),
             approvals: OnceLock::new(),
             audit: Arc::new(audit),
             audit_file,

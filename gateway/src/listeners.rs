@@ -116,6 +116,12 @@ impl Listening {
     }
 }
 
+/// Listeners with no TLS and no token yet.
+pub(crate) fn with_defaults(gateway: &Arc<Gateway>) -> Listeners {
+    let limits = limits(gateway.loaded().settings.limits.max_message_bytes);
+    Listeners::new(Arc::new(Tenants(gateway.clone())), ic_listen::Options { limits, ..Default::default() })
+}
+
 fn admit(listeners: &Listeners, tokens: &Tokens) -> Result<()> {
     listeners.set_tokens(tokens.iter().map(|(name, token)| (&**name, token.expose_secret()))).map_err(usage)
 }

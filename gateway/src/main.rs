@@ -10,6 +10,7 @@ mod loading;
 mod local_client;
 mod metrics;
 mod options;
+mod outbound;
 mod pipeline;
 mod registries;
 mod roster;

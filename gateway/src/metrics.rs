@@ -35,6 +35,19 @@ impl Metrics {
         }
     }
 
+    /// How many calls have ended, and how many of those the gateway refused.
+    pub(crate) fn calls_and_refusals(&self) -> (u64, u64) {
+        let (mut calls, mut refusals) = (0, 0);
+        for metric in self.calls.collect().iter().flat_map(|family| family.get_metric()) {
+            let count = metric.get_counter().get_value() as u64;
+            calls += count;
+            if metric.get_label().iter().any(|label| (label.name(), label.value()) == ("result", "denied")) {
+                refusals += count;
+            }
+        }
+        (calls, refusals)
+    }
+
     /// `server` is empty for a call that named none of ours, and `took` is `None` for one that was not sent.
     pub(crate) fn count_call(&self, server: &str, decision: &str, result: &str, took: Option<Duration>) {
         self.calls.with_label_values(&[server, decision, result]).inc();

@@ -40,6 +40,10 @@ pub(crate) struct Options {
     /// One server to run, named `server`, in place of --config
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "config")]
     pub(crate) command: Vec<String>,
+
+    /// The gateway is there for an agent's traffic, so it needs no servers.
+    #[arg(skip)]
+    pub(crate) has_agent: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

@@ -32,6 +32,7 @@ mod remote;
 mod remote_login;
 mod remote_mock;
 mod resources;
+mod run;
 mod sandbox;
 mod sandbox_command;
 mod setup;

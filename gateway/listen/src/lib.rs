@@ -24,6 +24,7 @@ pub use limits::Limits;
 pub use listeners::{Listeners, Options};
 use serde_json::value::RawValue;
 pub use tls::Tls;
+pub use unix::{SocketFile, bind_unix};
 
 /// What the listeners serve. A principal is a token's name, or a Unix listener's address.
 pub trait Backend: Send + Sync {

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ic_mcp::client_edge::serve_stream;
-use tokio::net::{UnixSocket, UnixStream};
+use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::sync::Semaphore;
 
 use crate::listeners::Shared;
 use crate::tcp::{BACKLOG, make_room};
 
 /// Removes the socket's file on drop, unless another has taken its place.
-struct SocketFile {
+pub struct SocketFile {
     path: PathBuf,
     inode: u64,
 }
@@ -27,14 +27,19 @@ impl Drop for SocketFile {
     }
 }
 
-pub(crate) async fn listen(shared: &Arc<Shared>, path: &Path, principal: String) -> io::Result<()> {
+/// Listens on a socket that only its owner can open, in place of one that nobody serves any more.
+pub async fn bind_unix(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
     remove_if_stale(path).await?;
     let socket = UnixSocket::new_stream()?;
     socket.bind(path)?;
     let file = SocketFile { path: path.to_owned(), inode: fs::symlink_metadata(path)?.ino() };
     // Nobody can connect before `listen`, so the mode that the umask gave never counts.
     fs::set_permissions(path, Permissions::from_mode(0o600))?;
-    let listener = socket.listen(BACKLOG)?;
+    Ok((socket.listen(BACKLOG)?, file))
+}
+
+pub(crate) async fn listen(shared: &Arc<Shared>, path: &Path, principal: String) -> io::Result<()> {
+    let (listener, file) = bind_unix(path).await?;
     let share = Arc::new(Semaphore::new(shared.limits.connections.div_ceil(2)));
     let shared = shared.clone();
     shared.tasks.clone().spawn(async move {

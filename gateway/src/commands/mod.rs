@@ -10,6 +10,7 @@ mod demo_server;
 mod doctor;
 mod login;
 mod policy;
+mod run;
 mod sandbox;
 mod serve;
 mod setup;
@@ -48,6 +49,8 @@ enum Command {
     Serve(serve::Args),
     /// Join stdio to a gateway that is listening
     Connect(connect::Args),
+    /// Run a command in the sandbox, with fake keys, the proxy and the MCP endpoint
+    Run(run::Args),
     /// List the tools, with their standing under the policy
     Tools(tools::Args),
     /// Make one mediated call
@@ -84,6 +87,7 @@ impl Cli {
         match self.subcommand.unwrap_or(Command::Serve(self.serve)) {
             Command::Serve(args) => serve::run(args).await,
             Command::Connect(args) => connect::run(args).await,
+            Command::Run(args) => run::run(args).await,
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,

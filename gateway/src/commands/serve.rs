@@ -13,6 +13,7 @@ use crate::exit::usage;
 use crate::gateway::Gateway;
 use crate::listeners::{ListenOptions, Listening};
 use crate::options::Options;
+use crate::outbound::proxy_listener::{ProxyListener, ProxyOptions};
 use crate::site::Site;
 use crate::stdio;
 use crate::tenant::Peer;
@@ -29,16 +30,21 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     listen: ListenOptions,
+
+    #[command(flatten)]
+    proxy: ProxyOptions,
 }
 
-pub(super) async fn run(Args { mut options, listen }: Args) -> Result<ExitCode> {
+pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<ExitCode> {
     let on_stdio = listen.addresses.is_empty();
     if on_stdio && options.audits_to_stdout() {
         return Err(usage("--audit-log - cannot be used on stdio, where stdout carries MCP; name a file"));
     }
     options.protect.extend(listen.tls_key.clone());
+    options.has_agent = proxy.proxy_listen.is_some();
     let mut signals = Signals::listen()?;
     let gateway = Gateway::start(Site::open(options)?)?;
+    let proxy = ProxyListener::start(&gateway, &proxy).await?;
     let served = if on_stdio {
         let stopping = watch::Sender::new(false);
         let signalled_twice = async {
@@ -53,6 +59,7 @@ pub(super) async fn run(Args { mut options, listen }: Args) -> Result<ExitCode> 
     } else {
         serve_listeners(&gateway, &listen, &mut signals).await
     };
+    drop(proxy);
     gateway.shut_down().await;
     served.map(|()| ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! One sandbox's way out: each connection is judged by host, recorded, and only then dialled.
 
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,7 +9,7 @@ use ic_approvals::{Binding, Category, Outcome, Request, Value};
 use ic_audit::Kind;
 use ic_config::SandboxConfig;
 use ic_mcp::raw;
-use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target};
+use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Interceptors, Permit, Proxy, Refusal, Target};
 use ic_policy::ResolvedValue;
 use ic_sandbox::{Destination, Network};
 use parking_lot::Mutex;
@@ -16,6 +18,11 @@ use url::Url;
 
 use crate::gateway::Gateway;
 use crate::servers::Server;
+
+/// The most hosts that `add_proxy_domain` keeps open.
+const MAX_ADDED_HOSTS: usize = 256;
+/// The most refused hosts that a summary names.
+const MAX_NAMED_REFUSALS: usize = 5;
 
 /// What becomes of a host that is on neither list.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +43,17 @@ pub(crate) struct Owner {
     pub(crate) binding: Box<dyn Fn() -> Binding + Send + Sync>,
 }
 
+/// What only some sandboxes have.
+#[derive(Default)]
+pub(crate) struct Extras {
+    pub(crate) interceptors: Option<Interceptors>,
+    /// The gateway's own MCP listener. Its calls are judged one by one, so connections to it are not.
+    pub(crate) endpoint: Option<SocketAddr>,
+    /// An agent's hosts are listed in `config.json`, and a server's in its entry.
+    pub(crate) is_agent: bool,
+}
+
+#[derive(Clone)]
 pub(crate) struct Egress {
     judge: Judge,
     proxy: Proxy<Judge>,
@@ -48,9 +66,20 @@ struct Terms {
     owner: Owner,
     rules: HostRules,
     unlisted: Unlisted,
+    extras: Extras,
+    /// Names that `add_proxy_domain` opened.
+    added: Mutex<BTreeSet<String>>,
+    tally: Mutex<Tally>,
     /// Targets that calls now under way were allowed to name.
     leased: Mutex<Vec<Target>>,
     last_refusal: Mutex<Option<(Instant, String)>>,
+}
+
+#[derive(Default)]
+struct Tally {
+    allowed: u64,
+    refused: u64,
+    refused_hosts: BTreeSet<String>,
 }
 
 /// Keeps a call's targets open until it is dropped.
@@ -72,11 +101,18 @@ impl Owner {
 
 impl Egress {
     pub(crate) fn new(owner: Owner, rules: HostRules, unlisted: Unlisted) -> Self {
+        Self::with_extras(owner, rules, unlisted, Extras::default())
+    }
+
+    pub(crate) fn with_extras(owner: Owner, rules: HostRules, unlisted: Unlisted, extras: Extras) -> Self {
         let dialer = owner.gateway.remote.dialer.clone();
         let judge = Judge(Arc::new(Terms {
             owner,
             rules,
             unlisted,
+            extras,
+            added: Mutex::default(),
+            tally: Mutex::default(),
             leased: Mutex::default(),
             last_refusal: Mutex::default(),
         }));
@@ -87,18 +123,72 @@ impl Egress {
         server: &Arc<Server>,
         config: &SandboxConfig,
         unlisted: Unlisted,
+        interceptors: Option<Interceptors>,
     ) -> Result<Self, String> {
         // An entry may go on to name a repository, which only the policy can see.
         let allowed: Vec<_> =
             config.allowed_domains.iter().filter_map(|entry| entry.split('/').next()).collect();
         let denied: Vec<_> = config.denied_domains.iter().filter(|entry| !entry.contains('/')).collect();
         let rules = HostRules::new(&allowed, &denied).map_err(|error| error.to_string())?;
-        Ok(Self::new(Owner::of_server(server), rules, unlisted))
+        let extras = Extras { interceptors, ..Extras::default() };
+        Ok(Self::with_extras(Owner::of_server(server), rules, unlisted, extras))
     }
 
     /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
     pub(crate) fn network(&self) -> Network {
-        network_for(&self.judge.0.rules)
+        let Terms { rules, extras, .. } = &*self.judge.0;
+        let (mut ports, mut addresses) = (rules.ports(), rules.literal_addresses());
+        addresses.extend(extras.endpoint);
+        for origin in extras.interceptors.iter().flat_map(Interceptors::origins) {
+            ports.insert(origin.target.port());
+            addresses.extend(only(&origin.target).literal_addresses());
+        }
+        Network::Proxied {
+            ports: ports.into_iter().collect(),
+            loopback_addresses: addresses.into_iter().filter(|address| address.ip().is_loopback()).collect(),
+        }
+    }
+
+    /// The same way out, for a listener. With a `user:password`, clients must show it.
+    pub(crate) fn proxy_server(&self, login: Option<&str>) -> Proxy<impl Gate + use<>> {
+        let dialer = self.judge.0.owner.gateway.remote.dialer.clone();
+        login.map_or_else(|| self.proxy.clone(), |login| Proxy::with_login(self.judge.clone(), dialer, login))
+    }
+
+    /// Opens the target's host on ports 80 and 443. False if it was open already, or is intercepted.
+    pub(crate) fn add_host(&self, target: &Target) -> Result<bool, String> {
+        let (terms, host) = (&self.judge.0, target.host());
+        let is_intercepted = self.intercepted_hosts().contains(&host);
+        let mut added = terms.added.lock();
+        match terms.rules.judge(target) {
+            HostVerdict::Denied => Err(format!("DENIED: {host} is in `deniedDomains`.")),
+            _ if added.len() >= MAX_ADDED_HOSTS => {
+                Err(format!("{MAX_ADDED_HOSTS} hosts are open; remove one first."))
+            }
+            HostVerdict::Unlisted if !is_intercepted => Ok(added.insert(host)),
+            _ => Ok(false),
+        }
+    }
+
+    /// Connections that are open stay so.
+    pub(crate) fn remove_host(&self, target: &Target) -> bool {
+        self.judge.0.added.lock().remove(&target.host())
+    }
+
+    pub(crate) fn added_hosts(&self) -> BTreeSet<String> {
+        self.judge.0.added.lock().clone()
+    }
+
+    pub(crate) fn intercepted_hosts(&self) -> BTreeSet<String> {
+        let origins = self.judge.0.extras.interceptors.iter().flat_map(Interceptors::origins);
+        origins.map(|origin| origin.target.host()).collect()
+    }
+
+    pub(crate) fn summary(&self) -> String {
+        let Tally { allowed, refused, refused_hosts } = &*self.judge.0.tally.lock();
+        let hosts: Vec<_> = refused_hosts.iter().map(String::as_str).collect();
+        let hosts = if hosts.is_empty() { String::new() } else { format!(" ({})", hosts.join(", ")) };
+        format!("network: {allowed} allowed, {refused} refused{hosts}")
     }
 
     /// Serves a connection that the sandbox opened.
@@ -173,24 +263,43 @@ type Ruling = (&'static str, String);
 impl Gate for Judge {
     async fn admit(&self, target: &Target) -> Result<Permit, Refusal> {
         let terms = &self.0;
-        let ruling = match terms.rules.judge(target) {
+        if terms.extras.endpoint.is_some_and(|own| Target::from(own) == *target) {
+            return Ok(Permit::under(&only(target)));
+        }
+        let mut permit = Permit::under(&terms.rules);
+        let claim = terms.extras.interceptors.as_ref().and_then(|interceptors| interceptors.claim(target));
+        let ruling = match (terms.rules.judge(target), claim) {
             _ if terms.unlisted == Unlisted::NoNetwork => {
-                Err(("network-off", format!("`network` is false. {}", how_to_allow(target))))
+                Err(("network-off", format!("`network` is false. {}", terms.how_to_allow(target))))
             }
-            HostVerdict::Allowed { .. } if terms.unlisted == Unlisted::NotRegistry => {
+            (HostVerdict::Allowed { .. }, _) if terms.unlisted == Unlisted::NotRegistry => {
                 Ok(("package-registry", "An install may reach its registry.".into()))
             }
             _ if terms.unlisted == Unlisted::NotRegistry => {
                 Err(("not-a-registry", "An install may reach only its registry.".into()))
             }
-            HostVerdict::Denied => Err(("denied-domain", "It is in `deniedDomains`.".into())),
-            HostVerdict::Allowed { .. } => Ok(("allowed-domain", "It is in `allowedDomains`.".into())),
-            HostVerdict::Unlisted if terms.leased.lock().contains(target) => {
+            (HostVerdict::Denied, _) => Err(("denied-domain", "It is in `deniedDomains`.".into())),
+            (_, Some(Ok(interception))) => {
+                permit = interception;
+                Ok(("intercepted", "The gateway inspects each request to it.".into()))
+            }
+            (_, Some(Err(Refusal { reason }))) => Err(("intercepted", reason)),
+            (HostVerdict::Allowed { .. }, None) => {
+                Ok(("allowed-domain", "It is in `allowedDomains`.".into()))
+            }
+            _ if terms.leased.lock().contains(target) => {
                 Ok(("allowed-call", "A call that was allowed names it.".into()))
             }
-            HostVerdict::Unlisted => terms.ask(target).await,
+            _ if matches!(target.port(), 80 | 443) && terms.added.lock().contains(&target.host()) => {
+                Ok(("added-domain", "`add_proxy_domain` opened it.".into()))
+            }
+            _ => terms.ask(target).await,
         };
-        terms.record(target, ruling).map(|()| Permit::under(&terms.rules))
+        terms.record(target, ruling).map(|()| permit)
+    }
+
+    fn request_refused(&self, target: &Target, reason: &str) {
+        let _ = self.0.record(target, Err(("intercepted-request", reason.into())));
     }
 
     fn dial_failed(&self, target: &Target, error: &DialError) {
@@ -207,7 +316,7 @@ impl Gate for Judge {
 impl Terms {
     async fn ask(&self, target: &Target) -> Result<Ruling, Ruling> {
         const RULE: &str = "unlisted-domain";
-        let refused = |cause: &str| (RULE, format!("{cause} {}", how_to_allow(target)));
+        let refused = |cause: &str| (RULE, format!("{cause} {}", self.how_to_allow(target)));
         let Owner { gateway, principal, name, binding } = &self.owner;
         let queue = gateway.approvals().ok_or_else(|| refused("It is not in `allowedDomains`."))?;
         let request = Request {
@@ -264,6 +373,7 @@ impl Terms {
             "rule": rule,
             "reason": reason,
         });
+        self.tally.lock().count(target, ruling.is_ok());
         let why = match self.owner.gateway.audit.record(Kind::Egress, &line) {
             Ok(_) if ruling.is_ok() => return Ok(()),
             Ok(_) => reason.clone(),
@@ -277,10 +387,29 @@ impl Terms {
         *self.last_refusal.lock() = Some((Instant::now(), text.clone()));
         text
     }
+
+    fn how_to_allow(&self, target: &Target) -> String {
+        let entry =
+            if ic_mitm::DEFAULT_PORTS.contains(&target.port()) { target.host() } else { target.to_string() };
+        let network = format!(r#""network": {{"allowedDomains": ["{entry}"]}}"#);
+        if self.extras.is_agent {
+            format!("To allow it, add to {}: {network}", self.owner.gateway.site.home.config_file().display())
+        } else {
+            format!(r#"To allow it, add to its entry: "sandbox": {{{network}}}"#)
+        }
+    }
 }
 
-fn how_to_allow(target: &Target) -> String {
-    let entry =
-        if ic_mitm::DEFAULT_PORTS.contains(&target.port()) { target.host() } else { target.to_string() };
-    format!(r#"To allow it, add to its entry: "sandbox": {{"network": {{"allowedDomains": ["{entry}"]}}}}"#)
+impl Tally {
+    fn count(&mut self, target: &Target, allowed: bool) {
+        *if allowed { &mut self.allowed } else { &mut self.refused } += 1;
+        if !allowed && self.refused_hosts.len() < MAX_NAMED_REFUSALS {
+            self.refused_hosts.insert(target.host());
+        }
+    }
+}
+
+/// Rules that write down this one target.
+fn only(target: &Target) -> HostRules {
+    HostRules::new(&[target.to_string()], &[""; 0]).unwrap_or_default()
 }

@@ -19,10 +19,11 @@ use ic_config::{Network, SandboxConfig};
 use ic_sandbox::{Approved, Launch};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
-use private::Private;
-pub(crate) use program::Clients;
+pub(crate) use private::Private;
+pub(crate) use program::{Clients, resolve_agent};
 pub(crate) use reach::{Reach, real};
 
+use crate::outbound::with_fakes;
 use crate::servers::Server;
 use crate::site::Site;
 
@@ -118,10 +119,14 @@ pub(crate) async fn confined(
         Network::Ask => Unlisted::Ask,
         Network::Off => Unlisted::NoNetwork,
     };
-    let egress = Egress::of_server(server, config, unlisted)?;
+    let (args, env, mut outbound) = with_fakes(server, command)?;
+    let command = Command { args: &args, env: &env, ..command };
     let program = program::resolve(server, command).await?;
     let private = Private::prepare(server, !approved.is_empty()).await;
     let private = private.map_err(|error| format!("its private folders cannot be made: {error}"))?;
+    let (interceptors, certificates) =
+        outbound.install(site, private.temporary()).map_err(|error| format!("{error:#}"))?;
+    let egress = Egress::of_server(server, config, unlisted, interceptors)?;
 
     let mut variables = inherited(site);
     variables.extend(private.variables());
@@ -138,6 +143,7 @@ pub(crate) async fn confined(
     }
     variables.extend(command.env.clone());
     variables.extend(program.variables);
+    variables.extend(certificates);
 
     let mut grants = Grants::new(site, &offer.policy, config, offer.rules.grants());
     grants.let_read(program.readable);
@@ -186,7 +192,7 @@ pub(crate) fn to_env(variables: Variables) -> Vec<(std::ffi::OsString, std::ffi:
 }
 
 /// A company's own roots are often kept in the user's home.
-fn certificate_files(variables: &Variables) -> impl Iterator<Item = PathBuf> {
+pub(crate) fn certificate_files(variables: &Variables) -> impl Iterator<Item = PathBuf> {
     let named = INHERITED.iter().filter(|name| name.contains("_CA") || name.contains("_CERT"));
     named.filter_map(|name| variables.get(*name)).map(PathBuf::from).filter(|path| path.is_absolute())
 }

@@ -18,7 +18,7 @@ const GIT_WAIT: Duration = Duration::from_secs(2);
 const SCRATCH_PREFIX: &str = "run-";
 const TEMPORARY: &str = "tmp";
 
-pub(super) struct Private {
+pub(crate) struct Private {
     home: PathBuf,
     temporary: PathBuf,
     /// Holds `temporary`, and a fresh home. The sandbox cannot write this folder itself.
@@ -32,9 +32,18 @@ impl Private {
     pub(super) async fn prepare(server: &Server, fresh: bool) -> io::Result<Self> {
         let (site, roster) = (&server.gateway().site, &server.roster);
         let principal = if roster.peer == Peer::Listener { &*roster.principal } else { "" };
-        let key =
-            hex::encode(Sha256::digest(format!("{:?}", (&server.config.name, &site.workspace, principal))));
-        let label: String = server.config.name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+        Self::named(site, &server.config.name, principal, fresh).await
+    }
+
+    /// For the command under `run`. Each program has its own home in each workspace.
+    pub(crate) async fn of_agent(site: &Site, program: &str) -> io::Result<Self> {
+        // No server's name holds a control character.
+        Self::named(site, &format!("run\n{}", program.rsplit('/').next().unwrap_or(program)), "", false).await
+    }
+
+    async fn named(site: &Site, name: &str, principal: &str, fresh: bool) -> io::Result<Self> {
+        let key = hex::encode(Sha256::digest(format!("{:?}", (name, &site.workspace, principal))));
+        let label: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
         let folder = site.home.servers().join(format!("{label}-{key:.16}"));
         let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         create(&folder)?;
@@ -62,12 +71,16 @@ impl Private {
         &self.home
     }
 
-    pub(super) fn folders(&self) -> [PathBuf; 2] {
+    pub(crate) fn temporary(&self) -> &Path {
+        &self.temporary
+    }
+
+    pub(crate) fn folders(&self) -> [PathBuf; 2] {
         [self.home.clone(), self.temporary.clone()]
     }
 
     /// Caches follow `HOME`, since no `XDG_*` variable is inherited.
-    pub(super) fn variables(&self) -> [(String, String); 2] {
+    pub(crate) fn variables(&self) -> [(String, String); 2] {
         [("HOME", &self.home), ("TMPDIR", &self.temporary)]
             .map(|(name, path)| (name.into(), path.display().to_string()))
     }

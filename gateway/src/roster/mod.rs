@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::gateway::Gateway;
 use crate::loading::Loaded;
 use crate::metrics::Metrics;
+use crate::outbound::proxy_tools;
 use crate::servers::Server;
 use crate::tenant::Peer;
 
@@ -65,7 +66,8 @@ impl Roster {
     pub(crate) fn apply(self: &Arc<Self>, loaded: &Loaded) {
         let policy = loaded.policy_of(&self.principal);
         let mut previous = self.servers();
-        let servers = loaded.servers.iter().map(|config| {
+        let built_in = proxy_tools::entry(&self.gateway);
+        let servers = loaded.servers.iter().chain(&built_in).map(|config| {
             let old = previous.extract_if(.., |server| server.config.name == config.name).next();
             match old {
                 Some(old) if old.adopt(config, policy) => old,

@@ -17,6 +17,7 @@ use super::process::Process;
 use super::roots::Roots;
 use super::{Server, remote};
 use crate::confine::{self, Sandbox};
+use crate::outbound::proxy_tools;
 use crate::pipeline::Authorised;
 
 const SET_LEVEL_WAIT: Duration = Duration::from_secs(1);
@@ -54,6 +55,7 @@ impl Instance {
     ) -> Result<Arc<Self>, StartError> {
         let (inlet, unsolicited) = Inlet::new();
         let (transport, process) = match &server.config.transport {
+            _ if let Some(built_in) = proxy_tools::connect(server, &inlet) => (built_in, None),
             Transport::Stdio { command, args, env, cwd } => {
                 let command =
                     confine::Command::new(&server.gateway().site, command, args, env, cwd.as_deref());

@@ -57,6 +57,9 @@ impl Process {
                 Err(error) => missing_layer(site.options.sandbox.sandbox_tier.into()).await.ok_or(error)?,
             },
         };
+        if !server.config.secrets.is_empty() {
+            return Err(format!("{obstacle}, and a server with `secrets` never runs unconfined"));
+        }
         if site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce {
             return Err(format!(
                 r#"{obstacle}; to run it unconfined, set "sandbox": false in its entry or pass --sandbox-policy warn"#

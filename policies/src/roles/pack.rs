@@ -10,7 +10,7 @@ use super::Effect;
 use super::annotation::{Condition, ToolAnnotation};
 use crate::ToolFacts;
 
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
     include_str!("../../packs/filesystem.yaml"),
     include_str!("../../packs/git.yaml"),
     include_str!("../../packs/cyanheads-git.yaml"),
@@ -18,6 +18,7 @@ const FILES: [&str; 7] = [
     include_str!("../../packs/fetch.yaml"),
     include_str!("../../packs/memory.yaml"),
     include_str!("../../packs/time.yaml"),
+    include_str!("../../packs/proxy.yaml"),
 ];
 
 pub(crate) static PACKS: LazyLock<[Pack; FILES.len()]> = LazyLock::new(|| {

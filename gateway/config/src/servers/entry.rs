@@ -96,10 +96,12 @@ impl<'a> Reader<'a> {
             return Ok(Entry::Gateway);
         }
         let (call_timeout, start_timeout) = self.timeouts(&written)?;
+        let sandbox = self.sandbox(&written)?;
         let server = ServerConfig {
+            secrets: self.swapped_secrets(&written, &transport, sandbox.as_ref())?,
             name: self.name().to_owned(),
             transport,
-            sandbox: self.sandbox(&written)?,
+            sandbox,
             oauth: self.oauth(&written)?,
             prefix: written.prefix,
             pack: written.pack,
@@ -125,10 +127,6 @@ impl<'a> Reader<'a> {
         }
         if self.name() == "proxy" {
             return Err(self.problem("", "this name is reserved for the gateway's own rules", "rename it"));
-        }
-        if written.secrets.is_some() {
-            let fix = "remove it; the server then gets the real values of its `env`";
-            return Err(self.problem("secrets", "`secrets` is not implemented yet", fix));
         }
         if written.image.is_some() {
             let fix = "remove it; the server then runs in the gateway's sandbox";
@@ -374,7 +372,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A problem on the line of `key`, or of the entry if it has no such key.
-    fn problem(&self, key: &str, cause: &str, fix: &str) -> Problem {
+    pub(super) fn problem(&self, key: &str, cause: &str, fix: &str) -> Problem {
         self.document.problem_at(&self.path(key), format!("server `{}`: {cause}", self.name()), fix)
     }
 

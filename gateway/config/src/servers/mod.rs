@@ -4,6 +4,7 @@ pub(crate) mod dialect;
 pub(crate) mod entry;
 mod launch;
 mod server;
+mod swapped;
 pub(crate) mod variables;
 mod written;
 

@@ -30,6 +30,8 @@ pub struct ServerConfig {
     pub exclude_tools: Vec<String>,
     /// `None` is `sandbox: false`.
     pub sandbox: Option<SandboxConfig>,
+    /// Variables of which the server gets a fake, each with the hosts towards which it turns real.
+    pub secrets: IndexMap<String, Vec<String>>,
     /// Secrets that the transport's names do not give away, such as a credential inside an argument.
     pub(super) known_secrets: Vec<String>,
 }
@@ -100,6 +102,7 @@ impl ServerConfig {
             include_tools: None,
             exclude_tools: Vec::new(),
             sandbox: Some(SandboxConfig::default()),
+            secrets: IndexMap::new(),
             known_secrets: Vec::new(),
         }
     }

@@ -88,7 +88,7 @@ pub(super) struct Written {
     pub(super) trust_hints: Option<bool>,
     #[serde(rename = "protocolVersion")]
     pub(super) protocol: Option<String>,
-    pub(super) secrets: Option<IgnoredAny>,
+    pub(super) secrets: Option<IndexMap<String, Vec<String>>>,
     pub(super) image: Option<IgnoredAny>,
 }
 

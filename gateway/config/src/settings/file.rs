@@ -11,7 +11,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
-use crate::sandbox::check_keys;
+use crate::sandbox::{SandboxConfig, SandboxReader, check_keys};
 use crate::{Environment, Problem};
 
 const DAY: u64 = 24 * 60 * 60;
@@ -58,6 +58,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
             apt: file.registry("apt")?,
         },
         clients: file.clients(environment)?,
+        network: read_network(document, environment)?,
         limits: Limits {
             max_message_bytes: file.number(&["limits", "maxMessageBytes"], 32 << 20, 1024..=1 << 30)?
                 as usize,
@@ -72,6 +73,14 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
         dotenv: BTreeMap::new(),
         file: document.path().to_owned(),
     })
+}
+
+fn read_network(document: &Document, environment: &Environment) -> Result<SandboxConfig, Problem> {
+    check_keys(document, &["network"], &["allowedDomains", "deniedDomains"])?;
+    let (mut network, base) = (SandboxConfig::default(), &environment.current_dir);
+    SandboxReader { document, environment, base, expand: &mut str::to_owned }
+        .read_domains(&["network"], &mut network)?;
+    Ok(network)
 }
 
 /// IronCurtain keeps the keys of features that we lack as `apiKey` or `llmApiKey` inside their sections.

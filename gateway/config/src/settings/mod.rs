@@ -14,7 +14,7 @@ use url::Url;
 
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
 use crate::secrets::secrets_in;
-use crate::{Environment, Home, Problem, Source, dotenv};
+use crate::{Environment, Home, Problem, SandboxConfig, Source, dotenv};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -25,6 +25,8 @@ pub struct Settings {
     pub approvals: Approvals,
     pub registries: Registries,
     pub clients: BTreeMap<String, Client>,
+    /// The hosts that an agent may and may not reach. Only the two domain lists are set.
+    pub network: SandboxConfig,
     pub limits: Limits,
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,

@@ -10,6 +10,7 @@ mod journal;
 mod keys;
 mod plan;
 mod planner;
+mod proposals;
 
 pub use self::clients::ClientKind;
 pub use self::journal::{Undone, undo};

@@ -9,7 +9,7 @@ use super::clients::{ClientKind, Location};
 use super::edit::Editor;
 use super::gateway_entry::GatewayEntry;
 use super::plan::{FilePlan, Kept, Moved};
-use super::{folders, journal};
+use super::{folders, journal, proposals};
 use crate::masking::Masks;
 use crate::servers::dialect::{Dialect, names_at};
 use crate::servers::entry::{Entry, Loaded, read_entry};
@@ -151,6 +151,7 @@ impl<'a> Planner<'a> {
             let login = format!("ic-gateway login {name} --config {}", self.plan.server_list.display());
             self.plan.notes.push(format!("if `{name}` needs you to sign in, run `{login}`"));
         }
+        self.plan.notes.extend(proposals::note(&loaded.server, &self.plan.server_list));
 
         let mut allowed_folders = Vec::new();
         for folder in folders::named_by(written, &loaded.server, self.context, &self.plan.location) {

@@ -21,7 +21,11 @@ fn a_bad_entry_names_its_line_cause_and_fix() {
         ("{\"url\": \"https://a.example\", \"headers\": {\"A\": \"b\\r\\nC: d\"}}", 2, "cannot be sent"),
         ("{\"command\": \"x\",\n\"sandbx\": {}}", 3, "did you mean `sandbox`?"),
         ("{\"command\": \"x\",\n\"exclude_tools\": []}", 3, "did you mean `excludeTools`?"),
-        ("{\"command\": \"x\",\n\"secrets\": {}}", 3, "not implemented"),
+        (
+            "{\"command\": \"x\",\n\"secrets\": {\"KEY\": [\"a.example\"]}}",
+            3,
+            "which the server is not given",
+        ),
         ("{\"command\": \"x\",\n\"image\": \"i\"}", 3, "not implemented"),
         ("{\"command\": \"x\",\n\"timeout\": -5000}", 3, "negative"),
     ] {
@@ -106,4 +110,27 @@ fn secrets_are_listed_for_the_redactor_and_never_printed() {
     assert_eq!(list.servers[0].secret_values(), (1..=6).map(|n| format!("secret-{n}")).collect::<Vec<_>>());
     assert!(words(&list.servers[0]).contains(&"PLAIN=secret-2".to_owned()));
     assert!(!format!("{list:?} {:?} {:?}", machine.settings(), machine.environment).contains("secret-"));
+}
+
+#[test]
+fn secrets_need_a_sandbox_a_network_and_whole_hosts() {
+    let machine = Machine::new();
+    let load = |hosts: &str, rest: &str| {
+        machine.load_entry(&format!(
+            r#"{{"command": "x", "env": {{"K": "plain-value"}}, "secrets": {{"K": {hosts}}}{rest}}}"#
+        ))
+    };
+    let server = load(r#"["a.example", "127.0.0.1:8443"]"#, "").unwrap().servers.remove(0);
+    assert_eq!(server.secrets["K"], ["a.example", "127.0.0.1:8443"]);
+    assert_eq!(server.secret_values(), ["plain-value"]);
+    for (hosts, rest, cause) in [
+        (r#"["a.example"]"#, r#", "sandbox": false"#, "needs the sandbox"),
+        (r#"["a.example"]"#, r#", "sandbox": {"network": false}"#, "`network` is false"),
+        (r#"["*.example"]"#, "", "list each host in full"),
+        (r#"["https://a.example"]"#, "", "list each host in full"),
+        ("[]", "", "list each host in full"),
+    ] {
+        let problem = load(hosts, rest).err().unwrap().to_string();
+        assert!(problem.contains(cause), "{problem}");
+    }
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use clients::Clients;
+use ic_policy::Policy;
 use launcher::Launcher;
 use places::Places;
 use search::Search;
@@ -22,15 +23,16 @@ use toolchain::Toolchain;
 
 use super::{Command, Variables};
 use crate::servers::Server;
+use crate::site::Site;
 
-pub(super) struct Program {
+pub(crate) struct Program {
     /// Absolute.
-    pub(super) path: PathBuf,
-    pub(super) args: Vec<String>,
+    pub(crate) path: PathBuf,
+    pub(crate) args: Vec<String>,
     /// These win over the entry's own.
-    pub(super) variables: Variables,
+    pub(crate) variables: Variables,
     /// What it must be able to read in order to run.
-    pub(super) readable: Vec<PathBuf>,
+    pub(crate) readable: Vec<PathBuf>,
     /// The folder in the gateway's home that holds its package.
     pub(super) installed: Option<PathBuf>,
 }
@@ -70,4 +72,23 @@ fn head_of(path: &Path, max_bytes: u64) -> Option<String> {
     let has_content = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
     has_content.then(open)??.take(max_bytes).read_to_end(&mut head).ok()?;
     Some(String::from_utf8_lossy(&head).into_owned())
+}
+
+/// The same for the command under `run`, which is run as it is written. `writable` is beside the workspace.
+pub(crate) async fn resolve_agent(
+    site: &Site,
+    policy: &Policy,
+    writable: &[PathBuf],
+    command: &[String],
+    path: Option<&str>,
+) -> Result<Program, String> {
+    let ((name, args), here) = (command.split_first().ok_or("no command")?, &site.environment.current_dir);
+    let places = Places::new(site, policy, writable.iter().cloned());
+    let search = Search::new(path, &places.user_home);
+    let clients = Clients::new(site, search.clone().trusted(&places));
+    let mut toolchain = Toolchain::new(&places, &clients, search);
+    let path = toolchain.locate(name, here).ok_or_else(|| format!("`{name}` was not found on PATH"))?;
+    let path = toolchain.add_program(&path, true).await?;
+    toolchain.add_arguments(args, here).await?;
+    Ok(toolchain.into_program(path, args.to_vec()))
 }

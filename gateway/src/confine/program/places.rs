@@ -2,8 +2,11 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use ic_policy::Policy;
+
 use crate::confine::real;
 use crate::servers::Server;
+use crate::site::Site;
 
 /// The kernel's own limit.
 pub(super) const MAX_LINKS: usize = 40;
@@ -46,7 +49,11 @@ impl Places {
         let site = &server.gateway().site;
         let servers = server.roster.servers();
         let granted = servers.iter().flat_map(|other| other.write_grants()).chain(server.write_grants());
-        let mut secrets = server.offer().policy.credential_stores().to_vec();
+        Self::new(site, &server.offer().policy, granted)
+    }
+
+    pub(super) fn new(site: &Site, policy: &Policy, granted: impl Iterator<Item = PathBuf>) -> Self {
+        let mut secrets = policy.credential_stores().to_vec();
         secrets.push(real(site.home.root()));
         Self {
             user_home: real(&site.environment.user_home),

@@ -1,0 +1,55 @@
+//! Makes a sandbox's programs trust the gateway's CA, beside all that they trusted before.
+
+use std::collections::BTreeSet;
+use std::fs::Permissions;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use ic_config::Environment;
+use ic_mitm::{Authority, certificates_in, system_certificates};
+
+use crate::confine::Variables;
+
+/// The file that these name replaces a program's roots.
+const BUNDLE_VARIABLES: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "AWS_CA_BUNDLE",
+];
+/// The file that these name adds to them.
+const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
+
+pub(super) fn write(
+    authority: &Authority,
+    environment: &Environment,
+    folder: &Path,
+) -> io::Result<Variables> {
+    let users_own: BTreeSet<_> =
+        BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).filter_map(|name| environment.get(name)).collect();
+    let mut extra = authority.certificate_pem();
+    extra.extend(users_own.into_iter().map(|file| certificates_in(file.as_ref())));
+    let bundle = extra.clone() + &system_certificates();
+    let mut variables = Variables::new();
+    for (name, pem, names) in
+        [("ca-cert.pem", extra, &EXTRA_VARIABLES[..]), ("ca-bundle.pem", bundle, &BUNDLE_VARIABLES)]
+    {
+        let path = folder.join(name);
+        replace_file(&path, &pem, 0o644)?;
+        variables.extend(names.iter().map(|name| (name.to_string(), path.display().to_string())));
+    }
+    Ok(variables)
+}
+
+/// Replaces the name in one step, so that a link which a sandbox left there is not followed.
+pub(super) fn replace_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().set_permissions(Permissions::from_mode(mode))?;
+    file.persist(path)?;
+    Ok(())
+}

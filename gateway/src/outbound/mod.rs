@@ -1,0 +1,60 @@
+//! What a sandbox's traffic meets on its way out: the interceptors, and the variables that go with them.
+
+mod agent;
+mod certificates;
+pub(crate) mod proxy_listener;
+pub(crate) mod proxy_tools;
+mod secrets;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
+use anyhow::{Context, Result};
+use ic_mitm::{Authority, Interceptor, Interceptors};
+pub(crate) use secrets::with_fakes;
+
+use crate::confine::Variables;
+use crate::site::Site;
+
+/// One sandbox's parts.
+#[derive(Default)]
+pub(crate) struct Outbound {
+    /// The first to list an origin gets it.
+    interceptors: Vec<Arc<dyn Interceptor>>,
+    /// Fakes and settings for the sandbox's environment.
+    variables: Variables,
+    /// Each gives a line for the end of a run, if it has anything to say.
+    summaries: Vec<Box<dyn Fn() -> Option<String> + Send + Sync>>,
+}
+
+impl Outbound {
+    /// Each kind of intercepted traffic adds its parts here.
+    async fn of_agent(setup: &agent::Setup<'_>) -> Result<Self> {
+        let mut outbound = Self::default();
+        outbound.variables.insert("IC_GATEWAY_SESSION".into(), setup.gateway.session.clone());
+        Ok(outbound)
+    }
+
+    /// Hands over the interceptors and the variables, and writes the certificates that these name into `folder`.
+    ///
+    /// The CA is not touched unless something is intercepted.
+    pub(crate) fn install(
+        &mut self,
+        site: &Site,
+        folder: &Path,
+    ) -> Result<(Option<Interceptors>, Variables)> {
+        let (list, mut variables) =
+            (std::mem::take(&mut self.interceptors), std::mem::take(&mut self.variables));
+        if list.is_empty() {
+            return Ok((None, variables));
+        }
+        let place = site.home.root().join("ca");
+        let authority =
+            Authority::open(&place).with_context(|| format!("cannot keep a CA in {}", place.display()))?;
+        let named = certificates::write(&authority, &site.environment, folder);
+        variables
+            .extend(named.with_context(|| format!("cannot write the CA bundle in {}", folder.display()))?);
+        Ok((Some(Interceptors::new(Arc::new(authority), list)), variables))
+    }
+}
