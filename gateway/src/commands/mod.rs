@@ -14,6 +14,7 @@ mod run;
 mod sandbox;
 mod serve;
 mod setup;
+mod signals;
 mod tools;
 mod trust;
 

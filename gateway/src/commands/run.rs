@@ -12,10 +12,11 @@ use ic_audit::Kind;
 use ic_config::SandboxConfig;
 use ic_listen::Listeners;
 use ic_sandbox::{Launch, START_FAILED};
-use nix::unistd::{getpgrp, tcgetpgrp};
+use nix::libc::SIGHUP;
 use serde_json::json;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc::Receiver;
 
+use super::signals::{self, Caught};
 use crate::confine::{self, Grants, Keeper, Private, Variables};
 use crate::gateway::Gateway;
 use crate::options::Options;
@@ -31,7 +32,7 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_RECORDED_REFUSALS: usize = 100;
 
 #[derive(clap::Args)]
-#[command(mut_arg("command", |arg| arg.conflicts_with(Resettable::Reset).required(true).help("The command to confine")))]
+#[command(mut_arg("command", |arg| arg.conflicts_with(Resettable::<clap::Id>::Reset).required(true).help("The command to confine")))]
 pub(crate) struct Args {
     #[command(flatten)]
     options: Options,
@@ -68,9 +69,9 @@ async fn start(mut args: Args) -> Result<i32> {
     let command = std::mem::take(&mut options.command);
     options.has_agent = true;
     // From here on a signal must not end the gateway before its log is closed.
-    let stop = stop_signal()?;
+    let signals = signals::catch()?;
     let gateway = Gateway::start(Site::open(options)?)?;
-    let outcome = confine_and_wait(&gateway, &args, &command, stop).await;
+    let outcome = confine_and_wait(&gateway, &args, &command, signals).await;
     gateway.shut_down().await;
     outcome
 }
@@ -79,7 +80,7 @@ async fn confine_and_wait(
     gateway: &Arc<Gateway>,
     args: &Args,
     command: &[String],
-    stop: impl Future<Output = ()>,
+    mut signals: Receiver<Caught>,
 ) -> Result<i32> {
     let name = command.first().context("no command")?;
     let private = Private::of_agent(&gateway.site, name).await.context("cannot make the private folders")?;
@@ -87,12 +88,8 @@ async fn confine_and_wait(
     let mut agent = Agent::start(gateway, &args.agent, name, private.temporary(), Some(address)).await?;
     agent.variables.extend(endpoint_variables);
     let tenant = gateway.tenant(PRINCIPAL, Peer::Listener);
-    let mut launch = plan(gateway, args, command, &private, &agent)?;
-    if let Some(confinement) = &mut launch.confinement {
-        confinement
-            .written_by_others
-            .extend(tenant.roster.servers().iter().flat_map(|server| server.write_grants()));
-    }
+    let others_write = tenant.roster.servers().iter().flat_map(|server| server.write_grants()).collect();
+    let launch = plan(gateway, args, command, &private, &agent, others_write).await?;
 
     let (keeper_command, control) = launch.prepare()?;
     let mut child = tokio::process::Command::from(keeper_command).spawn()?;
@@ -110,14 +107,17 @@ async fn confine_and_wait(
             gateway.note(Kind::Session, &json!({"event": "blocked", "principal": PRINCIPAL, "detail": what}));
         }
     };
-    let pass_on_stop = async {
-        stop.await;
-        keeper.terminate();
+    let pass_on_signals = async {
+        while let Some(caught) = signals.recv().await {
+            if !caught.from_terminal || caught.number == SIGHUP {
+                keeper.signal(caught.number);
+            }
+        }
         std::future::pending().await
     };
     tokio::select! {
         () = keeper.serve(Some(&agent.egress), on_blocked) => {}
-        () = pass_on_stop => {}
+        () = pass_on_signals => {}
     }
     let code = child.wait().await?.code().unwrap_or(START_FAILED);
     gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
@@ -148,12 +148,14 @@ async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr,
     ))
 }
 
-fn plan(
+/// `writable` are the folders that servers may write.
+async fn plan(
     gateway: &Gateway,
     args: &Args,
     command: &[String],
     private: &Private,
     agent: &Agent,
+    mut writable: Vec<PathBuf>,
 ) -> Result<Launch> {
     let site = &gateway.site;
     let users = |name: &str| Some((name.to_owned(), site.environment.get(name)?.to_owned()));
@@ -174,40 +176,26 @@ fn plan(
         allow_write: absolute(&args.allow_write),
         ..SandboxConfig::default()
     };
-    let mut grants = Grants::new(site, gateway.loaded().policy_of(PRINCIPAL), &config, Vec::new());
-    let (program, readable) = confine::locate(site, command, &variables).map_err(|reason| anyhow!(reason))?;
+    let policy = gateway.loaded().policy.clone();
+    let mut grants = Grants::new(site, &policy, &config, Vec::new());
+    grants.note_other_writers(writable.clone());
+    writable.extend(config.allow_write.iter().cloned());
+    let path = variables.get("PATH").map(String::as_str);
+    let program = confine::resolve_agent(site, &policy, &writable, command, path)
+        .await
+        .map_err(|reason| anyhow!(reason))?;
+    variables.extend(program.variables);
     // The executable is there for `ic-gateway connect`.
-    grants.let_read(readable.into_iter().chain([site.executable.clone()]));
+    grants.let_read(program.readable.into_iter().chain([site.executable.clone()]));
     grants.let_read(confine::certificate_files(&variables));
     let mut confinement = grants.into_confinement(private.folders(), agent.egress.network());
     confinement.keep_terminal = true;
     let here = &site.environment.current_dir;
     Ok(Launch {
-        program,
-        args: command.iter().skip(1).map(Into::into).collect(),
+        program: program.path,
+        args: program.args.into_iter().map(Into::into).collect(),
         env: confine::to_env(variables),
         cwd: if confine::real(here).starts_with(&site.workspace) { here } else { &site.workspace }.clone(),
         confinement: Some(confinement),
-    })
-}
-
-/// Completes when the command should be ended. The terminal's own keys reach the command without our help.
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
-    let (mut interrupt, mut quit) = (signal(SignalKind::interrupt())?, signal(SignalKind::quit())?);
-    let in_foreground =
-        || std::fs::File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()));
-    Ok(async move {
-        loop {
-            tokio::select! {
-                _ = terminate.recv() => return,
-                _ = hangup.recv() => return,
-                _ = interrupt.recv() => {}
-                _ = quit.recv() => {}
-            }
-            if !in_foreground() {
-                return;
-            }
-        }
     })
 }

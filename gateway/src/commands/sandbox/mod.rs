@@ -2,7 +2,6 @@
 
 mod bounds;
 mod hosts;
-mod signals;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -17,6 +16,7 @@ use ic_sandbox::{Enforced, Event, Launch, START_FAILED};
 use tokio::process::{Child, Command};
 
 use self::hosts::Hosts;
+use super::signals;
 use crate::confine::Keeper;
 use crate::options::{SandboxOptions, SandboxPolicy};
 use crate::trust;
