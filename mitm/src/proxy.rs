@@ -177,7 +177,7 @@ impl<G: Gate> Proxy<G> {
         }
     }
 
-    pub(crate) fn gate(&self) -> &G {
+    pub fn gate(&self) -> &G {
         &self.0.gate
     }
 }
