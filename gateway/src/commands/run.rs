@@ -83,7 +83,9 @@ async fn confine_and_wait(
     mut signals: Receiver<Caught>,
 ) -> Result<i32> {
     let name = command.first().context("no command")?;
-    let private = Private::of_agent(&gateway.site, name).await.context("cannot make the private folders")?;
+    let private = Private::of_agent(&gateway.site, &gateway.loaded().policy, name)
+        .await
+        .context("cannot make the private folders")?;
     let (_listeners, address, endpoint_variables) = open_endpoint(gateway).await?;
     let mut agent = Agent::start(gateway, &args.agent, name, private.temporary(), Some(address)).await?;
     agent.variables.extend(endpoint_variables);

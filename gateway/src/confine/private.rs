@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use ic_policy::Policy;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -32,16 +33,29 @@ impl Private {
     pub(super) async fn prepare(server: &Server, fresh: bool) -> io::Result<Self> {
         let (site, roster) = (&server.gateway().site, &server.roster);
         let principal = if roster.peer == Peer::Listener { &*roster.principal } else { "" };
-        Self::named(site, &server.config.name, principal, fresh).await
+        Self::named(site, &server.offer().policy, &server.config.name, principal, fresh).await
     }
 
     /// For the command under `run`. Each program has its own home in each workspace.
-    pub(crate) async fn of_agent(site: &Site, program: &str) -> io::Result<Self> {
+    pub(crate) async fn of_agent(site: &Site, policy: &Policy, program: &str) -> io::Result<Self> {
         // No server's name holds a control character.
-        Self::named(site, &format!("run\n{}", program.rsplit('/').next().unwrap_or(program)), "", false).await
+        Self::named(
+            site,
+            policy,
+            &format!("run\n{}", program.rsplit('/').next().unwrap_or(program)),
+            "",
+            false,
+        )
+        .await
     }
 
-    async fn named(site: &Site, name: &str, principal: &str, fresh: bool) -> io::Result<Self> {
+    async fn named(
+        site: &Site,
+        policy: &Policy,
+        name: &str,
+        principal: &str,
+        fresh: bool,
+    ) -> io::Result<Self> {
         let key = hex::encode(Sha256::digest(format!("{:?}", (name, &site.workspace, principal))));
         let label: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
         let folder = site.home.servers().join(format!("{label}-{key:.16}"));
@@ -62,7 +76,7 @@ impl Private {
             if let Some((identity, mut file)) = identity.zip(File::create_new(home.join(".gitconfig")).ok()) {
                 io::Write::write_all(&mut file, identity.as_bytes())?;
             }
-            have_git_ignore_protected_files(server, &home)?;
+            have_git_ignore_protected_files(policy, &site.workspace, &home)?;
         }
         Ok(Self { home, temporary, _scratch: scratch, _in_use: in_use })
     }
@@ -122,9 +136,8 @@ async fn git_identity(site: &Site) -> Option<String> {
 }
 
 /// Git cannot read a masked file, so `git add .` would fail as a whole.
-fn have_git_ignore_protected_files(server: &Server, home: &Path) -> io::Result<()> {
-    let (offer, workspace) = (server.offer(), &server.gateway().site.workspace);
-    let inside = offer.policy.protected_paths().iter().filter_map(|path| path.strip_prefix(workspace).ok());
+fn have_git_ignore_protected_files(policy: &Policy, workspace: &Path, home: &Path) -> io::Result<()> {
+    let inside = policy.protected_paths().iter().filter_map(|path| path.strip_prefix(workspace).ok());
     let patterns: String = inside.map(|path| format!("/{}\n", path.display())).collect();
     // Each name must be new, for a link there would be some server's doing.
     let created = std::fs::create_dir(home.join(".config"))

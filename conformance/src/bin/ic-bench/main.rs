@@ -57,7 +57,16 @@ enum Benchmark {
 fn main() -> Result<()> {
     use Benchmark::*;
     let chosen = Cli::parse().benchmark.map_or(
-        vec![Latency, Throughput, Startup, Memory, Approval, Http(Default::default()), Sandbox, Swap(Default::default())],
+        vec![
+            Latency,
+            Throughput,
+            Startup,
+            Memory,
+            Approval,
+            Http(Default::default()),
+            Sandbox,
+            Swap(Default::default()),
+        ],
         |one| vec![one],
     );
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
