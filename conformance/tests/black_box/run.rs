@@ -145,21 +145,20 @@ fn the_agents_hosts_come_from_the_settings_and_the_proxy_tools() {
     let status = |target: &str| status_of(UnixStream::connect(&socket).unwrap(), target, "");
     assert_eq!([status(&allowed), status(&unlisted)], ["200", "403"]);
 
-    let mut call = |tool: &str, domain: &str| {
-        client
-            .call(&format!("proxy__{tool}_proxy_domain"), json!({"domain": domain, "justification": "docs"}))
+    let mut add = |domain: &str| {
+        client.call("proxy__add_proxy_domain", json!({"domain": domain, "justification": "docs"}))
     };
     for bad in
         ["denied.test", "*.a.test", "10.0.0.1", "0x7f.1", "localhost", "host.docker.internal", "a.test:22"]
     {
-        assert!(call("add", bad).failed(), "{bad}");
+        assert!(add(bad).failed(), "{bad}");
     }
-    assert_eq!(
-        [call("add", "A.test").json(), call("add", "a.test").json()].map(|it| it["added"].clone()),
-        [true, false]
-    );
+    assert_eq!([add("A.test").json(), add("a.test").json()].map(|it| it["added"].clone()), [true, false]);
     assert_eq!(status("a.test:22"), "403");
-    assert_eq!(call("remove", "a.test").json(), json!({"removed": true}));
+    assert_eq!(
+        client.call("proxy__remove_proxy_domain", json!({"domain": "a.test"})).json(),
+        json!({"removed": true})
+    );
     assert_eq!(status("a.test:443"), "403");
     assert_eq!(world.audit("egress")[1]["rule"], "unlisted-domain");
 }
