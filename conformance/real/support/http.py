@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -18,12 +19,15 @@ NOT_FOUND = Response("not found", status=404)
 
 
 @contextlib.contextmanager
-def serve_http(respond: Callable[[str, bytes], Response]) -> Iterator[str]:
-    """Answers each request with `respond(path, body)`, and yields the server's `host:port`."""
+def serve_http(
+    respond: Callable[[str, bytes], Response], refuse: Callable[[Message], Response | None] = lambda _: None
+) -> Iterator[str]:
+    """Answers each request with `refuse(headers) or respond(path, body)`, and yields the `host:port`."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
-            response = respond(self.path, self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            response = refuse(self.headers) or respond(self.path, sent)
             body = response.body.encode()
             self.send_response(response.status)
             self.send_header("Content-Type", response.content_type)

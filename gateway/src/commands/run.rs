@@ -101,6 +101,9 @@ async fn confine_and_wait(
         .context("the sandbox did not come up")?;
     let enforced = started.map_err(|reason| anyhow!("`{name}` cannot be started: {reason}"))?;
     gateway.note(Kind::Session, &json!({"event": "agent-started", "sandbox": enforced}));
+    if enforced.tier == Some(ic_sandbox::Tier::Landlock) && gateway.site.workspace.join(".env").is_file() {
+        tracing::warn!("the landlock tier cannot hide the workspace's .env; keep API keys in config.json");
+    }
 
     let mut blocked = 0;
     let on_blocked = |what: &str| {
@@ -122,6 +125,7 @@ async fn confine_and_wait(
         () = pass_on_signals => {}
     }
     let code = child.wait().await?.code().unwrap_or(START_FAILED);
+    agent.close().await;
     gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
 
     let (calls, refused) = tenant.roster.metrics.calls_and_refusals();

@@ -37,6 +37,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 pub(super) struct Setup<'a> {
     pub(super) gateway: &'a Arc<Gateway>,
     pub(super) options: &'a AgentOptions,
+    pub(super) program: &'a str,
     /// From `network` in `config.json`.
     pub(super) rules: HostRules,
     /// The agent can read the files that are put here.
@@ -60,7 +61,7 @@ impl Agent {
     ) -> Result<Self> {
         let network = &gateway.loaded().settings.network;
         let rules = HostRules::new(&network.allowed_domains, &network.denied_domains).map_err(usage)?;
-        let setup = Setup { gateway, options, rules, folder };
+        let setup = Setup { gateway, options, program, rules, folder };
         let mut outbound = Outbound::of_agent(&setup).await?;
         let (interceptors, variables) = outbound.install(&gateway.site, setup.folder)?;
         let intercepted = interceptors.iter().flat_map(|all| all.origins()).map(|origin| origin.to_string());
@@ -85,6 +86,13 @@ impl Agent {
         let egress = Egress::with_extras(owner, setup.rules, Unlisted::Ask, extras);
         gateway.agent_egress.get_or_init(|| egress.clone());
         Ok(Self { egress, variables, outbound })
+    }
+
+    /// Ends the model requests that are still open, so that they are recorded and counted.
+    pub(crate) async fn close(&self) {
+        if let Some(models) = &self.outbound.models {
+            models.close().await;
+        }
     }
 
     /// Lines on its connections, its spend and whatever else was intercepted.

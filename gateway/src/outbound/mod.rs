@@ -2,6 +2,7 @@
 
 mod agent;
 mod certificates;
+mod model;
 pub(crate) mod proxy_listener;
 pub(crate) mod proxy_tools;
 mod secrets;
@@ -24,6 +25,7 @@ pub(crate) struct Outbound {
     interceptors: Vec<Arc<dyn Interceptor>>,
     /// Fakes and settings for the sandbox's environment.
     variables: Variables,
+    models: Option<ic_mitm::model::Models>,
     /// Each gives a line for the end of a run, if it has anything to say.
     summaries: Vec<Box<dyn Fn() -> Option<String> + Send + Sync>>,
 }
@@ -33,6 +35,7 @@ impl Outbound {
     async fn of_agent(setup: &agent::Setup<'_>) -> Result<Self> {
         let mut outbound = Self::default();
         outbound.variables.insert("IC_GATEWAY_SESSION".into(), setup.gateway.session.clone());
+        outbound.add_models(setup)?;
         Ok(outbound)
     }
 
