@@ -26,6 +26,7 @@ mod listen_bad_input;
 mod listen_identities;
 mod listen_support;
 mod lists;
+mod models;
 mod policy;
 mod relay;
 mod remote;
