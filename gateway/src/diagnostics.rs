@@ -1,10 +1,13 @@
 //! The gateway's own messages, on stderr: plain lines for a person or JSON for a collector.
 
 use std::fmt;
+use std::io::stderr;
+use std::time::Duration;
 
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
@@ -19,7 +22,9 @@ pub(crate) enum LogFormat {
 pub(crate) fn install(format: LogFormat) {
     // Libraries may log URLs and headers, so only our own crates are heard.
     let ours = Targets::new().with_target("ic_", LevelFilter::INFO);
-    let builder = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false);
+    // A message is dropped if stderr is full, or a reader that has stopped would stop every client.
+    let writer = || OptionalWriter::from(ic_audit::has_room(stderr(), Duration::ZERO).then(stderr));
+    let builder = tracing_subscriber::fmt().with_writer(writer).log_internal_errors(false);
     match format {
         LogFormat::Text => builder.event_format(Plain).finish().with(ours).init(),
         LogFormat::Json => builder.json().flatten_event(true).with_target(false).finish().with(ours).init(),

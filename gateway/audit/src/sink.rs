@@ -12,8 +12,9 @@ use serde_json::json;
 use crate::AuditError;
 use crate::chain::{Kind, LineHash, Link, MAX_HEADER_BYTES, Tip, could_be_torn};
 use crate::lines::{content, start_of_line};
+use crate::stream::{has_room, write_piece};
 
-/// The longest wait for another writer's lock, or for a non-blocking stream to take a line.
+/// The longest wait for another writer's lock, or for a stream to take a line.
 const MAX_WAIT: Duration = Duration::from_secs(5);
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
 
@@ -34,6 +35,17 @@ pub(crate) struct Sink {
     file: File,
     tip: Tip,
     medium: Medium,
+    reader: Reader,
+}
+
+/// Whoever takes what is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Reader {
+    /// A regular file, which waits for nobody.
+    Absent,
+    Reading,
+    /// It let a wait run out, and gets no other until it has made room.
+    Stalled,
 }
 
 enum Medium {
@@ -57,11 +69,14 @@ impl Sink {
             return File::options().append(true).open(&path).map(Self::stream).map_err(cannot_open);
         }
         let file = create(&path, shared).map_err(cannot_open)?;
-        Ok(Self { file, tip: Tip::EMPTY, medium: Medium::File { path, shared, length: None } })
+        let medium = Medium::File { path, shared, length: None };
+        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent })
     }
 
     fn stream(file: File) -> Self {
-        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() } }
+        let is_file = file.metadata().is_ok_and(|found| found.is_file());
+        let reader = if is_file { Reader::Absent } else { Reader::Reading };
+        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() }, reader }
     }
 
     /// Appends `line`, which holds `MAX_HEADER_BYTES` of room and then a JSON object. Returns its `seq`.
@@ -91,7 +106,7 @@ impl Sink {
             Medium::File { shared: false, length: Some(_), .. } => return Ok(()),
             Medium::File { path, length, .. } => (path, length),
             Medium::Stream { unsent } => {
-                let (sent, outcome) = write_some(&self.file, unsent);
+                let (sent, outcome) = write_some(&self.file, &mut self.reader, unsent);
                 unsent.drain(..sent);
                 return Ok(outcome?);
             }
@@ -138,7 +153,7 @@ impl Sink {
 
     fn write_line(&mut self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
         let line = finish_line(&self.tip, kind, line)?;
-        let (sent, outcome) = write_some(&self.file, line);
+        let (sent, outcome) = write_some(&self.file, &mut self.reader, line);
         let joins_chain = match &mut self.medium {
             Medium::File { length, .. } if outcome.is_ok() => {
                 *length = length.map(|before| before + sent as u64);
@@ -197,14 +212,30 @@ fn lock(file: &File) -> Result<(), AuditError> {
 }
 
 /// Like `write_all`, but also says how many bytes went out.
-fn write_some(mut file: &File, bytes: &[u8]) -> (usize, io::Result<()>) {
+fn write_some(mut file: &File, reader: &mut Reader, bytes: &[u8]) -> (usize, io::Result<()>) {
+    let stalled = || Err(io::Error::new(io::ErrorKind::TimedOut, "its reader has stopped reading"));
+    if *reader == Reader::Stalled {
+        if !has_room(file, Duration::ZERO) {
+            return (0, stalled());
+        }
+        *reader = Reader::Reading;
+    }
     let (mut sent, mut wait) = (0, Wait::default());
     while sent < bytes.len() {
-        match file.write(&bytes[sent..]) {
+        let written = match reader {
+            Reader::Absent => file.write(&bytes[sent..]),
+            _ => write_piece(file, &bytes[sent..], wait.left()),
+        };
+        match written {
             Ok(0) => return (sent, Err(io::ErrorKind::WriteZero.into())),
             Ok(count) => sent += count,
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock && wait.pause() => {}
+            Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
+                if !wait.pause() {
+                    *reader = Reader::Stalled;
+                    return (sent, stalled());
+                }
+            }
             Err(cause) => return (sent, Err(cause)),
         }
     }
@@ -218,7 +249,11 @@ impl Wait {
     /// Sleeps a moment, and says whether to try again.
     fn pause(&mut self) -> bool {
         std::thread::sleep(RETRY_PAUSE);
-        self.0.get_or_insert_with(Instant::now).elapsed() < MAX_WAIT
+        !self.left().is_zero()
+    }
+
+    fn left(&mut self) -> Duration {
+        MAX_WAIT.saturating_sub(self.0.get_or_insert_with(Instant::now).elapsed())
     }
 }
 
@@ -273,7 +308,7 @@ mod tests {
     #[test]
     fn a_stream_that_stalls_gets_the_rest_of_its_line_before_the_next() {
         let (ours, collector) = UnixStream::pair().unwrap();
-        ours.set_nonblocking(true).unwrap();
+        let watched = ours.try_clone().unwrap();
         let mut sink = Sink::stream(OwnedFd::from(ours).into());
         let mut append = |fields: serde_json::Value| {
             let mut line = vec![0; MAX_HEADER_BYTES];
@@ -284,8 +319,9 @@ mod tests {
         assert!(matches!(append(json!({"text": "x".repeat(1 << 20)})), Err(AuditError::Write(_))));
 
         let reader = std::thread::spawn(move || crate::verify(collector).unwrap());
+        assert!(has_room(&watched, Duration::from_secs(60)));
         assert_eq!(append(json!({})).unwrap(), 3);
-        drop(sink);
+        drop((sink, watched));
         let report = reader.join().unwrap();
         assert!(report.ok && report.lines == 3, "{report}");
     }
