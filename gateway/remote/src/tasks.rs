@@ -26,14 +26,15 @@ struct Table {
 }
 
 impl Tasks {
-    pub(crate) fn is_full(&self) -> bool {
+    /// Answers and cancellations get room beyond the limit, since they are what ends a request.
+    pub(crate) fn is_full(&self, for_request: bool) -> bool {
         let mut table = self.0.lock();
         while let Some(ended) = table.running.try_join_next() {
             if let Ok(Some(role @ Role::Request(_))) = ended {
                 table.by_role.remove(&role);
             }
         }
-        table.running.len() >= MAX_EXCHANGES
+        table.running.len() >= if for_request { MAX_EXCHANGES } else { 2 * MAX_EXCHANGES }
     }
 
     /// Takes over from any task of the same role.

@@ -89,7 +89,7 @@ pub fn connect(
 impl Transport for Http {
     fn send(&self, outbound: Outbound<'_>) -> Result<(), Failure> {
         let (server, tasks) = (self.server.clone(), &self.server.tasks);
-        if tasks.is_full() {
+        if tasks.is_full(outbound.request.is_some()) {
             return Err(Failure::Lost(format!("{MAX_EXCHANGES} requests to the server are already open")));
         }
         let message = Message {
