@@ -38,7 +38,8 @@ pub(crate) fn load(gateway: &Gateway) -> Result<Tokens> {
     let (site, loaded) = (&gateway.site, gateway.loaded());
     let mut tokens = Tokens::new();
     for (name, client) in &loaded.settings.clients {
-        if name == MAIN_PRINCIPAL || name.starts_with("unix:") {
+        // Grants are kept by name, so a namesake would inherit them.
+        if [MAIN_PRINCIPAL, "stdio", "cli"].contains(&&**name) || name.starts_with("unix:") {
             return Err(usage(format!(
                 "`{name}` is the name of a built-in principal; rename it in `clients`"
             )));
