@@ -155,7 +155,7 @@ impl Gateway {
     /// Stops the servers of a principal that may call no more.
     pub(crate) fn dismiss(&self, principal: &str) {
         let tenant = self.tenants.lock().remove(principal);
-        tenant.inspect(|tenant| tenant.roster.stop());
+        tenant.inspect(|tenant| tenant.stop());
     }
 
     pub(crate) fn tenants(&self) -> Vec<Arc<Tenant>> {
@@ -187,7 +187,7 @@ impl Gateway {
     /// Stops every server, waits for their processes to end, and closes the log.
     pub(crate) async fn shut_down(&self) {
         for tenant in self.tenants() {
-            tenant.roster.stop();
+            tenant.stop();
         }
         // Calls that were just cancelled write their last line when the runtime drops them.
         tokio::task::yield_now().await;

@@ -34,6 +34,11 @@ impl Tenant {
             Endpoint::new(Arc::new(Router(Pipeline::new(roster.clone()))), roster.audience.clone());
         Arc::new(Self { roster, endpoint })
     }
+
+    pub(crate) fn stop(&self) {
+        self.endpoint.close();
+        self.roster.stop();
+    }
 }
 
 /// Sends each method to its handler. A method that is not named here reaches no server.

@@ -4,6 +4,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::process::Stdio;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -80,6 +81,45 @@ fn sigterm_lets_an_open_call_finish_and_closes_the_log() {
     assert_eq!(gateway.process.wait().code(), Some(0));
     assert_eq!(world.audit("session").last().unwrap()["event"], "end");
     assert!(!Path::new(&gateway.socket).exists());
+}
+
+#[test]
+fn calls_that_outlast_the_drain_get_an_error_and_a_line_in_the_log() {
+    let world = World::with_fixture(&[]);
+    let mut gateway = Running::start(&mut listen_command(&world));
+    let question = json!({"name": "fx__ask", "arguments": {"question": "elicitation"}});
+    let asked = gateway.http.client(Era::Modern).request("tools/call", question);
+    assert_eq!(asked.result()["resultType"], "input_required");
+    let mut held = Vec::new();
+    for (transport, mut client) in gateway.every_client(&world) {
+        let id = client.start_call("fx__hold", json!({"label": transport}));
+        client.progress(id);
+        held.push((transport, client, id));
+    }
+    gateway.process.signal(Signal::SIGTERM);
+    wait_until("the port to close", || TcpStream::connect(&gateway.http.address).is_err());
+    gateway.process.signal(Signal::SIGTERM);
+    for (transport, client, id) in &mut held {
+        assert_eq!(client.reply(*id).error_code(), -32603, "{transport}");
+    }
+    assert_eq!(gateway.process.wait().code(), Some(0));
+    assert_eq!(world.audit("call").len(), world.audit("intent").len());
+}
+
+#[test]
+fn a_log_collector_that_stops_reading_stops_calls_but_not_the_gateway() {
+    let world = World::with_fixture(&[]);
+    let mut gateway = Running::start(listen_command(&world).arg("--audit-log=-").stdout(Stdio::piped()));
+    let session = gateway.http.in_new_session();
+    session.post(call("fx__echo", json!({}))).reply().text();
+    for text in ["x ".repeat(1 << 20), String::new()] {
+        let reply = session.post(call("fx__echo", json!({"text": text}))).reply();
+        assert_contains(&reply.line, "stopped reading");
+    }
+    assert_eq!(world.received("fx", "tools/call").len(), 1);
+    assert_eq!(gateway.http.ask("GET /healthz").status, 503);
+    gateway.process.signal(Signal::SIGTERM);
+    assert_eq!(gateway.process.wait().code(), Some(0));
 }
 
 #[test]

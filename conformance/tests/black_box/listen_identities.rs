@@ -11,6 +11,10 @@ const TOKENS: [(&str, &str); 2] =
 
 fn start(bobs_policy: &str) -> (World, Running, [Http; 2]) {
     let world = World::with_fixture(&[]);
+    if bobs_policy == "readonly" {
+        // Its workspace is read-only, so this server cannot record what it receives.
+        world.set_server("fx", json!({"args": []}));
+    }
     let bob = json!({"tokenEnv": "BOB_TOKEN", "policy": bobs_policy});
     world.settings(json!({"clients": {"ann": {"tokenEnv": "ANN_TOKEN"}, "bob": bob}}));
     let gateway = Running::start(listen_command(&world).arg("--policy=allow-all").envs(TOKENS));
@@ -110,6 +114,29 @@ fn a_client_removed_by_a_reload_loses_its_token_calls_and_servers() {
         assert_eq!(bob.post(call("fx__echo", json!({}))).status, 401);
         ann.post(call("fx__echo", json!({}))).reply().text();
         wait_until("the removed client's server to stop", || servers() < before);
+    }
+}
+
+#[test]
+fn a_call_that_waits_for_input_does_not_keep_a_removed_clients_server_running() {
+    let (world, gateway, [_, bob]) = start("allow-all");
+    let question = json!({"name": "fx__ask", "arguments": {"question": "elicitation"}});
+    let asked = bob.client(Era::Modern).request("tools/call", question);
+    assert_eq!(asked.result()["resultType"], "input_required");
+    world.settings(json!({}));
+    gateway.process.signal(Signal::SIGHUP);
+    let is_cancelled = |line: &serde_json::Value| line["principal"] == "bob" && line["toolName"] == "ask";
+    wait_until("the call to end", || world.audit("call").iter().any(is_cancelled));
+    // The one that is left is the Unix socket's.
+    wait_until("the server to stop", || processes_with(&world.path("workspace/fx.received")).len() == 1);
+}
+
+#[test]
+fn a_client_cannot_take_the_name_of_a_built_in_principal() {
+    let world = World::with_fixture(&[]);
+    for name in ["http", "stdio", "cli"] {
+        world.settings(json!({"clients": {name: {"tokenEnv": "ANN_TOKEN"}}}));
+        assert_contains(&finish(listen_command(&world).envs(TOKENS), "").expect_code(2).stderr, "built-in");
     }
 }
 

@@ -38,6 +38,8 @@ pub(crate) struct Shared {
     pub(crate) strangers: Strangers,
     /// Nothing new is taken, and what is open may finish.
     pub(crate) draining: CancellationToken,
+    /// Calls that are still open end with an error.
+    pub(crate) overdue: CancellationToken,
     /// What is still open is cancelled.
     pub(crate) closed: CancellationToken,
     pub(crate) tasks: TaskTracker,
@@ -91,6 +93,7 @@ impl Listeners {
             connections: Arc::new(Semaphore::new(limits.connections)),
             strangers: Strangers::default(),
             draining: closed.child_token(),
+            overdue: closed.child_token(),
             closed,
             tasks: TaskTracker::new(),
         }))
@@ -119,15 +122,17 @@ impl Listeners {
 
     /// Stops accepting, and gives open requests until `grace` completes to be answered.
     pub async fn drain(self, grace: impl Future<Output = ()>) {
-        let Shared { draining, closed, tasks, .. } = &*self.0;
+        let Shared { draining, overdue, closed, tasks, .. } = &*self.0;
         draining.cancel();
         tasks.close();
         tokio::select! {
             () = tasks.wait() => {}
             () = grace => {}
         }
-        closed.cancel();
-        let _ = tokio::time::timeout(CLOSE_WAIT, tasks.wait()).await;
+        for step in [overdue, closed] {
+            step.cancel();
+            let _ = tokio::time::timeout(CLOSE_WAIT, tasks.wait()).await;
+        }
     }
 }
 

@@ -73,6 +73,6 @@ async fn serve(shared: Arc<Shared>, stream: UnixStream, principal: String) {
     let endpoint = shared.backend.endpoint(&principal);
     let (input, output) = stream.into_split();
     let (output, limit) = (shared.impatient(output), shared.limits.message_bytes);
-    serve_stream(endpoint, input, output, limit, shared.draining.cancelled(), shared.closed.cancelled())
+    serve_stream(endpoint, input, output, limit, shared.draining.cancelled(), shared.overdue.cancelled())
         .await;
 }

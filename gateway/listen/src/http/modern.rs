@@ -105,7 +105,7 @@ impl Call {
         // A listen stream has no end of its own; the drain gives it its response.
         let interruption = async {
             self.shared.draining.cancelled().await;
-            self.session.drain().await;
+            self.session.drain(self.shared.overdue.cancelled()).await;
             std::future::pending().await
         };
         tokio::select! {

@@ -81,7 +81,7 @@ impl HttpSession {
         };
         let drain = async {
             shared.draining.run_until_cancelled(self.finishing.notified()).await;
-            self.core.drain().await;
+            self.core.drain(shared.overdue.cancelled()).await;
         };
         tokio::select! {
             () = self.ended.cancelled() => {}

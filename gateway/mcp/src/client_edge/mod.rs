@@ -48,4 +48,9 @@ impl Endpoint {
     pub fn new(service: Arc<dyn Service>, audience: Arc<Audience>) -> Arc<Self> {
         Arc::new(Self { service, audience, parking: parking::Parking::default() })
     }
+
+    /// Cancels the calls that wait for a client to come back with input, which no session holds.
+    pub fn close(&self) {
+        self.parking.cancel_all();
+    }
 }

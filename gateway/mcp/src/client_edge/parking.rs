@@ -55,6 +55,13 @@ impl Parking {
         (handle, receiver)
     }
 
+    pub(super) fn cancel_all(&self) {
+        for parked in std::mem::take(&mut *self.0.lock()) {
+            parked.expiry.abort();
+            parked.caller.cancel();
+        }
+    }
+
     /// Takes out the call that `retry` continues.
     pub(super) fn claim(&self, retry: &Request) -> Result<Parked, RpcError> {
         let handle = retry.params.string("requestState").unwrap_or_default();

@@ -85,10 +85,21 @@ impl Session {
     }
 
     /// Ends listen streams and unanswered questions, then waits until every request has its response.
-    pub async fn drain(&self) {
+    /// Those still open when `grace` completes are cancelled, and get an error for one.
+    pub async fn drain(&self, grace: impl Future<Output = ()>) {
         self.winding_down.send_replace(true);
         self.state.lock().questions.clear();
-        let _ = self.open_count.subscribe().wait_for(|open| *open == 0).await;
+        let mut count = self.open_count.subscribe();
+        tokio::select! {
+            _ = count.wait_for(|open| *open == 0) => return,
+            () = grace => {}
+        }
+        let overdue: Vec<_> = self.state.lock().open.values().map(|(_, caller)| caller.clone()).collect();
+        for caller in overdue {
+            let cause = "The gateway is stopping, so the call was cancelled; it may have had its effect";
+            caller.finish(Err(RpcError::internal(cause)));
+            caller.cancel();
+        }
     }
 
     /// Cancels whatever is still open.

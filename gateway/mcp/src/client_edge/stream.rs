@@ -42,10 +42,7 @@ pub async fn serve_stream(
         () = stop => {}
         () = outbox.closed() => session.close(),
     }
-    tokio::select! {
-        () = session.drain() => {}
-        () = grace => {}
-    }
+    session.drain(grace).await;
     session.close();
     drop((session, outbox));
     let abort = writer.abort_handle();
