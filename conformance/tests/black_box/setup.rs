@@ -39,7 +39,7 @@ fn setup_is_repeatable_and_undo_restores_the_bytes() {
     assert_eq!([applied(), applied()], [true, false]);
 
     let set_up = fs::read_to_string(&path).unwrap();
-    world.write(&path, format!("{set_up}// more"));
+    world.write(&path, format!("{set_up}half an edit"));
     assert!(world.run(&["setup", "--undo"]).expect_code(1).stderr.contains("has changed since setup"));
     world.write(&path, set_up);
     world.run(&["setup", "--undo"]).expect_code(0);

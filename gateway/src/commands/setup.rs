@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use ic_config::setup::{self, ClientKind, FilePlan, Undone};
+use ic_config::setup::{self, ClientKind, FilePlan, Restored, Undone};
 use ic_config::{Environment, Home, LoadContext, Provider, Settings};
 use serde_json::{Value, json};
 
@@ -174,8 +174,15 @@ impl Session<'_> {
             let mut report =
                 json!({"client": client, "path": path.to_string_lossy(), "restored": result.is_ok()});
             match result {
-                Ok(edits) => {
+                Ok(Restored { is_exact, edits, has_earlier }) => {
                     self.say(&format!("{client}: restored {}", path.display()))?;
+                    if !is_exact {
+                        self.say("  it had changed since setup, and keeps those changes")?;
+                    }
+                    if *has_earlier {
+                        self.say("  an earlier setup is still in place; run this again to undo that too")?;
+                    }
+                    (report["exact"], report["hasEarlier"]) = (json!(is_exact), json!(has_earlier));
                     edits
                         .iter()
                         .try_for_each(|edit| self.say(&format!("  your edits are in {}", edit.display())))?;

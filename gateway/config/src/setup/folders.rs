@@ -13,13 +13,16 @@ use crate::{Home, LoadContext, Problem, ServerConfig, Transport};
 const PROGRAM_NAMES: [&str; 3] = ["server-filesystem", "mcp-filesystem", "filesystem-mcp"];
 
 /// The fixed folders that follow the program's name. One that moves with the workspace needs no rule.
+/// `project` is set for a server that Claude Code starts in one project only.
 pub(super) fn named_by(
     written: &Value,
     server: &ServerConfig,
     context: &LoadContext<'_>,
     location: &Location,
+    project: Option<&str>,
 ) -> Vec<PathBuf> {
-    let Transport::Stdio { command, args, .. } = &server.transport else { return Vec::new() };
+    let project = project.map(Path::new).or(location.project.as_deref());
+    let Transport::Stdio { command, args, cwd, .. } = &server.transport else { return Vec::new() };
     // A container's paths are not the host's.
     if ["docker", "podman"].iter().any(|name| Path::new(command).ends_with(name)) {
         return Vec::new();
@@ -28,13 +31,15 @@ pub(super) fn named_by(
     let first = if is_program(command) { Some(0) } else { args.iter().position(is_program).map(|at| at + 1) };
     let is_fixed = |index: usize, arg: &str| {
         let as_written = written["args"][index].as_str().unwrap_or_default();
-        arg.starts_with(['/', '~'])
+        (arg.starts_with(['/', '~']) || (project.is_some() && arg.starts_with("..")))
             && !as_written.contains("${workspace")
             && !as_written.contains("CLAUDE_PROJECT_DIR")
     };
+    let base = cwd.as_deref().or(project).unwrap_or(context.workspace);
     (args.iter().enumerate().skip(first.unwrap_or(args.len())))
         .filter(|(index, arg)| is_fixed(*index, arg))
-        .map(|(_, arg)| context.environment.absolute(arg, context.workspace))
+        .map(|(_, arg)| (arg, context.environment.absolute(arg, base)))
+        .map(|(arg, path)| if arg.contains("..") { path.canonicalize().unwrap_or(path) } else { path })
         .filter(|folder| location.project.as_ref().is_none_or(|project| folder != project))
         .collect()
 }
@@ -46,10 +51,9 @@ pub(super) fn objection(
     home: &Home,
     context: &LoadContext<'_>,
 ) -> Option<&'static str> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
     if !folder.is_dir() {
         Some("there is no such folder")
-    } else if real(&context.environment.user_home).starts_with(real(folder)) {
+    } else if holds_home(folder, context) {
         Some("it holds your whole home folder, so calls there will ask")
     } else if project.is_some() {
         Some("the rule would hold in your other projects too")
@@ -58,6 +62,31 @@ pub(super) fn objection(
     } else {
         None
     }
+}
+
+fn holds_home(folder: &Path, context: &LoadContext<'_>) -> bool {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    real(&context.environment.user_home).starts_with(real(folder))
+}
+
+/// Adds a folder that gets no rule to `sandbox.allowRead`, since the server exits if it sees none of its folders.
+/// Returns whether it did.
+pub(super) fn keep_visible(sandbox: &mut Value, folder: &Path, context: &LoadContext<'_>) -> bool {
+    let path = folder.to_string_lossy();
+    if *sandbox == json!(false)
+        || !folder.is_dir()
+        || holds_home(folder, context)
+        || path.contains(['*', '?', '$'])
+    {
+        return false;
+    }
+    if !sandbox.is_object() {
+        *sandbox = json!({});
+    }
+    let mut readable = sandbox["allowRead"].as_array().cloned().unwrap_or_default();
+    readable.push(json!(path));
+    sandbox["allowRead"] = json!(readable);
+    true
 }
 
 pub(super) fn add_rule(policy: &mut Editor, server: &str, folder: &Path) -> Result<(), Problem> {

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::clients::{ClientKind, Location};
+use super::plan::FilePlan;
+use super::reversal::reverse;
 use crate::home::create_private_folder;
 use crate::storage::{PRIVATE, cannot_write, lock_folder, name_for, read_record, replace_file, write_record};
 use crate::{Home, Problem, Source};
@@ -30,7 +32,11 @@ struct Record {
     version: u32,
     location: Location,
     entry_name: String,
+    /// The keys that lead to each server that was moved.
+    moved: Vec<Vec<String>>,
     files: Vec<Written>,
+    /// A copy of the record of the setup that this one added to.
+    earlier: Option<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +52,17 @@ struct Written {
 pub struct Undone {
     pub client: ClientKind,
     pub path: PathBuf,
-    /// On success, where the user's own edits to the gateway's files were set aside.
-    pub result: Result<Vec<PathBuf>, Problem>,
+    pub result: Result<Restored, Problem>,
+}
+
+#[derive(Debug)]
+pub struct Restored {
+    /// False if the file had changed since setup, and keeps those changes.
+    pub is_exact: bool,
+    /// Where the user's own edits to the gateway's files were set aside.
+    pub edits: Vec<PathBuf>,
+    /// Whether an earlier setup is still in place.
+    pub has_earlier: bool,
 }
 
 pub(super) fn folder_for(home: &Home, location: &Location) -> PathBuf {
@@ -59,12 +74,8 @@ pub(super) fn entry_names(home: &Home) -> Result<Vec<(Location, String)>, Proble
 }
 
 /// Returns the backup of the client's file.
-pub(super) fn apply(
-    home: &Home,
-    location: &Location,
-    entry_name: &str,
-    rewrites: &[Rewrite],
-) -> Result<PathBuf, Problem> {
+pub(super) fn apply(home: &Home, plan: &FilePlan, entry_name: &str) -> Result<PathBuf, Problem> {
+    let FilePlan { location, rewrites, .. } = plan;
     let _lock = lock_folder(&home.clients())?;
     let folder = folder_for(home, location);
     create_private_folder(&folder)?;
@@ -75,8 +86,15 @@ pub(super) fn apply(
         files.push(Written { path: after.path().to_owned(), backup, digest: after.digest() });
     }
     let backup = files.last().and_then(|file| file.backup.clone()).unwrap_or_default();
-    let record =
-        Record { version: VERSION, location: location.clone(), entry_name: entry_name.to_owned(), files };
+    let earlier = Source::read_if_present(folder.join(RECORD_FILE))?.filter(|_| plan.is_set_up);
+    let record = Record {
+        version: VERSION,
+        location: location.clone(),
+        entry_name: entry_name.to_owned(),
+        moved: plan.moved.iter().map(|moved| moved.at.clone()).collect(),
+        files,
+        earlier: earlier.map(|earlier| set_aside(&folder, "before", &earlier)).transpose()?,
+    };
     write_record(&folder.join(RECORD_FILE), &record)?;
     for Rewrite { before, after } in rewrites {
         // A running client rewrites its file at any time, and the backups took a moment.
@@ -100,33 +118,46 @@ pub fn undo(home: &Home, project: &Path, clients: &[ClientKind]) -> Result<Vec<U
     Ok(undone.collect())
 }
 
-fn restore(record: &Record, folder: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let mut edits = Vec::new();
+fn restore(record: &Record, folder: &Path) -> Result<Restored, Problem> {
+    let mut restored = Restored { is_exact: true, edits: Vec::new(), has_earlier: record.earlier.is_some() };
     for Written { path, backup, digest } in record.files.iter().rev() {
-        let (before, current) =
+        let (mut wanted, current) =
             (backup.as_ref().map(Source::read).transpose()?, Source::read_if_present(path)?);
-        if current.as_ref().map(Source::content) == before.as_ref().map(Source::content) {
+        if current.as_ref().map(Source::content) == wanted.as_ref().map(Source::content) {
             continue;
         }
-        if current.as_ref().is_none_or(|current| current.digest() != *digest) {
+        if let Some(changed) = current.as_ref().filter(|current| current.digest() != *digest) {
             if *path == record.location.path {
-                let (name, backup) = (&record.entry_name, backup.clone().unwrap_or_default());
-                let cause = "has changed since setup, and restoring the backup would lose that change";
-                let fix = format!(
-                    "remove the entry `{name}`, and copy your servers back from {}",
-                    backup.display()
-                );
-                return Err(Problem::new(path, cause, fix));
+                wanted = wanted.map(|backup| reversed(record, backup, changed)).transpose()?;
+                set_aside(folder, "before", changed)?;
+                restored.is_exact = false;
+            } else {
+                restored.edits.push(set_aside(folder, "edited", changed)?);
             }
-            edits.extend(current.map(|current| set_aside(folder, "edited", &current)).transpose()?);
         }
-        match before {
-            Some(before) => write_keeping_mode(path, before.content())?,
+        check_unchanged(path, current.as_ref())?;
+        match wanted {
+            Some(wanted) => write_keeping_mode(path, wanted.content())?,
             None => remove(path)?,
         }
     }
-    remove(&folder.join(RECORD_FILE))?;
-    Ok(edits)
+    let file = folder.join(RECORD_FILE);
+    match &record.earlier {
+        Some(earlier) => replace_file(&file, Source::read(earlier)?.content(), PRIVATE)?,
+        None => remove(&file)?,
+    }
+    Ok(restored)
+}
+
+fn reversed(record: &Record, backup: Source, current: &Source) -> Result<Source, Problem> {
+    let Record { location, entry_name, moved, .. } = record;
+    let fix = format!(
+        "repair it and try again, or remove the entry `{entry_name}` and copy your servers back from {}",
+        backup.path().display()
+    );
+    reverse(location.client, entry_name, moved, backup, current.clone()).map_err(|problem| {
+        Problem::new(current.path(), format!("has changed since setup: {}", problem.cause), fix)
+    })
 }
 
 fn records(home: &Home) -> Result<Vec<Record>, Problem> {

@@ -11,9 +11,10 @@ mod keys;
 mod plan;
 mod planner;
 mod proposals;
+mod reversal;
 
 pub use self::clients::ClientKind;
-pub use self::journal::{Undone, undo};
+pub use self::journal::{Restored, Undone, undo};
 pub use self::keys::save_keys;
 pub use self::plan::{FilePlan, Kept, Moved, Plan};
 use crate::{Home, LoadContext, Problem};

@@ -33,6 +33,9 @@ pub struct FilePlan {
     pub notes: Vec<String>,
     #[serde(skip)]
     pub(super) location: Location,
+    /// Whether the file already has the gateway's entry.
+    #[serde(skip)]
+    pub(super) is_set_up: bool,
     /// The client's file comes last, so it never points at a file that is not there yet.
     #[serde(skip)]
     pub(super) rewrites: Vec<Rewrite>,
@@ -49,6 +52,9 @@ pub struct Moved {
     pub sandbox: Option<String>,
     /// Folders in which it may read, write and delete without asking.
     pub allowed_folders: Vec<PathBuf>,
+    /// The keys that lead to its entry.
+    #[serde(skip)]
+    pub(super) at: Vec<String>,
 }
 
 /// A server that stays in the client's file.
@@ -68,7 +74,7 @@ impl FilePlan {
         let Some(entry_name) = self.entry_name.as_ref().filter(|_| self.has_changes()) else {
             return Ok(None);
         };
-        journal::apply(home, &self.location, entry_name, &self.rewrites).map(Some)
+        journal::apply(home, self, entry_name).map(Some)
     }
 }
 
@@ -76,7 +82,7 @@ impl fmt::Display for FilePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |path: &Path| inert(&path.to_string_lossy());
         writeln!(f, "{}: {}", self.client, shown(&self.path))?;
-        for Moved { name, launch, sandbox, allowed_folders } in &self.moved {
+        for Moved { name, launch, sandbox, allowed_folders, .. } in &self.moved {
             writeln!(f, "  move   {}: {}", inert(name), inert(launch))?;
             if let Some(sandbox) = sandbox {
                 writeln!(f, "         with its own setting `sandbox: {}`", inert(sandbox))?;

@@ -52,6 +52,7 @@ pub(super) fn plan_file(
             kept: Vec::new(),
             notes: Vec::new(),
             location: location.clone(),
+            is_set_up: installed.is_some(),
             rewrites: Vec::new(),
         },
     };
@@ -144,7 +145,6 @@ impl<'a> Planner<'a> {
         project: Option<&str>,
     ) -> Result<(), Problem> {
         let name = &loaded.server.name;
-        self.list.set(at, written.clone())?;
         self.client_file.remove(at)?;
         self.entry.make_room_for(written, loaded);
         if matches!(&loaded.server.transport, Transport::Remote { headers, .. } if headers.is_empty()) {
@@ -153,22 +153,30 @@ impl<'a> Planner<'a> {
         }
         self.plan.notes.extend(proposals::note(&loaded.server, &self.plan.server_list));
 
+        let shared = self.document.value_at(&["sandbox"]).filter(|_| self.dialect == Dialect::VsCode);
+        let own_sandbox = written.get("sandbox").or(shared);
+        let (mut entry, mut sandbox) = (written.clone(), own_sandbox.cloned().unwrap_or_default());
         let mut allowed_folders = Vec::new();
-        for folder in folders::named_by(written, &loaded.server, self.context, &self.plan.location) {
-            match folders::objection(&folder, project, self.home, self.context) {
-                Some(why) => {
-                    self.plan.notes.push(format!("`{name}` gets no rule for {}: {why}", folder.display()))
-                }
-                None => allowed_folders.push(folder),
+        for folder in folders::named_by(written, &loaded.server, self.context, &self.plan.location, project) {
+            let Some(why) = folders::objection(&folder, project, self.home, self.context) else {
+                allowed_folders.push(folder);
+                continue;
+            };
+            let mut note = format!("`{name}` gets no rule for {}: {why}", folder.display());
+            if folders::keep_visible(&mut sandbox, &folder, self.context) {
+                entry["sandbox"] = sandbox.clone();
+                note.push_str("; its sandbox can read the folder, and the policy judges each call");
             }
+            self.plan.notes.push(note);
         }
+        self.list.set(at, entry)?;
         for folder in &allowed_folders {
             folders::add_rule(&mut self.policy, name, folder)?;
         }
         let name = project.map_or(name.clone(), |project| format!("{name} (in {project})"));
-        let shared = self.document.value_at(&["sandbox"]).filter(|_| self.dialect == Dialect::VsCode);
-        let sandbox = written.get("sandbox").or(shared).map(Value::to_string);
-        self.plan.moved.push(Moved { name, launch: launch_line(written), sandbox, allowed_folders });
+        let sandbox = own_sandbox.map(Value::to_string);
+        let at = at.iter().map(ToString::to_string).collect();
+        self.plan.moved.push(Moved { name, launch: launch_line(written), sandbox, allowed_folders, at });
         Ok(())
     }
 

@@ -91,7 +91,7 @@ fn apply(machine: &Machine) -> Plan {
 
 fn undo(machine: &Machine) -> Vec<Result<Vec<PathBuf>, ic_config::Problem>> {
     let undone = setup::undo(&machine.home(), machine.workspace(), &ClientKind::ALL).expect("the records");
-    undone.into_iter().map(|undone| undone.result).collect()
+    undone.into_iter().map(|undone| undone.result.map(|restored| restored.edits)).collect()
 }
 
 fn read(path: &Path) -> Value {
@@ -238,6 +238,25 @@ fn a_filesystem_servers_folders_become_rules() {
 }
 
 #[test]
+fn a_projects_filesystem_server_still_sees_its_folders() {
+    let machine = Machine::new(&[]);
+    let notes = machine.write("~/notes/a.md", "").parent().unwrap().to_owned();
+    let servers =
+        |args| json!({"mcpServers": {"fs": {"command": "mcp-server-filesystem", "args": args}}}).to_string();
+    let local = servers(json!([notes, "~"]));
+    machine.write("~/.claude.json", &format!(r#"{{"projects": {{"@PROJECT@": {local}}}}}"#));
+    let beside = machine.workspace().with_file_name("beside");
+    fs::create_dir(&beside).unwrap();
+    machine.write(".mcp.json", &servers(json!([".", "../beside"])));
+
+    let Plan { files, .. } = apply(&machine);
+    let server = machine.load_file(&files[0].server_list).unwrap().servers.remove(0);
+    assert_eq!(server.sandbox.unwrap().allow_read, [notes]);
+    assert!(files[0].moved[0].allowed_folders.is_empty());
+    assert_eq!(files[1].moved[0].allowed_folders, [beside]);
+}
+
+#[test]
 fn a_later_setup_adds_to_the_list_and_undo_takes_back_that_step() {
     let machine = Machine::new(&[]);
     let path = machine.write(CURSOR, ONE_SERVER);
@@ -249,6 +268,44 @@ fn a_later_setup_adds_to_the_list_and_undo_takes_back_that_step() {
     assert_eq!(undo(&machine), [Ok(vec![])]);
     assert_eq!(fs::read_to_string(&path).unwrap(), added);
     assert_eq!(names(&machine.load_file(&list).unwrap()), ["a"]);
+
+    assert_eq!(undo(&machine), [Ok(vec![])]);
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}));
+    assert_eq!(undo(&machine), []);
+}
+
+#[test]
+fn undo_keeps_what_the_client_has_written_since() {
+    let scoped = r#"{"theme": "dark", "projects": {"/p": {"mcpServers": {"a": {"command": "a"}}}},
+        "mcpServers": {"a": {"command": "b"}}}"#;
+    let allowed = r#"{"theme": "dark", "mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "a"}}}"#;
+    for (file, original) in [
+        (CURSOR, JSON.replace("ROOT", "mcpServers").as_str()),
+        ("~/.claude.json", scoped),
+        ("~/.gemini/settings.json", allowed),
+        ("~/.config/goose/config.yaml", YAML),
+        ("~/.codex/config.toml", TOML),
+    ] {
+        let machine = Machine::new(&[]);
+        let path = machine.write(file, original);
+        let mut expected = read(&path);
+        expected["theme"] = json!("light");
+        assert!(apply(&machine).files[0].has_changes());
+        machine.write(file, &fs::read_to_string(&path).unwrap().replace("dark", "light"));
+        assert_eq!(undo(&machine), [Ok(vec![])], "{file}");
+        assert_eq!(read(&path), expected, "{file}");
+    }
+}
+
+#[test]
+fn undo_leaves_a_newer_server_of_the_same_name() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    apply(&machine);
+    let newer = fs::read_to_string(&path).unwrap().replacen("\"ic\"", r#""a": {"command": "new"}, "ic""#, 1);
+    machine.write(CURSOR, &newer);
+    assert_eq!(undo(&machine), [Ok(vec![])]);
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "new"}}}));
 }
 
 #[test]
@@ -261,7 +318,7 @@ fn nobodys_edit_is_lost() {
 
     let list = apply(&machine).files.remove(0).server_list;
     let set_up = fs::read_to_string(&path).unwrap();
-    machine.write(CURSOR, &format!("{set_up}// mine"));
+    machine.write(CURSOR, &format!("{set_up}half an edit // mine"));
     assert!(undo(&machine).remove(0).unwrap_err().cause.contains("has changed since setup"));
     assert!(fs::read_to_string(&path).unwrap().ends_with("// mine") && list.exists());
 
