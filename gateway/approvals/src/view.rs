@@ -95,14 +95,22 @@ pub fn subject(request: &Request) -> String {
 
 /// All that an approval of this request covers.
 pub fn details(pending: &Pending) -> Vec<Line> {
-    let request = &pending.request;
+    describe(&pending.request, pending.request.preview.as_ref(), pending.preview_dropped)
+}
+
+/// The same for a reader who may not read the file. Even that there is a diff tells that an edit's text is in it.
+pub fn details_without_file(pending: &Pending) -> Vec<Line> {
+    describe(&pending.request, None, false)
+}
+
+fn describe(request: &Request, preview: Option<&Preview>, preview_dropped: bool) -> Vec<Line> {
     let mut lines = vec![
         Line::field("why", &format!("{} [{}]", request.reason, request.rule)),
         Line::field("asked by", &request.principal),
         Line::field("workspace", &request.binding.workspace),
     ];
     lines.extend(request.notes.iter().map(|note| Line::new(Style::Warning, note)));
-    if pending.preview_dropped {
+    if preview_dropped {
         lines
             .push(Line::new(Style::Warning, "The file is too large for a diff. The arguments are complete."));
     }
@@ -115,7 +123,7 @@ pub fn details(pending: &Pending) -> Vec<Line> {
     let (short, long) = arguments(&request.arguments);
     section("Touches", request.values.iter().map(|value| Line::field(&value.role, &value.value)).collect());
     section("Arguments", short);
-    section("Changes", request.preview.as_ref().map(diff).unwrap_or_default());
+    section("Changes", preview.map(diff).unwrap_or_default());
     section("Long arguments", long);
     lines
 }

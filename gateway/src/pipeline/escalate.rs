@@ -48,7 +48,9 @@ pub(super) async fn seek_approval(
         record.approved("a standing grant", None, Some(grant));
         return Ok(judgement);
     }
-    let preview = preview::of(arguments.value(), &judgement.values);
+    // A remote server's path names a file of its own machine.
+    let preview =
+        subject.server.is_local().then(|| preview::of(arguments.value(), &judgement.values)).flatten();
     let mut waiting =
         Waiting(Some(queue.ask(Request { preview, ..request }).map_err(|refusal| required(&refusal))?));
     let Some(ticket) = &mut waiting.0 else { return Err(required(&"")) };

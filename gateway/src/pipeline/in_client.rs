@@ -1,6 +1,6 @@
 //! Asks for an approval inside the client, through MCP elicitation.
 
-use ic_approvals::view::{self, Line, Style};
+use ic_approvals::view::{self, Line};
 use ic_approvals::{Answer, Lifetime, Outcome, Pending, Reach};
 use ic_mcp::Object;
 use ic_mcp::client_edge::Caller;
@@ -47,20 +47,19 @@ pub(super) async fn ask(roster: &Roster, caller: &Caller, pending: &Pending) -> 
 }
 
 fn question(roster: &Roster, pending: &Pending) -> Option<Request> {
-    // The diff would hand the client a file that it has not yet been allowed to read.
-    let is_diff = |line: &Line| {
-        matches!(line.style, Style::Hunk | Style::Context | Style::Added | Style::Removed)
-            || (line.style == Style::Heading && line.text == "Changes")
-    };
     let mut lines = vec![format!("ic-gateway approval {}: {}", pending.id, view::title(&pending.request))];
-    lines.extend(view::details(pending).iter().filter(|line| !is_diff(line)).map(Line::to_string));
+    lines.extend(view::details_without_file(pending).iter().map(Line::to_string));
     let mut choices = vec![ONCE, DENY];
     if let Some(scope) = pending.scope(Reach::Exact) {
         choices.insert(1, SESSION);
         lines.push(format!("\n\"{SESSION}\" also covers:"));
         lines.extend(view::scope(scope).iter().map(Line::to_string));
     }
-    let message = roster.gateway.audit.redactor().mask_text(&lines.join("\n")).into_owned();
+    let message = lines.join("\n");
+    // The client must not see a secret, and nobody may approve text that a mask hides.
+    if roster.gateway.audit.redactor().mask_text(&message) != message {
+        return None;
+    }
     let form = json!({
         "type": "object",
         "properties": {
