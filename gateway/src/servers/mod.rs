@@ -170,7 +170,13 @@ impl Server {
                     .collect();
                 format!("{:?}", (command, args, env, cwd, &self.config.sandbox))
             }
-            Transport::Remote { url, .. } => url.to_string(),
+            // A header can choose the account or project that a call acts on.
+            Transport::Remote { url, headers, .. } => {
+                let is_public = |value: &&String| !secrets.iter().any(|secret| value.contains(secret));
+                let headers: Vec<_> =
+                    headers.iter().map(|(name, value)| (name, Some(value).filter(is_public))).collect();
+                format!("{:?}", (url.as_str(), headers))
+            }
         };
         Binding {
             workspace: self.gateway().site.workspace.to_string_lossy().into_owned(),
