@@ -294,6 +294,7 @@ fn the_projects_own_copy_is_used_if_its_version_fits() {
         [("demo", true), ("demo@^1.1", true), ("demo@1.0.0", false), ("demo@latest", false)]
     {
         let world = npx_world(spec);
+        world.set_server("fx", json!({"env": {}}));
         world.write(
             "workspace/node_modules/demo/package.json",
             r#"{"version": "1.2.0", "bin": {"serve": "x"}}"#,
@@ -308,9 +309,7 @@ fn the_projects_own_copy_is_used_if_its_version_fits() {
 fn a_server_with_a_secret_never_runs_the_projects_copy() {
     for (variable, is_local) in [("COLOUR", true), ("API_TOKEN", false)] {
         let world = npx_world("demo");
-        let mut config: Value = serde_json::from_slice(&fs::read(&world.config).unwrap()).unwrap();
-        config["mcpServers"]["fx"]["env"][variable] = "made-up-value".into();
-        world.write(&world.config, config.to_string());
+        world.set_server("fx", json!({"env": {variable: "made-up-value"}}));
         world.write(
             "workspace/node_modules/demo/package.json",
             r#"{"version": "1.2.0", "bin": {"serve": "x"}}"#,
