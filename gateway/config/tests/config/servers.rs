@@ -114,7 +114,7 @@ fn secrets_are_listed_for_the_redactor_and_never_printed() {
 
 #[test]
 fn secrets_need_a_sandbox_a_network_and_whole_hosts() {
-    let machine = Machine::new();
+    let machine = Machine::new(&[]);
     let load = |hosts: &str, rest: &str| {
         machine.load_entry(&format!(
             r#"{{"command": "x", "env": {{"K": "plain-value"}}, "secrets": {{"K": {hosts}}}{rest}}}"#
