@@ -12,6 +12,7 @@ mod metrics;
 mod options;
 mod outbound;
 mod pipeline;
+mod plain_file;
 mod registries;
 mod roster;
 mod servers;

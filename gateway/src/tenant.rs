@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use ic_audit::Kind;
 use ic_mcp::client_edge::{Caller, Endpoint, Service, Watch};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, ListKind, Object, Reply, RpcError};
+use serde_json::json;
 
 use crate::gateway::Gateway;
 use crate::pipeline::Pipeline;
@@ -47,6 +49,13 @@ struct Router(Pipeline);
 impl Service for Router {
     fn greet(&self, capabilities: Capabilities) {
         self.0.roster.greet(capabilities);
+    }
+
+    fn rejected(&self, error: &RpcError) {
+        let roster = &self.0.roster;
+        let detail = format!("{:.300}", roster.gateway.sanitise(&error.to_string()));
+        let line = json!({"event": "message-refused", "principal": roster.principal, "detail": detail});
+        roster.gateway.note(Kind::Session, &line);
     }
 
     fn instructions(&self) -> Option<String> {

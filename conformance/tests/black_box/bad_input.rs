@@ -57,6 +57,8 @@ fn duplicate_keys_are_refused_at_any_depth_and_in_any_spelling() {
         assert!(client.reply("bad").failed(), "{arguments}");
     }
     assert!(world.received("fx", "tools/call").is_empty());
+    let refused = world.audit("session").into_iter().find(|line| line["event"] == "message-refused");
+    assert_eq!(refused.unwrap()["detail"], r#"Invalid request: duplicate key "a""#);
     client.send_line(echo_line(r#"{"a":1,"list":[{"a":1},{"a":2}]}"#));
     client.reply("bad").text();
 }

@@ -2,12 +2,11 @@
 //!
 //! Hiding such a file keeps nothing secret, and makes `git add .`, `commit -a` and `diff` fail on it.
 
-use std::fs::File;
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+
+use crate::plain_file;
 
 /// Server lists, policies and lock files. A `.env` is often a tracked template that is about to be filled in.
 const ENDINGS: [&str; 6] = ["json", "jsonc", "yaml", "yml", "toml", "lock"];
@@ -23,25 +22,16 @@ pub(super) fn is_in_git(workspace: &Path, path: &Path) -> bool {
     };
     let ids: Option<Vec<_>> = files.iter().map(|file| object_id(file)).collect();
     ids.filter(|ids| !ids.is_empty()).is_some_and(|ids| {
-        let index = read(&workspace.join(".git/index")).unwrap_or_default();
+        let index = plain_file::read(&workspace.join(".git/index"), MAX_BYTES).unwrap_or_default();
         ids.iter().all(|id| memchr::memmem::find(&index, id.as_ref()).is_some())
     })
 }
 
 fn object_id(file: &Path) -> Option<ring::digest::Digest> {
     file.extension().filter(|ending| ENDINGS.iter().any(|known| ending == known))?;
-    let text = read(file).filter(|text| !text.is_empty())?;
+    let text = plain_file::read(file, MAX_BYTES).ok().filter(|text| !text.is_empty())?;
     let mut hash = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
     hash.update(format!("blob {}\0", text.len()).as_bytes());
     hash.update(&text);
     Some(hash.finish())
-}
-
-/// An agent may have put a pipe or a link there.
-fn read(path: &Path) -> Option<Vec<u8>> {
-    let flags = nix::libc::O_NONBLOCK | nix::libc::O_NOFOLLOW;
-    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-    let mut bytes = Vec::new();
-    file.take(MAX_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
 }

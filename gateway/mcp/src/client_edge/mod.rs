@@ -28,6 +28,9 @@ pub trait Service: Send + Sync {
     /// A client has said what it can do.
     fn greet(&self, capabilities: Capabilities);
 
+    /// A message was refused before it could be read as a request.
+    fn rejected(&self, _error: &RpcError) {}
+
     /// Guidance for the model, as far as it is known now.
     fn instructions(&self) -> Option<String>;
 

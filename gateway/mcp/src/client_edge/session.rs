@@ -72,7 +72,10 @@ impl Session {
                 refuse(None, RpcError::invalid_request("only MCP 2025-03-26 has batches"))
             }
             Err(Rejected { id, is_response: true, error }) => self.settle(id, Err(error)),
-            Err(Rejected { id, error, .. }) => refuse(id.as_ref(), error),
+            Err(Rejected { id, error, .. }) => {
+                self.endpoint.service.rejected(&error);
+                refuse(id.as_ref(), error);
+            }
         }
     }
 
