@@ -34,7 +34,6 @@ impl Outbound {
     /// Each kind of intercepted traffic adds its parts here.
     async fn of_agent(setup: &agent::Setup<'_>) -> Result<Self> {
         let mut outbound = Self::default();
-        outbound.variables.insert("IC_GATEWAY_SESSION".into(), setup.gateway.session.clone());
         outbound.add_models(setup)?;
         Ok(outbound)
     }

@@ -49,23 +49,26 @@ impl Interceptors {
     ///
     /// An intercepted name is refused on its other ports. On an address, each port is a service of its own.
     pub fn claim(&self, target: &Target) -> Option<Result<Permit, Refusal>> {
-        let mut elsewhere = None;
-        for interceptor in &self.list {
-            for origin in interceptor.origins() {
-                if origin.target == *target {
-                    let (interceptor, authority) = (interceptor.clone(), self.authority.clone());
-                    return Some(Ok(Permit(Route::Intercept(Interception {
-                        origin,
-                        interceptor,
-                        authority,
-                    }))));
-                }
-                if origin.target.host == target.host && target.address().is_none() && !target.is_loopback() {
-                    elsewhere = Some(origin);
-                }
-            }
+        let listed =
+            self.list.iter().flat_map(|own| own.origins().into_iter().map(move |origin| (own, origin)));
+        let listed: Vec<_> = listed.collect();
+        let find =
+            |matches: &dyn Fn(&Target) -> bool| listed.iter().find(|(_, origin)| matches(&origin.target));
+        // A direct connection to `localhost` arrives under its address.
+        let is_alias = |own: &Target| {
+            own.port() == target.port()
+                && own.is_loopback()
+                && target.is_loopback()
+                && own.address().and(target.address()).is_none()
+        };
+        if let Some((interceptor, origin)) = find(&|own| own == target).or_else(|| find(&is_alias)) {
+            let (origin, interceptor, authority) =
+                (origin.clone(), Arc::clone(interceptor), self.authority.clone());
+            return Some(Ok(Permit(Route::Intercept(Interception { origin, interceptor, authority }))));
         }
-        let reason = format!("the gateway inspects this host, so it can be reached only as {}", elsewhere?);
+        let (_, origin) =
+            find(&|own| own.host == target.host && own.address().is_none() && !own.is_loopback())?;
+        let reason = format!("the gateway inspects this host, so it can be reached only as {origin}");
         Some(Err(Refusal { reason }))
     }
 }

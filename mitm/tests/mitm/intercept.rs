@@ -275,6 +275,23 @@ async fn a_tunnel_takes_only_tls_for_its_own_name_and_port() {
     assert!(scene.server.take().is_empty());
 }
 
+#[test]
+fn localhost_is_intercepted_under_its_addresses_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut swap = SecretSwap::new(Upstream::checked(
+        &HostRules::default(),
+        dialer(Default::default(), &Events::default()),
+    ));
+    swap.add(REAL, vec![Origin::https("localhost:8443").unwrap()]);
+    let interceptors =
+        Interceptors::new(Authority::open(folder.path()).unwrap().into(), vec![Arc::new(swap)]);
+    for (target, claimed) in
+        [("127.0.0.1:8443", true), ("[::1]:8443", true), ("localhost:80", false), ("10.0.0.1:8443", false)]
+    {
+        assert_eq!(interceptors.claim(&target.parse().unwrap()).is_some(), claimed, "{target}");
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_stalled_handshake_is_closed() {
     let scene = Scene::new(Faults::default()).await;
