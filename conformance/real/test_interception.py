@@ -36,7 +36,7 @@ CLIENTS = {
     "curl": 'curl -sS --http1.1 -H "x-key: $KEY"',
     "curl-http2": 'curl -sS --http2 -w " over %{http_version}" -H "x-key: $KEY"',
     "python": f"{CONDA}/bin/python client.py",
-    "node": f"{CONDA}/bin/node client.js",
+    "node": f"{CONDA}/bin/node --no-warnings client.js",
     "go": "./client",
 }
 
