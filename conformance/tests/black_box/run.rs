@@ -75,6 +75,42 @@ fn only_the_workspace_and_what_was_asked_for_are_open() {
 }
 
 #[test]
+fn a_file_with_a_key_in_use_is_hidden_or_the_command_does_not_start() {
+    const KEY: &str = "made-up-real-key";
+    for (file, text, flags) in [
+        ("workspace/.env", format!("GEMINI_API_KEY={KEY}"), &[][..]),
+        ("workspace/.envrc", format!("export OPENAI_API_KEY={KEY}-2"), &[]),
+        (
+            "workspace/list.json",
+            json!({"mcpServers": {"a": {"command": "true", "env": {"A_TOKEN": KEY}}}}).to_string(),
+            &["--config=list.json"],
+        ),
+    ] {
+        let world = World::default();
+        let file = world.write(file, text);
+        let run = |more: &[&str]| {
+            let mut command = script(&world, &[flags, more].concat(), &format!("cat {file}"));
+            finish(command.current_dir(&world.workspace).env("OPENAI_API_KEY", format!("{KEY}-2")), "")
+        };
+        assert_eq!(run(&[TIERS[0]]).expect_code(1).stdout, "");
+        let refused = run(&[TIERS[1]]).expect_code(125);
+        assert_contains(&refused.stderr, &format!("{file} holds a real key"));
+        assert!(refused.stdout.is_empty() && refused.stderr.contains("--sandbox-policy warn"));
+        let warned = run(&[TIERS[1], "--sandbox-policy=warn"]).expect_code(0);
+        assert!(warned.stdout.contains(KEY) && warned.stderr.contains("holds a real key"), "{warned:?}");
+    }
+}
+
+#[test]
+fn a_dotenv_with_only_the_projects_own_secrets_stops_nothing() {
+    let world = World::default();
+    world.write("workspace/.env", "SECRET_KEY=the-projects-own");
+    let mut command = script(&world, &[TIERS[1]], "true");
+    command.current_dir(&world.workspace).env("OPENAI_API_KEY", "made-up-real-key");
+    assert_contains(&finish(&mut command, "").expect_code(0).stderr, "cannot hide the workspace's .env");
+}
+
+#[test]
 fn mcp_is_reachable_in_both_tiers_and_counted() {
     for tier in TIERS {
         let world = World::with_fixture(&[]);

@@ -1,7 +1,7 @@
 //! `ic-gateway run`: any command, confined, with the proxy and the MCP endpoint as its only ways out.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::Resettable;
 use ic_audit::Kind;
-use ic_config::SandboxConfig;
+use ic_config::{SandboxConfig, ServerConfig};
 use ic_listen::Listeners;
 use ic_sandbox::{Launch, START_FAILED};
 use nix::libc::SIGHUP;
@@ -17,7 +17,7 @@ use serde_json::json;
 use tokio::sync::mpsc::Receiver;
 
 use super::signals::{self, Caught};
-use crate::confine::{self, Grants, Keeper, Private, Variables};
+use crate::confine::{self, Grants, KEY_FILE_FIX, Keeper, Private, Variables};
 use crate::gateway::Gateway;
 use crate::options::Options;
 use crate::outbound::{Agent, AgentOptions, PRINCIPAL};
@@ -91,7 +91,7 @@ async fn confine_and_wait(
     agent.variables.extend(endpoint_variables);
     let tenant = gateway.tenant(PRINCIPAL, Peer::Listener);
     let others_write = tenant.roster.servers().iter().flat_map(|server| server.write_grants()).collect();
-    let launch = plan(gateway, args, command, &private, &agent, others_write).await?;
+    let (launch, key_files) = plan(gateway, args, command, &private, &agent, others_write).await?;
 
     let (keeper_command, control) = launch.prepare()?;
     let mut child = tokio::process::Command::from(keeper_command).spawn()?;
@@ -99,10 +99,17 @@ async fn confine_and_wait(
     let started = tokio::time::timeout(START_DEADLINE, keeper.started())
         .await
         .context("the sandbox did not come up")?;
-    let enforced = started.map_err(|reason| anyhow!("`{name}` cannot be started: {reason}"))?;
+    let enforced = started.map_err(|reason| {
+        let exposed = key_files.iter().find(|file| reason.contains(&format!("hide {} ", file.display())));
+        let reason = exposed.map_or(reason, |file| format!("{}; {KEY_FILE_FIX}", cannot_hide(file)));
+        anyhow!("`{name}` cannot be started: {reason}")
+    })?;
     gateway.note(Kind::Session, &json!({"event": "agent-started", "sandbox": enforced}));
-    if enforced.tier == Some(ic_sandbox::Tier::Landlock) && gateway.site.workspace.join(".env").is_file() {
-        tracing::warn!("the landlock tier cannot hide the workspace's .env; keep API keys in config.json");
+    if enforced.tier == Some(ic_sandbox::Tier::Landlock) {
+        key_files.iter().for_each(|file| tracing::warn!("{}", cannot_hide(file)));
+        if key_files.is_empty() && gateway.site.workspace.join(".env").is_file() {
+            tracing::warn!("the landlock tier cannot hide the workspace's .env; keep secrets out of it");
+        }
     }
 
     let mut blocked = 0;
@@ -139,6 +146,13 @@ async fn confine_and_wait(
     Ok(code)
 }
 
+fn cannot_hide(file: &Path) -> String {
+    format!(
+        "{} holds a real key, and the landlock tier cannot hide a file in a writable folder",
+        file.display()
+    )
+}
+
 /// Serves MCP on loopback, to the holder of a token that lasts for this run.
 async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr, Variables)> {
     let listeners = crate::listeners::with_defaults(gateway);
@@ -154,7 +168,7 @@ async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr,
     ))
 }
 
-/// `writable` are the folders that servers may write.
+/// `writable` are the folders that servers may write. Also returns the files with keys that only a mount hides.
 async fn plan(
     gateway: &Gateway,
     args: &Args,
@@ -162,7 +176,7 @@ async fn plan(
     private: &Private,
     agent: &Agent,
     mut writable: Vec<PathBuf>,
-) -> Result<Launch> {
+) -> Result<(Launch, Vec<PathBuf>)> {
     let site = &gateway.site;
     let users = |name: &str| Some((name.to_owned(), site.environment.get(name)?.to_owned()));
     let mut variables = confine::inherited(site);
@@ -196,12 +210,17 @@ async fn plan(
     grants.let_read(confine::certificate_files(&variables));
     let mut confinement = grants.into_confinement(private.folders(), agent.egress.network());
     confinement.keep_terminal = true;
+    let mut keys = agent.model_keys();
+    keys.extend(gateway.loaded().servers.iter().flat_map(ServerConfig::secret_values));
+    let key_files =
+        confine::hide_key_files(site, &policy, &keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
     let here = &site.environment.current_dir;
-    Ok(Launch {
+    let launch = Launch {
         program: program.path,
         args: program.args.into_iter().map(Into::into).collect(),
         env: confine::to_env(variables),
         cwd: if confine::real(here).starts_with(&site.workspace) { here } else { &site.workspace }.clone(),
         confinement: Some(confinement),
-    })
+    };
+    Ok((launch, key_files))
 }

@@ -4,6 +4,7 @@ mod blocked;
 pub(crate) mod egress;
 mod grants;
 mod keeper;
+mod key_files;
 mod private;
 mod program;
 mod reach;
@@ -19,6 +20,7 @@ use ic_config::{Network, SandboxConfig};
 use ic_sandbox::{Approved, Launch};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
+pub(crate) use key_files::{KEY_FILE_FIX, hide_key_files};
 pub(crate) use private::Private;
 pub(crate) use program::{Clients, resolve_agent};
 pub(crate) use reach::{Reach, real};
@@ -119,6 +121,8 @@ pub(crate) async fn confined(
         Network::Ask => Unlisted::Ask,
         Network::Off => Unlisted::NoNetwork,
     };
+    let swapped = server.config.secrets.keys().filter_map(|name| command.env.get(name));
+    let swapped: Vec<_> = swapped.cloned().collect();
     let (args, env, mut outbound) = with_fakes(server, command)?;
     let command = Command { args: &args, env: &env, ..command };
     let program = program::resolve(server, command).await?;
@@ -160,7 +164,8 @@ pub(crate) async fn confined(
     if !approved.is_empty() {
         grants.narrow_to(approved);
     }
-    let confinement = grants.into_confinement(private.folders(), egress.network());
+    let mut confinement = grants.into_confinement(private.folders(), egress.network());
+    hide_key_files(site, &offer.policy, &swapped, &mut confinement)?;
     let reach = Reach::of(&confinement);
 
     let (mut args, mut cwd) = (program.args, command.cwd);

@@ -88,6 +88,10 @@ impl Agent {
         Ok(Self { egress, variables, outbound })
     }
 
+    pub(crate) fn model_keys(&self) -> Vec<String> {
+        self.outbound.model_keys.lock().clone()
+    }
+
     /// Ends the model requests that are still open, so that they are recorded and counted.
     pub(crate) async fn close(&self) {
         if let Some(models) = &self.outbound.models {

@@ -26,6 +26,8 @@ pub(crate) struct Outbound {
     /// Fakes and settings for the sandbox's environment.
     variables: Variables,
     models: Option<ic_mitm::model::Models>,
+    /// The real keys behind the providers' fakes.
+    model_keys: Arc<parking_lot::Mutex<Vec<String>>>,
     /// Each gives a line for the end of a run, if it has anything to say.
     summaries: Vec<Box<dyn Fn() -> Option<String> + Send + Sync>>,
 }

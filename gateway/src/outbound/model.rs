@@ -10,6 +10,7 @@ use ic_documents::Document;
 use ic_mitm::model::{
     self, Budget, Event, Journal, Limit, Models, Prices, Providers, Routing, Sources, Spend,
 };
+use parking_lot::Mutex;
 use secrecy::SecretString;
 
 use super::Outbound;
@@ -34,7 +35,8 @@ impl Outbound {
             dialer: gateway.remote.dialer.clone(),
         };
         let user = User { settings: &loaded.settings, environment: &gateway.site.environment };
-        let models = Models::new(parts, &user, Log(gateway.clone())).map_err(usage)?;
+        let models =
+            Models::new(parts, &user, Log(gateway.clone(), self.model_keys.clone())).map_err(usage)?;
         self.variables.extend(models.variables());
         if settings.openrouter.is_some() && agent == "claude-code" {
             send_claude_to_openrouter(&mut self.variables)?;
@@ -116,7 +118,8 @@ impl Sources for User<'_> {
     }
 }
 
-struct Log(Arc<Gateway>);
+/// It also keeps the keys that it is told to hide.
+struct Log(Arc<Gateway>, Arc<Mutex<Vec<String>>>);
 
 impl Journal for Log {
     fn record(&self, event: &Event<'_>) -> Result<(), String> {
@@ -129,5 +132,9 @@ impl Journal for Log {
 
     fn hide(&self, secret: &str) {
         self.0.audit.redactor().add_secrets([secret]);
+        let mut keys = self.1.lock();
+        if !keys.iter().any(|key| key == secret) {
+            keys.push(secret.to_owned());
+        }
     }
 }

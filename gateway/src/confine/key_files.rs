@@ -1,0 +1,75 @@
+//! Keeps a sandbox from the files that hold a key which the gateway uses on its behalf.
+
+use std::path::{Path, PathBuf};
+
+use ic_audit::MIN_SECRET_BYTES;
+use ic_policy::Policy;
+use ic_sandbox::Confinement;
+use memchr::memmem;
+
+use super::reach::real;
+use super::tracked::is_in_git;
+use crate::options::SandboxPolicy;
+use crate::plain_file;
+use crate::site::Site;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const MAX_DOTENVS: usize = 64;
+/// Endings of a `.env` that holds placeholders, and that git usually tracks.
+const TEMPLATES: [&str; 4] = [".dist", ".example", ".sample", ".template"];
+/// The one saved login that is inside a credential store, and is not itself one.
+const LOGIN: &str = ".config/anthropic/credentials/default.json";
+
+pub(crate) const KEY_FILE_FIX: &str = "keep the key in your environment or the gateway's config.json, \
+                                       and out of that file, or accept this with --sandbox-policy warn";
+
+/// Hides each such file. Unless the user chose `warn`, a tier that cannot will not start.
+///
+/// Returns those in a writable folder, which the `landlock` tier cannot hide.
+pub(crate) fn hide_key_files(
+    site: &Site,
+    policy: &Policy,
+    keys: &[String],
+    confinement: &mut Confinement,
+) -> Result<Vec<PathBuf>, String> {
+    let keys: Vec<_> = keys.iter().filter(|key| key.len() >= MIN_SECRET_BYTES).collect();
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    let holds_a_key = |file: &PathBuf| {
+        file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)
+            && plain_file::read(file, MAX_FILE_BYTES)
+                .is_ok_and(|text| keys.iter().any(|key| memmem::find(&text, key.as_bytes()).is_some()))
+    };
+    let known = policy.protected_paths().iter().chain(policy.credential_stores()).cloned();
+    let beside = dotenvs(&site.workspace).chain(dotenvs(&site.environment.current_dir));
+    let all = known.chain(beside).chain([site.environment.user_home.join(LOGIN)]);
+    let mut files: Vec<_> = all.map(|file| real(&file)).collect();
+    files.sort_unstable();
+    files.dedup();
+    files.retain(holds_a_key);
+
+    let enforce = site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce;
+    for file in files.extract_if(.., |file| is_in_git(&site.workspace, file)) {
+        let cause = format!("{} holds a real key, and git has a copy that no sandbox hides", file.display());
+        if enforce {
+            return Err(format!("{cause}; {KEY_FILE_FIX}"));
+        }
+        tracing::warn!("{cause}");
+    }
+    let reach = super::Reach::of(confinement);
+    confinement.hidden.extend(files.iter().filter(|file| reach.can_read(file)).cloned());
+    files.retain(|file| reach.write.iter().any(|folder| file.starts_with(folder)));
+    if enforce {
+        confinement.must_hide.extend(files.iter().cloned());
+    }
+    Ok(files)
+}
+
+/// Such as `.env.local` and `.envrc`.
+fn dotenvs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let is_dotenv = |name: &str| name.starts_with(".env") && !TEMPLATES.iter().any(|end| name.ends_with(end));
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let found = entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_dotenv));
+    found.take(MAX_DOTENVS).map(|entry| entry.path())
+}
