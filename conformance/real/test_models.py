@@ -211,3 +211,11 @@ def test_the_real_key_is_nowhere_to_be_found(world: World, tier: str) -> None:
     assert "ANTHROPIC_API_KEY=sk-ant-api03-" in output
     assert places(output) == []
     assert REAL_KEY not in logs(world)
+
+
+@pytest.mark.parametrize(("path", "status"), [("messages", 403), ("files", 403), ("/messages", 400)])
+def test_a_refusal_reaches_a_client_that_is_still_sending(world: World, path: str, status: int) -> None:
+    world.write("workspace/body", "x" * 300_000)
+    post = f"curl -s -o /dev/null -w '%{{http_code}} ' -d @body https://api.anthropic.com/v1/{path}"
+    output = world.run(confined(["sh", "-c", f"for _ in 1 2 3 4 5; do {post}; done"]), {})
+    assert output.split() == [str(status)] * 5

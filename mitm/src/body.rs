@@ -1,8 +1,12 @@
 //! The streamed body of an intercepted request or response.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
+
+const DISCARD_DEADLINE: Duration = Duration::from_secs(1);
 
 pub type BodyError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -17,4 +21,10 @@ pub fn boxed(
     body: impl hyper::body::Body<Data = Bytes, Error: Into<BodyError>> + Send + Sync + 'static,
 ) -> Body {
     body.map_err(Into::into).boxed()
+}
+
+/// Call this before a refusal: a client that is still sending would see a broken stream instead of it.
+pub(crate) async fn discard(mut body: impl hyper::body::Body<Data = Bytes> + Unpin) {
+    let reading = async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
+    let _ = tokio::time::timeout(DISCARD_DEADLINE, reading).await;
 }

@@ -95,7 +95,10 @@ impl Interception {
         let (mut head, incoming) = request.into_parts();
         let response = match check::normalise(&mut head, origin, interceptor.allows_encoded_slash()) {
             Ok(()) => interceptor.handle(origin, Request::from_parts(head, body::boxed(incoming))).await,
-            Err((status, reason)) => refuse(status, reason),
+            Err((status, reason)) => {
+                body::discard(incoming).await;
+                refuse(status, reason)
+            }
         };
         if let Some(Refused(reason)) = response.extensions().get() {
             gate.request_refused(&origin.target, reason);

@@ -134,9 +134,13 @@ impl Models {
         let (handling, wire) = match provider.route(method, path) {
             Some((Handling::Greeting, _)) => return json_response(StatusCode::OK, &json!({})),
             Some(route) if by_host.is_some() => route,
-            _ => return refuse("endpoint", "this endpoint is not on the provider's allowlist".into()),
+            _ => {
+                body::discard(request.into_body()).await;
+                return refuse("endpoint", "this endpoint is not on the provider's allowlist".into());
+            }
         };
         if keys.is_empty() {
+            body::discard(request.into_body()).await;
             let variable = provider.keys.iter().flat_map(|key| &key.variables).next().unwrap_or(name);
             return refuse(
                 "no-key",
