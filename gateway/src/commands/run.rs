@@ -107,7 +107,8 @@ async fn confine_and_wait(
     gateway.note(Kind::Session, &json!({"event": "agent-started", "sandbox": enforced}));
     if enforced.tier == Some(ic_sandbox::Tier::Landlock) {
         key_files.iter().for_each(|file| tracing::warn!("{}", cannot_hide(file)));
-        if key_files.is_empty() && gateway.site.workspace.join(".env").is_file() {
+        let is_writable = !gateway.loaded().policy.workspace_read_only();
+        if key_files.is_empty() && is_writable && gateway.site.workspace.join(".env").is_file() {
             tracing::warn!("the landlock tier cannot hide the workspace's .env; keep secrets out of it");
         }
     }

@@ -37,9 +37,8 @@ pub(crate) fn hide_key_files(
         return Ok(Vec::new());
     }
     let holds_a_key = |file: &PathBuf| {
-        file.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES)
-            && plain_file::read(file, MAX_FILE_BYTES)
-                .is_ok_and(|text| keys.iter().any(|key| memmem::find(&text, key.as_bytes()).is_some()))
+        plain_file::read(file, MAX_FILE_BYTES)
+            .is_ok_and(|text| keys.iter().any(|key| memmem::find(&text, key.as_bytes()).is_some()))
     };
     let known = policy.protected_paths().iter().chain(policy.credential_stores()).cloned();
     let beside = dotenvs(&site.workspace).chain(dotenvs(&site.environment.current_dir));
