@@ -112,3 +112,12 @@ def test_fetch_reaches_a_host_only_if_the_policy_allows_it(world: World) -> None
         assert not asked
         with world.serve("--policy", "allow-all") as client:
             assert "a plain page" in client.call("s__fetch", url=f"http://{address}/page").ok()
+
+
+def test_filesystem_starts_though_its_only_folder_is_hidden(world: World) -> None:
+    hidden = Path(world.write("user/Documents/file", "private")).parent
+    inside = world.write("workspace/a.txt", "one")
+    world.add_server("s", node_server("filesystem", str(hidden)))
+    with world.serve() as client:
+        assert "one" in client.call("s__read_text_file", path=inside).ok()
+        client.call("s__read_text_file", path=str(hidden / "file")).refused("ESCALATION REQUIRED:")

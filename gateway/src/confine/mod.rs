@@ -74,6 +74,10 @@ impl<'a> Command<'a> {
         Self { name, args, env, cwd: cwd.unwrap_or(&site.environment.current_dir), names_cwd: cwd.is_some() }
     }
 
+    fn mentions(&self, package: &str) -> bool {
+        self.name.contains(package) || self.args.iter().any(|arg| arg.contains(package))
+    }
+
     /// The engine runs the container, so confining its client would confine nothing.
     pub(crate) fn container_engine(&self) -> Option<&str> {
         let program = Path::new(self.name).file_name()?.to_str()?;
@@ -135,13 +139,7 @@ pub(crate) async fn confined(
     let mut variables = inherited(site);
     variables.extend(private.variables());
     // The reference memory server would write beside its own code, which is read-only.
-    if command
-        .args
-        .iter()
-        .map(String::as_str)
-        .chain([command.name])
-        .any(|word| word.contains("server-memory"))
-    {
+    if command.mentions("server-memory") {
         variables
             .insert("MEMORY_FILE_PATH".into(), private.home().join("memory.jsonl").display().to_string());
     }
@@ -169,6 +167,11 @@ pub(crate) async fn confined(
     let reach = Reach::of(&confinement);
 
     let (mut args, mut cwd) = (program.args, command.cwd);
+    // The reference filesystem server exits if it can see none of its folders. Roots replace them anyway.
+    let is_open_folder = |path: PathBuf| path.is_dir() && reach.can_read(&real(&path));
+    if command.mentions("server-filesystem") && !args.iter().map(|arg| cwd.join(arg)).any(is_open_folder) {
+        args.push(site.workspace.display().to_string());
+    }
     if !approved.is_empty() && !command.names_cwd {
         // Interpreters load code from the current folder, which the standing server may have written.
         args.iter_mut()
