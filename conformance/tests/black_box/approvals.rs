@@ -162,6 +162,10 @@ fn a_folder_grant_yields_to_a_deny_and_can_be_revoked() {
     let world = world_holding(NO_HOLD);
     let rule = "rules: [{name: no-keys, if: {paths: {roles: [read-path], glob: '**/*.key'}}, then: deny}]";
     world.write("policy.yaml", format!("{FILE_POLICY}{rule}"));
+    // Made first, so that the standing server, which records its calls, can read in them.
+    for name in ["notes/a.txt", "notes-old/a.txt"] {
+        world.write(name, name);
+    }
     let mut client = serve(&world, Era::Legacy, &[]);
     let mut read = |name: &str| client.call("fx__read_file", json!({"path": world.write(name, name)}));
     read("notes/a.txt").refusal(PENDING);
@@ -174,6 +178,18 @@ fn a_folder_grant_yields_to_a_deny_and_can_be_revoked() {
     read("notes/deep/b.txt").refusal(PENDING);
     read("notes/a.txt").refusal(PENDING);
     assert_eq!(ran(&world).len(), 1);
+}
+
+#[test]
+fn an_approved_read_reaches_a_folder_made_beside_a_hidden_file_after_the_start() {
+    let world = world_holding(NO_HOLD);
+    world.set_server("fx", json!({"args": []}));
+    let mut client = serve(&world, Era::Legacy, &[]);
+    client.call("fx__read_file", json!({"path": world.write("workspace/ready", "")})).text();
+    let late = json!({"path": world.write("late/a.txt", "arrived")});
+    client.call("fx__read_file", late.clone()).refusal(PENDING);
+    answer(&world, "approve", &[]);
+    assert_eq!(client.call("fx__read_file", late).text(), "arrived");
 }
 
 #[test]
