@@ -1,0 +1,1 @@
+//! Turns a constitution into a policy, with a model.

@@ -1,0 +1,1 @@
+//! The gate on npm, PyPI, Cargo and apt installs.
