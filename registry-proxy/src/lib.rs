@@ -1,1 +1,16 @@
 //! The gate on npm, PyPI, Cargo and apt installs.
+//!
+//! A gateway makes one [`Registries`], which holds the rules and the metadata cache, and from it one
+//! [`PackageGate`] for each sandbox. The gate is an [`ic_mitm::Interceptor`] on the registries' own URLs.
+
+mod ecosystem;
+mod gate;
+mod host;
+mod registry;
+mod rules;
+
+pub use ecosystem::Ecosystem;
+pub use gate::{PackageGate, Registries};
+pub use host::{Approval, Decision, Event, Host, Rule, Step};
+pub use registry::{BadRegistry, Registry};
+pub use rules::{RuleSettings, Rules, RulesError};
