@@ -1,0 +1,80 @@
+//! A policy that is loaded to be asked, with no server started.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use ic_mcp::Object;
+use ic_policy::{
+    Arguments, Judgement, Policy, ServerFacts, ServerPolicy, ServerRequest, SystemResolver, ToolFacts,
+};
+
+use crate::loading::{Loaded, facts};
+use crate::options::Options;
+use crate::site::Site;
+
+/// Past this many server names, the bound policies are made afresh.
+const MAX_CACHED_SERVERS: usize = 256;
+
+pub(crate) struct Offline {
+    pub(crate) site: Site,
+    pub(crate) loaded: Loaded,
+    bound: RefCell<HashMap<String, Rc<ServerPolicy>>>,
+}
+
+impl Offline {
+    /// Nothing is created, and the workspace need not exist.
+    pub(crate) fn load(options: Options) -> Result<Self> {
+        let site = Site::describe(options)?;
+        Ok(Self { loaded: Loaded::read(&site)?, site, bound: RefCell::default() })
+    }
+
+    pub(crate) fn policy(&self) -> &Arc<Policy> {
+        &self.loaded.policy
+    }
+
+    /// A server that the config does not name counts as a local one.
+    pub(crate) fn facts(&self, server: &str) -> ServerFacts {
+        let configured = self.loaded.servers.iter().find(|config| config.name == server).map(facts);
+        configured.unwrap_or_else(|| ServerFacts { name: server.into(), local: true, ..Default::default() })
+    }
+
+    /// The server's tools, if the lock file pins them.
+    pub(crate) fn tools(&self, _server: &str) -> Option<Vec<ToolFacts>> {
+        None
+    }
+
+    /// The policy fitted to a server.
+    pub(crate) fn rules(&self, server: &str) -> Rc<ServerPolicy> {
+        let mut bound = self.bound.borrow_mut();
+        if bound.len() > MAX_CACHED_SERVERS {
+            bound.clear();
+        }
+        let bind = || Rc::new(self.policy().bind(&self.facts(server), self.tools(server).as_deref()));
+        bound.entry(server.to_owned()).or_insert_with(bind).clone()
+    }
+
+    pub(crate) fn decide(&self, call: &ServerRequest) -> Judgement {
+        self.rules(&call.server).judge(&call.request(), &SystemResolver)
+    }
+}
+
+/// Reads `{server, tool, arguments, method?, uri?}`, and ignores other keys.
+pub(super) fn parse_call(text: &[u8]) -> Result<ServerRequest> {
+    let call: Object = serde_json::from_str(std::str::from_utf8(text)?.trim_start_matches('\u{feff}'))?;
+    call.check_as_request()?;
+    let server = call.string("server").ok_or_else(|| anyhow!("`server` must be a string"))?;
+    let arguments = Arguments::parse(call.get("arguments"))?;
+    match ServerRequest::new(
+        server,
+        call.string("method"),
+        call.string("tool"),
+        call.string("uri"),
+        arguments,
+    ) {
+        Some(call) => Ok(call),
+        None => bail!("`tool` must be a string"),
+    }
+}
