@@ -10,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support.engine import Engine, private_engine
 from support.world import World
 
 
@@ -19,6 +20,12 @@ def world() -> Iterator[World]:
     assert not routes, f"start the checks with conformance/run; this network has {socket.if_nameindex()}"
     with tempfile.TemporaryDirectory(prefix="ic-") as folder:
         yield World(Path(folder).resolve())
+
+
+@pytest.fixture(scope="session")
+def engine() -> Iterator[Engine]:
+    with private_engine() as started:
+        yield started
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
