@@ -1,1 +1,17 @@
 //! Containers, through the Docker engine.
+//!
+//! Every container made here has no network, no capabilities and no way to gain privileges. Its first
+//! process is expected to bring its own streams and signals, so nothing attaches to it.
+
+mod container;
+mod engine;
+mod error;
+mod image;
+mod progress;
+mod spec;
+
+pub use container::{Container, Exit};
+pub use engine::{Engine, socket_path};
+pub use error::Error;
+pub use image::{Image, Recipe};
+pub use spec::{Limits, Mount, Spec};
