@@ -3,6 +3,7 @@
 //! The keeper is the calling executable, run again, so `main` must call [`run_if_keeper`] first.
 
 mod confinement;
+mod contained;
 mod control;
 mod launch;
 mod report;
@@ -14,6 +15,7 @@ mod os;
 compile_error!("ic-sandbox supports Linux on x86-64 and aarch64; another system needs its own `os` module");
 
 pub use confinement::{Access, Approved, Confinement, Limits, Network, Tier};
+pub use contained::{BRIDGE_FLAG, Contained, Expect};
 pub use control::{Control, Destination, Event};
 pub use launch::Launch;
 pub use os::run_if_keeper;

@@ -14,29 +14,37 @@ use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
 
 use super::broker::Broker;
 use super::channel::wait_for_any;
+use super::namespace::InnerNetwork;
 use super::start::{self, Running};
-use super::{Channel, Context, sys, tree};
+use super::{Channel, Context, bridge, sys, tree};
 use crate::control::{Notice, Order};
-use crate::{Launch, START_FAILED};
+use crate::{BRIDGE_FLAG, Launch, START_FAILED};
 
 const KEEPER_FLAG: &str = "--ic-sandbox-keeper=";
 /// Makes this executable exit at once, so that a probe has something to run.
 pub(crate) const PROBE_FLAG: &str = "--ic-sandbox-probe";
 /// The time between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_secs(2);
+pub(super) const WATCHED: [Watched; 5] =
+    [Watched::SIGCHLD, Watched::SIGTERM, Watched::SIGHUP, Watched::SIGINT, Watched::SIGQUIT];
 
 /// The launch travels over the channel, so that no secret shows in the keeper's arguments.
 pub(crate) fn keeper_command(launch: &Launch) -> io::Result<(Command, Channel)> {
     let (ours, theirs) = Channel::pair()?;
-    let mut file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
-    file.write_all(&serde_json::to_vec(launch)?)?;
-    file.rewind()?;
-    ours.send(&Order::Start, Some(file.as_fd()))?;
+    ours.send(&Order::Start, Some(in_memory(launch)?.as_fd()))?;
 
     let mut command = Command::new("/proc/self/exe");
     command.arg0("ic-keeper").arg(format!("{KEEPER_FLAG}{}", theirs.0.as_raw_fd())).env_clear();
     sys::pass_descriptor(&mut command, theirs.0);
     Ok((command, ours))
+}
+
+/// A launch may be larger than a packet.
+pub(super) fn in_memory(launch: &impl serde::Serialize) -> io::Result<File> {
+    let mut file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
+    file.write_all(&serde_json::to_vec(launch)?)?;
+    file.rewind()?;
+    Ok(file)
 }
 
 /// Becomes a keeper and never returns, if this process was started as one.
@@ -46,6 +54,9 @@ pub fn run_if_keeper() {
     let Some(flag) = std::env::args_os().nth(1) else { return };
     if flag == PROBE_FLAG {
         exit(0);
+    }
+    if let Some(socket) = flag.to_str().and_then(|flag| flag.strip_prefix(BRIDGE_FLAG)) {
+        bridge::run(socket);
     }
     let Some(number) = flag.to_str().and_then(|flag| flag.strip_prefix(KEEPER_FLAG)) else { return };
     let Some(Ok(control)) = number.parse().ok().map(sys::adopt_descriptor) else { exit(START_FAILED) };
@@ -67,13 +78,7 @@ fn keep(control: &Channel) -> io::Result<i32> {
     if !launch.confinement.as_ref().is_some_and(|confinement| confinement.keep_terminal) {
         setsid().context("cannot start a session")?;
     }
-    let signals = watch_signals(&[
-        Watched::SIGCHLD,
-        Watched::SIGTERM,
-        Watched::SIGHUP,
-        Watched::SIGINT,
-        Watched::SIGQUIT,
-    ])?;
+    let signals = watch_signals(&WATCHED)?;
     let (running, enforced) = start::start(&launch, control)?;
     release_streams()?;
     control.send(&Notice::Started(enforced), None)?;
@@ -110,13 +115,14 @@ pub(super) fn release_streams() -> io::Result<()> {
 }
 
 /// Returns the exit code, once the tree should be killed.
-fn serve(control: &Channel, signals: &SignalFd, mut running: Running) -> io::Result<i32> {
+pub(super) fn serve(control: &Channel, signals: &SignalFd, mut running: Running) -> io::Result<i32> {
     let killed = 128 + Signal::KILL.as_raw();
     let mut deadline: Option<Instant> = None;
     let mut code = None;
     loop {
         let mut watched = vec![control.as_fd(), signals.as_fd()];
         watched.extend(running.broker.iter().flat_map(Broker::watched));
+        watched.extend(running.network.iter().flat_map(InnerNetwork::watched));
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Ok(code.unwrap_or(killed));
@@ -124,6 +130,8 @@ fn serve(control: &Channel, signals: &SignalFd, mut running: Running) -> io::Res
         let ready = wait_for_any(&watched, left)?;
         if let Some(broker) = &mut running.broker {
             broker.serve(&ready[2..]);
+        } else if let Some(network) = &mut running.network {
+            network.serve(&ready[2..], control);
         }
 
         let mut terminate = false;

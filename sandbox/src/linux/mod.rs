@@ -1,5 +1,6 @@
 //! Everything that is particular to Linux. The rest of the crate uses only what is exported here.
 
+mod bridge;
 mod broker;
 mod channel;
 mod filter;
@@ -16,6 +17,7 @@ mod tree;
 use std::fmt::Display;
 use std::io;
 
+pub(crate) use bridge::instruct as instruct_bridge;
 pub(crate) use channel::Channel;
 pub use keeper::run_if_keeper;
 pub(crate) use keeper::{PROBE_FLAG, keeper_command};

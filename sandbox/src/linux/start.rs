@@ -20,7 +20,7 @@ use crate::{Confinement, Enforced, Launch, Network, START_FAILED, Tier};
 
 /// How long one step of a start may take.
 pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(60);
-const PROXY_VARIABLES: [&str; 6] =
+pub(super) const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 const NAMESPACE_FIX: &str = "allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile that grants this program `userns`), or use the `landlock` tier";
 
@@ -28,10 +28,17 @@ pub(super) struct Running<'a> {
     /// The process whose exit code is the program's.
     pub(super) child: Pid,
     pub(super) broker: Option<Broker<'a>>,
+    /// Only a bridge serves one itself, and it has no broker.
+    pub(super) network: Option<namespace::InnerNetwork>,
     init: Option<namespace::Gate>,
 }
 
 impl Running<'_> {
+    /// A program that shares the keeper's own namespaces, in a container.
+    pub(super) fn beside(child: Pid, network: namespace::InnerNetwork) -> Self {
+        Self { child, broker: None, network: Some(network), init: None }
+    }
+
     /// Lets connections be reported, now that the start has been.
     pub(super) fn announce(&self) {
         self.init.iter().for_each(namespace::Gate::open);
@@ -64,7 +71,7 @@ enum Outcome {
 pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Running<'a>, Enforced)> {
     let Some(confinement) = &launch.confinement else {
         let (child, _) = start_directly(launch, None)?;
-        return Ok((Running { child, broker: None, init: None }, Enforced::default()));
+        return Ok((Running { child, broker: None, network: None, init: None }, Enforced::default()));
     };
     let abi = ruleset::usable_abi(confinement.abi_cap)?;
     let plan = Plan::new(confinement)?;
@@ -123,7 +130,7 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
     let enforced =
         Enforced { tier: Some(shape.tier), abi, gaps: gaps::describe(&plan, shape, listener.is_some()) };
     let broker = listener.map(|listener| Broker::new(listener, plan, shape.tier, tether, control));
-    Ok((Running { child, broker, init }, enforced))
+    Ok((Running { child, broker, network: None, init }, enforced))
 }
 
 fn start_directly(launch: &Launch, jail: Option<Jail>) -> io::Result<(Pid, Option<OwnedFd>)> {

@@ -22,6 +22,18 @@ pub(super) fn pass_descriptor(command: &mut Command, descriptor: OwnedFd) {
     unsafe { command.pre_exec(move || Ok(fcntl_setfd(&descriptor, FdFlags::empty())?)) };
 }
 
+/// Gives the command's process no blocked signal, and a session whose terminal is its input, if that is one.
+pub(super) fn start_own_session(command: &mut Command) {
+    let hook = || {
+        nix::sys::signal::SigSet::empty().thread_set_mask()?;
+        rustix::process::setsid()?;
+        let _ = rustix::process::ioctl_tiocsctty(std::os::fd::AsFd::as_fd(&io::stdin()));
+        Ok(())
+    };
+    // SAFETY: a keeper has one thread, so its copy holds no lock and may do whatever the hook does.
+    unsafe { command.pre_exec(hook) };
+}
+
 /// Takes the descriptor that `pass_descriptor` left. Call it once, before anything is opened.
 pub(super) fn adopt_descriptor(number: RawFd) -> io::Result<OwnedFd> {
     if number <= 2 {

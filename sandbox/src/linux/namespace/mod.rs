@@ -13,13 +13,13 @@ use nix::sys::signal::Signal::SIGCHLD;
 use rustix::process::{Pid, Signal, getegid, geteuid, set_parent_process_death_signal};
 
 pub(super) use mounts::splits_writable;
+pub(super) use network::InnerNetwork;
 
 use super::channel::wait_for_any;
 use super::keeper::{release_streams, watch_signals};
 use super::start::{Jail, Progress, STEP_TIMEOUT, fork_program};
 use super::{Channel, Context, privileges, sys, tree};
 use crate::{Launch, START_FAILED};
-use network::InnerNetwork;
 
 const NAMESPACES: i32 =
     libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::CLONE_NEWNET;

@@ -48,7 +48,7 @@ struct Name {
 }
 
 #[derive(Default)]
-pub(super) struct InnerNetwork {
+pub(in crate::os) struct InnerNetwork {
     proxy: Option<SocketAddr>,
     resolvers: Vec<UdpSocket>,
     /// The proxy and the allowed loopback addresses.
@@ -60,7 +60,7 @@ pub(super) struct InnerNetwork {
 }
 
 impl InnerNetwork {
-    pub(super) fn open(network: &Network) -> io::Result<Self> {
+    pub(in crate::os) fn open(network: &Network) -> io::Result<Self> {
         let mut inner = Self::default();
         let Network::Proxied { ports, loopback_addresses } = network else { return Ok(inner) };
         inner.ports = ports.iter().copied().chain(USUAL_PORTS).collect();
@@ -86,7 +86,7 @@ impl InnerNetwork {
         Ok(inner)
     }
 
-    pub(super) fn proxy(&self) -> Option<SocketAddr> {
+    pub(in crate::os) fn proxy(&self) -> Option<SocketAddr> {
         self.proxy
     }
 
@@ -94,12 +94,12 @@ impl InnerNetwork {
         self.fixed.iter().chain(self.names.iter().flat_map(|name| &name.doors))
     }
 
-    pub(super) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+    pub(in crate::os) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.resolvers.iter().map(AsFd::as_fd).chain(self.doors().map(|door| door.listener.as_fd()))
     }
 
     /// `ready` is in the order of `watched`.
-    pub(super) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
+    pub(in crate::os) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
         let (resolvers, doors) = ready.split_at(self.resolvers.len());
         for (door, _) in self.doors().zip(doors).filter(|(_, state)| !state.is_empty()) {
             if let Ok((stream, _)) = door.listener.accept() {
