@@ -43,7 +43,8 @@ impl Engine {
     pub async fn sweep(&self, is_abandoned: impl Fn(&str, bool) -> bool) -> Result<usize, Error> {
         let filters = Some(HashMap::from([("label".into(), vec![OWNER_LABEL.into()])]));
         let options = ListContainersOptions { all: true, filters, ..Default::default() };
-        let listed = self.api.list_containers(Some(options)).await.map_err(Error::during("list containers"))?;
+        let listed =
+            self.api.list_containers(Some(options)).await.map_err(Error::during("list containers"))?;
         let abandoned = listed.into_iter().filter_map(|listed| {
             let is_running = matches!(listed.state, Some(State::RUNNING | State::PAUSED));
             is_abandoned(listed.labels?.get(OWNER_LABEL)?, is_running).then_some(listed.id?)
@@ -82,7 +83,8 @@ impl Container {
     /// The end of what the first process wrote to the engine, as one line.
     pub async fn last_words(&self) -> String {
         const LINES: usize = 5;
-        let options = LogsOptions { stdout: true, stderr: true, tail: LINES.to_string(), ..Default::default() };
+        let options =
+            LogsOptions { stdout: true, stderr: true, tail: LINES.to_string(), ..Default::default() };
         let lines = self.api.logs(&self.id, Some(options)).take(LINES).collect::<Vec<_>>().await;
         plain(&lines.iter().flatten().map(ToString::to_string).collect::<String>())
     }

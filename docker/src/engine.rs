@@ -26,7 +26,9 @@ pub fn socket_path<'a>(
         return path.map(PathBuf::from).ok_or_else(|| Error::NotLocal(plain(host)));
     }
     let rootless = variable("XDG_RUNTIME_DIR").map(|folder| Path::new(folder).join(ROOTLESS_SOCKET));
-    Ok(rootless.filter(|path| !exists(SYSTEM_SOCKET.as_ref()) && exists(path)).unwrap_or(SYSTEM_SOCKET.into()))
+    Ok(rootless
+        .filter(|path| !exists(SYSTEM_SOCKET.as_ref()) && exists(path))
+        .unwrap_or(SYSTEM_SOCKET.into()))
 }
 
 /// An engine that has answered.

@@ -2,6 +2,8 @@
 
 mod commands;
 mod confine;
+#[allow(dead_code, unused_imports)]
+mod container;
 mod diagnostics;
 mod exit;
 mod gateway;

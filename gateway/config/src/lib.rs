@@ -22,5 +22,5 @@ pub use ic_documents::{Problem, Source};
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
-pub use settings::{BudgetSettings, ModelSettings, OpenRouterProfile};
+pub use settings::{BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
 pub use srt::SrtSettings;

@@ -65,6 +65,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
             call_timeout: file.seconds(&["limits", "callTimeoutSeconds"], 300, 1..=DAY)?,
             start_timeout: file.seconds(&["limits", "startTimeoutSeconds"], 30, 1..=DAY)?,
         },
+        docker_resources: super::resources::read(document)?,
         circuit_breaker: file.circuit_breaker()?,
         models: super::models::read(document)?,
         warnings: Vec::new(),

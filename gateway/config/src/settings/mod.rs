@@ -3,6 +3,7 @@
 mod file;
 mod models;
 mod notices;
+mod resources;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
+pub use self::resources::DockerResources;
 use crate::secrets::secrets_in;
 use crate::{Environment, Home, Problem, SandboxConfig, Source, dotenv};
 
@@ -28,6 +30,7 @@ pub struct Settings {
     /// The hosts that an agent may and may not reach. Only the two domain lists are set.
     pub network: SandboxConfig,
     pub limits: Limits,
+    pub docker_resources: DockerResources,
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,
     pub models: ModelSettings,

@@ -1,0 +1,137 @@
+//! What a container sees of the host's files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use ic_config::SandboxConfig;
+use ic_docker::Mount;
+use ic_policy::{Policy, is_host_executed};
+use ic_sandbox::{Confinement, Expect, Network};
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::sys::stat::fstat;
+
+use crate::confine::{self, Grants, real};
+use crate::site::Site;
+
+/// The parts of `.git` that name programs. The rest stays writable, so that the agent can commit.
+const GIT_SETTINGS: [&str; 3] = ["config", "config.worktree", "hooks"];
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct View {
+    pub(super) mounts: Vec<Mount>,
+    /// What the engine is asked for beyond the mounts, and the bridge then checks.
+    pub(super) expected: Vec<(PathBuf, Expect)>,
+}
+
+impl View {
+    /// The workspace at `target`. Files that hold one of `keys` are masked, like the protected ones.
+    pub(crate) fn of_workspace(site: &Site, policy: &Policy, keys: &[String], target: &Path) -> Result<Self> {
+        let grants = Grants::new(site, policy, &SandboxConfig::default(), Vec::new());
+        let mut confinement = grants.into_confinement([], Network::None);
+        confine::hide_key_files(site, policy, keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
+        confinement.read_only.extend(host_executed(&site.workspace));
+        let (mut view, writable) = (Self::default(), !policy.workspace_read_only());
+        view.share(Mount { source: site.workspace.clone(), target: target.into(), writable }, &confinement)?;
+        Ok(view)
+    }
+
+    /// Mounts a canonical path. What `confinement` hides or makes read-only beneath it is so inside too.
+    pub(crate) fn share(&mut self, mount: Mount, confinement: &Confinement) -> Result<()> {
+        let beneath = |paths: &[PathBuf]| -> BTreeSet<PathBuf> {
+            let paths = paths.iter().map(|path| real(path)).filter(|path| path.exists());
+            let relative = paths.filter_map(|path| Some(path.strip_prefix(&mount.source).ok()?.to_owned()));
+            relative.filter(|path| path.file_name().is_some()).collect()
+        };
+        let is_under = |set: &BTreeSet<PathBuf>, path: &Path| set.iter().any(|top| path.starts_with(top));
+        let hidden = beneath(&confinement.hidden);
+        let mut read_only = beneath(if mount.writable { &confinement.read_only } else { &[] });
+        read_only.retain(|path| !is_under(&hidden, path));
+        // A mount point cannot be renamed, so no folder on the way can take a guarded path with it.
+        let on_the_way = hidden.iter().chain(&read_only).flat_map(|path| path.ancestors().skip(1));
+        let pinned: BTreeSet<_> = on_the_way
+            .filter(|folder| mount.writable && folder.file_name().is_some())
+            .filter(|folder| !is_under(&hidden, folder) && !is_under(&read_only, folder))
+            .map(|folder| (mount.source.join(folder), mount.target.join(folder)))
+            .collect();
+
+        for (paths, expect) in [(&read_only, Expect::ReadOnly), (&hidden, Expect::Masked)] {
+            self.expected.extend(paths.iter().map(|path| (mount.target.join(path), expect)));
+        }
+        let pinned = pinned.into_iter().map(|(source, target)| Mount::writable(source, target));
+        for mount in std::iter::once(mount).chain(pinned) {
+            let source = &mount.source;
+            let identity = identity(source).with_context(|| format!("cannot mount {}", source.display()))?;
+            self.expected.push((mount.target.clone(), identity));
+            self.mounts.push(mount);
+        }
+        Ok(())
+    }
+
+    pub(super) fn paths(&self, wanted: Expect) -> Vec<PathBuf> {
+        self.expected.iter().filter(|(_, expect)| *expect == wanted).map(|(path, _)| path.clone()).collect()
+    }
+
+    pub(super) fn inside(&self, path: &Path) -> Option<PathBuf> {
+        let found =
+            self.mounts.iter().filter_map(|mount| Some((mount, path.strip_prefix(&mount.source).ok()?)));
+        let (mount, rest) = found.min_by_key(|(_, rest)| rest.as_os_str().len())?;
+        Some(mount.target.iter().chain(rest).collect())
+    }
+}
+
+/// The engine follows links, and another sandbox could plant one on the way before it mounts this.
+fn identity(path: &Path) -> nix::Result<Expect> {
+    let how =
+        OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let file = fstat(openat2(AT_FDCWD, path, how)?)?;
+    Ok(Expect::Is { device: file.st_dev, inode: file.st_ino })
+}
+
+/// Those at the top of the workspace. Deeper and new ones are reported when the run ends.
+fn host_executed(workspace: &Path) -> Vec<PathBuf> {
+    let entries = workspace.read_dir().into_iter().flatten().flatten();
+    let found =
+        entries.filter(|entry| is_host_executed(entry.file_name().as_ref())).map(|entry| entry.path());
+    let parts = |path: PathBuf| match path.ends_with(".git") && path.is_dir() {
+        true => GIT_SETTINGS.iter().map(|name| path.join(name)).collect(),
+        false => vec![path],
+    };
+    found.flat_map(parts).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shared(root: &Path, writable: bool, hidden: &[&str], read_only: &[&str]) -> View {
+        let paths = |names: &[&str]| names.iter().map(|name| root.join(name)).collect();
+        let confinement =
+            Confinement { hidden: paths(hidden), read_only: paths(read_only), ..Confinement::default() };
+        let mut view = View::default();
+        view.share(Mount { source: root.join("w"), target: "/w".into(), writable }, &confinement).unwrap();
+        view
+    }
+
+    #[test]
+    fn guards_cover_only_what_exists_inside_and_pin_the_way_to_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = &folder.path().canonicalize().unwrap();
+        for name in ["w/a/b/secret", "w/ro/deep/secret", "outside"] {
+            std::fs::create_dir_all(root.join(name)).unwrap();
+        }
+        std::os::unix::fs::symlink(root.join("outside"), root.join("w/link")).unwrap();
+        let hidden = ["", "w", "w/a/b/secret", "w/missing", "w/ro/deep/secret"];
+        let targets = |view: &View| view.mounts.iter().map(|mount| mount.target.clone()).collect::<Vec<_>>();
+
+        let view = shared(root, true, &hidden, &["w/ro", "w/link"]);
+        assert_eq!(view.paths(Expect::Masked), ["/w/a/b/secret", "/w/ro/deep/secret"].map(PathBuf::from));
+        assert_eq!(view.paths(Expect::ReadOnly), [PathBuf::from("/w/ro")]);
+        assert_eq!(targets(&view), ["/w", "/w/a", "/w/a/b"].map(PathBuf::from));
+        assert_eq!(targets(&shared(root, false, &hidden, &[])), [PathBuf::from("/w")], "no writable mount");
+
+        assert_eq!(view.inside(&root.join("w")).unwrap().to_str(), Some("/w"));
+        assert_eq!(view.inside(&root.join("w/a/x")), Some("/w/a/x".into()));
+        assert_eq!(view.inside(&root.join("wx")), None);
+    }
+}
