@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ic_documents::Source;
 
+use crate::load::invariants::Invariant;
 use crate::places::Places;
 use crate::roles::annotation::Annotations;
 use crate::roles::pack::PACKS;
@@ -18,6 +19,9 @@ pub struct Policy {
     pub(crate) places: Places,
     pub(crate) rules: Vec<Rule>,
     pub(crate) guards: Vec<Rule>,
+    pub(crate) invariants: Vec<Invariant>,
+    /// The file that was named, as opposed to those that it extends.
+    pub(crate) own_file: Option<PathBuf>,
     pub(crate) annotations: Annotations,
     pub(crate) workspace_read_only: bool,
     pub(crate) domain_gate: bool,
@@ -45,6 +49,11 @@ impl Policy {
     /// A SHA-256, in hex, over the content of every file and built-in policy that was read.
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// Those of its file, and of the files that it extends.
+    pub fn invariants(&self) -> &[Invariant] {
+        &self.invariants
     }
 
     pub fn workspace_read_only(&self) -> bool {

@@ -2,7 +2,7 @@
 
 mod decide;
 mod paths;
-mod resolve;
+pub(crate) mod resolve;
 mod tool;
 mod urls;
 
@@ -28,7 +28,7 @@ pub(crate) struct Item {
 }
 
 impl Item {
-    fn new(role: Role, text: String) -> Self {
+    pub(crate) fn new(role: Role, text: String) -> Self {
         Self { role, text, address: None, tree: false, judged: true }
     }
 

@@ -11,15 +11,17 @@ use super::paths::Handling;
 use super::{Call, Item};
 use crate::roles::Effect;
 use crate::roles::infer::{Clues, Kind};
+use crate::roles::plan::ToolPlan;
 use crate::verdict::{Method, quoted};
 use crate::{Request, Resolver, Role, ServerPolicy, Verdict};
 
 const MAX_VALUES: usize = 4096;
 
-pub(super) struct Resolved<'a> {
+pub(crate) struct Resolved<'a> {
     pub call: Call<'a>,
     pub arguments: Option<Box<RawValue>>,
     pub uri: Option<String>,
+    pub repository: Option<PathBuf>,
     pub sets_working_dir: Option<PathBuf>,
 }
 
@@ -37,11 +39,22 @@ pub(super) struct Resolution<'a> {
     pub sets_working_dir: Option<PathBuf>,
 }
 
-pub(super) fn resolve<'a>(
+pub(crate) fn resolve<'a>(
     server: &'a ServerPolicy,
     method: Method,
     request: &Request<'a>,
     resolver: &'a dyn Resolver,
+) -> Result<Resolved<'a>, Verdict> {
+    resolve_by(server, method, request, resolver, None)
+}
+
+/// With a `plan`, follows it in place of the tool's own.
+pub(crate) fn resolve_by<'a>(
+    server: &'a ServerPolicy,
+    method: Method,
+    request: &Request<'a>,
+    resolver: &'a dyn Resolver,
+    plan: Option<&ToolPlan>,
 ) -> Result<Resolved<'a>, Verdict> {
     let call = Call {
         server,
@@ -71,12 +84,14 @@ pub(super) fn resolve<'a>(
     };
     let (mut arguments, mut uri) = (None, None);
     match method {
+        Method::CallTool if let Some(plan) = plan => arguments = resolution.tool_call(plan)?,
         Method::CallTool => arguments = server.with_plan(request.name, |plan| resolution.tool_call(plan))?,
         Method::ReadResource => uri = resolution.resource()?,
         Method::GetPrompt => resolution.prompt()?,
         Method::Sample | Method::Elicit | Method::Complete => {}
     }
-    Ok(Resolved { call: resolution.call, arguments, uri, sets_working_dir: resolution.sets_working_dir })
+    let Resolution { call, repository, sets_working_dir, .. } = resolution;
+    Ok(Resolved { call, arguments, uri, repository, sets_working_dir })
 }
 
 impl<'a> Resolution<'a> {

@@ -1,6 +1,7 @@
 //! Turns one written rule into its loaded form, refusing rules that cannot mean what they say.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use ic_documents::{Document, nearest};
 
@@ -8,6 +9,7 @@ use super::format::{Conditions, List, ListsFile, MatchType, Paths, RuleText};
 use crate::places::Places;
 use crate::rules::Rule;
 use crate::rules::argument::ArgumentTest;
+use crate::rules::origin::{File, Origin};
 use crate::rules::pattern::{GLOB_CHARACTERS, compile_glob};
 use crate::rules::value::{PathTest, TestKind, ValueTest};
 use crate::values::path::lexical;
@@ -23,10 +25,24 @@ pub(super) enum Section {
     Rules,
     Guards,
     IronCurtainRules,
+    Invariants,
+    /// One entry of an invariant's `unless`.
+    Exemption(usize),
+}
+
+impl Section {
+    fn key(self) -> &'static str {
+        match self {
+            Self::Rules | Self::IronCurtainRules => "rules",
+            Self::Guards => "guards",
+            Self::Invariants | Self::Exemption(_) => "invariants",
+        }
+    }
 }
 
 pub(super) struct Compiler<'a> {
     pub document: &'a Document,
+    pub file: Arc<File>,
     pub section: Section,
     pub position: usize,
     pub lists: &'a ListsFile,
@@ -83,6 +99,7 @@ impl Compiler<'_> {
             reason.or(description).unwrap_or_else(|| format!("The {kind} `{name}` matches this call."));
         Ok(Rule {
             verdict: Verdict { decision: then, rule: name, reason },
+            origin: Origin { file: self.file.clone(), section: self.section.key(), position: self.position },
             servers: server,
             tools: tool,
             uris: uri,
@@ -113,7 +130,7 @@ impl Compiler<'_> {
 
     /// The resource roles that every condition on roles has in common.
     fn passes(&mut self, groups: Vec<Vec<Role>>, then: Decision) -> Result<Option<Vec<Role>>, Problem> {
-        if self.section == Section::Guards {
+        if !matches!(self.section, Section::Rules | Section::IronCurtainRules) {
             return Ok(None);
         }
         // To IronCurtain, a rule about recipients says nothing about an attachment's path.
@@ -302,8 +319,13 @@ impl Compiler<'_> {
         Ok(items)
     }
 
-    fn problem(&self, keys: &[&str], cause: impl Into<String>, fix: impl Into<String>) -> Problem {
-        let section = if self.section == Section::Guards { "guards" } else { "rules" };
-        self.document.problem_at(&[&[section, &self.position.to_string()], keys].concat(), cause, fix)
+    pub(super) fn problem(&self, keys: &[&str], cause: impl Into<String>, fix: impl Into<String>) -> Problem {
+        let rule = [self.section.key(), &self.position.to_string()];
+        match self.section {
+            Section::Exemption(index) => {
+                self.document.problem_at(&[&rule[..], &["unless", &index.to_string()]].concat(), cause, fix)
+            }
+            _ => self.document.problem_at(&[&rule, keys].concat(), cause, fix),
+        }
     }
 }

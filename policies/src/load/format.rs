@@ -4,8 +4,8 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use indexmap::IndexMap;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Error, IgnoredAny, IntoDeserializer, SeqAccess, Visitor};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::roles::Effect;
@@ -28,6 +28,7 @@ pub(super) struct PolicyFile {
     pub guards: Option<Vec<RuleText>>,
     pub rules: Option<Vec<RuleText>>,
     pub annotations: Option<Annotations>,
+    pub invariants: Option<Vec<InvariantText>>,
     #[serde(rename = "description")]
     _description: Option<IgnoredAny>,
     #[serde(rename = "$schema")]
@@ -45,6 +46,38 @@ pub(super) struct RuleText {
     pub conditions: Conditions,
     pub then: Decision,
     pub reason: Option<String>,
+}
+
+impl RuleText {
+    pub(super) fn new(name: String, conditions: Conditions, then: Decision, reason: String) -> Self {
+        Self { name: Some(name), description: None, _principle: None, conditions, then, reason: Some(reason) }
+    }
+}
+
+/// Invariants that are kept apart from any policy.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct InvariantsFile {
+    #[serde(rename = "version")]
+    _version: Option<IgnoredAny>,
+    pub invariants: Vec<InvariantText>,
+    #[serde(rename = "description")]
+    _description: Option<IgnoredAny>,
+    #[serde(rename = "$schema")]
+    _schema: Option<IgnoredAny>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct InvariantText {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    #[serde(rename = "if")]
+    pub conditions: Conditions,
+    #[serde(default, deserialize_with = "not_empty")]
+    pub unless: Vec<Conditions>,
+    pub never: Option<Decision>,
+    pub always: Option<Decision>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -146,7 +179,7 @@ pub(super) struct AnnotatedTool {
     pub args: ToolAnnotation,
 }
 
-/// A list, or one string that stands for a list of one.
+/// A list, or one entry that stands for a list of one.
 #[derive(Debug)]
 pub(crate) struct Many<T>(pub Vec<T>);
 
@@ -167,6 +200,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ManyVisitor<T> {
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
         T::deserialize(text.into_deserializer()).map(|one| vec![one])
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Vec<T>, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(members)).map(|one| vec![one])
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<Vec<T>, A::Error> {

@@ -2,6 +2,7 @@
 
 mod compile;
 pub(crate) mod format;
+pub(crate) mod invariants;
 
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 use crate::places::Places;
 use crate::roles::annotation::Annotations;
 use crate::rules::Rule;
+use crate::rules::origin::File;
 use crate::verdict::Method;
 use crate::{Context, Policy, Problem, Resolver};
 
@@ -72,6 +74,8 @@ impl Policy {
             places: Places::new(context, resolver),
             rules: Vec::new(),
             guards: Vec::new(),
+            invariants: Vec::new(),
+            own_file: None,
             annotations: Annotations::new(),
             workspace_read_only: false,
             domain_gate: true,
@@ -143,19 +147,20 @@ impl Loader<'_> {
                 "write `extends: default`, or add `rules`",
             ));
         }
-        if document.value().get("version").is_some_and(|version| version != 1.0 && version != "1") {
-            return Err(document.problem_at(
-                &["version"],
-                "this release reads only version 1",
-                "write `version: 1`",
-            ));
-        }
+        check_version(document)?;
         let file: PolicyFile = document.deserialize()?;
         let guards = self.compile(document, Section::Guards, file.guards.unwrap_or_default(), lists)?;
         self.policy.guards.extend(guards);
         let rules = self.compile(document, Section::Rules, file.rules.unwrap_or_default(), lists)?;
         self.policy.rules.extend(rules);
         self.add_annotations(file.annotations.unwrap_or_default());
+        // A policy extends a built-in one in order to change it, so those promises are not inherited.
+        let is_built_in = BUILT_IN.iter().any(|(_, text)| *text == document.source().content());
+        if !is_built_in || self.policy.own_file.as_deref() == Some(document.path()) {
+            let compiler = self.compiler(document, Section::Invariants, lists);
+            let invariants = compiler.invariants(file.invariants.unwrap_or_default())?;
+            self.policy.invariants.extend(invariants);
+        }
         if let Some(base) = file.extends {
             if depth == MAX_EXTENDS {
                 let cause = format!("`extends` goes round in a circle, or more than {MAX_EXTENDS} deep");
@@ -182,7 +187,7 @@ impl Loader<'_> {
             let fix = "put additions in a policy file that `extends` this folder";
             let problem =
                 document.problem_at(&[key], format!("`{key}` has no effect in an IronCurtain file"), fix);
-            if matches!(key.as_str(), "guards" | "extends" | "annotations") {
+            if matches!(key.as_str(), "guards" | "extends" | "annotations" | "invariants") {
                 return Err(problem);
             }
             self.policy.warnings.push(problem.to_string());
@@ -273,14 +278,28 @@ impl Loader<'_> {
         texts: Vec<RuleText>,
         lists: &ListsFile,
     ) -> Result<Vec<Rule>, Problem> {
-        let Policy { places, warnings, .. } = &mut self.policy;
-        let mut compiler =
-            Compiler { document, section, position: 0, lists, places, resolver: self.resolver, warnings };
+        self.policy.own_file.get_or_insert_with(|| document.path().to_owned());
+        let mut compiler = self.compiler(document, section, lists);
         let compile = |(position, text)| {
             compiler.position = position;
             compiler.rule(text)
         };
         texts.into_iter().enumerate().map(compile).collect()
+    }
+
+    fn compiler<'c>(&'c mut self, document: &'c Document, section: Section, lists: &'c ListsFile) -> Compiler<'c> {
+        let Policy { places, warnings, .. } = &mut self.policy;
+        let (file, resolver) = (File::of(document), self.resolver);
+        Compiler { document, file, section, position: 0, lists, places, resolver, warnings }
+    }
+}
+
+fn check_version(document: &Document) -> Result<(), Problem> {
+    match document.value().get("version") {
+        Some(version) if version != 1.0 && version != "1" => {
+            Err(document.problem_at(&["version"], "this release reads only version 1", "write `version: 1`"))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -2,10 +2,12 @@
 
 pub(crate) mod argument;
 pub(crate) mod index;
+pub(crate) mod origin;
 pub(crate) mod pattern;
 pub(crate) mod value;
 
 use argument::ArgumentTest;
+use origin::Origin;
 use pattern::Pattern;
 use value::ValueTest;
 
@@ -43,6 +45,7 @@ impl From<bool> for Match {
 #[derive(Debug)]
 pub(crate) struct Rule {
     pub verdict: Verdict,
+    pub origin: Origin,
     pub servers: Vec<Pattern>,
     pub tools: Vec<Pattern>,
     pub uris: Vec<Pattern>,
@@ -118,15 +121,27 @@ impl Rule {
             && self.effects.is_empty()
     }
 
-    pub(crate) fn matches(&self, call: &Call, subject: Subject) -> Result<Match, Verdict> {
-        let mut level = match call.method {
-            method if self.methods.contains(&method) => Match::Fully,
+    pub(crate) fn matches_method(&self, method: Method) -> Match {
+        match method {
+            _ if self.methods.contains(&method) => Match::Fully,
             _ if !self.methods.is_empty() => Match::No,
             Method::CallTool => Match::Fully,
             // What a rule withholds from tools must not be readable as a `file:` resource.
             Method::ReadResource if self.tools.is_empty() && self.passes.is_some() => Match::Partly,
             _ => Match::No,
-        };
+        }
+    }
+
+    /// A guard with no `method` sees every method.
+    pub(crate) fn guards_method(&self, method: Method) -> bool {
+        match self.methods.as_slice() {
+            [] => self.tools.is_empty() || method == Method::CallTool,
+            methods => methods.contains(&method),
+        }
+    }
+
+    pub(crate) fn matches(&self, call: &Call, subject: Subject) -> Result<Match, Verdict> {
+        let mut level = self.matches_method(call.method);
         if level == Match::No
             || !self.takes_part(subject.role())
             || (call.effect == Effect::Unknown && !call.known && self.presumes_understanding())
@@ -148,13 +163,9 @@ impl Rule {
         self.narrow_by_request(level, call)
     }
 
-    /// As a guard: with no `method` it sees every method, and any one value is enough.
+    /// As a guard: any one value is enough.
     pub(crate) fn fires(&self, call: &Call) -> Result<bool, Verdict> {
-        let method_fits = match self.methods.as_slice() {
-            [] => self.tools.is_empty() || call.method == Method::CallTool,
-            methods => methods.contains(&call.method),
-        };
-        let holds = method_fits
+        let holds = self.guards_method(call.method)
             && self.covers_call(call)
             && self.values.iter().all(|test| call.items.iter().any(|item| test.may_match(item, call)));
         Ok(self.narrow_by_request(holds.into(), call)? != Match::No)
@@ -168,7 +179,7 @@ impl Rule {
         }
     }
 
-    fn covers_call(&self, call: &Call) -> bool {
+    pub(crate) fn covers_call(&self, call: &Call) -> bool {
         self.covers_kind(&call.roles, call.effect, call.known) && self.covers_tool(call.name)
     }
 
@@ -179,7 +190,7 @@ impl Rule {
         }
     }
 
-    fn narrow_by_request(&self, mut level: Match, call: &Call) -> Result<Match, Verdict> {
+    pub(crate) fn narrow_by_request(&self, mut level: Match, call: &Call) -> Result<Match, Verdict> {
         if level != Match::No && !self.uris.is_empty() {
             let matches = |uri: &str| self.uris.iter().any(|pattern| pattern.matches(uri)).into();
             level = level.min(Match::of_all(call.uri_readings.iter().map(|uri| matches(uri))));
