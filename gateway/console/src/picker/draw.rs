@@ -16,7 +16,7 @@ const MAX_LIST_ROWS: usize = 5;
 /// Lines a wrapped value up under its first row.
 const FIELD_INDENT: &str = "               ";
 
-pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
+pub(crate) fn draw(frame: &mut Frame, model: &mut Model) {
     let width = frame.area().width;
     let footer_rows = footer(model, width);
     let list_rows = model.overview.waiting.len().min(MAX_LIST_ROWS).min(usize::from(frame.area().height / 4));
@@ -34,7 +34,10 @@ fn draw_header(frame: &mut Frame, area: Rect, model: &Model) {
     let (waiting, gateways) = (model.overview.waiting.len(), model.overview.gateways.len());
     let place = model.place().map(|place| format!("{} of ", place + 1)).unwrap_or_default();
     let plural = if gateways == 1 { "" } else { "s" };
-    let counts = format!("  {place}{waiting} waiting, {gateways} gateway{plural} running");
+    let mut counts = format!("  {place}{waiting} waiting");
+    if !model.over_agent {
+        counts += &format!(", {gateways} gateway{plural} running");
+    }
     frame.render_widget(Line::from_iter([" ic-gateway approvals ".reversed().bold(), counts.into()]), area);
 }
 
@@ -137,15 +140,16 @@ fn footer(model: &Model, width: u16) -> Vec<Line<'static>> {
         textwrap::wrap(&prompt, usize::from(width)).into_iter().map(|row| Line::from(row.into_owned())),
     );
 
+    let leave = ("q", if model.over_agent { "back to the agent" } else { "quit" });
     let keys = match &model.mode {
-        Mode::Browse if model.shown().is_none() => vec![("q", "quit")],
+        Mode::Browse if model.shown().is_none() => vec![leave],
         Mode::Browse => vec![
             ("a", "approve"),
             ("d", "deny"),
             ("w", "wider grant"),
             ("n", "deny with note"),
             ("j/k", "select"),
-            ("q", "quit"),
+            leave,
         ],
         Mode::Note(..) => vec![("enter", "deny"), ("esc", "back")],
         Mode::Grant(waiting, choice) => {

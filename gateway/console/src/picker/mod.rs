@@ -15,7 +15,8 @@ use ratatui::DefaultTerminal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{self, Sender};
 
-use self::model::{Action, Model};
+pub(crate) use self::draw::draw;
+pub(crate) use self::model::{Action, Mode, Model, SETTLE, TOO_SOON};
 
 const REFRESH_PAUSE: Duration = Duration::from_millis(200);
 /// The bell rings no more often than this, however many requests arrive.
@@ -53,7 +54,8 @@ async fn interact(terminal: &mut DefaultTerminal, client: Client) -> io::Result<
             Message::Input(event, at) => match model.input(event?, at) {
                 Some(Action::Quit) => break,
                 Some(Action::Answer(waiting, answer)) => {
-                    tokio::spawn(send_answer(client.clone(), waiting, answer, sender.clone()));
+                    let (answered, sender) = (send_answer(client.clone(), waiting, answer), sender.clone());
+                    tokio::spawn(async move { sender.send(Message::Answered(answered.await)).await.is_ok() });
                 }
                 None => {}
             },
@@ -65,7 +67,7 @@ async fn interact(terminal: &mut DefaultTerminal, client: Client) -> io::Result<
             }
             Message::Answered(result) => model.message = result,
         }
-        terminal.draw(|frame| draw::draw(frame, &mut model))?;
+        terminal.draw(|frame| draw(frame, &mut model))?;
         model.drawn(Instant::now());
     }
     Ok(())
@@ -83,14 +85,13 @@ async fn follow(client: Client, sender: Sender<Message>) {
     }
 }
 
-async fn send_answer(client: Client, waiting: Waiting, answer: Answer, sender: Sender<Message>) {
+/// Gives what to tell the person.
+pub(crate) async fn send_answer(client: Client, waiting: Waiting, answer: Answer) -> String {
     let verb = if matches!(answer, Answer::Deny { .. }) { "Denied" } else { "Approved" };
     let id = waiting.pending.id;
-    let result = match client.answer(&waiting, answer, "picker").await {
+    match client.answer(&waiting, answer, "picker").await {
         Ok(None) => format!("{verb} {id}."),
         Ok(Some(grant)) => format!("{verb} {id}. To undo the grant: ic-gateway approvals revoke {grant}"),
         Err(error) => format!("Not answered: {error}"),
-    };
-    // The person may have quit meanwhile.
-    let _ = sender.send(Message::Answered(result)).await;
+    }
 }

@@ -6,16 +6,17 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ic_approvals::{Answer, Id, Lifetime, Overview, Reach, Scope, Waiting};
 
 /// How long a request is on screen before a key can answer it. Longer than a held key takes to repeat.
-pub(super) const SETTLE: Duration = Duration::from_millis(700);
+pub(crate) const SETTLE: Duration = Duration::from_millis(700);
+pub(crate) const TOO_SOON: &str = "This request has only just appeared. Read it, then press the key again.";
 
-pub(super) enum Action {
+pub(crate) enum Action {
     Quit,
     Answer(Waiting, Answer),
 }
 
 /// A dialog keeps its own request, so that it never passes to another if that one closes.
 #[derive(Default)]
-pub(super) enum Mode {
+pub(crate) enum Mode {
     #[default]
     Browse,
     Grant(Waiting, usize),
@@ -26,11 +27,13 @@ pub(super) enum Mode {
 pub(super) type Screen = (Id, Option<Reach>);
 
 #[derive(Default)]
-pub(super) struct Model {
-    pub(super) overview: Overview,
-    pub(super) mode: Mode,
-    pub(super) message: String,
+pub(crate) struct Model {
+    pub(crate) overview: Overview,
+    pub(crate) mode: Mode,
+    pub(crate) message: String,
     pub(super) body: Body,
+    /// It covers an agent's screen, and shows that gateway's requests alone.
+    pub(super) over_agent: bool,
     selected: Option<Id>,
     /// The request last drawn, and the time from which keys count for it.
     settled: Option<(Id, Instant)>,
@@ -46,8 +49,12 @@ pub(super) struct Body {
 }
 
 impl Model {
+    pub(crate) fn over_agent() -> Self {
+        Self { over_agent: true, ..Self::default() }
+    }
+
     /// Takes in fresh state, and says whether it holds a new request.
-    pub(super) fn update(&mut self, overview: Overview) -> bool {
+    pub(crate) fn update(&mut self, overview: Overview) -> bool {
         let place = self.place().unwrap_or(0);
         let known = |id| self.overview.waiting.iter().any(|waiting| waiting.pending.id == id);
         let has_new = overview.waiting.iter().any(|waiting| !known(waiting.pending.id));
@@ -58,7 +65,7 @@ impl Model {
         has_new
     }
 
-    pub(super) fn drawn(&mut self, now: Instant) {
+    pub(crate) fn drawn(&mut self, now: Instant) {
         let shown = self.shown().map(|waiting| waiting.pending.id);
         if shown != self.settled.map(|(id, _)| id) {
             self.settled = shown.map(|id| (id, now + SETTLE));
@@ -69,7 +76,7 @@ impl Model {
         self.overview.waiting.iter().position(|waiting| Some(waiting.pending.id) == self.selected)
     }
 
-    pub(super) fn shown(&self) -> Option<&Waiting> {
+    pub(crate) fn shown(&self) -> Option<&Waiting> {
         match &self.mode {
             Mode::Browse => self.overview.waiting.get(self.place()?),
             Mode::Grant(waiting, _) | Mode::Note(waiting, _) => Some(waiting),
@@ -81,7 +88,7 @@ impl Model {
         waiting.pending.scopes.get(*choice)
     }
 
-    pub(super) fn input(&mut self, event: Event, at: Instant) -> Option<Action> {
+    pub(crate) fn input(&mut self, event: Event, at: Instant) -> Option<Action> {
         match (event, &mut self.mode) {
             (Event::Key(key), _) if key.is_press() => return self.key(key, at),
             (Event::Paste(text), Mode::Note(_, note)) => note.push_str(&text),
@@ -133,7 +140,7 @@ impl Model {
         if !self.settled.is_some_and(|(drawn, from)| drawn == id && at >= from) {
             // Starting the wait again keeps out a key that is held down or hammered.
             self.settled = self.settled.map(|(drawn, from)| (drawn, from.max(at + SETTLE)));
-            self.message = "This request has only just appeared. Read it, then press the key again.".into();
+            self.message = TOO_SOON.into();
             return None;
         }
         match letter {

@@ -1,0 +1,140 @@
+//! Cuts a terminal's byte stream into characters and whole escape sequences. No pause ends a sequence.
+
+pub(super) const ESC: u8 = 0x1b;
+const BEL: u8 = 0x07;
+/// A longer sequence is still read to its end, and is then junk.
+const MAX_SEQUENCE_BYTES: usize = 4096;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Token {
+    Char(char),
+    /// Without its leading ESC. A string (OSC, DCS and the like) keeps its terminator.
+    Sequence(String),
+    Junk,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Ground,
+    /// Inside a character of several bytes.
+    Character,
+    Escape,
+    Intermediate,
+    Csi,
+    String,
+    /// After an ESC in a string.
+    Terminator,
+    /// This many more bytes belong to the sequence, whatever they are.
+    Raw(u8),
+}
+
+#[derive(Default)]
+pub(super) struct Lexer {
+    /// What a terminal sends has a few forms of its own.
+    from_keyboard: bool,
+    state: State,
+    bytes: Vec<u8>,
+}
+
+impl Lexer {
+    pub(super) fn for_keyboard() -> Self {
+        Self { from_keyboard: true, ..Self::default() }
+    }
+
+    pub(super) fn is_after_escape(&self) -> bool {
+        matches!(self.state, State::Escape | State::Terminator)
+    }
+
+    /// A sequence that something else interrupts is dropped.
+    pub(super) fn push(&mut self, byte: u8) -> Option<Token> {
+        match (self.state, byte) {
+            (State::String, ESC) => self.go_on(State::Terminator, byte),
+            (_, ESC) => self.begin(State::Escape),
+            (State::Raw(1), _) | (State::String, BEL) | (State::Terminator, b'\\') => self.finish(byte),
+            (State::Raw(left), _) => self.go_on(State::Raw(left - 1), byte),
+            (State::Terminator, _) => {
+                self.begin(State::Escape);
+                self.push(byte)
+            }
+            (State::String, 0x20..) => self.go_on(State::String, byte),
+
+            (State::Escape, b'[') => self.go_on(State::Csi, byte),
+            (State::Escape, b']' | b'P' | b'X' | b'^' | b'_') => self.go_on(State::String, byte),
+            (State::Escape, b'O') if self.from_keyboard => self.go_on(State::Raw(1), byte),
+            (State::Escape | State::Intermediate, 0x20..=0x2f) if !self.from_keyboard => {
+                self.go_on(State::Intermediate, byte)
+            }
+            // The oldest mouse report, whose coordinates may be letters, and the Linux console's function keys.
+            (State::Csi, b'M' | b'[') if self.from_keyboard && self.bytes == b"[" => {
+                self.go_on(State::Raw(if byte == b'M' { 3 } else { 1 }), byte)
+            }
+            (State::Csi, 0x20..=0x3f) => self.go_on(State::Csi, byte),
+            (State::Escape | State::Intermediate | State::Csi, 0x20..=0x7e) => self.finish(byte),
+
+            (State::Character, 0x80..=0xbf) => self.go_on_character(byte),
+            (_, 0x80..) => {
+                self.begin(State::Character);
+                self.go_on_character(byte)
+            }
+            _ => {
+                self.begin(State::Ground);
+                Some(Token::Char(byte.into()))
+            }
+        }
+    }
+
+    fn begin(&mut self, state: State) -> Option<Token> {
+        self.state = state;
+        self.bytes.clear();
+        None
+    }
+
+    fn go_on(&mut self, state: State, byte: u8) -> Option<Token> {
+        self.state = state;
+        if self.bytes.len() < MAX_SEQUENCE_BYTES {
+            self.bytes.push(byte);
+        }
+        None
+    }
+
+    fn finish(&mut self, byte: u8) -> Option<Token> {
+        self.go_on(State::Ground, byte);
+        let whole = Some(std::mem::take(&mut self.bytes)).filter(|bytes| bytes.len() < MAX_SEQUENCE_BYTES);
+        Some(whole.and_then(|bytes| String::from_utf8(bytes).ok()).map_or(Token::Junk, Token::Sequence))
+    }
+
+    fn go_on_character(&mut self, byte: u8) -> Option<Token> {
+        self.bytes.push(byte);
+        let token = match std::str::from_utf8(&self.bytes) {
+            Err(error) if error.error_len().is_none() => return None,
+            decoded => decoded.ok().and_then(|text| text.chars().next()).map_or(Token::Junk, Token::Char),
+        };
+        self.begin(State::Ground);
+        Some(token)
+    }
+}
+
+/// A control sequence, such as `[?25h`, in its parts.
+pub(super) struct Csi<'a> {
+    /// The private marker, if any.
+    pub(super) marker: &'a str,
+    /// Digits, `;` and `:` alone.
+    pub(super) parameters: &'a str,
+    /// The intermediate bytes and the final one.
+    pub(super) function: &'a str,
+}
+
+impl<'a> Csi<'a> {
+    pub(super) fn parse(sequence: &'a str) -> Option<Self> {
+        let rest = sequence.strip_prefix('[')?;
+        let (marker, rest) = rest.split_at(usize::from(rest.starts_with(['<', '=', '>', '?'])));
+        let (parameters, function) = rest.split_at(rest.find(|c| !matches!(c, '0'..='9' | ':' | ';'))?);
+        Some(Self { marker, parameters, function })
+    }
+
+    /// One that is missing or malformed is 0.
+    pub(super) fn numbers(&self) -> impl Iterator<Item = u16> {
+        self.parameters.split(';').map(|number| number.parse().unwrap_or(0))
+    }
+}

@@ -1,0 +1,266 @@
+//! Gives the screen and the keyboard to the agent or to the picker. It touches neither the terminal nor the clock.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Instant;
+
+use crossterm::event::{Event, KeyCode};
+use ic_approvals::{Answer, Id, Overview, Waiting};
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
+
+use super::Size;
+use super::input::{Focus, Input, Keyboard, STATUS_REPLY};
+use super::output::Screen;
+use crate::picker::{Action, Mode, Model, SETTLE, TOO_SOON, draw};
+
+/// The agent's output waits here while the picker is open. Past this, the agent waits.
+const MAX_HELD_BYTES: usize = 4 << 20;
+/// Past this, keys wait in the terminal for an agent that does not read.
+const MAX_UNREAD_BYTES: usize = 64 << 10;
+/// The gateway's other work gets a turn after this much output.
+pub(super) const SLICE_BYTES: usize = 8 << 10;
+const STATUS_QUERY: &str = "\x1b[5n";
+const PICKER_KEYS: &str = "adwnjkqb ";
+
+pub(super) struct Switch {
+    pub(super) to_terminal: Vec<u8>,
+    pub(super) to_agent: Vec<u8>,
+    from_agent: VecDeque<u8>,
+    screen: Screen,
+    keyboard: Keyboard,
+    size: Size,
+    picker: Option<Picker>,
+    /// The requests that the person has put aside.
+    set_aside: Vec<Id>,
+    /// A reply shows that the terminal has displayed all that came before the query, however far it lags.
+    unanswered_queries: usize,
+    terminal_answers: bool,
+}
+
+struct Picker {
+    model: Model,
+    shown: Buffer,
+    is_stale: bool,
+    /// Until then a key is taken for typing that was meant for the agent. `None` until the picker is on screen.
+    deaf_until: Option<Instant>,
+    /// It stays open until then, so that a held or doubled key does not go on to the agent.
+    busy_until: Instant,
+}
+
+impl Switch {
+    pub(super) fn new(size: Size) -> Self {
+        let mut switch = Self {
+            to_terminal: Vec::new(),
+            to_agent: Vec::new(),
+            from_agent: VecDeque::new(),
+            screen: Screen::new(size),
+            keyboard: Keyboard::new(),
+            size,
+            picker: None,
+            set_aside: Vec::new(),
+            unanswered_queries: 0,
+            terminal_answers: false,
+        };
+        switch.ask_status();
+        switch
+    }
+
+    pub(super) fn wants_output(&self) -> bool {
+        self.from_agent.len() < if self.picker.is_some() { MAX_HELD_BYTES } else { SLICE_BYTES }
+    }
+
+    pub(super) fn wants_keys(&self) -> bool {
+        self.picker.is_some() || self.to_agent.len() < MAX_UNREAD_BYTES
+    }
+
+    /// Whether [`Self::step`] would pass more output on.
+    pub(super) fn has_output(&self) -> bool {
+        self.picker.is_none() && self.to_terminal.is_empty() && !self.from_agent.is_empty()
+    }
+
+    pub(super) fn is_drained(&self) -> bool {
+        self.picker.is_none() && self.to_terminal.is_empty() && self.from_agent.is_empty()
+    }
+
+    pub(super) fn awaits_status(&self) -> bool {
+        self.unanswered_queries > 0
+    }
+
+    pub(super) fn output(&mut self, bytes: &[u8]) {
+        self.from_agent.extend(bytes);
+    }
+
+    pub(super) fn resize(&mut self, size: Size) {
+        self.size = size;
+        self.screen.resize(size);
+        if let Some(picker) = &mut self.picker {
+            (picker.shown, picker.is_stale) = (Buffer::empty(area(size)), true);
+            self.to_terminal.extend(b"\x1b[2J");
+        }
+    }
+
+    pub(super) fn news(&mut self, overview: Overview, now: Instant) {
+        let ids: Vec<_> = overview.waiting.iter().map(|waiting| waiting.pending.id).collect();
+        self.set_aside.retain(|id| ids.contains(id));
+        let is_wanted = ids.len() > self.set_aside.len();
+        if is_wanted {
+            self.set_aside.clear();
+            self.open(now);
+        }
+        let Some(picker) = &mut self.picker else { return };
+        if picker.model.shown().is_some() && self.set_aside.is_empty() {
+            // A key may be on its way to a request that has just gone.
+            picker.busy_until = now + SETTLE;
+        }
+        picker.model.update(overview);
+        if ids.is_empty() {
+            picker.model.mode = Mode::Browse;
+        }
+        picker.is_stale = true;
+        if !is_wanted && now >= picker.busy_until {
+            self.close();
+        }
+    }
+
+    pub(super) fn tell(&mut self, message: String) {
+        if let Some(picker) = &mut self.picker {
+            (picker.model.message, picker.is_stale) = (message, true);
+        }
+    }
+
+    /// Takes one read from the terminal, and gives the answers that it held.
+    pub(super) fn keys(&mut self, bytes: &[u8], now: Instant) -> Vec<(Waiting, Answer)> {
+        let recalls = !self.set_aside.is_empty();
+        let focus = if self.picker.is_some() { Focus::Picker } else { Focus::Agent { recalls } };
+        let mut answers = Vec::new();
+        for input in self.keyboard.sort(bytes, focus) {
+            match input {
+                Input::ForAgent(bytes) => self.send_to_agent(&bytes),
+                Input::ForPicker(event) => answers.extend(self.press(event, now)),
+                Input::Recall => self.set_aside.clear(),
+                Input::Status => {
+                    self.unanswered_queries = self.unanswered_queries.saturating_sub(1);
+                    self.terminal_answers = true;
+                }
+            }
+        }
+        answers
+    }
+
+    /// Call it after every event. It does nothing until the terminal has taken all that is due to it.
+    pub(super) fn step(&mut self, now: Instant) -> io::Result<()> {
+        if !self.to_terminal.is_empty() {
+            return Ok(());
+        }
+        let lags = self.terminal_answers && self.awaits_status();
+        if let Some(picker) = &mut self.picker {
+            if picker.is_stale {
+                picker.draw(&mut self.to_terminal)?;
+            }
+            if self.to_terminal.is_empty() && !lags {
+                picker.deaf_until.get_or_insert(now + SETTLE);
+                picker.model.drawn(now);
+            }
+            return Ok(());
+        }
+        let count = self.from_agent.len().min(SLICE_BYTES);
+        self.to_terminal = self.screen.pass(self.from_agent.drain(..count)).into_bytes();
+        for _ in 0..std::mem::take(&mut self.screen.status_queries) {
+            self.send_to_agent(format!("\x1b{STATUS_REPLY}").as_bytes());
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self) {
+        if self.picker.take().is_some() {
+            self.to_terminal.extend(self.screen.uncover().bytes());
+        }
+    }
+
+    /// Leaves the terminal as a shell expects it.
+    pub(super) fn finish(&mut self) {
+        self.close();
+        self.to_terminal.extend(self.screen.reset().bytes());
+    }
+
+    pub(super) fn ask_status(&mut self) {
+        self.unanswered_queries += 1;
+        self.to_terminal.extend(STATUS_QUERY.bytes());
+    }
+
+    fn open(&mut self, now: Instant) {
+        if self.picker.is_some() {
+            return;
+        }
+        self.to_terminal.extend(self.screen.cover().bytes().chain(*b"\x07"));
+        self.ask_status();
+        self.picker = Some(Picker {
+            model: Model::over_agent(),
+            shown: Buffer::empty(area(self.size)),
+            is_stale: true,
+            deaf_until: None,
+            busy_until: now,
+        });
+    }
+
+    fn send_to_agent(&mut self, bytes: &[u8]) {
+        // Only the replies to an agent that asks and never reads come to this.
+        if self.to_agent.len() < 2 * MAX_UNREAD_BYTES {
+            self.to_agent.extend(bytes);
+        }
+    }
+
+    fn press(&mut self, event: Event, now: Instant) -> Option<(Waiting, Answer)> {
+        let picker = self.picker.as_mut()?;
+        (picker.busy_until, picker.is_stale) = (now + SETTLE, true);
+        if !self.set_aside.is_empty() || !picker.listens_to(&event, now) {
+            return None;
+        }
+        match picker.model.input(event, now)? {
+            Action::Answer(waiting, answer) => Some((waiting, answer)),
+            Action::Quit => {
+                self.set_aside = picker.model.overview.waiting.iter().map(|it| it.pending.id).collect();
+                picker.model.message = "Ctrl-] brings this back.".into();
+                None
+            }
+        }
+    }
+}
+
+impl Picker {
+    /// Someone who is still typing to the agent has not read the request, so they must pause first.
+    fn listens_to(&mut self, event: &Event, now: Instant) -> bool {
+        let is_stray = match event {
+            Event::Key(key) if !key.modifiers.is_empty() => return true,
+            Event::Key(key) => matches!(key.code, KeyCode::Char(c) if !PICKER_KEYS.contains(c)),
+            _ => true,
+        };
+        let Some(deaf_until) = &mut self.deaf_until else { return false };
+        let listens = now >= *deaf_until && !(is_stray && matches!(self.model.mode, Mode::Browse));
+        if !listens {
+            *deaf_until = now + SETTLE;
+            self.model.message = TOO_SOON.into();
+        }
+        listens
+    }
+
+    fn draw(&mut self, out: &mut Vec<u8>) -> io::Result<()> {
+        let options = TerminalOptions { viewport: Viewport::Fixed(self.shown.area) };
+        let mut canvas = Terminal::with_options(CrosstermBackend::new(io::sink()), options)?;
+        let next = canvas.draw(|frame| draw(frame, &mut self.model))?.buffer.clone();
+        let changes = self.shown.diff(&next);
+        if !changes.is_empty() {
+            CrosstermBackend::new(out).draw(changes.into_iter())?;
+        }
+        (self.shown, self.is_stale) = (next, false);
+        Ok(())
+    }
+}
+
+fn area(size: Size) -> Rect {
+    let (rows, columns) = size.of_copy();
+    Rect::new(0, 0, columns.get().min(size.columns), rows.get().min(size.rows))
+}
