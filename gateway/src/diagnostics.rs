@@ -1,16 +1,23 @@
 //! The gateway's own messages, on stderr: plain lines for a person or JSON for a collector.
 
+use std::collections::VecDeque;
 use std::fmt;
-use std::io::stderr;
+use std::io::{self, Write, stderr};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::writer::OptionalWriter;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
+
+/// Of more messages than this, the oldest go.
+const MAX_HELD: usize = 200;
+
+/// The messages that wait while an agent has the screen.
+static HELD: Mutex<Option<VecDeque<Vec<u8>>>> = Mutex::new(None);
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -22,12 +29,45 @@ pub(crate) enum LogFormat {
 pub(crate) fn install(format: LogFormat) {
     // Libraries may log URLs and headers, so only our own crates are heard.
     let ours = Targets::new().with_target("ic_", LevelFilter::INFO);
-    // A message is dropped if stderr is full, or a reader that has stopped would stop every client.
-    let writer = || OptionalWriter::from(ic_audit::has_room(stderr(), Duration::ZERO).then(stderr));
-    let builder = tracing_subscriber::fmt().with_writer(writer).log_internal_errors(false);
+    let builder = tracing_subscriber::fmt().with_writer(|| Stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => builder.event_format(Plain).finish().with(ours).init(),
         LogFormat::Json => builder.json().flatten_event(true).with_target(false).finish().with(ours).init(),
+    }
+}
+
+/// Holds every message back until the result is dropped.
+pub(crate) fn hold() -> Holding {
+    HELD.lock().get_or_insert_default();
+    Holding
+}
+
+pub(crate) struct Holding;
+
+impl Drop for Holding {
+    fn drop(&mut self) {
+        let held = HELD.lock().take();
+        held.into_iter().flatten().for_each(|message| drop(Stderr.write(&message)));
+    }
+}
+
+/// Each write is one whole message.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, message: &[u8]) -> io::Result<usize> {
+        if let Some(held) = &mut *HELD.lock() {
+            held.drain(..held.len().saturating_sub(MAX_HELD - 1));
+            held.push_back(message.to_vec());
+        // A message is dropped if stderr is full, or a reader that has stopped would stop every client.
+        } else if ic_audit::has_room(stderr(), Duration::ZERO) {
+            stderr().write_all(message)?;
+        }
+        Ok(message.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -54,6 +54,11 @@ impl Gateway {
             return Err(usage("no servers: pass --config FILE or `-- COMMAND...`, or try `ic-gateway demo`"));
         }
         let loaded = Loaded::read(&site)?;
+        Self::start_with(site, loaded)
+    }
+
+    /// For a command that has more to check between the loading and the first file that is made.
+    pub(crate) fn start_with(site: Site, loaded: Loaded) -> Result<Arc<Self>> {
         let session = format!(
             "{}-{:.8}",
             jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),

@@ -1,5 +1,6 @@
 //! The `ic-gateway` command.
 
+mod adapter;
 mod commands;
 mod confine;
 #[allow(dead_code, unused_imports)]
@@ -23,6 +24,7 @@ mod site;
 mod status;
 mod stdio;
 mod tenant;
+mod terminal;
 mod tokens;
 mod trust;
 

@@ -39,6 +39,8 @@ pub struct Confinement {
     pub limits: Limits,
     /// Stay in the caller's session and process group, for an interactive command.
     pub keep_terminal: bool,
+    /// With `keep_terminal`: stdin is a new pseudo-terminal, and the tree gets a session of its own on that.
+    pub own_terminal: bool,
 }
 
 /// The set of kernel mechanisms that confines a tree.

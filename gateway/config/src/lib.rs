@@ -21,6 +21,6 @@ pub use home::Home;
 pub use ic_documents::{Problem, Source};
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
+pub use settings::{AgentSettings, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
-pub use settings::{BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
 pub use srt::SrtSettings;

@@ -35,7 +35,7 @@ const ACCEPT_WAIT: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// unix:PATH, HOST:PORT, or the gateway's URL. HTTP takes its token from $IC_GATEWAY_TOKEN
-    #[arg(value_name = "ADDR")]
+    #[arg(value_name = "ADDR", env = "IC_GATEWAY_URL")]
     address: String,
 }
 

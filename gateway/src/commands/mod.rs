@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod confined;
 mod connect;
 mod console;
 mod demo;
@@ -15,6 +16,7 @@ mod sandbox;
 mod serve;
 mod setup;
 mod signals;
+mod start;
 mod tools;
 mod trust;
 
@@ -52,6 +54,8 @@ enum Command {
     Connect(connect::Args),
     /// Run a command in the sandbox, with fake keys, the proxy and the MCP endpoint
     Run(run::Args),
+    /// Start a known agent, configured and confined
+    Start(start::Args),
     /// List the tools, with their standing under the policy
     Tools(tools::Args),
     /// Make one mediated call
@@ -89,6 +93,7 @@ impl Cli {
             Command::Serve(args) => serve::run(args).await,
             Command::Connect(args) => connect::run(args).await,
             Command::Run(args) => run::run(args).await,
+            Command::Start(args) => start::run(args).await,
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,

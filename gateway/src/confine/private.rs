@@ -59,6 +59,17 @@ impl Private {
         let key = hex::encode(Sha256::digest(format!("{:?}", (name, &site.workspace, principal))));
         let label: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
         let folder = site.home.servers().join(format!("{label}-{key:.16}"));
+        Self::in_folder(site, policy, &folder, fresh).await
+    }
+
+    /// Unless `fresh`, the home lasts for as long as `folder` does.
+    pub(crate) async fn in_folder(
+        site: &Site,
+        policy: &Policy,
+        folder: &Path,
+        fresh: bool,
+    ) -> io::Result<Self> {
+        let folder = folder.to_owned();
         let create = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         create(&folder)?;
         let scratch = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(&folder)?;
@@ -81,7 +92,7 @@ impl Private {
         Ok(Self { home, temporary, _scratch: scratch, _in_use: in_use })
     }
 
-    pub(super) fn home(&self) -> &Path {
+    pub(crate) fn home(&self) -> &Path {
         &self.home
     }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
 use anyhow::{Context, Result};
 use ic_mitm::{Authority, Interceptor, Interceptors};
+pub(crate) use model::has_model_key;
 pub(crate) use secrets::with_fakes;
 
 use crate::confine::Variables;

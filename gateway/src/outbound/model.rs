@@ -18,6 +18,7 @@ use super::agent::Setup;
 use crate::confine::Variables;
 use crate::exit::usage;
 use crate::gateway::Gateway;
+use crate::site::Site;
 
 impl Outbound {
     pub(super) fn add_models(&mut self, setup: &Setup<'_>) -> Result<()> {
@@ -46,6 +47,14 @@ impl Outbound {
         self.summaries.push(Box::new(move || summary(models.spend())));
         Ok(())
     }
+}
+
+/// Whether an agent would get a fake under one of these variables.
+pub(crate) fn has_model_key(site: &Site, settings: &Settings, variables: &[String]) -> Result<bool> {
+    let providers =
+        Providers::load(Document::load_if_present(site.home.root().join("providers.yaml"))?.as_ref())?;
+    let user = User { settings, environment: &site.environment };
+    Ok(providers.has_key(variables, &user, &site.remote_context().dialer))
 }
 
 fn summary(Spend { steps, refusals, tokens, cost_usd }: Spend) -> Option<String> {

@@ -196,6 +196,28 @@ fn json_response(status: StatusCode, value: &Value) -> Response<Body> {
     response
 }
 
+impl Providers {
+    /// Whether the user has a key, or a saved login, that goes by one of these names.
+    pub fn has_key(&self, variables: &[String], sources: &impl Sources, dialer: &Dialer) -> bool {
+        let specs = self.0.values().flat_map(|provider| &provider.keys);
+        let mut named = specs.filter(|spec| spec.variables.iter().any(|name| variables.contains(name)));
+        named.any(|spec| find_key(spec, sources, dialer, &Unrecorded).is_some())
+    }
+}
+
+/// For a look at the keys that uses none of them.
+struct Unrecorded;
+
+impl Journal for Unrecorded {
+    fn record(&self, _: &super::Event<'_>) -> Result<(), String> {
+        Err("there is no log".into())
+    }
+
+    fn warn(&self, _: &str) {}
+
+    fn hide(&self, _: &str) {}
+}
+
 fn find_key(spec: &KeySpec, sources: &impl Sources, dialer: &Dialer, journal: &impl Journal) -> Option<Key> {
     let fixed = sources.key(&spec.variables).inspect(|key| journal.hide(key.expose_secret()));
     let real = fixed.map(Real::Fixed).or_else(|| {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{SigSet, Signal as Watched};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Signal, getpid, set_child_subreaper, setsid};
+use rustix::process::{Signal, getpid, ioctl_tiocsctty, set_child_subreaper, setsid};
 
 use super::broker::Broker;
 use super::channel::wait_for_any;
@@ -75,8 +75,13 @@ fn keep(control: &Channel) -> io::Result<i32> {
     rustix::thread::set_name(c"ic-keeper")?;
     sys::keep_exit_codes();
     set_child_subreaper(Some(getpid()))?;
-    if !launch.confinement.as_ref().is_some_and(|confinement| confinement.keep_terminal) {
+    let (keeps_terminal, owns_terminal) =
+        launch.confinement.as_ref().map(|it| (it.keep_terminal, it.own_terminal)).unwrap_or_default();
+    if !keeps_terminal || owns_terminal {
         setsid().context("cannot start a session")?;
+    }
+    if owns_terminal {
+        ioctl_tiocsctty(io::stdin()).context("cannot take the terminal")?;
     }
     let signals = watch_signals(&WATCHED)?;
     let (running, enforced) = start::start(&launch, control)?;

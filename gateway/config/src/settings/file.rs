@@ -67,6 +67,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
         },
         docker_resources: super::resources::read(document)?,
         circuit_breaker: file.circuit_breaker()?,
+        agents: super::AgentSettings::read(document)?,
         models: super::models::read(document)?,
         warnings: Vec::new(),
         api_keys,

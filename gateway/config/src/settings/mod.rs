@@ -1,5 +1,6 @@
 //! The user's settings: the environment first, then `config.json`, then `.env`.
 
+mod agents;
 mod file;
 mod models;
 mod notices;
@@ -13,6 +14,7 @@ use ic_documents::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+pub use self::agents::AgentSettings;
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
 pub use self::resources::DockerResources;
 use crate::secrets::secrets_in;
@@ -34,6 +36,7 @@ pub struct Settings {
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,
     pub models: ModelSettings,
+    pub agents: AgentSettings,
     pub warnings: Vec<Problem>,
     api_keys: BTreeMap<Provider, SecretString>,
     /// Secrets that are not in use, such as a key in the file that the environment overrides.

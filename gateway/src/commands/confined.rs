@@ -1,0 +1,286 @@
+//! One command in the sandbox, with the proxy and the MCP endpoint: what `run` and `start` share.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use ic_audit::Kind;
+use ic_config::{SandboxConfig, ServerConfig};
+use ic_listen::Listeners;
+use ic_sandbox::{Launch, START_FAILED};
+use nix::libc::SIGHUP;
+use serde_json::json;
+use tokio::process::Child;
+use tokio::sync::mpsc::Receiver;
+
+use super::signals::Caught;
+use crate::adapter::Inside;
+use crate::confine::{self, Grants, KEY_FILE_FIX, Keeper, Private, Variables};
+use crate::gateway::Gateway;
+use crate::options::Options;
+use crate::outbound::{Agent, AgentOptions, PRINCIPAL};
+use crate::site::Site;
+use crate::tenant::Peer;
+use crate::terminal::Pty;
+
+/// What the command takes from the user's environment, beside what a server takes.
+const TERMINAL_VARIABLES: [&str; 8] =
+    ["COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "LC_CTYPE", "EDITOR", "PAGER", "CI"];
+const START_DEADLINE: Duration = Duration::from_secs(60);
+/// A program may be refused in a loop, and only this many refusals are recorded.
+const MAX_RECORDED_REFUSALS: usize = 100;
+/// How long the terminal has to take the last output of a command that has ended.
+const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+
+/// What a user may add to the command's surroundings.
+#[derive(clap::Args)]
+pub(super) struct Extras {
+    /// Pass one more variable on, or set it; repeatable
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+
+    /// One more path that the command may read; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(super) allow_read: Vec<PathBuf>,
+
+    /// One more path that the command may write; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub(super) allow_write: Vec<PathBuf>,
+}
+
+impl Extras {
+    /// The variables that `--env` names.
+    pub(super) fn variables(&self, site: &Site) -> Variables {
+        let variable = |item: &String| match item.split_once('=') {
+            Some((name, value)) => Some((name.into(), value.into())),
+            None => users_variable(site, item),
+        };
+        self.env.iter().filter_map(variable).collect()
+    }
+}
+
+fn users_variable(site: &Site, name: &str) -> Option<(String, String)> {
+    Some((name.to_owned(), site.environment.get(name)?.to_owned()))
+}
+
+pub(super) fn open_site(options: Options) -> Result<Site> {
+    if options.audits_to_stdout() {
+        bail!(
+            "--audit-log - cannot be used with `run` or `start`, where stdout is the command's; name a file"
+        );
+    }
+    Site::open(Options { has_agent: true, ..options })
+}
+
+/// The command's own code, or 125 for a failure of ours.
+pub(super) fn exit_code(outcome: Result<i32>) -> ExitCode {
+    let code = outcome.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        START_FAILED
+    });
+    ExitCode::from(code as u8)
+}
+
+pub(super) struct Confined<'a> {
+    pub(super) gateway: &'a Arc<Gateway>,
+    /// Approvals are bound to it.
+    pub(super) name: &'a str,
+    pub(super) budget: &'a AgentOptions,
+    pub(super) extras: &'a Extras,
+    pub(super) private: &'a Private,
+    pub(super) cwd: &'a Path,
+    /// It gets a terminal of its own, with the picker over it, and not the user's.
+    pub(super) own_terminal: bool,
+}
+
+impl Confined<'_> {
+    /// `configure` is given the gateway's variables, and returns the command and the variables to set.
+    pub(super) async fn run(
+        &self,
+        configure: impl FnOnce(&Inside, &Variables) -> Result<(Vec<String>, Variables)>,
+        mut signals: Receiver<Caught>,
+    ) -> Result<i32> {
+        let Self { gateway, name, private, .. } = *self;
+        let (_listeners, address, endpoint_variables) = open_endpoint(gateway).await?;
+        let mut agent = Agent::start(gateway, self.budget, name, private.temporary(), Some(address)).await?;
+        agent.variables.extend(endpoint_variables);
+        let inside = Inside {
+            home: private.home().to_owned(),
+            workspace: gateway.site.workspace.clone(),
+            // The address and the token are in the environment, so the files are right for every run that shares them.
+            mcp: vec![gateway.site.executable.to_string_lossy().into_owned(), "connect".into()],
+        };
+        let (command, variables) = configure(&inside, &agent.variables)?;
+        agent.variables = variables;
+        let tenant = gateway.tenant(PRINCIPAL, Peer::Listener);
+        let others_write = tenant.roster.servers().iter().flat_map(|server| server.write_grants()).collect();
+        let (launch, key_files) = self.plan(&command, &agent, others_write).await?;
+
+        let (mut child, keeper, pty) = self.spawn(&launch)?;
+        let started = tokio::time::timeout(START_DEADLINE, keeper.started())
+            .await
+            .context("the sandbox did not come up")?;
+        let enforced = started.map_err(|reason| {
+            let exposed = key_files.iter().find(|file| reason.contains(&format!("hide {} ", file.display())));
+            let reason = exposed.map_or(reason, |file| format!("{}; {KEY_FILE_FIX}", cannot_hide(file)));
+            anyhow!("`{name}` cannot be started: {reason}")
+        })?;
+        gateway.note(Kind::Session, &json!({"event": "agent-started", "sandbox": enforced}));
+        if enforced.tier == Some(ic_sandbox::Tier::Landlock) {
+            key_files.iter().for_each(|file| tracing::warn!("{}", cannot_hide(file)));
+            let is_writable = !gateway.loaded().policy.workspace_read_only();
+            if key_files.is_empty() && is_writable && gateway.site.workspace.join(".env").is_file() {
+                tracing::warn!("the landlock tier cannot hide the workspace's .env; keep secrets out of it");
+            }
+        }
+
+        let mut blocked = 0;
+        let on_blocked = |what: &str| {
+            blocked += 1;
+            if blocked <= MAX_RECORDED_REFUSALS {
+                gateway.note(
+                    Kind::Session,
+                    &json!({"event": "blocked", "principal": PRINCIPAL, "detail": what}),
+                );
+            }
+        };
+        let pass_on_signals = async {
+            while let Some(caught) = signals.recv().await {
+                if self.own_terminal || !caught.from_terminal || caught.number == SIGHUP {
+                    keeper.signal(caught.number);
+                }
+            }
+            std::future::pending().await
+        };
+        let serve = async {
+            tokio::select! {
+                () = keeper.serve(Some(&agent.egress), on_blocked) => {}
+                () = pass_on_signals => {}
+            }
+        };
+        match pty {
+            Some(pty) => serve_on_terminal(serve, pty.attach(gateway), &keeper).await,
+            None => serve.await,
+        }
+        let code = child.wait().await?.code().unwrap_or(START_FAILED);
+        agent.close().await;
+        gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
+
+        let (calls, refused) = tenant.roster.metrics.calls_and_refusals();
+        tracing::info!("tool calls: {calls}, of which {refused} refused");
+        agent.summary().iter().for_each(|line| tracing::info!("{line}"));
+        if blocked > 0 {
+            tracing::info!(
+                "other actions that the sandbox refused: {blocked}; `ic-gateway audit tail` shows them"
+            );
+        }
+        Ok(code)
+    }
+
+    fn spawn(&self, launch: &Launch) -> Result<(Child, Keeper, Option<Pty>)> {
+        let (mut command, control) = launch.prepare()?;
+        let mut pty = None;
+        if self.own_terminal {
+            let (ours, theirs) = Pty::open().context("cannot open a terminal for the agent")?;
+            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
+            pty = Some(ours);
+        }
+        Ok((tokio::process::Command::from(command).spawn()?, Keeper::new(control)?, pty))
+    }
+
+    /// `writable` are the folders that servers may write. Also returns the files with keys that only a mount hides.
+    async fn plan(
+        &self,
+        command: &[String],
+        agent: &Agent,
+        mut writable: Vec<PathBuf>,
+    ) -> Result<(Launch, Vec<PathBuf>)> {
+        let (gateway, site) = (self.gateway, &self.gateway.site);
+        let mut variables = confine::inherited(site);
+        variables.extend(TERMINAL_VARIABLES.into_iter().filter_map(|name| users_variable(site, name)));
+        variables.extend(self.private.variables());
+        // Loopback is the sandbox's own, apart from the addresses that the gateway answers on there.
+        variables
+            .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
+        variables.extend(self.extras.variables(site));
+        variables.extend(agent.variables.clone());
+
+        let absolute = |paths: &[PathBuf]| paths.iter().map(|path| site.absolute(path)).collect();
+        let config = SandboxConfig {
+            allow_read: absolute(&self.extras.allow_read),
+            allow_write: absolute(&self.extras.allow_write),
+            ..SandboxConfig::default()
+        };
+        let policy = gateway.loaded().policy.clone();
+        let mut grants = Grants::new(site, &policy, &config, Vec::new());
+        grants.note_other_writers(writable.clone());
+        writable.extend(config.allow_write.iter().cloned());
+        let path = variables.get("PATH").map(String::as_str);
+        let program = confine::resolve_agent(site, &policy, &writable, command, path)
+            .await
+            .map_err(|reason| anyhow!(reason))?;
+        variables.extend(program.variables);
+        // The executable is there for `ic-gateway connect`.
+        grants.let_read(program.readable.into_iter().chain([site.executable.clone()]));
+        grants.let_read(confine::certificate_files(&variables));
+        let mut confinement = grants.into_confinement(self.private.folders(), agent.egress.network());
+        confinement.keep_terminal = true;
+        confinement.own_terminal = self.own_terminal;
+        let mut keys = agent.model_keys();
+        keys.extend(gateway.loaded().servers.iter().flat_map(ServerConfig::secret_values));
+        let key_files = confine::hide_key_files(site, &policy, &keys, &mut confinement)
+            .map_err(|reason| anyhow!(reason))?;
+        let launch = Launch {
+            program: program.path,
+            args: program.args.into_iter().map(Into::into).collect(),
+            env: confine::to_env(variables),
+            cwd: self.cwd.to_owned(),
+            confinement: Some(confinement),
+        };
+        Ok((launch, key_files))
+    }
+}
+
+/// Returns once the command has ended and its last output is shown. It is ended if the user's terminal fails.
+async fn serve_on_terminal(
+    serve: impl Future<Output = ()>,
+    attached: impl Future<Output = Result<()>>,
+    keeper: &Keeper,
+) {
+    let (mut serve, mut attached) = (std::pin::pin!(serve), std::pin::pin!(attached));
+    tokio::select! {
+        () = &mut serve => drop(tokio::time::timeout(DRAIN_DEADLINE, attached).await),
+        result = &mut attached => {
+            if let Err(error) = result {
+                tracing::error!("{error:#}");
+                keeper.terminate();
+            }
+            serve.await;
+        }
+    }
+}
+
+fn cannot_hide(file: &Path) -> String {
+    format!(
+        "{} holds a real key, and the landlock tier cannot hide a file in a writable folder",
+        file.display()
+    )
+}
+
+/// Serves MCP on loopback, to the holder of a token that lasts for this run.
+async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr, Variables)> {
+    let listeners = crate::listeners::with_defaults(gateway);
+    let token = format!("icg_{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+    gateway.audit.redactor().add_secrets([&token]);
+    listeners.set_tokens([(PRINCIPAL, &*token)])?;
+    let url = listeners.bind(&ic_listen::Address::Tcp { host: "127.0.0.1".into(), port: 0 }).await?;
+    let address = url::Url::parse(&url)?.authority().parse()?;
+    Ok((
+        listeners,
+        address,
+        Variables::from([("IC_GATEWAY_URL".into(), url), ("IC_GATEWAY_TOKEN".into(), token)]),
+    ))
+}

@@ -1,0 +1,55 @@
+//! The user's terminal, while an agent runs on one of its own.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+
+use anyhow::{Context, Result};
+pub(crate) use ic_console::Size;
+use ic_console::{Approvals, run_overlay};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe;
+
+use crate::diagnostics;
+use crate::gateway::Gateway;
+
+pub(crate) fn is_present() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// Joins the user's terminal to the agent's, and shows this gateway's escalations over it.
+///
+/// It returns when `output` ends, with the terminal restored. Dropping it restores the terminal too. `resize` is
+/// called at once and on every change; start the agent's terminal at [`Size::of_terminal`]. The gateway's own
+/// messages are held back meanwhile.
+pub(crate) async fn attach(
+    gateway: &Gateway,
+    output: impl AsyncRead + Unpin,
+    input: impl AsyncWrite + Unpin,
+    resize: impl AsyncFnMut(Size),
+) -> Result<()> {
+    let _held = io::stderr().is_terminal().then(diagnostics::hold);
+    let approvals = gateway.approvals().map(|queue| Approvals::new(queue.clone(), gateway.site.home.root()));
+    run_overlay(output, input, resize, approvals).await.context("cannot use the terminal")
+}
+
+/// The gateway's end of a pseudo-terminal.
+pub(crate) struct Pty(OwnedFd);
+
+impl Pty {
+    /// Also gives the agent's end.
+    pub(crate) fn open() -> io::Result<(Self, OwnedFd)> {
+        let pair = nix::pty::openpty(None, &nix::sys::termios::tcgetattr(io::stdin())?)?;
+        // Unlike the originals, the copies close on `exec`.
+        let (ours, theirs) = (pair.master.try_clone()?, pair.slave.try_clone()?);
+        fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Size::of_terminal().apply_to(&ours)?;
+        Ok((Self(ours), theirs))
+    }
+
+    pub(crate) async fn attach(&self, gateway: &Gateway) -> Result<()> {
+        let output = pipe::Receiver::from_owned_fd_unchecked(self.0.try_clone()?)?;
+        let input = pipe::Sender::from_owned_fd_unchecked(self.0.try_clone()?)?;
+        attach(gateway, output, input, async |size: Size| drop(size.apply_to(&self.0))).await
+    }
+}
