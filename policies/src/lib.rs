@@ -20,6 +20,8 @@ mod verdict;
 
 pub use ic_documents::Problem;
 
+pub use judge::replay::{Recorded, Undecidable};
+pub use judge::trace;
 pub use load::PolicySource;
 pub use places::{Context, is_host_executed};
 pub use policy::Policy;

@@ -18,7 +18,7 @@ pub use error::AuditError;
 pub use lines::MAX_LINE_BYTES;
 pub use log::{AuditLog, Recorded};
 pub use printable::printable;
-pub use redact::{MIN_SECRET_BYTES, Redactor};
+pub use redact::{MIN_SECRET_BYTES, Redactor, is_redacted};
 pub use sink::Destination;
 pub use stream::has_room;
 pub use summary::summarize;

@@ -2,6 +2,7 @@
 
 mod keys;
 mod known;
+mod marks;
 mod numbers;
 
 use std::borrow::Cow;
@@ -12,6 +13,7 @@ use serde_json::value::RawValue;
 
 use crate::json_text::{JsonString, offset_mapper, strings, unescape};
 use known::KnownSecrets;
+pub use marks::is_redacted;
 
 /// A shorter value is not treated as a secret: hiding `true` or `8080` everywhere would ruin logs and results.
 pub const MIN_SECRET_BYTES: usize = 8;

@@ -5,9 +5,21 @@ use std::cmp::Reverse;
 
 use super::{Call, Item, unannotated_tool};
 use crate::roles::Effect;
-use crate::rules::{Match, Subject};
+use crate::rules::{Match, Rule, Subject};
 use crate::verdict::{Method, quoted};
 use crate::{Decision, Role, Verdict};
+
+/// Is told each step of a decision. An ordinary call has `()`, whose steps compile to nothing.
+pub(super) trait Observer {
+    fn tried(&mut self, _rule: &Rule, _level: Match) {}
+    /// `rule` is `None` where the engine itself decided the pass.
+    fn passed(&mut self, _subject: Subject, _verdict: &Verdict, _rule: Option<&Rule>) {}
+    fn floored(&mut self, _verdict: &Verdict) {}
+    fn guarding(&mut self) {}
+    fn fired(&mut self, _guard: &Rule) {}
+}
+
+impl Observer for () {}
 
 /// The result of one pass through the rules.
 struct Outcome<'a> {
@@ -31,13 +43,17 @@ impl Outcome<'_> {
 
 /// Returns the verdict and, for each of the call's items, whether it is a cause of an escalation.
 pub(super) fn decide(call: &Call) -> Result<(Verdict, Vec<bool>), Verdict> {
+    observed(call, &mut ())
+}
+
+pub(super) fn observed(call: &Call, observer: &mut impl Observer) -> Result<(Verdict, Vec<bool>), Verdict> {
     let mut escalated = vec![false; call.items.len()];
     if let Some(verdict) = touches_protected_path(call) {
         return Ok((verdict, escalated));
     }
-    let mut verdict = apply_rules(call, &mut escalated)?;
-    apply_floors(call, &mut verdict, &mut escalated);
-    apply_guards(call, &mut verdict, &mut escalated)?;
+    let mut verdict = apply_rules(call, &mut escalated, observer)?;
+    apply_floors(call, &mut verdict, &mut escalated, observer);
+    apply_guards(call, &mut verdict, &mut escalated, observer)?;
     if verdict.decision != Decision::Escalate {
         escalated.fill(false);
     }
@@ -58,10 +74,14 @@ fn touches_protected_path(call: &Call) -> Option<Verdict> {
     })
 }
 
-fn apply_rules(call: &Call, escalated: &mut [bool]) -> Result<Verdict, Verdict> {
+fn apply_rules(
+    call: &Call,
+    escalated: &mut [bool],
+    observer: &mut impl Observer,
+) -> Result<Verdict, Verdict> {
     let mut result: Option<Outcome> = None;
     for &role in call.roles.iter().filter(|role| role.is_resource()) {
-        let outcome = decide_role(call, role, escalated)?;
+        let outcome = decide_role(call, role, escalated, observer)?;
         let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin != Origin::Containment);
         if result.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
             result = Some(outcome);
@@ -74,29 +94,38 @@ fn apply_rules(call: &Call, escalated: &mut [bool]) -> Result<Verdict, Verdict> 
     let outcome = match result {
         Some(outcome) if !is_unaccounted => outcome,
         of_roles => {
-            let whole = first_match(call, Subject::Call)?;
+            let whole = first_match(call, Subject::Call, observer)?;
             of_roles.filter(|it| it.verdict.decision >= whole.verdict.decision).unwrap_or(whole)
         }
     };
     Ok(outcome.verdict.into_owned())
 }
 
-fn decide_role<'a>(call: &Call<'a>, role: Role, escalated: &mut [bool]) -> Result<Outcome<'a>, Verdict> {
+fn decide_role<'a>(
+    call: &Call<'a>,
+    role: Role,
+    escalated: &mut [bool],
+    observer: &mut impl Observer,
+) -> Result<Outcome<'a>, Verdict> {
     let mut strictest: Option<Outcome> = None;
     for (item, escalated) in
         call.items.iter().zip(escalated).filter(|(item, _)| item.judged && item.role == role)
     {
-        let outcome = first_match(call, Subject::Value(item))?;
+        let outcome = first_match(call, Subject::Value(item), observer)?;
         *escalated = outcome.verdict.decision == Decision::Escalate;
         let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin);
         if strictest.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
             strictest = Some(outcome);
         }
     }
-    strictest.map_or_else(|| first_match(call, Subject::Role(role)), Ok)
+    strictest.map_or_else(|| first_match(call, Subject::Role(role), observer), Ok)
 }
 
-fn first_match<'a>(call: &Call<'a>, subject: Subject) -> Result<Outcome<'a>, Verdict> {
+fn first_match<'a>(
+    call: &Call<'a>,
+    subject: Subject,
+    observer: &mut impl Observer,
+) -> Result<Outcome<'a>, Verdict> {
     let policy = &*call.server.policy;
     let structural =
         policy.ironcurtain_from.and_then(|from| Some((from, ironcurtain_outcome(call, subject)?)));
@@ -110,7 +139,9 @@ fn first_match<'a>(call: &Call<'a>, subject: Subject) -> Result<Outcome<'a>, Ver
         let rule = &policy.rules[position];
         let outcome =
             Outcome { verdict: Cow::Borrowed(&rule.verdict), origin: Origin::Rule(Reverse(position)) };
-        match (rule.matches(call, subject)?, rule.decision()) {
+        let level = rule.matches(call, subject)?;
+        observer.tried(rule, level);
+        match (level, rule.decision()) {
             (Match::No, _) | (Match::Partly, Decision::Allow) => {}
             (Match::Partly, Decision::Escalate) => floor = floor.or(Some(outcome)),
             (Match::Fully, _) | (Match::Partly, Decision::Deny) => {
@@ -120,7 +151,11 @@ fn first_match<'a>(call: &Call<'a>, subject: Subject) -> Result<Outcome<'a>, Ver
         }
     }
     let outcome = found.or(structural.map(|(_, outcome)| outcome)).unwrap_or_else(|| no_rule(call, subject));
-    Ok(floor.filter(|_| outcome.verdict.decision == Decision::Allow).unwrap_or(outcome))
+    let outcome = floor.filter(|_| outcome.verdict.decision == Decision::Allow).unwrap_or(outcome);
+    let rule =
+        if let Origin::Rule(Reverse(position)) = outcome.origin { policy.rules.get(position) } else { None };
+    observer.passed(subject, &outcome.verdict, rule);
+    Ok(outcome)
 }
 
 fn no_rule(call: &Call, subject: Subject) -> Outcome<'static> {
@@ -165,7 +200,7 @@ fn ironcurtain_outcome(call: &Call, subject: Subject) -> Option<Outcome<'static>
 }
 
 /// Checks that hold whatever the rules say, and can only make a verdict stricter.
-fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) {
+fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool], observer: &mut impl Observer) {
     let server = call.server;
     let gated = server.policy.domain_gate && !server.facts.allowed_domains.is_empty();
     let mut floor = None;
@@ -174,6 +209,7 @@ fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) {
         if address.matches_any(&server.denied_domains) != Match::No && verdict.decision != Decision::Deny {
             let reason = format!("{} is among the server's denied domains.", quoted(&item.text));
             *verdict = Verdict::deny("structural-domain-deny", reason);
+            observer.floored(verdict);
         } else if gated && address.matches_any(&server.allowed_domains) != Match::Fully {
             *escalated = true;
             floor.get_or_insert_with(|| {
@@ -195,9 +231,16 @@ fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) {
         ),
         _ => return,
     };
+    observer.floored(verdict);
 }
 
-fn apply_guards(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) -> Result<(), Verdict> {
+fn apply_guards(
+    call: &Call,
+    verdict: &mut Verdict,
+    escalated: &mut [bool],
+    observer: &mut impl Observer,
+) -> Result<(), Verdict> {
+    observer.guarding();
     let mut strictest: Option<&Verdict> = None;
     let subjects = call.items.iter().map(Subject::Value).chain([Subject::Call]);
     let mut positions: Vec<_> =
@@ -208,6 +251,7 @@ fn apply_guards(call: &Call, verdict: &mut Verdict, escalated: &mut [bool]) -> R
         if !guard.fires(call)? {
             continue;
         }
+        observer.fired(guard);
         // A guard that fired on a link's name is about the value that the link leads to.
         let on_judged = call.items.iter().any(|item| item.judged && guard.concerns(item, call));
         for (item, escalated) in call.items.iter().zip(&mut *escalated) {

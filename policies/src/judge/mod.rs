@@ -2,8 +2,10 @@
 
 mod decide;
 mod paths;
+pub(crate) mod replay;
 pub(crate) mod resolve;
 mod tool;
+pub mod trace;
 mod urls;
 
 use std::path::Path;
@@ -71,11 +73,7 @@ impl ServerPolicy {
     }
 
     fn try_judge(&self, request: &Request, resolver: &dyn Resolver) -> Result<Judgement, Verdict> {
-        let method = Method::judged_as(request.method).ok_or_else(|| {
-            let reason = format!("The policy does not know the method {}.", quoted(request.method));
-            Verdict::deny("structural-unknown-method", reason)
-        })?;
-        let resolved = resolve::resolve(self, method, request, resolver)?;
+        let resolved = resolve::resolve(self, method_of(request)?, request, resolver)?;
         let (verdict, escalated) = decide::decide(&resolved.call)?;
         let items = resolved.call.items.into_iter().zip(escalated);
         let values = items.filter(|(item, _)| item.judged && item.role.is_resource());
@@ -89,6 +87,13 @@ impl ServerPolicy {
             sets_working_dir: resolved.sets_working_dir,
         })
     }
+}
+
+fn method_of(request: &Request) -> Result<Method, Verdict> {
+    Method::judged_as(request.method).ok_or_else(|| {
+        let reason = format!("The policy does not know the method {}.", quoted(request.method));
+        Verdict::deny("structural-unknown-method", reason)
+    })
 }
 
 pub(crate) fn unannotated_tool(tool: &str) -> Verdict {

@@ -82,7 +82,8 @@ impl Compiler<'_> {
         };
         let condition = self.rule(written(take(&mut text.conditions), least))?;
         let tested = condition.values.iter().flat_map(|test| &test.roles);
-        let roles: Vec<_> = if condition.roles.is_empty() { tested.collect() } else { Vec::from_iter(&condition.roles) };
+        let roles: Vec<_> =
+            if condition.roles.is_empty() { tested.collect() } else { Vec::from_iter(&condition.roles) };
         let mut exemptions = Vec::new();
         for (index, mut conditions) in text.unless.into_iter().enumerate() {
             self.section = Section::Exemption(index);
@@ -95,7 +96,8 @@ impl Compiler<'_> {
 
 /// "Deletes, unless in the workspace" asks that of the deleted paths, and not of the call's others.
 fn default_roles(exemption: &mut Conditions, roles: &[&Role]) {
-    let of_kind = |fits: fn(Role) -> bool| roles.iter().map(|role| **role).filter(|role| fits(*role)).collect();
+    let of_kind =
+        |fits: fn(Role) -> bool| roles.iter().map(|role| **role).filter(|role| fits(*role)).collect();
     if let Some(paths) = exemption.paths.as_mut().filter(|paths| paths.roles.is_empty()) {
         paths.roles = of_kind(Role::is_path);
     }

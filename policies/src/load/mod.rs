@@ -287,7 +287,12 @@ impl Loader<'_> {
         texts.into_iter().enumerate().map(compile).collect()
     }
 
-    fn compiler<'c>(&'c mut self, document: &'c Document, section: Section, lists: &'c ListsFile) -> Compiler<'c> {
+    fn compiler<'c>(
+        &'c mut self,
+        document: &'c Document,
+        section: Section,
+        lists: &'c ListsFile,
+    ) -> Compiler<'c> {
         let Policy { places, warnings, .. } = &mut self.policy;
         let (file, resolver) = (File::of(document), self.resolver);
         Compiler { document, file, section, position: 0, lists, places, resolver, warnings }

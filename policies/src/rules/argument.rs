@@ -58,7 +58,7 @@ enum Operator {
 
 #[derive(Debug, Clone)]
 pub(crate) struct ArgumentTest {
-    pointer: Vec<String>,
+    pub pointer: Vec<String>,
     operators: Vec<Operator>,
     /// Whether `in`, `glob` and `regex` test each string of an array.
     looks_into_arrays: bool,

@@ -98,6 +98,15 @@ pub(super) fn find(text: &[u8], finds: &mut Vec<Find>) {
     }
 }
 
+/// Whether a key may start with these four bytes, which its mask keeps.
+pub(super) fn starts_a_key(kept: &[u8]) -> bool {
+    let keys = FORMS
+        .iter()
+        .filter(|(_, form)| matches!(form, Form::Alphanumeric(_) | Form::Token(_) | Form::Dotted(_)));
+    keys.map(|(opening, _)| opening.as_bytes())
+        .any(|opening| opening.starts_with(kept) || kept.starts_with(opening))
+}
+
 fn is_token(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-')
 }

@@ -1,8 +1,13 @@
 //! `ic-gateway policy`: decisions without servers.
 
 mod eval;
+mod explain;
 pub(super) mod offline;
+mod recording;
+mod replay;
+mod replayer;
 pub(super) mod report;
+mod suggest;
 mod test;
 
 use std::process::ExitCode;
@@ -15,11 +20,20 @@ pub(crate) enum Command {
     Eval(eval::Args),
     /// Check that calls get the decisions that scenario files expect
     Test(test::Args),
+    /// Show how one call is decided: its roles, values, rules and guards
+    Explain(explain::Args),
+    /// List the calls of an audit log that a policy decides differently
+    Replay(replay::Args),
+    /// Print the narrowest policy that allows the calls that ran in an audit log
+    Suggest(suggest::Args),
 }
 
 pub(super) async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Eval(args) => eval::run(args).await,
         Command::Test(args) => test::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Suggest(args) => suggest::run(args),
     }
 }

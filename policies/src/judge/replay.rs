@@ -1,0 +1,162 @@
+//! Decides a recorded call again. The files have changed since, so the log stands in for the machine.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::decide::decide;
+use super::trace::Trace;
+use super::{Call, Item, resolve};
+use crate::rules::Rule;
+use crate::rules::value::TestKind;
+use crate::values::address::Address;
+use crate::verdict::Method;
+use crate::{Direction, Entry, Request, Resolver, Role, RoleSource, ServerPolicy, Verdict};
+
+/// What a log knows of a call beyond the request.
+#[derive(Clone, Copy)]
+pub struct Recorded<'a> {
+    /// The values as they were resolved then. `None` if the log does not have them.
+    pub values: Option<&'a [(Role, String)]>,
+    /// The rule that decided it then.
+    pub rule: &'a str,
+    /// Whether the log has hidden some of this text.
+    pub is_redacted: fn(&str) -> bool,
+}
+
+/// The policy reads something that the log has hidden.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("the policy reads {0}, which is redacted in the log")]
+pub struct Undecidable(String);
+
+impl Resolver for Recorded<'_> {
+    /// Links were followed at the time. Whether a protected file existed shows only in the verdict.
+    fn entry(&self, _: &Path) -> io::Result<Entry> {
+        Ok(if self.rule == "structural-protected-contents" { Entry::Other } else { Entry::Missing })
+    }
+
+    fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {
+        let values = self.values.unwrap_or_default().iter();
+        values.filter(|(role, _)| *role == Role::GitRemoteUrl).map(|(_, url)| url.clone()).collect()
+    }
+}
+
+impl ServerPolicy {
+    pub fn replay(&self, request: &Request, recorded: &Recorded) -> Result<Verdict, Undecidable> {
+        let call = self.variant_for(request).recall(request, recorded)?;
+        Ok(call.and_then(|call| decide(&call)).map_or_else(|refusal| refusal, |(verdict, _)| verdict))
+    }
+
+    /// [`Self::replay`], with the steps.
+    pub fn explain_replay(&self, request: &Request, recorded: &Recorded) -> Result<Trace, Undecidable> {
+        let server = self.variant_for(request);
+        Ok(server.trace(request, server.recall(request, recorded)?))
+    }
+
+    pub fn is_in_pack(&self, tool: &str) -> bool {
+        self.with_plan(tool, |plan| plan.pack.is_some())
+    }
+
+    fn recall<'a>(
+        &'a self,
+        request: &Request<'a>,
+        recorded: &'a Recorded,
+    ) -> Result<Result<Call<'a>, Verdict>, Undecidable> {
+        let resolved = super::method_of(request).and_then(|it| resolve::resolve(self, it, request, recorded));
+        let mut call = match resolved {
+            Ok(resolved) => resolved.call,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        if let Some(values) = recorded.values.filter(|values| self.reads_alike(&call, values)) {
+            self.restore(&mut call, values);
+        }
+        match self.hidden_input(&call, recorded.is_redacted) {
+            Some(input) => Err(Undecidable(input)),
+            None => Ok(Ok(call)),
+        }
+    }
+
+    /// False if this policy gives the arguments other roles than the recorded one did.
+    fn reads_alike(&self, call: &Call, recorded: &[(Role, String)]) -> bool {
+        let judged = call.items.iter().filter(|item| item.judged && item.role.is_resource());
+        let mut now: Vec<_> = judged.map(|item| item.role).collect();
+        let mut then: Vec<_> = recorded.iter().map(|(role, _)| *role).collect();
+        now.sort();
+        then.sort();
+        let source = (call.method == Method::CallTool).then(|| self.with_plan(call.name, |plan| plan.source));
+        match source {
+            Some(RoleSource::Annotations) => now == then,
+            Some(RoleSource::Pack) => BTreeSet::from_iter(now) == BTreeSet::from_iter(then),
+            // Inference had the live schema then, and has less to go by now.
+            Some(RoleSource::Inferred) | None => !then.is_empty(),
+        }
+    }
+
+    /// What the arguments spell stays as another name, for the guards to see.
+    fn restore(&self, call: &mut Call, recorded: &[(Role, String)]) {
+        let trees: Vec<_> = call.items.iter().filter(|item| item.tree).map(|item| item.role).collect();
+        let was_recorded = |role: Role| recorded.iter().any(|(it, _)| *it == role);
+        if !call.known {
+            call.roles.retain(|role| was_recorded(*role));
+            call.items.retain(|item| was_recorded(item.role));
+        }
+        call.items
+            .retain(|item| !recorded.iter().any(|(role, text)| item.role == *role && item.text == *text));
+        call.items.iter_mut().for_each(|item| item.judged &= !item.role.is_resource());
+        for (role, text) in recorded {
+            let address = match role {
+                Role::FetchUrl => Some(Address::of_url(text).0),
+                Role::GitRemoteUrl => Some(Address::of_git_remote(text).0),
+                _ => None,
+            };
+            call.items.push(Item { address, tree: trees.contains(role), ..Item::new(*role, text.clone()) });
+            if !call.roles.contains(role) {
+                call.roles.push(*role);
+            }
+        }
+        if call.method == Method::CallTool {
+            call.effect = self.with_plan(call.name, |plan| plan.effect(&call.roles));
+        }
+    }
+
+    fn hidden_input(&self, call: &Call, is_redacted: fn(&str) -> bool) -> Option<String> {
+        if is_redacted(call.name) {
+            return Some("the name".into());
+        }
+        let rules = self.candidate_rules(call.name, None).map(|position| &self.policy.rules[position]);
+        let guards = self.candidate_guards(call.name, None).map(|position| &self.policy.guards[position]);
+        let readers: Vec<&Rule> = rules.chain(guards).filter(|rule| rule.covers_call(call)).collect();
+        let is_tested =
+            |role| readers.iter().flat_map(|rule| &rule.values).any(|it| it.roles.contains(&role));
+        let hidden = call.items.iter().filter(|item| is_redacted(&item.text));
+        // Of a web address only the host counts, unless a list compares all of it.
+        let mut hidden = hidden.filter(|item| match item.address.as_ref().and_then(|it| it.host.as_ref()) {
+            Some(host) if item.role == Role::FetchUrl && !is_redacted(host.as_str()) => {
+                let mut tests = readers.iter().flat_map(|rule| &rule.values);
+                tests.any(|it| it.roles.contains(&item.role) && !matches!(it.kind, TestKind::Domains { .. }))
+            }
+            _ => item.role.is_resource() || is_tested(item.role),
+        });
+        if let Some(item) = hidden.next() {
+            return Some(format!("a {}", item.role));
+        }
+        let mut pointers = readers.iter().flat_map(|rule| &rule.arguments).map(|test| &test.pointer);
+        let pointer = pointers.find(|pointer| leads_to(call.arguments.value(), pointer, is_redacted))?;
+        Some(format!("the argument /{}", pointer.join("/")))
+    }
+}
+
+/// Whether any text at or below the pointer is `wanted`.
+fn leads_to(value: &Value, pointer: &[String], wanted: fn(&str) -> bool) -> bool {
+    let (step, rest) = pointer.split_first().map_or((None, pointer), |(step, rest)| (Some(step), rest));
+    match value {
+        Value::String(text) => step.is_none() && wanted(text),
+        Value::Array(elements) => elements.iter().any(|it| leads_to(it, rest, wanted)),
+        Value::Object(members) => {
+            members.iter().any(|(key, it)| step.is_none_or(|step| step == key) && leads_to(it, rest, wanted))
+        }
+        _ => false,
+    }
+}
