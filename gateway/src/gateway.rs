@@ -112,6 +112,7 @@ impl Gateway {
         if gateway.site.options.approvals == ApprovalMode::Ask {
             gateway.open_approvals();
         }
+        crate::lock::follow(&gateway);
         Ok(gateway)
     }
 

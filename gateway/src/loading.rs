@@ -9,8 +9,10 @@ use ic_config::trust::Change;
 use ic_config::{LoadContext, Problem, ServerConfig, ServerList, Settings, Source, Transport};
 use ic_mcp::Revision;
 use ic_policy::{Context, DomainPattern, Policy, PolicySource, ServerFacts, SystemResolver};
+use parking_lot::Mutex;
 
 use crate::exit::usage;
+use crate::lock::{Lock, LockFile, Pins, Stamp};
 use crate::site::Site;
 use crate::trust::{self, Untrusted};
 
@@ -22,6 +24,9 @@ pub(crate) struct Loaded {
     client_policies: BTreeMap<String, Arc<Policy>>,
     /// An untrusted `.env`, which was left out.
     pub(crate) skipped_dotenv: Option<Change>,
+    /// `None` without a lock file. Unlike the rest, it is replaced as soon as its file is.
+    lock: Mutex<Option<Arc<Lock>>>,
+    pub(crate) lock_stamp: Option<Stamp>,
 }
 
 /// All that is wrong with the files, the first fault first.
@@ -70,6 +75,10 @@ impl Loaded {
 
         let context = findings.keep(policy_context(site, &list.files))?;
         let mut files = list.files.clone();
+        let lock_file = LockFile::path(site).and_then(|path| findings.keep(LockFile::read(&path)));
+        let lock = lock_file.as_ref().and_then(|file| findings.keep(file.parse())?);
+        let lock_stamp = lock_file.as_ref().and_then(|file| file.stamp);
+        files.extend(lock_file.map(|file| file.source));
         let mut load = |named: Option<&str>| {
             let policy = findings.keep(read_policy(site, named, &context))?;
             findings.warn(policy.warnings());
@@ -87,7 +96,27 @@ impl Loaded {
                 .faults
                 .extend(check_server(&list, server, policy.as_deref()).into_iter().map(Into::into));
         }
-        Some(Self { settings, servers: list.servers, policy: policy?, client_policies, skipped_dotenv })
+        Some(Self {
+            settings,
+            servers: list.servers,
+            policy: policy?,
+            client_policies,
+            skipped_dotenv,
+            lock: Mutex::new(lock.map(Arc::new)),
+            lock_stamp,
+        })
+    }
+
+    /// `None` if no lock applies. A listed server that the lock file lacks has empty pins.
+    pub(crate) fn pins_of(&self, server: &str) -> Option<Arc<Pins>> {
+        let lock = self.lock.lock().clone()?;
+        let is_listed = self.servers.iter().any(|config| config.name == server);
+        is_listed.then(|| lock.servers.get(server).cloned().unwrap_or_default())
+    }
+
+    /// Returns the one that was in force.
+    pub(crate) fn replace_lock(&self, lock: Option<Arc<Lock>>) -> Option<Arc<Lock>> {
+        std::mem::replace(&mut self.lock.lock(), lock)
     }
 
     pub(crate) fn policy_of(&self, principal: &str) -> &Arc<Policy> {
@@ -137,6 +166,7 @@ fn policy_context(site: &Site, config_files: &[Source]) -> Result<Context> {
         .into_iter()
         .chain(dotenvs)
         .chain(site.audit_file())
+        .chain(LockFile::path(site))
         .chain(config_files.iter().map(|file| file.path().to_owned()))
         .chain(site.options.protect.iter().map(|path| site.absolute(path)))
         .collect();

@@ -11,6 +11,7 @@ mod gateway;
 mod listeners;
 mod loading;
 mod local_client;
+mod lock;
 mod metrics;
 mod options;
 mod outbound;

@@ -39,6 +39,10 @@ pub(crate) fn of_server(server: &Server) -> ServerStatus {
         State::Failed(reason) => (status.state, status.detail) = (ServerState::Failed, reason),
         State::Ready(instance) => {
             status.state = ServerState::Ready;
+            if let count @ 1.. = server.offer().withheld().len() {
+                status.detail =
+                    format!("{count} of its definitions differ from the lock file, and are withheld");
+            }
             status.tier = match instance.enforced() {
                 Some(enforced) => enforced.tier.map_or("none".into(), |tier| tier.to_string()),
                 None => "remote".into(),

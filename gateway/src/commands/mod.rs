@@ -9,6 +9,7 @@ mod console;
 mod demo;
 mod demo_server;
 mod doctor;
+mod lock;
 mod login;
 mod policy;
 mod run;
@@ -82,6 +83,8 @@ enum Command {
     /// Read the audit log, or check its hash chain
     #[command(subcommand)]
     Audit(audit::Command),
+    /// Pin the servers' tools in ic-gateway.lock, or check them against it
+    Lock(lock::Args),
     /// Work with a policy, without starting any server
     #[command(subcommand)]
     Policy(policy::Command),
@@ -106,6 +109,7 @@ impl Cli {
             Command::Approvals(args) => approvals::run(args).await,
             Command::Console(args) => console::run(args).await,
             Command::Audit(command) => audit::run(command).await,
+            Command::Lock(args) => lock::run(args).await,
             Command::Policy(command) => policy::run(command).await,
         }
     }

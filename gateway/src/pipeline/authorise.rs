@@ -57,6 +57,8 @@ impl Pipeline {
             repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
             judgement = Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
             instance = Box::pin(subject.instance_for_approved(&judgement)).await?;
+            // The tool may have changed during the wait, and so be withheld.
+            Box::pin(subject.validate(&arguments)).await?;
         }
         repeat.map(|repeat| repeat.count()).transpose()?;
 
@@ -100,7 +102,9 @@ impl<'a> Subject<'a> {
         arguments: &Arc<Arguments>,
         record: &mut Record<'_>,
     ) -> Result<Judgement, Stop> {
-        let rules = self.server.offer().rules.clone();
+        let offer = self.server.offer();
+        let rules = offer.rules.clone();
+        record.hinted(self.method == "tools/call" && offer.is_hinted_read_only(self.name));
         let working_dir = self.server.working_dir.lock().clone();
         let may_block = rules.may_block(self.name);
         let arguments = arguments.clone();

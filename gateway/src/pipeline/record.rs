@@ -81,7 +81,10 @@ struct CallLine<'a> {
     intent: &'a Intent<'a>,
     #[serde(flatten)]
     escalation: &'a Escalation,
+    session_id: &'a str,
     roles: &'a [RoleValue],
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    read_only_hint: bool,
     result: Ending,
     duration_ms: u128,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -100,6 +103,7 @@ pub(super) struct Record<'a> {
     roster: &'a Roster,
     intent: Intent<'a>,
     roles: Vec<RoleValue>,
+    read_only_hint: bool,
     escalation: Escalation,
     sandboxed: bool,
     sent_at: Option<Instant>,
@@ -127,7 +131,16 @@ impl<'a> Record<'a> {
             },
         };
         let escalation = Escalation::default();
-        Self { roster, intent, roles: Vec::new(), escalation, sandboxed: false, sent_at: None, ending: None }
+        Self {
+            roster,
+            intent,
+            roles: Vec::new(),
+            read_only_hint: false,
+            escalation,
+            sandboxed: false,
+            sent_at: None,
+            ending: None,
+        }
     }
 
     pub(super) fn with_arguments(mut self, arguments: Box<RawValue>) -> Self {
@@ -138,6 +151,11 @@ impl<'a> Record<'a> {
     pub(super) fn routed(&mut self, server: &str, name: &str) {
         server.clone_into(&mut self.intent.server_name);
         name.clone_into(&mut self.intent.tool_name);
+    }
+
+    /// A replay of the log has no server to ask whether the tool calls itself read-only.
+    pub(super) fn hinted(&mut self, read_only: bool) {
+        self.read_only_hint = read_only;
     }
 
     /// From here on the log shows what the server would receive.
@@ -244,7 +262,9 @@ impl Drop for Record<'_> {
             result: self.ending.take().unwrap_or_else(cancelled),
             intent: &self.intent,
             escalation: &self.escalation,
+            session_id: &self.roster.gateway.session,
             roles: &self.roles,
+            read_only_hint: self.read_only_hint,
             duration_ms: self.sent_at.map_or(0, |sent_at| sent_at.elapsed().as_millis()),
             sandboxed: self.sandboxed,
         };

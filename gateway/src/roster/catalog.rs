@@ -8,6 +8,7 @@ use ic_mcp::{ListKind, NameTable, Object, raw};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
+use crate::lock::Part;
 use crate::servers::Server;
 
 #[derive(Clone)]
@@ -84,11 +85,7 @@ impl Section {
         let (mut routes, mut names) = (IndexMap::new(), NameTable::default());
         let mut items: Vec<Object> = Vec::new();
         for (server, offer) in servers.iter().zip(&offers) {
-            let prefix = match &server.config.prefix {
-                Prefix::Default => format!("{}__", server.config.name),
-                Prefix::Custom(prefix) => format!("{prefix}__"),
-                Prefix::None => String::new(),
-            };
+            let prefix = prefix(server);
             for (name, item) in offer.items(kind) {
                 let (shown, item) = match kind {
                     ListKind::Tools | ListKind::Prompts => {
@@ -105,6 +102,20 @@ impl Section {
         }
         Self { routes, rendered: raw(&items) }
     }
+}
+
+fn prefix(server: &Server) -> String {
+    match &server.config.prefix {
+        Prefix::Default => format!("{}__", server.config.name),
+        Prefix::Custom(prefix) => format!("{prefix}__"),
+        Prefix::None => String::new(),
+    }
+}
+
+/// Whether a client's name for a tool is that of one which the lock keeps back.
+pub(super) fn withholds(server: &Server, shown: &str) -> bool {
+    let tool = shown.strip_prefix(&prefix(server));
+    tool.is_some_and(|tool| server.offer().withheld().contains_key(&Part::Tool(tool.into())))
 }
 
 fn scheme(uri: &str) -> &str {

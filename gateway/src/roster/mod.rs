@@ -76,6 +76,12 @@ impl Roster {
         });
         *self.servers.lock() = servers.collect();
         previous.iter().for_each(|server| server.stop());
+        self.apply_lock();
+    }
+
+    /// Follows a change of the lock that is in force.
+    pub(crate) fn apply_lock(&self) {
+        self.servers().iter().for_each(|server| server.apply_lock());
         self.rebuild(&[]);
     }
 
@@ -130,6 +136,10 @@ impl Roster {
         lookup(&*self.until(|catalog| lookup(catalog).is_some() || self.is_settled()).await)
     }
 
+    pub(crate) fn withholds(&self, shown: &str) -> bool {
+        self.servers().iter().any(|server| catalog::withholds(server, shown))
+    }
+
     pub(crate) fn greet(&self, capabilities: Capabilities) {
         self.capabilities.send_if_modified(|known| known.is_none() && known.replace(capabilities).is_none());
     }
@@ -144,7 +154,8 @@ impl Roster {
     /// The servers' descriptions, and the instructions of those that are up.
     pub(crate) fn instructions(&self) -> Option<String> {
         let describe = |server: &Arc<Server>| {
-            let text = server.offer().instructions.clone().or_else(|| server.config.description.clone())?;
+            let offer = server.offer();
+            let text = offer.instructions().or(server.config.description.as_deref())?;
             Some(format!("## {}\n{text}", server.config.name))
         };
         let sections: Vec<_> = self.servers().iter().filter_map(describe).collect();

@@ -8,10 +8,11 @@ mod remote;
 mod roots;
 mod subscriptions;
 mod supervisor;
+mod withholding;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use ic_approvals::Binding;
@@ -54,6 +55,8 @@ pub(crate) struct Server {
     /// Lists that the server says have changed.
     stale: Mutex<Vec<ListKind>>,
     went_stale: Notify,
+    /// How often something new has been withheld.
+    reports: AtomicUsize,
     one_call_places: Arc<Semaphore>,
     subscriptions: Arc<subscriptions::Subscriptions>,
 }
@@ -78,6 +81,7 @@ impl Server {
             settled: AtomicBool::new(false),
             stale: Mutex::default(),
             went_stale: Notify::new(),
+            reports: AtomicUsize::new(0),
             one_call_places: Arc::new(Semaphore::new(MAX_ONE_CALL_INSTANCES)),
             subscriptions: replaced.as_ref().map(|old| old.subscriptions.clone()).unwrap_or_default(),
         });

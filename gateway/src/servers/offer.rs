@@ -1,14 +1,16 @@
 //! What one server offers at one moment, with the policy bound to exactly those tools.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use ic_config::ServerConfig;
 use ic_mcp::{ListKind, Object};
 use ic_policy::{Policy, ServerPolicy, ToolFacts};
+use indexmap::IndexMap;
 
 use crate::loading::facts;
+use crate::lock::{Change, Difference, Part, Pins};
 use crate::pipeline::Schema;
 
 pub(super) type Items = Vec<(String, Object<'static>)>;
@@ -18,7 +20,13 @@ pub(crate) struct Offer {
     lists: [Arc<Items>; 4],
     schemas: Arc<HashMap<String, Arc<Schema>>>,
     pub(crate) has_resources: bool,
-    pub(crate) instructions: Option<String>,
+    pub(super) instructions: Option<String>,
+    /// `None` if no lock applies.
+    pins: Option<Arc<Pins>>,
+    /// What the server offers and the lock does not admit.
+    withheld: Arc<IndexMap<Part, Difference>>,
+    /// The tools whose `readOnlyHint` the policy believes.
+    hinted: Arc<HashSet<String>>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) rules: Arc<ServerPolicy>,
 }
@@ -30,6 +38,9 @@ impl Offer {
             schemas: Arc::default(),
             has_resources: false,
             instructions: None,
+            pins: None,
+            withheld: Arc::default(),
+            hinted: Arc::default(),
             policy: policy.clone(),
             rules: Arc::new(policy.bind(&facts(config), Some(&[]))),
         }
@@ -45,11 +56,17 @@ impl Offer {
                 .and_then(|hints| hints.read("readOnlyHint"))
                 .unwrap_or(false),
         };
-        // Tools that the config leaves out still tell which pack fits.
-        let tools: Vec<_> = self.lists[ListKind::Tools as usize].iter().map(describe).collect();
+        // Tools that the config leaves out still tell which pack fits. Those that the lock withholds must not.
+        let tools = match self.pins.as_ref().filter(|pins| !pins.tools.is_empty()) {
+            Some(pins) => pins.facts(),
+            None => self.lists[ListKind::Tools as usize].iter().map(describe).collect(),
+        };
+        let facts = facts(config);
+        let hinted = tools.iter().filter(|tool| tool.read_only_hint && (facts.local || facts.trust_hints));
         Self {
+            hinted: Arc::new(hinted.map(|tool| tool.name.clone()).collect()),
             policy: policy.clone(),
-            rules: Arc::new(policy.bind(&facts(config), Some(&tools))),
+            rules: Arc::new(policy.bind(&facts, Some(&tools))),
             ..self.clone()
         }
     }
@@ -66,8 +83,39 @@ impl Offer {
         self.under(config, &self.policy)
     }
 
+    /// The same lists, less what differs from `pins`.
+    pub(super) fn held_to(mut self, config: &ServerConfig, pins: Option<Arc<Pins>>) -> Self {
+        if pins.is_none() && self.pins.is_none() {
+            return self;
+        }
+        let differences = pins.iter().flat_map(|pins| pins.differences(&self.as_pins()));
+        let withheld = differences
+            .filter(|it| it.change() != Change::Removed)
+            .filter(|it| it.part.tool().is_none_or(|tool| self.schemas.contains_key(tool)));
+        self.withheld = Arc::new(withheld.map(|it| (it.part.clone(), it)).collect());
+        self.pins = pins;
+        self.under(config, &self.policy)
+    }
+
+    /// All that the server says of itself and its tools, offered or not.
+    pub(crate) fn as_pins(&self) -> Pins {
+        Pins::of_live(&self.lists[ListKind::Tools as usize], self.instructions.clone())
+    }
+
+    pub(crate) fn withheld(&self) -> &IndexMap<Part, Difference> {
+        &self.withheld
+    }
+
+    pub(crate) fn instructions(&self) -> Option<&str> {
+        self.instructions.as_deref().filter(|_| !self.withheld.contains_key(&Part::Instructions))
+    }
+
+    pub(crate) fn is_hinted_read_only(&self, tool: &str) -> bool {
+        self.hinted.contains(tool)
+    }
+
     pub(crate) fn items(&self, kind: ListKind) -> impl Iterator<Item = &(String, Object<'static>)> {
-        let offered = move |name: &String| kind != ListKind::Tools || self.schemas.contains_key(name);
+        let offered = move |name: &String| kind != ListKind::Tools || self.schema(name).is_some();
         self.lists[kind as usize].iter().filter(move |(name, _)| offered(name))
     }
 
@@ -77,7 +125,8 @@ impl Offer {
     }
 
     pub(crate) fn schema(&self, tool: &str) -> Option<&Arc<Schema>> {
-        self.schemas.get(tool)
+        let is_withheld = !self.withheld.is_empty() && self.withheld.contains_key(&Part::Tool(tool.into()));
+        self.schemas.get(tool).filter(|_| !is_withheld)
     }
 
     /// All that the policy settles when the process starts, and that only a restart can change.

@@ -112,6 +112,8 @@ async fn open(server: &Arc<Server>, instance: &Arc<Instance>) -> Result<(), Fail
             "tools": offer.items(ListKind::Tools).count(),
             "pack": offer.rules.pack(),
             "sandbox": instance.enforced(),
+            "allowedDomains": config.sandbox.as_ref().map(|sandbox| &sandbox.allowed_domains),
+            "deniedDomains": config.sandbox.as_ref().map(|sandbox| &sandbox.denied_domains),
         }),
     );
     server.enter(State::Ready(instance.clone()));
@@ -161,6 +163,6 @@ async fn read_lists(server: &Server, instance: &Instance, kinds: &[ListKind]) ->
         .instructions
         .as_ref()
         .map(|text| server.gateway().audit.redactor().mask_text(text).into_owned());
-    *server.offer.lock() = Arc::new(offer);
+    server.publish(offer);
     Ok(())
 }

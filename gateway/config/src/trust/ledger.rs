@@ -10,6 +10,7 @@ use std::{process, thread};
 
 use serde::{Deserialize, Serialize};
 
+use super::LOCK_FILE;
 use crate::home::create_private_folder;
 use crate::storage::{cannot_write, read_record, replace_file_unsynced};
 use crate::{Problem, Source};
@@ -77,6 +78,7 @@ impl Ledger {
         match self.record.files.get(file) {
             Some(known) if known.trusted == Some(source.digest()) => true,
             Some(known) => !known.suspect && self.record.running.is_empty() && self.still_holds(file, source),
+            None if is_lock(file) && source.content().is_empty() => true,
             None => !self.touched_in_a_run(file) && self.still_holds(file, source),
         }
     }
@@ -107,7 +109,7 @@ impl Ledger {
     /// The remembered files that can be read now, with their content.
     pub(super) fn present_files(&self) -> impl Iterator<Item = (PathBuf, Source)> {
         let files = self.record.files.keys();
-        files.filter_map(|file| Some((file.clone(), Source::read(self.workspace.join(file)).ok()?)))
+        files.filter_map(|file| Some((file.clone(), read(&self.workspace.join(file))?)))
     }
 
     pub(super) fn begin_run(&mut self) -> Result<(String, Time, File), Problem> {
@@ -144,12 +146,12 @@ impl Ledger {
                 .symlink_metadata()
                 .is_err_and(|error| error.kind() == ErrorKind::NotFound)
         };
-        files.retain(|file, _| !is_gone(file));
+        files.retain(|file, _| is_lock(file) || !is_gone(file));
         let mut changed = Vec::new();
         for (file, known) in files {
             let path = self.workspace.join(file);
             // A file that cannot be read now may be put right later, and still hold the agent's content.
-            let digest = Source::read(&path).ok().map(|source| source.digest());
+            let digest = read(&path).map(|source| source.digest());
             known.suspect = digest.is_none() || digest != known.trusted;
             changed.extend((known.suspect && digest.is_some()).then_some(path));
         }
@@ -164,7 +166,7 @@ impl Ledger {
 
     /// Whether these bytes are on disk now. If not, nothing that the disk says is about them.
     fn still_holds(&self, file: &Path, source: &Source) -> bool {
-        Source::read(self.workspace.join(file)).is_ok_and(|now| now.content() == source.content())
+        read(&self.workspace.join(file)).is_some_and(|now| now.content() == source.content())
     }
 
     /// For a file with no digest to compare: whether it, or a link or folder on the way to it, was made,
@@ -211,6 +213,14 @@ impl Ledger {
         }
         Ok(())
     }
+}
+
+fn is_lock(path: &Path) -> bool {
+    path.ends_with(LOCK_FILE)
+}
+
+fn read(path: &Path) -> Option<Source> {
+    Source::read_if_present(path).ok()?.or_else(|| is_lock(path).then(|| Source::new(path, "")))
 }
 
 /// The time that a file changed now would carry, found by touching this one.

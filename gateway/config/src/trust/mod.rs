@@ -15,8 +15,11 @@ use indexmap::IndexMap;
 
 pub use self::host_files::{HostChange, HostChangeKind, HostFiles, HostReport};
 use self::ledger::{Ledger, Time};
-use crate::storage::{lock_folder, name_for};
+use crate::storage::{lock_folder, name_for, replace_file};
 use crate::{Home, Problem, Source};
+
+/// Deleting a file of this name lifts a protection, so a missing one is remembered as an empty one.
+pub const LOCK_FILE: &str = "ic-gateway.lock";
 
 /// Remembers the config, policy, lock and `.env` files inside workspaces.
 #[derive(Debug, Clone)]
@@ -105,6 +108,16 @@ impl TrustStore {
         let _lock = lock_folder(&self.folder)?;
         for (workspace, file) in self.workspaces_holding(change.path())? {
             self.ledger(&workspace)?.remember(&file, &change.source)?;
+        }
+        Ok(())
+    }
+
+    /// Writes a file that is meant for git and trusts it, in one step as far as any gateway can see.
+    pub fn write_trusted(&self, source: &Source) -> Result<(), Problem> {
+        let _lock = lock_folder(&self.folder)?;
+        replace_file(source.path(), source.content(), 0o644)?;
+        for (workspace, file) in self.workspaces_holding(source.path())? {
+            self.ledger(&workspace)?.remember(&file, source)?;
         }
         Ok(())
     }

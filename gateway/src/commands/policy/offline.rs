@@ -42,8 +42,8 @@ impl Offline {
     }
 
     /// The server's tools, if the lock file pins them.
-    pub(crate) fn tools(&self, _server: &str) -> Option<Vec<ToolFacts>> {
-        None
+    pub(crate) fn tools(&self, server: &str) -> Option<Vec<ToolFacts>> {
+        self.loaded.pins_of(server).map(|pins| pins.facts()).filter(|tools| !tools.is_empty())
     }
 
     /// The policy fitted to a server.
