@@ -148,6 +148,21 @@ fn a_contained_agents_name_for_the_workspace_is_mapped_both_ways() {
 }
 
 #[test]
+fn a_contained_agents_paths_are_mapped_for_tools_without_declared_roles() {
+    let world = World::with_fixture(&[]);
+    let real = world.write("workspace/a.txt", "inside");
+    world.write("workspace/.env", "A=1\n");
+    let mut client = world.serve(Era::Legacy, &["--policy=allow-all", "--agent-workspace=/contained"]);
+    assert_eq!(client.call("fx__read_file", json!({"path": "/contained/a.txt"})).text(), "inside");
+    assert_eq!(last_arguments(&world), json!({"path": real}));
+    client.call("fx__read_file", json!({"path": "/contained/.env"})).refusal(DENIED);
+
+    let untouched = json!({"path": "/contained-2/a.txt", "note": "see /contained/a.txt"});
+    client.call("fx__echo", untouched.clone()).text();
+    assert_eq!(last_arguments(&world), untouched);
+}
+
+#[test]
 fn a_call_that_matches_no_rule_is_denied() {
     let world = World::with_fixture(&[]);
     let mut client = serve(&world, "rules: [{name: echoes, if: {tool: [echo]}, then: allow}]", &[]);

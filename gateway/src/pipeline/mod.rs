@@ -1,5 +1,6 @@
 //! The road of every call: route, validate, resolve, decide, approve, record, relay, scrub, record.
 
+mod alias;
 mod authorise;
 mod breaker;
 mod escalate;
@@ -137,6 +138,11 @@ impl Pipeline {
             let kept = questions::without_roots(volunteered);
             params.set_raw("inputResponses", Cow::Owned(kept));
         }
+        let translated = params.get("arguments").and_then(|_| alias::translated(&subject));
+        if let Some(arguments) = &translated {
+            params.set_raw("arguments", Cow::Owned(arguments.clone()));
+        }
+        let subject = Subject { arguments: translated.as_deref().or(subject.arguments), ..subject };
         let cleared = self.authorise(&subject, params, record).await;
         let cleared = cleared.map_err(|stop| scrub::refusal(&self.roster.gateway, stop))?;
         let (sandbox, sent_at) = (cleared.instance.sandbox(), Instant::now());
