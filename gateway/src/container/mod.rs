@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use folder::Folder;
+use ic_config::Environment;
 use ic_docker::{Engine, Image, Limits, Mount, Spec};
 use ic_sandbox::{BRIDGE_FLAG, Contained, Expect, Launch, Network};
 use life::Life;
@@ -38,7 +39,11 @@ const START_DEADLINE: Duration = Duration::from_secs(120);
 
 /// The engine that `DOCKER_HOST` names, or the usual one.
 pub(crate) async fn connect(site: &Site) -> Result<Engine, ic_docker::Error> {
-    Engine::connect(&ic_docker::socket_path(|name| site.environment.get(name), Path::exists)?).await
+    connect_in(&site.environment).await
+}
+
+pub(crate) async fn connect_in(environment: &Environment) -> Result<Engine, ic_docker::Error> {
+    Engine::connect(&ic_docker::socket_path(|name| environment.get(name), Path::exists)?).await
 }
 
 /// What must be known before a container is made.

@@ -1,5 +1,6 @@
 //! `ic-gateway doctor`: checks this machine, the files and each server, and gives the fix for each problem.
 
+mod engine;
 mod report;
 
 use std::io::Write;
@@ -25,16 +26,22 @@ pub(crate) struct Args {
     #[command(flatten)]
     options: Options,
 
+    /// Check that a Docker engine answers, even if DOCKER_HOST is not set
+    #[arg(long)]
+    docker: bool,
+
     /// Print a JSON object
     #[arg(long)]
     json: bool,
 }
 
 /// Exits 1 if it finds a problem. A warning is not one.
-pub(super) async fn run(Args { options, json }: Args) -> Result<ExitCode> {
+pub(super) async fn run(Args { options, docker, json }: Args) -> Result<ExitCode> {
     let mut report = Report::default();
     check_kernel(&mut report, options.sandbox.sandbox_tier.into());
-    check_home(&mut report, &Home::locate(&Environment::capture()?));
+    let environment = Environment::capture()?;
+    check_home(&mut report, &Home::locate(&environment));
+    engine::check(&mut report, &environment, docker).await;
     // Nobody is asked about what a server tries while it is being checked.
     match Site::open(Options { approvals: ApprovalMode::Deny, ..options }) {
         Ok(site) => check_site(&mut report, site).await,

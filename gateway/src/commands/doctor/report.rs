@@ -17,6 +17,8 @@ pub(super) struct Report {
     /// What that tier cannot stop.
     pub(super) gaps: Vec<String>,
     pub(super) tiers: Vec<TierSupport>,
+    /// The version of the engine, if one was looked for and answered.
+    pub(super) docker: Option<String>,
     pub(super) home: String,
     pub(super) workspace: Option<String>,
     pub(super) policy: Option<String>,
@@ -64,6 +66,7 @@ impl Report {
         let broken =
             self.tiers.iter().filter_map(|it| Some(format!("{}: {}", it.tier, it.problem.as_ref()?)));
         rows(out, "  unavailable", broken)?;
+        rows(out, "Docker", &self.docker)?;
         rows(out, "Home", [&self.home])?;
         rows(out, "Workspace", &self.workspace)?;
         rows(out, "Policy", &self.policy)?;
