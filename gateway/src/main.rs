@@ -35,6 +35,7 @@ use clap::Parser;
 
 fn main() -> ExitCode {
     ic_sandbox::run_if_keeper();
+    ic_sandbox::use_built_in_name_services();
     let cli = commands::Cli::parse();
     diagnostics::install(cli.log_format);
     // One thread: a call is a few microseconds of work, and waking a second core costs more than that.

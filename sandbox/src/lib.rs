@@ -6,6 +6,7 @@ mod confinement;
 mod contained;
 mod control;
 mod launch;
+mod name_services;
 mod report;
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -18,6 +19,7 @@ pub use confinement::{Access, Approved, Confinement, Limits, Network, Tier};
 pub use contained::{BRIDGE_FLAG, Contained, Expect};
 pub use control::{Control, Destination, Event};
 pub use launch::Launch;
+pub use name_services::use_built_in_name_services;
 pub use os::run_if_keeper;
 pub use report::{Enforced, Support, TierSupport, probe, try_tier};
 

@@ -9,8 +9,11 @@ mod console;
 mod demo;
 mod demo_server;
 mod doctor;
+mod health;
+mod join;
 mod lock;
 mod login;
+mod manual;
 mod policy;
 mod run;
 mod sandbox;
@@ -53,6 +56,10 @@ enum Command {
     Serve(serve::Args),
     /// Join stdio to a gateway that is listening
     Connect(connect::Args),
+    /// Run an agent with the fake keys and the proxy of a gateway in another container
+    Join(join::Args),
+    /// Ask a listening gateway whether it is well
+    Health(health::Args),
     /// Run a command in the sandbox, with fake keys, the proxy and the MCP endpoint
     Run(run::Args),
     /// Start a known agent, configured and confined
@@ -88,6 +95,10 @@ enum Command {
     /// Work with a policy, without starting any server
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Print the manual page
+    Man(manual::Man),
 }
 
 impl Cli {
@@ -95,6 +106,10 @@ impl Cli {
         match self.subcommand.unwrap_or(Command::Serve(self.serve)) {
             Command::Serve(args) => serve::run(args).await,
             Command::Connect(args) => connect::run(args).await,
+            Command::Join(args) => Ok(join::run(args).await),
+            Command::Health(args) => health::run(args).await,
+            Command::Completions(args) => manual::completions(args),
+            Command::Man(args) => manual::man(args),
             Command::Run(args) => run::run(args).await,
             Command::Start(args) => start::run(args).await,
             Command::Tools(args) => tools::run(args).await,

@@ -17,9 +17,11 @@ use crate::confine::Variables;
 use crate::exit::usage;
 use crate::gateway::Gateway;
 
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+/// Names a Unix proxy in the agent's file.
+pub(crate) const SOCKET_VARIABLE: &str = "IC_GATEWAY_PROXY_SOCKET";
+pub(crate) const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 /// The usual cause of a failed accept is a full descriptor table, which a retry at once would not mend.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default, clap::Args)]
 #[command(mut_arg("max_cost", |arg| arg.requires("proxy_listen")))]
@@ -64,7 +66,7 @@ impl ProxyListener {
                     let _socket_file = socket_file;
                     accept_all(|| async { Ok(listener.accept().await?.0) }, serve).await;
                 });
-                variables.insert("IC_GATEWAY_PROXY_SOCKET".into(), path.display().to_string());
+                variables.insert(SOCKET_VARIABLE.into(), path.display().to_string());
                 address.to_string()
             }
             Address::Tcp { host, .. } => {
