@@ -44,7 +44,7 @@ pub(crate) fn of_server(server: &Server) -> ServerStatus {
                     format!("{count} of its definitions differ from the lock file, and are withheld");
             }
             status.tier = match instance.enforced() {
-                Some(enforced) => enforced.tier.map_or("none".into(), |tier| tier.to_string()),
+                Some(enforced) => enforced.tier().unwrap_or("none".into()),
                 None => "remote".into(),
             };
             if let Some(sandbox) = instance.sandbox() {
@@ -53,11 +53,14 @@ pub(crate) fn of_server(server: &Server) -> ServerStatus {
                 };
                 status.writes = shown(&sandbox.reach.write);
                 status.reads = shown(&sandbox.reach.readable);
-                status.reads.insert(0, "all outside the user's home and the protected paths".into());
+                let rest = server.config.image.as_ref().map(|image| format!("the image {image}"));
+                status
+                    .reads
+                    .insert(0, rest.unwrap_or("all outside the user's home and the protected paths".into()));
                 status.domains =
                     server.config.sandbox.iter().flat_map(|config| config.allowed_domains.clone()).collect();
             }
-            status.gaps = instance.enforced().map(|enforced| enforced.gaps.clone()).unwrap_or_default();
+            status.gaps = instance.enforced().map(|enforced| enforced.gaps().to_vec()).unwrap_or_default();
         }
     }
     status

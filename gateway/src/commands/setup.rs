@@ -6,8 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use ic_config::setup::{self, ClientKind, FilePlan, Restored, Undone};
+use ic_config::setup::{self, ClientKind, Containers, FilePlan, Restored, Undone};
 use ic_config::{Environment, Home, LoadContext, Provider, Settings};
+use ic_documents::inert;
 use serde_json::{Value, json};
 
 use crate::exit;
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// The project whose files are looked at [default: the current folder]
     #[arg(long, short, value_name = "DIR")]
     workspace: Option<PathBuf>,
+    /// Turn `docker run` entries into `image` entries, which the gateway confines
+    #[arg(long, conflicts_with = "undo")]
+    images: bool,
     /// Save the API keys that are in the environment to config.json
     #[arg(long)]
     save_keys: bool,
@@ -87,7 +91,7 @@ impl Session<'_> {
             settings: &settings,
             own_executable: &executable,
         };
-        let plan = setup::plan(&self.home, &context, self.clients)?;
+        let plan = self.plan(&context)?;
         let mut problems = plan.problems;
         if plan.files.is_empty() && problems.is_empty() {
             self.say("No client with MCP servers was found.")?;
@@ -125,6 +129,23 @@ impl Session<'_> {
         let passed = problems.is_empty() && !awaits_yes;
         let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
         Ok((json!({"files": files, "problems": problems, "saved": saved}), passed))
+    }
+
+    /// Offers to convert the `docker run` entries, if it may ask.
+    fn plan(&self, context: &LoadContext<'_>) -> Result<setup::Plan> {
+        if !self.args.images {
+            let plan = setup::plan(&self.home, context, self.clients)?;
+            let offered = plan.files.iter().flat_map(|file| &file.moved).filter(|moved| moved.could_be_image);
+            let names: Vec<_> = offered.map(|moved| format!("`{}`", inert(&moved.name))).collect();
+            let question = format!(
+                "`docker run` starts {}. Have the gateway run the container, and ask about each host it connects to?",
+                names.join(", ")
+            );
+            if names.is_empty() || !self.may_ask || !confirm(&question)? {
+                return Ok(plan);
+            }
+        }
+        Ok(setup::plan_with(&self.home, context, self.clients, Containers::AsImages)?)
     }
 
     fn is_wanted(&self, file: &FilePlan) -> Result<bool> {

@@ -34,6 +34,15 @@ pub(crate) enum Unlisted {
     NotRegistry,
 }
 
+impl From<ic_config::Network> for Unlisted {
+    fn from(network: ic_config::Network) -> Self {
+        match network {
+            ic_config::Network::Ask => Self::Ask,
+            ic_config::Network::Off => Self::NoNetwork,
+        }
+    }
+}
+
 /// Whose connections these are.
 pub(crate) struct Owner {
     pub(crate) gateway: Arc<Gateway>,

@@ -3,8 +3,10 @@
 mod blocked;
 pub(crate) mod egress;
 mod grants;
+mod image;
 mod keeper;
 mod key_files;
+mod mounts;
 mod private;
 mod program;
 mod reach;
@@ -14,10 +16,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use blocked::explain;
-use egress::{Egress, Unlisted};
+use egress::Egress;
 pub(crate) use grants::Grants;
-use ic_config::{Network, SandboxConfig};
+use ic_config::{SandboxConfig, Transport};
 use ic_sandbox::{Approved, Launch};
+pub(crate) use image::{Contained, contained};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
 pub(crate) use key_files::{KEY_FILE_FIX, hide_key_files};
@@ -47,6 +50,17 @@ const INHERITED: [&str; 16] = [
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
+];
+
+/// By these `docker` and `podman` find the engine that the user's shell would.
+const ENGINE_CHOICE: [&str; 7] = [
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+    "DOCKER_CONFIG",
+    "DOCKER_CERT_PATH",
+    "DOCKER_TLS_VERIFY",
+    "CONTAINER_HOST",
+    "XDG_RUNTIME_DIR",
 ];
 
 pub(crate) type Variables = IndexMap<String, String>;
@@ -80,8 +94,7 @@ impl<'a> Command<'a> {
 
     /// The engine runs the container, so confining its client would confine nothing.
     pub(crate) fn container_engine(&self) -> Option<&str> {
-        let program = Path::new(self.name).file_name()?.to_str()?;
-        matches!(program, "docker" | "podman" | "nerdctl" | "docker-compose").then_some(program)
+        Transport::container_client(self.name)
     }
 }
 
@@ -101,6 +114,9 @@ pub(crate) struct Sandbox {
 
 pub(crate) fn unconfined(site: &Site, command: Command) -> Plan {
     let mut variables = inherited(site);
+    if command.container_engine().is_some() {
+        variables.extend(from_environment(site, &ENGINE_CHOICE));
+    }
     variables.extend(command.env.clone());
     let launch = Launch {
         program: command.name.into(),
@@ -121,10 +137,6 @@ pub(crate) async fn confined(
 ) -> Result<Plan, String> {
     let (gateway, offer) = (server.gateway(), server.offer());
     let site = &gateway.site;
-    let unlisted = match config.network {
-        Network::Ask => Unlisted::Ask,
-        Network::Off => Unlisted::NoNetwork,
-    };
     let swapped = server.config.secrets.keys().filter_map(|name| command.env.get(name));
     let swapped: Vec<_> = swapped.cloned().collect();
     let (args, env, mut outbound) = with_fakes(server, command)?;
@@ -134,7 +146,7 @@ pub(crate) async fn confined(
     let private = private.map_err(|error| format!("its private folders cannot be made: {error}"))?;
     let (interceptors, certificates) =
         outbound.install(site, private.temporary()).map_err(|error| format!("{error:#}"))?;
-    let egress = Egress::of_server(server, config, unlisted, interceptors)?;
+    let egress = Egress::of_server(server, config, config.network.into(), interceptors)?;
 
     let mut variables = inherited(site);
     variables.extend(private.variables());
@@ -192,7 +204,11 @@ pub(crate) async fn confined(
 }
 
 pub(crate) fn inherited(site: &Site) -> Variables {
-    INHERITED.into_iter().filter_map(|name| Some((name.into(), site.environment.get(name)?.into()))).collect()
+    from_environment(site, &INHERITED)
+}
+
+fn from_environment(site: &Site, names: &[&str]) -> Variables {
+    names.iter().filter_map(|&name| Some((name.into(), site.environment.get(name)?.into()))).collect()
 }
 
 pub(crate) fn to_env(variables: Variables) -> Vec<(std::ffi::OsString, std::ffi::OsString)> {

@@ -7,7 +7,7 @@ use ic_config::Transport;
 use ic_mcp::server_edge::{Connection, Exchange, Failure, Greeting, Inlet, Origin, Unsolicited};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError};
-use ic_sandbox::{Approved, Enforced};
+use ic_sandbox::Approved;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc};
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::process::Process;
 use super::roots::Roots;
-use super::{Server, remote};
+use super::{Enforcement, Server, remote};
 use crate::confine::{self, Sandbox};
 use crate::outbound::proxy_tools;
 use crate::pipeline::Authorised;
@@ -118,7 +118,7 @@ impl Instance {
     }
 
     /// `None` for a remote server.
-    pub(crate) fn enforced(&self) -> Option<&Enforced> {
+    pub(crate) fn enforced(&self) -> Option<&Enforcement> {
         self.process.as_ref().map(|process| &process.enforced)
     }
 
@@ -127,7 +127,7 @@ impl Instance {
     }
 
     pub(crate) fn is_sandboxed(&self) -> bool {
-        self.enforced().is_some_and(|enforced| enforced.tier.is_some())
+        self.enforced().is_some_and(|enforced| enforced.is_confined())
     }
 
     /// Sends a call. `round` holds what a modern server asked to have added for a retry.

@@ -1,5 +1,6 @@
 //! One configured server across its restarts: its state, its lists and the policy bound to them.
 
+mod enforcement;
 mod instance;
 mod offer;
 mod one_call;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+pub(crate) use enforcement::Enforcement;
 use ic_approvals::Binding;
 use ic_audit::Kind;
 use ic_config::{ServerConfig, Transport};
@@ -172,7 +174,8 @@ impl Server {
                     .iter()
                     .map(|(name, value)| (name, (!secrets.contains(value)).then_some(value)))
                     .collect();
-                format!("{:?}", (command, args, env, cwd, &self.config.sandbox))
+                let image = self.config.image.as_deref().unwrap_or_default();
+                format!("{:?}{image}", (command, args, env, cwd, &self.config.sandbox))
             }
             // A header can choose the account or project that a call acts on.
             Transport::Remote { url, headers, .. } => {

@@ -39,12 +39,16 @@ impl Widening {
                 code.display()
             ));
         }
+        let opened = match server.config.image {
+            Some(_) => names.iter().map(mountable).collect(),
+            None => names.clone(),
+        };
         let policy = &server.offer().policy;
         let sealed = || policy.protected_paths().iter().chain(policy.credential_stores());
         let above_sealed = |name: &&Approved| sealed().any(|sealed| sealed.starts_with(&name.path));
         let outside =
             |name: &&Approved| name.access != Access::Read && !name.path.starts_with(policy.workspace());
-        if let Some(name) = names.iter().filter(outside).find(above_sealed) {
+        if let Some(name) = opened.iter().filter(outside).find(above_sealed) {
             return Err(format!(
                 "{} holds a protected path, so it cannot be opened for writing.",
                 name.path.display()
@@ -67,7 +71,7 @@ impl Widening {
                 ));
             }
         }
-        Ok(Some(Self(names)))
+        Ok(Some(Self(opened)))
     }
 
     /// What the approver must know besides the call itself.
@@ -106,6 +110,18 @@ fn approved(value: &ResolvedValue) -> Approved {
         _ => Access::Write,
     };
     Approved { path: value.value.clone().into(), access }
+}
+
+/// A container gains a name only as a mount, which can be neither made, replaced nor removed from inside.
+fn mountable(name: &Approved) -> Approved {
+    match name.access {
+        Access::Read => name.clone(),
+        Access::Write if name.path.is_dir() => name.clone(),
+        Access::Write | Access::Delete => {
+            let folder = name.path.parent().and_then(nearest_folder);
+            Approved { path: folder.unwrap_or_else(|| name.path.clone()), access: Access::Write }
+        }
+    }
 }
 
 /// Servers take only existing folders as roots.

@@ -1,30 +1,36 @@
-//! A local server's process tree: started under a keeper, heard on stderr, and ended politely.
+//! A local server's process tree or container: started under a keeper, heard on stderr, and ended politely.
 
+use std::io::pipe;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ic_mcp::server_edge::{Inlet, Transport, connect_stream};
 use ic_mcp::wire::{Line, LineReader};
-use ic_sandbox::{Approved, Enforced, Tier};
+use ic_sandbox::{Approved, Tier};
 use serde_json::json;
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::Server;
-use crate::confine::{self, Keeper, Plan, Sandbox};
+use super::{Enforcement, Server};
+use crate::confine::{self, Contained, Keeper, Plan, Sandbox};
+use crate::container::Container;
 use crate::options::SandboxPolicy;
 
 /// From the end of a server's input to SIGTERM. The keeper sends SIGKILL two seconds after that.
 const EXIT_WAIT: Duration = Duration::from_secs(1);
+/// How long the engine may take to say how a container ended.
+const CONTAINER_EXIT_WAIT: Duration = Duration::from_secs(10);
 const MAX_STDERR_LINE_BYTES: usize = 16 << 10;
 /// A server may be refused in a loop, and only this many refusals are recorded for each run of it.
 const MAX_RECORDED_REFUSALS: usize = 100;
 
 /// Dropping it ends the tree. So does the gateway's death, which the keeper sees for itself.
 pub(super) struct Process {
-    pub(super) enforced: Enforced,
+    pub(super) enforced: Enforcement,
     pub(super) sandbox: Option<Arc<Sandbox>>,
     _wanted: oneshot::Sender<()>,
 }
@@ -39,6 +45,10 @@ impl Process {
         approved: &[Approved],
         inlet: &Arc<Inlet>,
     ) -> Result<Started, String> {
+        if let Some(image) = &server.config.image {
+            let started = Self::spawn_container(server, image, command, approved, inlet).await;
+            return started.map_err(|error| format!("{error:#}"));
+        }
         let site = &server.gateway().site;
         let unconfined = async |why: String| {
             server.record("unconfined", json!({"detail": why}));
@@ -46,7 +56,9 @@ impl Process {
         };
         let Some(config) = &server.config.sandbox else { return unconfined("sandbox: false".into()).await };
         let obstacle = match command.container_engine() {
-            Some(engine) => format!("a container that `{engine}` runs cannot be confined by the gateway"),
+            Some(engine) => {
+                format!("a container that `{engine}` runs cannot be confined, unlike an `image` entry's")
+            }
             None => match confine::confined(server, command, config, approved).await {
                 Ok(plan) => match Self::spawn(server, plan, inlet).await {
                     Ok(started) => return Ok(started),
@@ -89,22 +101,69 @@ impl Process {
             .await
             .map_err(|_| "its sandbox did not come up")??;
 
+        let running =
+            Running { tree: Tree::Child(child), keeper, sandbox, enforced: Enforcement::Kernel(enforced) };
+        Ok(running.connect(server, inlet, stdin, stdout, stderr))
+    }
+
+    async fn spawn_container(
+        server: &Arc<Server>,
+        image: &str,
+        command: confine::Command<'_>,
+        approved: &[Approved],
+        inlet: &Arc<Inlet>,
+    ) -> anyhow::Result<Started> {
+        let ((its_stdin, stdin), (stdout, its_stdout), (stderr, its_stderr)) = (pipe()?, pipe()?, pipe()?);
+        let streams = [its_stdin.into(), its_stdout.into(), its_stderr.into()];
+        let Contained { container, keeper, sandbox, gaps } =
+            confine::contained(server, image, command, approved, streams).await?;
+        let enforced = Enforcement::of_container(container.describe(), gaps);
+        let running =
+            Running { tree: Tree::Container(container.into()), keeper, sandbox: Some(sandbox), enforced };
+        let (stdout, stderr) =
+            (Receiver::from_owned_fd(stdout.into())?, Receiver::from_owned_fd(stderr.into())?);
+        Ok(running.connect(server, inlet, Sender::from_owned_fd(stdin.into())?, stdout, stderr))
+    }
+}
+
+struct Running {
+    tree: Tree,
+    keeper: Keeper,
+    sandbox: Option<Sandbox>,
+    enforced: Enforcement,
+}
+
+/// What the keeper runs in.
+enum Tree {
+    Child(Child),
+    Container(Box<Container>),
+}
+
+impl Running {
+    fn connect(
+        self,
+        server: &Arc<Server>,
+        inlet: &Arc<Inlet>,
+        stdin: impl AsyncWrite + Send + Unpin + 'static,
+        stdout: impl AsyncRead + Send + Unpin + 'static,
+        stderr: impl AsyncRead + Send + Unpin + 'static,
+    ) -> Started {
+        let Self { tree, keeper, sandbox, enforced } = self;
         let (sandbox, began) = (sandbox.map(Arc::new), Instant::now());
         let (wanted, unwanted) = oneshot::channel();
+        let status_wait = if matches!(tree, Tree::Child(_)) { EXIT_WAIT } else { CONTAINER_EXIT_WAIT };
         let last_words = tokio::spawn(read_stderr(server.clone(), sandbox.clone(), stderr, began));
-        let exit = tokio::spawn(attend(server.clone(), sandbox.clone(), child, keeper, unwanted));
-        let farewell = async {
-            match (timeout(EXIT_WAIT, exit).await, timeout(EXIT_WAIT, last_words).await) {
+        let exit = tokio::spawn(attend(server.clone(), sandbox.clone(), tree, keeper, unwanted));
+        let farewell = async move {
+            match (timeout(status_wait, exit).await, timeout(EXIT_WAIT, last_words).await) {
                 (Ok(Ok(status)), Ok(Ok(Some(last_words)))) => format!("{status} after saying: {last_words}"),
                 (Ok(Ok(status)), _) => status,
                 _ => "it closed its output".to_owned(),
             }
         };
         let limit = server.gateway().loaded().settings.limits.max_message_bytes;
-        Ok((
-            Self { enforced, sandbox, _wanted: wanted },
-            connect_stream(inlet.clone(), stdout, stdin, limit, farewell),
-        ))
+        let transport = connect_stream(inlet.clone(), stdout, stdin, limit, farewell);
+        (Process { enforced, sandbox, _wanted: wanted }, transport)
     }
 }
 
@@ -117,7 +176,7 @@ async fn missing_layer(tier: Tier) -> Option<String> {
 async fn attend(
     server: Arc<Server>,
     sandbox: Option<Arc<Sandbox>>,
-    mut child: Child,
+    tree: Tree,
     keeper: Keeper,
     unwanted: oneshot::Receiver<()>,
 ) -> String {
@@ -140,17 +199,21 @@ async fn attend(
         () = keeper.serve(sandbox.as_ref().map(|sandbox| &sandbox.egress), on_blocked) => {}
         () = stop => {}
     }
-    match child.wait().await.ok().and_then(|status| status.code()) {
-        Some(code) => format!("it exited with code {code}"),
-        None => "it was killed".to_owned(),
-    }
+    let code = match tree {
+        Tree::Child(mut child) => child.wait().await.ok().and_then(|status| status.code()),
+        Tree::Container(mut container) => match container.finish().await {
+            Ok(code) => Some(code),
+            Err(error) => return format!("{error:#}"),
+        },
+    };
+    code.map_or_else(|| "it was killed".to_owned(), |code| format!("it exited with code {code}"))
 }
 
 /// Copies stderr to the session log. Returns its last line, with the sandbox's part in it if it had one.
 async fn read_stderr(
     server: Arc<Server>,
     sandbox: Option<Arc<Sandbox>>,
-    stderr: ChildStderr,
+    stderr: impl AsyncRead + Unpin,
     began: Instant,
 ) -> Option<String> {
     const REMEMBERED_LINES: usize = 30;

@@ -88,9 +88,10 @@ impl<'a> Reader<'a> {
         }
         self.document.deserialize_at::<serde_json::Map<String, Value>>(&self.at)?;
         let written: Written = self.document.deserialize_at(&self.at)?;
-        self.check(&written)?;
+        self.check()?;
         let transport = self.transport(&written)?;
         if let Transport::Stdio { command, args, .. } = &transport
+            && written.image.is_none()
             && launch::is_gateway(command, args, self.variables.context)
         {
             return Ok(Entry::Gateway);
@@ -99,6 +100,7 @@ impl<'a> Reader<'a> {
         let sandbox = self.sandbox(&written)?;
         let server = ServerConfig {
             secrets: self.swapped_secrets(&written, &transport, sandbox.as_ref())?,
+            image: self.image(&written, &transport, sandbox.as_ref())?,
             name: self.name().to_owned(),
             transport,
             sandbox,
@@ -121,16 +123,12 @@ impl<'a> Reader<'a> {
         Ok(Entry::Server(Box::new(Loaded { server, usage: variables.usage, warnings, env_file })))
     }
 
-    fn check(&mut self, written: &Written) -> Result<(), Problem> {
+    fn check(&mut self) -> Result<(), Problem> {
         if self.name().trim().is_empty() || self.name().contains(char::is_control) {
             return Err(self.problem("", "its name is blank or holds a control character", "rename it"));
         }
         if self.name() == "proxy" {
             return Err(self.problem("", "this name is reserved for the gateway's own rules", "rename it"));
-        }
-        if written.image.is_some() {
-            let fix = "remove it; the server then runs in the gateway's sandbox";
-            return Err(self.problem("image", "`image` is not implemented yet", fix));
         }
         let keys = self
             .document
@@ -147,7 +145,7 @@ impl<'a> Reader<'a> {
                 let problem =
                     self.problem(key, &format!("unknown key `{key}`"), &format!("did you mean `{meant}`?"));
                 // Going on without one of these would run a server, or offer tools, against the user's intent.
-                if ["command", "url", "sandbox", "secrets", "disabled", "enabled"].contains(&meant)
+                if ["command", "url", "image", "sandbox", "secrets", "disabled", "enabled"].contains(&meant)
                     || meant.ends_with("Tools")
                 {
                     return Err(problem);
@@ -161,7 +159,8 @@ impl<'a> Reader<'a> {
     fn transport(&mut self, written: &Written) -> Result<Transport, Stop> {
         let kind = written.kind.as_deref().map(|kind| kind.to_ascii_lowercase().replace(['-', '_'], ""));
         let url = written.http_url.as_ref().or(written.url.as_ref());
-        let command = written.command.as_ref().filter(|command| !command.trim().is_empty());
+        let command = written.command.as_deref().filter(|command| !command.trim().is_empty());
+        let command = command.or(written.image.as_ref().filter(|_| url.is_none()).map(|_| ""));
         let unstated = match self.variables.dialect {
             Dialect::Codex => RemoteKind::Http,
             _ if written.http_url.is_some() => RemoteKind::Http,
@@ -176,7 +175,7 @@ impl<'a> Reader<'a> {
                 Err(self.problem("url", "it has both a command and a URL", "keep one").into())
             }
             (None | Some("stdio"), None, _) => {
-                let fix = "add `command` for a local server, or `url` for a remote one";
+                let fix = "add `command` or `image` for a local server, or `url` for a remote one";
                 Err(self.problem("", "it has no command", fix).into())
             }
             (Some("http" | "streamablehttp" | "sse"), _, None) => {
@@ -210,7 +209,9 @@ impl<'a> Reader<'a> {
         if let Some(name) = env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(self.problem("env", &format!("`{name}` is not a variable name"), "rename it").into());
         }
-        launch::adjust(self, &mut command, &mut args, &mut env)?;
+        if written.image.is_none() {
+            launch::adjust(self, &mut command, &mut args, &mut env)?;
+        }
         Ok(Transport::Stdio { command, args, env, cwd })
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod dialect;
 pub(crate) mod entry;
+mod image;
 mod launch;
 mod server;
 mod swapped;

@@ -1,7 +1,7 @@
 //! One downstream server, in the same terms whichever client's file it came from.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -14,6 +14,8 @@ use crate::secrets::{secrets_in, secrets_in_arguments};
 pub struct ServerConfig {
     pub name: String,
     pub transport: Transport,
+    /// Runs a local server in a container. An empty `command` is then the image's entry point.
+    pub image: Option<String>,
     pub prefix: Prefix,
     pub pack: Option<String>,
     pub trust_hints: bool,
@@ -50,6 +52,14 @@ pub enum Transport {
         kind: RemoteKind,
         headers: IndexMap<String, String>,
     },
+}
+
+impl Transport {
+    /// The name of `command`, if it is a program that has an engine run a container.
+    pub fn container_client(command: &str) -> Option<&str> {
+        let program = Path::new(command).file_name()?.to_str()?;
+        matches!(program, "docker" | "podman" | "nerdctl" | "docker-compose").then_some(program)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -91,6 +101,7 @@ impl ServerConfig {
         Self {
             name: name.into(),
             transport,
+            image: None,
             prefix: Prefix::Default,
             pack: None,
             trust_hints: false,

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::de::{self, IgnoredAny, Visitor};
+use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -89,7 +89,7 @@ pub(super) struct Written {
     #[serde(rename = "protocolVersion")]
     pub(super) protocol: Option<String>,
     pub(super) secrets: Option<IndexMap<String, Vec<String>>>,
-    pub(super) image: Option<IgnoredAny>,
+    pub(super) image: Option<String>,
 }
 
 /// The value of `oauth`, or of Cursor's `auth`.

@@ -52,6 +52,10 @@ pub struct Moved {
     pub sandbox: Option<String>,
     /// Folders in which it may read, write and delete without asking.
     pub allowed_folders: Vec<PathBuf>,
+    /// The image that it becomes an `image` entry for.
+    pub image: Option<String>,
+    /// It stays a `docker run`, though it could become an `image` entry.
+    pub could_be_image: bool,
     /// The keys that lead to its entry.
     #[serde(skip)]
     pub(super) at: Vec<String>,
@@ -82,8 +86,11 @@ impl fmt::Display for FilePlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |path: &Path| inert(&path.to_string_lossy());
         writeln!(f, "{}: {}", self.client, shown(&self.path))?;
-        for Moved { name, launch, sandbox, allowed_folders, .. } in &self.moved {
+        for Moved { name, launch, sandbox, allowed_folders, image, .. } in &self.moved {
             writeln!(f, "  move   {}: {}", inert(name), inert(launch))?;
+            if let Some(image) = image {
+                writeln!(f, "         as `image: {}`, with no network but the gateway", inert(image))?;
+            }
             if let Some(sandbox) = sandbox {
                 writeln!(f, "         with its own setting `sandbox: {}`", inert(sandbox))?;
             }

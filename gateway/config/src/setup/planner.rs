@@ -9,7 +9,7 @@ use super::clients::{ClientKind, Location};
 use super::edit::Editor;
 use super::gateway_entry::GatewayEntry;
 use super::plan::{FilePlan, Kept, Moved};
-use super::{folders, journal, proposals};
+use super::{Containers, docker_run, folders, journal, proposals};
 use crate::masking::Masks;
 use crate::servers::dialect::{Dialect, names_at};
 use crate::servers::entry::{Entry, Loaded, read_entry};
@@ -21,6 +21,7 @@ pub(super) fn plan_file(
     context: &LoadContext<'_>,
     location: &Location,
     taken: &[(Location, String)],
+    containers: Containers,
 ) -> Result<Option<FilePlan>, Problem> {
     let Some(document) = Document::load_if_present(&location.path)? else { return Ok(None) };
     let dialect = location.client.dialect();
@@ -39,6 +40,7 @@ pub(super) fn plan_file(
         context,
         document: &document,
         dialect,
+        containers,
         client_file: Editor::of(document.clone()),
         list: open(&server_list)?,
         policy: open(&folder.join("policy.json"))?,
@@ -73,6 +75,7 @@ struct Planner<'a> {
     context: &'a LoadContext<'a>,
     document: &'a Document,
     dialect: Dialect,
+    containers: Containers,
     client_file: Editor,
     list: Editor,
     policy: Editor,
@@ -151,11 +154,15 @@ impl<'a> Planner<'a> {
             let login = format!("ic-gateway login {name} --config {}", self.plan.server_list.display());
             self.plan.notes.push(format!("if `{name}` needs you to sign in, run `{login}`"));
         }
-        self.plan.notes.extend(proposals::note(&loaded.server, &self.plan.server_list));
+        let (mut entry, could_be_image) = self.with_container_settled(name, written);
+        let image = entry["image"].as_str().filter(|_| written["image"].is_null()).map(str::to_owned);
+        let mut server = loaded.server.clone();
+        server.image = image.clone().or(server.image);
+        self.plan.notes.extend(proposals::note(&server, &self.plan.server_list));
 
         let shared = self.document.value_at(&["sandbox"]).filter(|_| self.dialect == Dialect::VsCode);
-        let own_sandbox = written.get("sandbox").or(shared);
-        let (mut entry, mut sandbox) = (written.clone(), own_sandbox.cloned().unwrap_or_default());
+        let own_sandbox = entry.get("sandbox").or(shared).cloned();
+        let mut sandbox = own_sandbox.clone().unwrap_or_default();
         let mut allowed_folders = Vec::new();
         for folder in folders::named_by(written, &loaded.server, self.context, &self.plan.location, project) {
             let Some(why) = folders::objection(&folder, project, self.home, self.context) else {
@@ -174,10 +181,28 @@ impl<'a> Planner<'a> {
             folders::add_rule(&mut self.policy, name, folder)?;
         }
         let name = project.map_or(name.clone(), |project| format!("{name} (in {project})"));
-        let sandbox = own_sandbox.map(Value::to_string);
+        let sandbox = own_sandbox.as_ref().map(Value::to_string);
         let at = at.iter().map(ToString::to_string).collect();
-        self.plan.moved.push(Moved { name, launch: launch_line(written), sandbox, allowed_folders, at });
+        let launch = launch_line(written);
+        self.plan.moved.push(Moved { name, launch, sandbox, allowed_folders, image, could_be_image, at });
         Ok(())
+    }
+
+    /// The entry as the gateway can run it, and whether it passes up being an `image` entry.
+    fn with_container_settled(&mut self, name: &str, written: &Value) -> (Value, bool) {
+        let mut entry = written.clone();
+        let Some(engine) = docker_run::engine(written) else { return (entry, false) };
+        let (advice, could_be_image) = match docker_run::convert(written) {
+            Ok(converted) if self.containers == Containers::AsImages => return (converted, false),
+            Ok(_) => ("with --images, setup would have the gateway run its container".into(), true),
+            Err(why) => (format!("it cannot become an `image` entry, because {why}"), false),
+        };
+        // No sandbox holds what an engine runs, so the server would otherwise not start.
+        if entry.get("sandbox").is_none() {
+            entry["sandbox"] = json!(false);
+        }
+        self.plan.notes.push(format!("the gateway cannot confine `{name}`, which `{engine}` runs; {advice}"));
+        (entry, could_be_image)
     }
 
     fn finish(mut self, root: &[&str], entry_name: String) -> Result<FilePlan, Problem> {
@@ -244,7 +269,8 @@ fn without_subject(cause: &str, name: &str) -> String {
 fn launch_line(written: &Value) -> String {
     let mut written = written.clone();
     Masks::default().apply("", &mut written);
-    let head = ["command", "cmd", "httpUrl", "url", "uri"].into_iter().find_map(|key| written.get(key));
+    let head =
+        ["command", "cmd", "image", "httpUrl", "url", "uri"].into_iter().find_map(|key| written.get(key));
     let words = head.into_iter().chain(written.get("args").and_then(Value::as_array).into_iter().flatten());
     let plain = |word: &Value| {
         word.as_str().filter(|text| !text.is_empty() && !text.contains(' ')).map(str::to_owned)

@@ -24,8 +24,8 @@ const KNOWN: [(&str, &str, &[&str]); 9] = [
 pub(super) fn note(server: &ServerConfig, server_list: &Path) -> Option<String> {
     let Transport::Stdio { command, args, env, .. } = &server.transport else { return None };
     let is_untouched = server.secrets.is_empty() && server.sandbox.as_ref()?.allowed_domains.is_empty();
-    let runs = |part: &str| args.iter().chain([command]).any(|word| word.contains(part));
-    let is_contained = ["docker", "podman"].iter().any(|engine| command.ends_with(engine));
+    let runs = |part: &str| args.iter().chain([command]).chain(&server.image).any(|word| word.contains(part));
+    let is_contained = server.image.is_none() && Transport::container_client(command).is_some();
     let (_, key, hosts) = KNOWN.into_iter().find(|(part, ..)| is_untouched && !is_contained && runs(part))?;
     let mut addition = format!(r#""sandbox": {}"#, json!({"network": {"allowedDomains": hosts}}));
     let mut benefit = "to reach its service without asking";

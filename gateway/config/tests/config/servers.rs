@@ -26,7 +26,11 @@ fn a_bad_entry_names_its_line_cause_and_fix() {
             3,
             "which the server is not given",
         ),
-        ("{\"command\": \"x\",\n\"image\": \"i\"}", 3, "not implemented"),
+        ("{\"url\": \"https://a.example\",\n\"image\": \"i\"}", 3, "both an image and a URL"),
+        ("{\"sandbox\": false,\n\"image\": \"i\"}", 3, "always confined"),
+        ("{\"command\": \"docker\",\n\"image\": \"i\"}", 3, "remove `command`"),
+        ("{\n\"image\": \"i --flag\"}", 3, "the rest in `args`"),
+        ("{\"command\": \"x\",\n\"imgae\": \"i\"}", 3, "did you mean `image`?"),
         ("{\"command\": \"x\",\n\"timeout\": -5000}", 3, "negative"),
     ] {
         let problem = machine.load_entry(entry).unwrap_err();

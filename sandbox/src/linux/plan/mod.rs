@@ -13,6 +13,19 @@ use resolve::resolve;
 const MAX_PATHS: usize = 4096;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
+impl Confinement {
+    /// Where a granted path leads. `None` if it passes a link that some sandbox could have planted.
+    pub fn resolve_grant(&self, path: &Path) -> Option<PathBuf> {
+        resolve(path, self.trust_in_links()).ok().map(|(resolved, _)| resolved)
+    }
+
+    fn trust_in_links(&self) -> impl Fn(&Path) -> bool + use<> {
+        let writable = self.write.iter().chain(&self.written_by_others);
+        let writable: Vec<_> = writable.filter_map(|path| fs::canonicalize(path).ok()).collect();
+        move |link| !writable.iter().any(|folder| link.starts_with(folder))
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Level {
     Hidden,
@@ -119,14 +132,11 @@ impl Plan {
     }
 
     fn grants(&mut self, confinement: &Confinement) -> Vec<(PathBuf, Kind)> {
-        let writable: Vec<PathBuf> = (confinement.write.iter().chain(&confinement.written_by_others))
-            .filter_map(|path| fs::canonicalize(path).ok())
-            .collect();
-        let trusted = |link: &Path| !writable.iter().any(|folder| link.starts_with(folder));
+        let trusted = confinement.trust_in_links();
         let mut existing = |paths: &[PathBuf]| {
             let mut found = Vec::new();
             for path in paths {
-                match resolve(path, trusted) {
+                match resolve(path, &trusted) {
                     Ok((resolved, links)) if resolved.exists() => {
                         self.links.extend(links);
                         found.push(resolved);
