@@ -1,20 +1,15 @@
 """Real launchers and toolchains start real servers inside the sandbox."""
 
-import contextlib
-import functools
 import io
 import json
 import shutil
 import tarfile
-import threading
 import zipfile
-from collections.abc import Iterator
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from support.http import Response, serve_http
+from support.http import Response, serve_folder, serve_http
 from support.programs import NODE_MODULES, PIP_BIN, on_path, python_server
 from support.sandboxes import both_tiers, lend_uv
 from support.world import World
@@ -49,18 +44,6 @@ def main():
         if "id" in request:
             print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **body}), flush=True)
 """
-
-
-@contextlib.contextmanager
-def serve_folder(folder: Path) -> Iterator[str]:
-    folder.mkdir(exist_ok=True)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def report(world: World, tier: str) -> str:

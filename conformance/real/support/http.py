@@ -1,11 +1,13 @@
 """An HTTP server on loopback, for mocks."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 @dataclass
@@ -20,7 +22,9 @@ NOT_FOUND = Response("not found", status=404)
 
 @contextlib.contextmanager
 def serve_http(
-    respond: Callable[[str, bytes], Response], refuse: Callable[[Message], Response | None] = lambda _: None
+    respond: Callable[[str, bytes], Response],
+    refuse: Callable[[Message], Response | None] = lambda _: None,
+    host: str = "127.0.0.1",
 ) -> Iterator[str]:
     """Answers each request with `refuse(headers) or respond(path, body)`, and yields the `host:port`."""
 
@@ -37,9 +41,21 @@ def serve_http(
 
         do_GET = do_POST
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"127.0.0.1:{server.server_port}"
+            yield f"{host}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def serve_folder(folder: Path, host: str = "127.0.0.1") -> Iterator[str]:
+    folder.mkdir(exist_ok=True)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer((host, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
