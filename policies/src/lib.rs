@@ -27,6 +27,7 @@ pub use places::{Context, is_host_executed};
 pub use policy::Policy;
 pub use request::ServerRequest;
 pub use resolver::{Direction, Entry, Resolver, SystemResolver};
+pub use roles::describe::{ArgumentClue, only_if_given, role_choices};
 pub use roles::{Role, RoleSource};
 pub use server::{Grant, Root, ServerFacts, ServerPolicy, ToolFacts};
 pub use standing::Standing;

@@ -17,7 +17,7 @@ pub(crate) enum Kind {
 
 /// What an argument's name, or its schema, says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Clue {
+pub(super) enum Clue {
     Is(Kind),
     /// Often a path, such as `target`.
     MaybePath,
@@ -105,7 +105,7 @@ pub(crate) fn takes_trees(tool: &str) -> bool {
     tool_says(tool, &["move", "mv", "rename", "copy", "cp", "archive", "zip", "tar", "extract", "sync"])
 }
 
-fn tool_says(tool: &str, verbs: &[&str]) -> bool {
+pub(super) fn tool_says(tool: &str, verbs: &[&str]) -> bool {
     words(tool).split(' ').any(|word| verbs.contains(&word))
 }
 
@@ -146,7 +146,7 @@ fn has_scheme(text: &str) -> bool {
         || (is(&"file") && rest.starts_with('/'))
 }
 
-fn clue_of_property(name: &str, property: &Value) -> Clue {
+pub(super) fn clue_of_property(name: &str, property: &Value) -> Clue {
     let is_text = !matches!(property["type"].as_str(), Some("boolean" | "integer" | "number"));
     if !is_text || property.get("enum").is_some() {
         return Clue::None;

@@ -10,7 +10,7 @@ use super::Effect;
 use super::annotation::{Condition, ToolAnnotation};
 use crate::ToolFacts;
 
-const FILES: [&str; 8] = [
+pub(super) const FILES: [&str; 8] = [
     include_str!("../../packs/filesystem.yaml"),
     include_str!("../../packs/git.yaml"),
     include_str!("../../packs/cyanheads-git.yaml"),
