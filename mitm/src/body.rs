@@ -24,7 +24,7 @@ pub fn boxed(
 }
 
 /// Call this before a refusal: a client that is still sending would see a broken stream instead of it.
-pub(crate) async fn discard(mut body: impl hyper::body::Body<Data = Bytes> + Unpin) {
+pub async fn discard(mut body: impl hyper::body::Body<Data = Bytes> + Unpin) {
     let reading = async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
     let _ = tokio::time::timeout(DISCARD_DEADLINE, reading).await;
 }

@@ -1,47 +1,190 @@
 //! The registries of one gateway, and one sandbox's gate on them.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use hyper::{Request, StatusCode};
-use ic_mitm::{Answer, Body, Dialer, Interceptor, Origin};
+use hyper::http::request::Parts;
+use hyper::{Method, Request, Response, StatusCode};
+use ic_mitm::{Answer, Body, Dialer, Interceptor, Origin, body, mask};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use crate::{Host, Registry, Rules};
+use crate::answer::{self, Client};
+use crate::buffer::MAX_HELD_BYTES;
+use crate::cache::{Cache, MAX_CACHE_BYTES};
+use crate::download::{self, Wanted};
+use crate::refused::{Outcome, Refused};
+use crate::sift::{Memory, quoted};
+use crate::source::{Source, decoded};
+use crate::visit::Visit;
+use crate::{Ecosystem, Host, Registry, Rule, Rules, Step, apt, cargo, discover, npm, pypi};
+
+/// Each for one sandbox. One more waits its turn.
+const MAX_LISTINGS: usize = 64;
+const MAX_TRANSFERS: usize = 128;
 
 /// The rules, the registries, their connections and the metadata cache. Clones share them all.
 #[derive(Clone)]
-pub struct Registries(Arc<(Rules, Vec<Registry>, Dialer)>);
+pub struct Registries(Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) rules: Rules,
+    /// Locked while the advisories are read.
+    pub(crate) loading: tokio::sync::Mutex<()>,
+    pub(crate) cache: Cache,
+    /// A permit for each byte of metadata that may be held.
+    pub(crate) room: Arc<Semaphore>,
+    sources: Vec<Arc<Source>>,
+}
 
 impl Registries {
     pub fn new(rules: Rules, registries: Vec<Registry>, dialer: Dialer) -> Self {
-        Self(Arc::new((rules, registries, dialer)))
+        let sources = registries.into_iter().enumerate();
+        Self(Arc::new(Shared {
+            rules,
+            loading: tokio::sync::Mutex::default(),
+            cache: Cache::new(MAX_CACHE_BYTES),
+            room: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
+            sources: sources
+                .map(|(index, registry)| Arc::new(Source::new(index, registry, &dialer)))
+                .collect(),
+        }))
     }
 }
 
 /// One sandbox's way to the registries.
 pub struct PackageGate {
-    registries: Registries,
-    _host: Arc<dyn Host>,
+    shared: Arc<Shared>,
+    sandbox: Arc<Sandbox>,
+}
+
+pub(crate) struct Sandbox {
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) memory: Mutex<Memory>,
+    pub(crate) transfers: Arc<Semaphore>,
+    listings: Semaphore,
+}
+
+/// A known request that is not a download.
+enum Route {
+    Npm(npm::Route),
+    Pypi(pypi::Route),
+    Cargo(cargo::Route),
+    Apt(apt::Index),
 }
 
 impl PackageGate {
     pub fn new(registries: &Registries, host: Arc<dyn Host>) -> Self {
-        Self { registries: registries.clone(), _host: host }
+        let (transfers, listings) = (Arc::new(Semaphore::new(MAX_TRANSFERS)), Semaphore::new(MAX_LISTINGS));
+        let sandbox = Sandbox { host, memory: Mutex::default(), transfers, listings };
+        Self { shared: registries.0.clone(), sandbox: Arc::new(sandbox) }
     }
 
     /// Learns which other hosts the registries keep their downloads on, so that `origins` lists them.
     ///
     /// A lock file sends a client straight to such a host. Await this when no interceptor claims a target, and
     /// ask them again, before any allowlist. It asks each registry once, and returns at once from then on.
-    pub async fn discover(&self) {}
+    pub async fn discover(&self) {
+        discover::discover(self.visits(Client::Other, |_| true)).await;
+    }
+
+    fn visits(&self, client: Client, is_wanted: impl Fn(&Source) -> bool) -> Vec<Visit> {
+        let visit = |source: &Arc<Source>| Visit {
+            shared: self.shared.clone(),
+            sandbox: self.sandbox.clone(),
+            source: source.clone(),
+            client,
+        };
+        self.shared.sources.iter().filter(|source| is_wanted(source)).map(visit).collect()
+    }
+
+    async fn answer(&self, origin: &Origin, request: Request<Body>) -> Response<Body> {
+        let (head, mut content) = request.into_parts();
+        let wanted = Wanted { origin, path: decoded(head.uri.path()), query: head.uri.query().map(decoded) };
+        let mut visits = self.visits(Client::of(&head.headers), |source| source.serves(origin));
+        visits.sort_by_key(|visit| {
+            Reverse(visit.source.under(origin, &wanted.path).map(|rest| Reverse(rest.len())))
+        });
+        let Some(nearest) = visits.first() else {
+            return ic_mitm::refuse(StatusCode::FORBIDDEN, "this is not a registry's host");
+        };
+        let mut response = match dispatch(nearest, &visits, &head, &mut content, &wanted).await {
+            Ok(response) => response,
+            Err(refused) => {
+                body::discard(content).await;
+                answer::refusal(&refused, nearest.ecosystem(), nearest.client)
+            }
+        };
+        if head.method == Method::HEAD {
+            *response.body_mut() = Body::default();
+        }
+        response
+    }
+}
+
+/// `visits` has the registry with the longest matching base URL first.
+async fn dispatch(
+    nearest: &Visit,
+    visits: &[Visit],
+    head: &Parts,
+    content: &mut Body,
+    wanted: &Wanted<'_>,
+) -> Outcome<Response<Body>> {
+    nearest.prepare_rules().await?;
+    let rest_for = |visit: &Visit| visit.source.under(wanted.origin, &wanted.path);
+    let routed = visits
+        .iter()
+        .find_map(|visit| Some((visit, route(visit.ecosystem(), &head.method, rest_for(visit)?)?)));
+    if let Some((visit, route)) = routed {
+        return serve(visit, route, head, content).await;
+    }
+    if is_read(&head.method)
+        && let Some(outcome) = download::serve(visits, &head.method, wanted).await
+    {
+        return outcome;
+    }
+    // The base URL's own path is left out, since some hold a token.
+    let request = quoted(&format!("{} {}", head.method, rest_for(nearest).unwrap_or(wanted.file())));
+    let reason =
+        format!("'{request}' is refused: only metadata, audits and the files that a registry lists pass");
+    Err(nearest.log(nearest.event(Step::Request, None), Refused::forbidden(Rule::UnknownRequest, reason)))
+}
+
+fn is_read(method: &Method) -> bool {
+    method == Method::GET || method == Method::HEAD
+}
+
+fn route(ecosystem: Ecosystem, method: &Method, rest: &str) -> Option<Route> {
+    match ecosystem {
+        Ecosystem::Npm if method == Method::POST => npm::Route::of_post(rest).map(Route::Npm),
+        _ if !is_read(method) => None,
+        Ecosystem::Npm => npm::Route::of(rest).map(Route::Npm),
+        Ecosystem::Pypi => pypi::Route::of(rest).map(Route::Pypi),
+        Ecosystem::Cargo => cargo::Route::of(rest).map(Route::Cargo),
+        Ecosystem::Apt => apt::Index::of(rest).map(Route::Apt),
+    }
+}
+
+async fn serve(visit: &Visit, route: Route, head: &Parts, content: &mut Body) -> Outcome<Response<Body>> {
+    let _turn = visit.sandbox.listings.acquire().await;
+    let (about, outcome) = match &route {
+        Route::Npm(route) => (route.about(visit), npm::serve(visit, route, &head.headers, content).await),
+        Route::Pypi(route) => (route.about(visit), pypi::serve(visit, route, &head.headers).await),
+        Route::Cargo(route) => (route.about(visit), cargo::serve(visit, route).await),
+        Route::Apt(index) => (visit.event(Step::Lookup, None), apt::serve(visit, index, &head.method).await),
+    };
+    let response = outcome.map_err(|refused| visit.log(about, refused))?;
+    let is_masked = visit.source.registry.authorization.is_some() && !matches!(route, Route::Apt(_));
+    Ok(if is_masked { mask(response, &visit.source.secrets) } else { response })
 }
 
 impl Interceptor for PackageGate {
     fn origins(&self) -> Vec<Origin> {
-        self.registries.0.1.iter().map(|registry| registry.origin.clone()).collect()
+        self.shared.sources.iter().flat_map(|source| source.origins()).collect()
     }
 
-    fn handle<'a>(&'a self, _: &'a Origin, _: Request<Body>) -> Answer<'a> {
-        Box::pin(async { ic_mitm::refuse(StatusCode::FORBIDDEN, "this is not a known read request") })
+    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+        Box::pin(self.answer(origin, request))
     }
 
     fn allows_encoded_slash(&self) -> bool {

@@ -3,11 +3,28 @@
 //! A gateway makes one [`Registries`], which holds the rules and the metadata cache, and from it one
 //! [`PackageGate`] for each sandbox. The gate is an [`ic_mitm::Interceptor`] on the registries' own URLs.
 
+mod answer;
+mod apt;
+mod buffer;
+mod cache;
+mod cargo;
+mod digest;
+mod discover;
+mod download;
 mod ecosystem;
+mod fetch;
 mod gate;
 mod host;
+mod npm;
+mod pypi;
+mod raw;
+mod refused;
 mod registry;
+mod relay;
 mod rules;
+mod sift;
+mod source;
+mod visit;
 
 pub use ecosystem::Ecosystem;
 pub use gate::{PackageGate, Registries};

@@ -1,0 +1,253 @@
+//! Python's simple repository API. Each file is judged by its own date, since an old release can gain a new wheel.
+
+mod file_name;
+mod html;
+mod page;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::{ACCEPT, HeaderValue, LOCATION, VARY};
+use hyper::{HeaderMap, Response, StatusCode};
+use ic_mitm::Body;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::file_name::METADATA;
+pub(crate) use self::file_name::is_archive;
+use self::page::{Dates, File, Page, Shown};
+use crate::answer::{self, Client, JSON};
+use crate::cache::{KEPT, RECENT};
+use crate::digest::Digest;
+use crate::download::{Download, Wanted};
+use crate::fetch::{Document, Fetched, Lookup};
+use crate::refused::{Outcome, Refused};
+use crate::rules::Hold;
+use crate::sift::{Item, require_survivor};
+use crate::visit::{Visit, work};
+use crate::{Ecosystem, Event, Rule, Step, raw};
+
+const SIMPLE_JSON: &str = "application/vnd.pypi.simple.v1+json";
+const SIMPLE_HTML: &str = "application/vnd.pypi.simple.v1+html";
+const PLAIN_HTML: &str = "text/html; charset=utf-8";
+const ACCEPT_ANY_FORM: &str =
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.2, text/html; q=0.1";
+/// A project that every mirror of the public index has. Of any other index, the first few are tried.
+const PROBE: &str = "pip";
+const MAX_PROBES: usize = 3;
+
+pub(crate) struct Route {
+    /// Normalised.
+    project: String,
+    has_slash: bool,
+}
+
+impl Route {
+    pub(crate) fn of(rest: &str) -> Option<Self> {
+        let name = rest.strip_suffix('/').unwrap_or(rest);
+        let has_slash = name != rest;
+        (Ecosystem::Pypi.is_name(name) && (has_slash || !is_archive(name)))
+            .then(|| Self { project: Ecosystem::Pypi.normalise(name), has_slash })
+    }
+
+    pub(crate) fn about(&self, visit: &Visit) -> Event {
+        visit.event(Step::Lookup, Some(&self.project))
+    }
+}
+
+pub(crate) async fn serve(visit: &Visit, route: &Route, headers: &HeaderMap) -> Outcome<Response<Body>> {
+    let project = route.project.clone();
+    if !route.has_slash {
+        // The page's relative links hold only under its final slash.
+        let mut response = Response::new(Body::default());
+        *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
+        let location = format!("{}{project}/", visit.source.registry.base.path());
+        response.headers_mut().extend(HeaderValue::try_from(location).ok().map(|value| (LOCATION, value)));
+        return Ok(response);
+    }
+    // pip and uv print nothing of a refused page, so they get it and are refused the file.
+    let explains = matches!(visit.client, Client::Pip | Client::Uv);
+    let admitted = visit.admit(&project);
+    if !explains {
+        admitted.clone()?;
+    }
+    let page = page(visit, &project, RECENT).await.map_err(|refused| admitted.err().unwrap_or(refused))?;
+    let dates = dates(visit, &project, &page.files, RECENT).await?;
+    let (visit, form) = (visit.clone(), form(headers));
+    work(page.raw.len(), move || {
+        let items = page.files.iter().map(|file| Item {
+            version: &file.version,
+            file: Some(&file.name),
+            published: published(file, &dates),
+        });
+        let holds = visit.sift(&project, &items.collect::<Vec<_>>())?;
+        let shown = if explains {
+            explained(&page.files, &holds)
+        } else {
+            require_survivor(&holds)?;
+            holds.iter().map(|hold| if hold.is_some() { Shown::Absent } else { Shown::Listed }).collect()
+        };
+        let content = if form == SIMPLE_JSON {
+            page.render(&shown)
+        } else {
+            let entries =
+                page.files.iter().zip(&shown).filter_map(|(file, shown)| page.entry_as(file, shown));
+            html::render(&project, entries).into()
+        };
+        let mut response = answer::document(HeaderValue::from_static(form), content);
+        response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
+        Ok(response)
+    })
+    .await?
+}
+
+/// A held version is shown as yanked: a range passes it over, and a pin prints the reason and meets the check on
+/// downloads. If no version passes, all stay listed, so that every requirement meets that check.
+fn explained(files: &[File], holds: &[Option<Hold>]) -> Vec<Shown> {
+    let verdicts = || files.iter().zip(holds);
+    let passing: HashSet<_> =
+        verdicts().filter(|(_, hold)| hold.is_none()).map(|(file, _)| &file.version).collect();
+    let passing: HashSet<_> = passing.into_iter().map(|version| page::canonical(version)).collect();
+    let shown = |(file, hold): (&File, &Option<Hold>)| match hold {
+        None => Shown::Listed,
+        Some(hold) if hold.rule == Rule::UnknownFile => Shown::Absent,
+        Some(_) if passing.is_empty() => Shown::Listed,
+        Some(_) if passing.contains(&page::canonical(&file.version)) => Shown::Absent,
+        Some(hold) => Shown::Yanked(answer::signed(&hold.reason)),
+    };
+    verdicts().map(shown).collect()
+}
+
+/// The type that `Accept` likes best. HTML is the default (PEP 691).
+fn form(headers: &HeaderMap) -> &'static str {
+    let offers =
+        headers.get_all(ACCEPT).iter().filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(','));
+    let rated = offers.filter_map(|offer| {
+        let mut parts = offer.split(';').map(str::trim);
+        let form = match parts.next()?.to_ascii_lowercase().as_str() {
+            SIMPLE_JSON | "application/vnd.pypi.simple.latest+json" => SIMPLE_JSON,
+            SIMPLE_HTML | "application/vnd.pypi.simple.latest+html" => SIMPLE_HTML,
+            "text/html" => PLAIN_HTML,
+            _ => return None,
+        };
+        let quality = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0_f32);
+        Some((form, quality))
+    });
+    rated.fold((PLAIN_HTML, 0.0), |best, next| if next.1 > best.1 { next } else { best }).0
+}
+
+async fn page(visit: &Visit, project: &str, max_age: Duration) -> Outcome<Arc<Page>> {
+    let (url, name) = (visit.source.url(&format!("{project}/"))?, project.to_owned());
+    let lookup = Lookup { url: url.clone(), accept: ACCEPT_ANY_FORM, package: Some(project), max_age };
+    visit.document(lookup, move |fetched| Page::parse(fetched, &name, &url)).await
+}
+
+/// Asks the JSON API, which lies beside `simple/`, only if one of `files` needs it.
+async fn dates(visit: &Visit, project: &str, files: &[File], max_age: Duration) -> Outcome<Arc<Dates>> {
+    let is_undated = |file: &File| file.published.is_none() && !file.version.is_empty();
+    let needs_dates =
+        visit.judge(project).map(|judge| judge.needs_dates() && judge.whole_package().is_none())?;
+    if !needs_dates || !files.iter().any(is_undated) {
+        return Ok(Arc::default());
+    }
+    let url = visit.source.url(&format!("../pypi/{project}/json"))?;
+    match visit.document(Lookup { url, accept: JSON, package: Some(project), max_age }, Dates::parse).await {
+        // The index has no such API, and the files are held as undated.
+        Err(refused)
+            if refused.is_not_found()
+                || (refused.rule, refused.status) == (Rule::Upstream, StatusCode::FORBIDDEN) =>
+        {
+            Ok(Arc::default())
+        }
+        outcome => outcome,
+    }
+}
+
+fn published(file: &File, dates: &Dates) -> Option<Timestamp> {
+    file.published.or_else(|| dates.0.get(&file.name).copied())
+}
+
+pub(crate) fn packages_at(wanted: &Wanted<'_>) -> Vec<String> {
+    file_name::projects(wanted.file().strip_suffix(METADATA).unwrap_or(wanted.file()))
+}
+
+/// A file's core metadata shares its verdict, and has a digest of its own.
+pub(crate) async fn find(
+    visit: &Visit,
+    project: &str,
+    wanted: &Wanted<'_>,
+    max_age: Duration,
+) -> Outcome<Option<Download>> {
+    let page = page(visit, project, max_age).await?;
+    let suffix = if wanted.path.ends_with(METADATA) { METADATA } else { "" };
+    let path = wanted.path.strip_suffix(suffix).unwrap_or_default().into();
+    let archive = Wanted { origin: wanted.origin, path, query: None };
+    let named = page.files.iter().filter(|file| file.name == archive.file());
+    let Some((file, url)) =
+        named.filter_map(|it| Some((it, it.url.as_ref()?))).find(|(_, url)| archive.is(url))
+    else {
+        return Ok(None);
+    };
+    let entry = page
+        .entry(file)
+        .ok_or_else(|| Refused::upstream("its metadata is broken: the file's hashes cannot be read"))?;
+    let digest = if suffix.is_empty() {
+        let listed = entry.hashes.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Digest::from_hex(listed.chain(url.fragment().and_then(|fragment| fragment.split_once('='))))?
+    } else {
+        let listed = entry.core_metadata().and_then(Value::as_object).into_iter().flatten();
+        Digest::from_hex(listed.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default())))?
+    };
+    let published = published(file, &*dates(visit, project, std::slice::from_ref(file), max_age).await?);
+    let mut url = url.clone();
+    url.set_path(&format!("{}{suffix}", url.path()));
+    let (version, unit) = (file.version.clone(), file.name.clone());
+    Ok(Some(Download { version, file: format!("{unit}{suffix}"), unit, url, published, digest }))
+}
+
+pub(crate) async fn probe(visit: &Visit) -> Outcome<()> {
+    match page(visit, PROBE, KEPT).await {
+        Err(refused) if refused.status.is_client_error() => {}
+        outcome => return outcome.map(drop),
+    }
+    let lookup = Lookup { url: visit.source.url("")?, accept: ACCEPT_ANY_FORM, package: None, max_age: KEPT };
+    for project in &visit.document(lookup, FirstProjects::parse).await?.0 {
+        page(visit, project, KEPT)
+            .await
+            .map(drop)
+            .or_else(|it| if it.is_not_found() { Ok(()) } else { Err(it) })?;
+    }
+    Ok(())
+}
+
+/// From an index's root page.
+struct FirstProjects(Vec<String>);
+
+impl FirstProjects {
+    fn parse(fetched: Fetched) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Root {
+            projects: Vec<Project>,
+        }
+        #[derive(Deserialize)]
+        struct Project {
+            name: String,
+        }
+        let text = raw::text_of(&fetched.content)?;
+        let names: Box<dyn Iterator<Item = String>> = if page::is_json(&fetched) {
+            Box::new(raw::parse::<Root>(text)?.projects.into_iter().map(|project| project.name))
+        } else {
+            Box::new(html::projects(text))
+        };
+        let valid = names.filter(|name| Ecosystem::Pypi.is_name(name)).take(MAX_PROBES);
+        Ok(Self(valid.map(|name| Ecosystem::Pypi.normalise(&name)).collect()))
+    }
+}
+
+impl Document for FirstProjects {
+    fn bytes(&self) -> usize {
+        self.0.iter().map(String::len).sum()
+    }
+}

@@ -1,0 +1,139 @@
+//! One registry at run time: its connections, and the other hosts that it links to.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use ic_mitm::{Dialer, HostRules, HttpClient, Origin, Secrets, Upstream};
+use lru::LruCache;
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use secrecy::ExposeSecret;
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+
+use crate::Registry;
+use crate::discover::Discovery;
+use crate::refused::{Outcome, Refused};
+
+pub(crate) const MAX_LINKED_ORIGINS: usize = 64;
+const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero");
+/// Behind a proxy, the local resolver often has no answer for outside names.
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
+/// Masking a shorter one would change ordinary words.
+const MIN_SECRET_BYTES: usize = 8;
+
+pub(crate) struct Source {
+    pub(crate) index: usize,
+    pub(crate) registry: Registry,
+    /// The base URL's path, decoded, with both its slashes.
+    pub(crate) prefix: String,
+    pub(crate) secrets: Secrets,
+    pub(crate) discovery: Discovery,
+    linked: Mutex<Vec<Origin>>,
+    dialer: Dialer,
+    is_private: OnceCell<bool>,
+    public: Upstream,
+    /// For the registry's own origin, and for those that a private registry links to.
+    unchecked: Mutex<LruCache<Origin, Upstream>>,
+}
+
+impl Source {
+    pub(crate) fn new(index: usize, registry: Registry, dialer: &Dialer) -> Self {
+        let secrets = registry.secrets();
+        let secrets = secrets.iter().map(|it| it.expose_secret()).filter(|it| it.len() >= MIN_SECRET_BYTES);
+        Self {
+            index,
+            prefix: decoded(registry.base.path()),
+            secrets: Secrets::new(secrets),
+            discovery: Discovery::default(),
+            linked: Mutex::new(registry.download_origins.clone()),
+            dialer: dialer.clone(),
+            is_private: OnceCell::new(),
+            public: Upstream::checked(&HostRules::default(), dialer.clone()),
+            unchecked: Mutex::new(LruCache::new(MAX_POOLS)),
+            registry,
+        }
+    }
+
+    /// `rest` holds only what the gate has validated or made itself.
+    pub(crate) fn url(&self, rest: &str) -> Outcome<Url> {
+        let url = Url::parse(&format!("{}{rest}", self.registry.base));
+        url.map_err(|_| Refused::upstream("the registry's URL for it is not valid"))
+    }
+
+    pub(crate) fn origins(&self) -> Vec<Origin> {
+        [&self.registry.origin].into_iter().chain(self.linked.lock().iter()).cloned().collect()
+    }
+
+    pub(crate) fn serves(&self, origin: &Origin) -> bool {
+        self.registry.origin == *origin || self.linked.lock().contains(origin)
+    }
+
+    /// The part of a decoded path that lies under the base URL.
+    pub(crate) fn under<'a>(&self, origin: &Origin, path: &'a str) -> Option<&'a str> {
+        path.strip_prefix(&self.prefix).filter(|_| self.registry.origin == *origin)
+    }
+
+    /// A host that is left out would be judged as any other, so the document that names it is refused.
+    pub(crate) fn learn(&self, origins: &[Origin]) -> Result<(), String> {
+        let mut linked = self.linked.lock();
+        for origin in origins.iter().filter(|origin| **origin != self.registry.origin) {
+            if !linked.contains(origin) {
+                if linked.len() >= MAX_LINKED_ORIGINS {
+                    return Err(format!("the registry links to more than {MAX_LINKED_ORIGINS} other hosts"));
+                }
+                linked.push(origin.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Another host may be private only if the registry is.
+    pub(crate) async fn upstream(&self, origin: &Origin, url: &Url) -> Outcome<Upstream> {
+        if *origin != self.registry.origin && (is_link_local(url) || !self.is_private().await) {
+            return Ok(self.public.clone());
+        }
+        let connect = || {
+            let root = Url::parse(&origin.to_string()).ok();
+            let upstream = root.and_then(|root| Upstream::for_base(&root, self.dialer.clone()).ok());
+            upstream.ok_or_else(|| Refused::upstream("the registry links to a URL that is not valid"))
+        };
+        self.unchecked.lock().try_get_or_insert(origin.clone(), connect).cloned()
+    }
+
+    async fn is_private(&self) -> bool {
+        let look_up = || async {
+            let Ok(client) = HttpClient::new(&self.registry.base, self.dialer.clone()) else { return false };
+            tokio::time::timeout(LOOKUP_DEADLINE, client.is_private()).await.unwrap_or(false)
+        };
+        *self.is_private.get_or_init(look_up).await
+    }
+}
+
+fn is_link_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_link_local(),
+        Some(Host::Ipv6(address)) => {
+            address.is_unicast_link_local() || address.to_ipv4_mapped().is_some_and(|it| it.is_link_local())
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// Gathers the origins of a document's links.
+#[derive(Default)]
+pub(crate) struct Links(pub(crate) Vec<Origin>);
+
+impl Links {
+    pub(crate) fn add(&mut self, url: &Url) {
+        if self.0.len() <= MAX_LINKED_ORIGINS + 1
+            && let Some(origin) = Origin::of_url(url).filter(|origin| !self.0.contains(origin))
+        {
+            self.0.push(origin);
+        }
+    }
+}
