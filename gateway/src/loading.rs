@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::exit::usage;
 use crate::lock::{Lock, LockFile, Pins, Stamp};
+use crate::registries::Gates;
 use crate::site::Site;
 use crate::trust::{self, Untrusted};
 
@@ -20,6 +21,7 @@ pub(crate) struct Loaded {
     pub(crate) settings: Settings,
     pub(crate) servers: Vec<ServerConfig>,
     pub(crate) policy: Arc<Policy>,
+    pub(crate) gates: Gates,
     /// For the named clients that have their own.
     client_policies: BTreeMap<String, Arc<Policy>>,
     /// An untrusted `.env`, which was left out.
@@ -70,6 +72,8 @@ impl Loaded {
             findings.warn(&[Problem { cause: format!("{}, so it is skipped", problem.cause), ..problem }]);
         }
         findings.warn(&settings.warnings);
+        let gates = Gates::new(&settings.packages);
+        findings.keep(gates.rules(&site.home.config_file()));
         let list = findings.keep(read_servers(site, &settings)).unwrap_or_default();
         findings.warn(&list.warnings);
 
@@ -100,6 +104,7 @@ impl Loaded {
             settings,
             servers: list.servers,
             policy: policy?,
+            gates,
             client_policies,
             skipped_dotenv,
             lock: Mutex::new(lock.map(Arc::new)),

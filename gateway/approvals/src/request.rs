@@ -21,6 +21,7 @@ pub enum Kind {
     #[default]
     Call,
     Egress,
+    Package,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -232,6 +232,7 @@ pub fn scope(scope: &Scope) -> Vec<Line> {
 fn call_name(kind: Kind, server: &str, tool: &str, method: &str) -> String {
     let action = match kind {
         Kind::Egress => "outbound connection",
+        Kind::Package => "held package",
         Kind::Call if tool.is_empty() => method,
         Kind::Call if method == "tools/call" => tool,
         Kind::Call => &format!("{method} {tool}"),

@@ -41,6 +41,14 @@ pub fn summarize(line: &str) -> String {
             subject(":", ["host", "port"]),
             entry.text("reason").map(|reason| format!("- {reason}")),
         ],
+        "package" if entry.0.contains_key("decision") => vec![
+            entry.text("decision").map(|decision| format!("{decision:8}")),
+            entry.text("rule").map(|rule| format!("[{rule}]")),
+            entry.text("serverName").map(|server| format!("{server} ->")),
+            subject(" ", ["registry", "source"]),
+            subject("@", ["packageName", "packageVersion"]),
+            entry.text("reason").map(|reason| format!("- {reason}")),
+        ],
         _ => {
             let leading = ["event", "serverName"];
             let others =

@@ -23,4 +23,5 @@ pub use sandbox::{Network, SandboxConfig};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::{AgentSettings, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
+pub use settings::{PackageSettings, RegistryEntry};
 pub use srt::SrtSettings;

@@ -9,7 +9,7 @@ use ic_approvals::{Binding, Category, Outcome, Request, Value};
 use ic_audit::Kind;
 use ic_config::SandboxConfig;
 use ic_mcp::raw;
-use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Interceptors, Permit, Proxy, Refusal, Target};
+use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target};
 use ic_policy::ResolvedValue;
 use ic_sandbox::{Destination, Network};
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use serde_json::json;
 use url::Url;
 
 use crate::gateway::Gateway;
+use crate::outbound::{Intercepted, PRINCIPAL, Packages};
 use crate::servers::Server;
 
 /// The most hosts that `add_proxy_domain` keeps open.
@@ -30,7 +31,7 @@ pub(crate) enum Unlisted {
     Ask,
     /// Not even the listed hosts pass.
     NoNetwork,
-    /// Refused: the list is an install's, and holds its registries.
+    /// Refused: an install reaches only what the package gate intercepts.
     NotRegistry,
 }
 
@@ -55,7 +56,7 @@ pub(crate) struct Owner {
 /// What only some sandboxes have.
 #[derive(Default)]
 pub(crate) struct Extras {
-    pub(crate) interceptors: Option<Interceptors>,
+    pub(crate) interceptors: Option<Intercepted>,
     /// The gateway's own MCP listener. Its calls are judged one by one, so connections to it are not.
     pub(crate) endpoint: Option<SocketAddr>,
     /// An agent's hosts are listed in `config.json`, and a server's in its entry.
@@ -94,8 +95,61 @@ struct Tally {
 /// Keeps a call's targets open until it is dropped.
 pub(crate) struct Lease(Judge, Vec<Target>);
 
+/// Why a request for approval did not end in one. Each text is a sentence.
+pub(crate) enum Unapproved {
+    NobodyToAsk,
+    Denied(String),
+    Unanswered(String),
+}
+
 impl Owner {
-    pub(super) fn of_server(server: &Arc<Server>) -> Self {
+    /// Approvals are bound to `program`.
+    pub(crate) fn of_agent(gateway: &Arc<Gateway>, program: &str) -> Self {
+        let binding = Binding {
+            workspace: gateway.site.workspace.to_string_lossy().into_owned(),
+            launch: program.to_owned(),
+            policy: gateway.loaded().policy.digest().to_owned(),
+        };
+        let (principal, name) = (PRINCIPAL.into(), PRINCIPAL.into());
+        Self { gateway: gateway.clone(), principal, name, binding: Box::new(move || binding.clone()) }
+    }
+
+    /// Asks in the owner's name, and says who approved. `on_wait` is told where the request waits.
+    pub(crate) async fn ask(
+        &self,
+        request: Request,
+        on_wait: impl FnOnce(&str),
+    ) -> Result<String, Unapproved> {
+        let Self { gateway, principal, name, binding } = self;
+        let queue = gateway.approvals().ok_or(Unapproved::NobodyToAsk)?;
+        let request =
+            Request { principal: principal.clone(), server: name.clone(), binding: binding(), ..request };
+        if let Some(grant) = queue.granted(&request) {
+            return Ok(format!("approved by grant {grant}"));
+        }
+        let refused = |refusal| Unapproved::Unanswered(format!("Nobody can be asked: {refusal}."));
+        let mut ticket = queue.ask(request).map_err(refused)?;
+        let pending = format!(
+            "Request {} waits in `ic-gateway approvals`; try again once it is approved.",
+            ticket.id()
+        );
+        on_wait(&pending);
+        match tokio::time::timeout(gateway.loaded().settings.approvals.hold, ticket.wait()).await {
+            Ok(Outcome::Approved(approval)) => {
+                Ok(format!("approved by {} in request {}", approval.by, approval.id))
+            }
+            Ok(Outcome::Denied { note }) => {
+                Err(Unapproved::Denied(format!("A person denied it. {}", note.unwrap_or_default())))
+            }
+            Ok(Outcome::TimedOut) => {
+                Err(Unapproved::Unanswered("The request for approval timed out.".into()))
+            }
+            Ok(Outcome::Refused(refusal)) => Err(refused(refusal)),
+            Err(_) => Err(Unapproved::Unanswered(pending)),
+        }
+    }
+
+    pub(crate) fn of_server(server: &Arc<Server>) -> Self {
         Self {
             gateway: server.gateway().clone(),
             principal: server.roster.principal.clone(),
@@ -109,10 +163,6 @@ impl Owner {
 }
 
 impl Egress {
-    pub(crate) fn new(owner: Owner, rules: HostRules, unlisted: Unlisted) -> Self {
-        Self::with_extras(owner, rules, unlisted, Extras::default())
-    }
-
     pub(crate) fn with_extras(owner: Owner, rules: HostRules, unlisted: Unlisted, extras: Extras) -> Self {
         let dialer = owner.gateway.remote.dialer.clone();
         let judge = Judge(Arc::new(Terms {
@@ -132,15 +182,10 @@ impl Egress {
         server: &Arc<Server>,
         config: &SandboxConfig,
         unlisted: Unlisted,
-        interceptors: Option<Interceptors>,
+        interceptors: Option<Intercepted>,
     ) -> Result<Self, String> {
-        // An entry may go on to name a repository, which only the policy can see.
-        let allowed: Vec<_> =
-            config.allowed_domains.iter().filter_map(|entry| entry.split('/').next()).collect();
-        let denied: Vec<_> = config.denied_domains.iter().filter(|entry| !entry.contains('/')).collect();
-        let rules = HostRules::new(&allowed, &denied).map_err(|error| error.to_string())?;
         let extras = Extras { interceptors, ..Extras::default() };
-        Ok(Self::with_extras(Owner::of_server(server), rules, unlisted, extras))
+        Ok(Self::with_extras(Owner::of_server(server), rules_of(config)?, unlisted, extras))
     }
 
     /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
@@ -148,7 +193,7 @@ impl Egress {
         let Terms { rules, extras, .. } = &*self.judge.0;
         let (mut ports, mut addresses) = (rules.ports(), rules.literal_addresses());
         addresses.extend(extras.endpoint);
-        for origin in extras.interceptors.iter().flat_map(Interceptors::origins) {
+        for origin in extras.interceptors.iter().flat_map(|own| own.all.origins()) {
             ports.insert(origin.target.port());
             addresses.extend(only(&origin.target).literal_addresses());
         }
@@ -189,7 +234,7 @@ impl Egress {
     }
 
     pub(crate) fn intercepted_hosts(&self) -> BTreeSet<String> {
-        let origins = self.judge.0.extras.interceptors.iter().flat_map(Interceptors::origins);
+        let origins = self.judge.0.extras.interceptors.iter().flat_map(|own| own.all.origins());
         origins.map(|origin| origin.target.host()).collect()
     }
 
@@ -223,6 +268,13 @@ impl Egress {
     pub(super) fn refusal_since(&self, since: Instant) -> Option<String> {
         self.judge.0.last_refusal.lock().as_ref().filter(|(at, _)| *at >= since).map(|(_, text)| text.clone())
     }
+}
+
+pub(crate) fn rules_of(config: &SandboxConfig) -> Result<HostRules, String> {
+    // An entry may go on to name a repository, which only the policy can see.
+    let allowed: Vec<_> = config.allowed_domains.iter().filter_map(|entry| entry.split('/').next()).collect();
+    let denied: Vec<_> = config.denied_domains.iter().filter(|entry| !entry.contains('/')).collect();
+    HostRules::new(&allowed, &denied).map_err(|error| error.to_string())
 }
 
 pub(crate) fn network_for(rules: &HostRules) -> Network {
@@ -276,33 +328,27 @@ impl Gate for Judge {
             return Ok(Permit::under(&only(target)));
         }
         let mut permit = Permit::under(&terms.rules);
-        let claim = terms.extras.interceptors.as_ref().and_then(|interceptors| interceptors.claim(target));
-        let ruling = match (terms.rules.judge(target), claim) {
+        let ruling = match terms.rules.judge(target) {
             _ if terms.unlisted == Unlisted::NoNetwork => {
                 Err(("network-off", format!("`network` is false. {}", terms.how_to_allow(target))))
             }
-            (HostVerdict::Allowed { .. }, _) if terms.unlisted == Unlisted::NotRegistry => {
-                Ok(("package-registry", "An install may reach its registry.".into()))
-            }
-            _ if terms.unlisted == Unlisted::NotRegistry => {
-                Err(("not-a-registry", "An install may reach only its registry.".into()))
-            }
-            (HostVerdict::Denied, _) => Err(("denied-domain", "It is in `deniedDomains`.".into())),
-            (_, Some(Ok(interception))) => {
-                permit = interception;
-                Ok(("intercepted", "The gateway inspects each request to it.".into()))
-            }
-            (_, Some(Err(Refusal { reason }))) => Err(("intercepted", reason)),
-            (HostVerdict::Allowed { .. }, None) => {
-                Ok(("allowed-domain", "It is in `allowedDomains`.".into()))
-            }
-            _ if terms.leased.lock().contains(target) => {
-                Ok(("allowed-call", "A call that was allowed names it.".into()))
-            }
-            _ if matches!(target.port(), 80 | 443) && terms.added.lock().contains(&target.host()) => {
-                Ok(("added-domain", "`add_proxy_domain` opened it.".into()))
-            }
-            _ => terms.ask(target).await,
+            HostVerdict::Denied => Err(("denied-domain", "It is in `deniedDomains`.".into())),
+            _ => match terms.claim(target).await {
+                Some(Ok(interception)) => {
+                    permit = interception;
+                    let is_servers = !terms.extras.is_agent && terms.unlisted == Unlisted::Ask;
+                    if is_servers && terms.packages().is_some_and(|packages| packages.covers(target)) {
+                        terms.judge_host(target).await
+                    } else {
+                        Ok(("intercepted", "The gateway inspects each request to it.".into()))
+                    }
+                }
+                Some(Err(Refusal { reason })) => Err(("intercepted", reason)),
+                None if terms.unlisted == Unlisted::NotRegistry => {
+                    Err(("not-a-registry", "An install may reach only its registry.".into()))
+                }
+                None => terms.judge_host(target).await,
+            },
         };
         terms.record(target, ruling).map(|()| permit)
     }
@@ -323,15 +369,42 @@ impl Gate for Judge {
 }
 
 impl Terms {
+    fn packages(&self) -> Option<&Packages> {
+        self.extras.interceptors.as_ref()?.packages.as_deref()
+    }
+
+    /// `None` only once the package gate has ruled the target out, so that no registry is ever tunnelled.
+    async fn claim(&self, target: &Target) -> Option<Result<Permit, Refusal>> {
+        let all = &self.extras.interceptors.as_ref()?.all;
+        if let Some(claim) = all.claim(target) {
+            return Some(claim);
+        }
+        match self.packages()?.learn(target).await {
+            Ok(()) => all.claim(target),
+            Err(cause) => {
+                Some(Err(Refusal { reason: format!("It may be a package registry, and {cause}.") }))
+            }
+        }
+    }
+
+    async fn judge_host(&self, target: &Target) -> Result<Ruling, Ruling> {
+        if matches!(self.rules.judge(target), HostVerdict::Allowed { .. }) {
+            Ok(("allowed-domain", "It is in `allowedDomains`.".into()))
+        } else if self.leased.lock().contains(target) {
+            Ok(("allowed-call", "A call that was allowed names it.".into()))
+        } else if matches!(target.port(), 80 | 443) && self.added.lock().contains(&target.host()) {
+            Ok(("added-domain", "`add_proxy_domain` opened it.".into()))
+        } else {
+            self.ask(target).await
+        }
+    }
+
     async fn ask(&self, target: &Target) -> Result<Ruling, Ruling> {
         const RULE: &str = "unlisted-domain";
-        let refused = |cause: &str| (RULE, format!("{cause} {}", self.how_to_allow(target)));
-        let Owner { gateway, principal, name, binding } = &self.owner;
-        let queue = gateway.approvals().ok_or_else(|| refused("It is not in `allowedDomains`."))?;
+        let hint = self.packages().and_then(Packages::hint).map(|hint| hint + " ").unwrap_or_default();
+        let refused = |cause: &str| (RULE, format!("{cause} {hint}{}", self.how_to_allow(target)));
         let request = Request {
             kind: ic_approvals::Kind::Egress,
-            principal: principal.clone(),
-            server: name.clone(),
             tool: "connect".into(),
             method: "egress".into(),
             arguments: raw(&json!({"host": target.host(), "port": target.port()})),
@@ -342,31 +415,18 @@ impl Terms {
                 value: target.host(),
                 category: Category::Identifier,
             }],
-            binding: binding(),
             ..Request::default()
         };
-        if let Some(grant) = queue.granted(&request) {
-            return Ok((RULE, format!("approved by grant {grant}")));
-        }
-        let mut ticket =
-            queue.ask(request).map_err(|refusal| refused(&format!("Nobody can be asked: {refusal}.")))?;
-        let pending = format!(
-            "Request {} waits in `ic-gateway approvals`; try again once it is approved.",
-            ticket.id()
-        );
         // A program that gives up first never hears the refusal, but its failure can still be explained.
-        self.remember(target, &refused(&pending).1);
-        match tokio::time::timeout(gateway.loaded().settings.approvals.hold, ticket.wait()).await {
-            Ok(Outcome::Approved(approval)) => {
+        let on_wait = |pending: &str| drop(self.remember(target, &refused(pending).1));
+        match self.owner.ask(request, on_wait).await {
+            Ok(by) => {
                 self.last_refusal.lock().take();
-                Ok((RULE, format!("approved by {} in request {}", approval.by, approval.id)))
+                Ok((RULE, by))
             }
-            Ok(Outcome::Denied { note }) => {
-                Err((RULE, format!("A person denied it. {}", note.unwrap_or_default())))
-            }
-            Ok(Outcome::TimedOut) => Err(refused("The request for approval timed out.")),
-            Ok(Outcome::Refused(refusal)) => Err(refused(&format!("Nobody can be asked: {refusal}."))),
-            Err(_) => Err(refused(&pending)),
+            Err(Unapproved::NobodyToAsk) => Err(refused("It is not in `allowedDomains`.")),
+            Err(Unapproved::Denied(why)) => Err((RULE, why)),
+            Err(Unapproved::Unanswered(why)) => Err(refused(&why)),
         }
     }
 

@@ -86,6 +86,8 @@ pub(crate) async fn contained(
     let role = format!("server {}", server.config.name);
     let plan = container::Plan { image, role, view, home: private.home().into() };
     let mut container = Container::start(gateway, &engine, plan)?;
+    let program = Path::new(words.first().map_or("", String::as_str));
+    outbound.add_servers_packages(server, &variables, program, &container.files()).await?;
     let (interceptors, certificates) = outbound.install(site, &container.files())?;
     variables.extend(certificates);
     let egress = Egress::of_server(server, config, Unlisted::from(config.network), interceptors);

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use ic_approvals::Binding;
 use ic_audit::Kind;
 use ic_mitm::HostRules;
 use serde_json::json;
@@ -64,24 +63,15 @@ impl Agent {
         let setup = Setup { gateway, options, program, rules, folder };
         let mut outbound = Outbound::of_agent(&setup).await?;
         let (interceptors, variables) = outbound.install(&gateway.site, setup.folder)?;
-        let intercepted = interceptors.iter().flat_map(|all| all.origins()).map(|origin| origin.to_string());
+        let intercepted =
+            interceptors.iter().flat_map(|own| own.all.origins()).map(|origin| origin.to_string());
         let intercepted: Vec<_> = intercepted.collect();
         let max_cost = setup.options.max_cost;
         gateway.audit.record(
             Kind::Session,
             &json!({"event": "agent", "program": program, "intercepted": intercepted, "maxCostUsd": max_cost}),
         )?;
-        let binding = Binding {
-            workspace: gateway.site.workspace.to_string_lossy().into_owned(),
-            launch: program.to_owned(),
-            policy: gateway.loaded().policy.digest().to_owned(),
-        };
-        let owner = Owner {
-            gateway: gateway.clone(),
-            principal: PRINCIPAL.into(),
-            name: PRINCIPAL.into(),
-            binding: Box::new(move || binding.clone()),
-        };
+        let owner = Owner::of_agent(gateway, program);
         let extras = Extras { interceptors, endpoint, is_agent: true };
         let egress = Egress::with_extras(owner, setup.rules, Unlisted::Ask, extras);
         gateway.agent_egress.get_or_init(|| egress.clone());

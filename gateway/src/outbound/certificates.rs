@@ -11,6 +11,7 @@ use ic_mitm::{Authority, certificates_in, system_certificates};
 
 use crate::confine::Variables;
 
+pub(crate) const CA_BUNDLE: &str = "ca-bundle.pem";
 /// The file that these name replaces a program's roots.
 const BUNDLE_VARIABLES: [&str; 7] = [
     "SSL_CERT_FILE",
@@ -24,19 +25,22 @@ const BUNDLE_VARIABLES: [&str; 7] = [
 /// The file that these name adds to them.
 const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 
+/// `own` are the variables of a server's entry, which may name roots too.
 pub(super) fn write(
     authority: &Authority,
     environment: &Environment,
+    own: &Variables,
     folder: &Path,
 ) -> io::Result<Variables> {
-    let users_own: BTreeSet<_> =
-        BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).filter_map(|name| environment.get(name)).collect();
+    let files = |name: &&str| environment.get(name).into_iter().chain(own.get(*name).map(String::as_str));
+    let named = BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).flat_map(files);
+    let users_own: BTreeSet<_> = named.filter(|file| Path::new(file).is_file()).collect();
     let mut extra = authority.certificate_pem();
     extra.extend(users_own.into_iter().map(|file| certificates_in(file.as_ref())));
     let bundle = extra.clone() + &system_certificates();
     let mut variables = Variables::new();
     for (name, pem, names) in
-        [("ca-cert.pem", extra, &EXTRA_VARIABLES[..]), ("ca-bundle.pem", bundle, &BUNDLE_VARIABLES)]
+        [("ca-cert.pem", extra, &EXTRA_VARIABLES[..]), (CA_BUNDLE, bundle, &BUNDLE_VARIABLES)]
     {
         let path = folder.join(name);
         replace_file(&path, &pem, 0o644)?;
@@ -46,7 +50,7 @@ pub(super) fn write(
 }
 
 /// Replaces the name in one step, so that a link which a sandbox left there is not followed.
-pub(super) fn replace_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+pub(crate) fn replace_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(text.as_bytes())?;
     file.as_file().set_permissions(Permissions::from_mode(mode))?;

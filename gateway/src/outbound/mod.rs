@@ -3,6 +3,7 @@
 mod agent;
 mod certificates;
 mod model;
+mod packages;
 pub(crate) mod proxy_listener;
 pub(crate) mod proxy_tools;
 mod secrets;
@@ -12,8 +13,10 @@ use std::sync::Arc;
 
 pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
 use anyhow::{Context, Result};
+pub(crate) use certificates::{CA_BUNDLE, replace_file};
 use ic_mitm::{Authority, Interceptor, Interceptors};
 pub(crate) use model::has_model_key;
+pub(crate) use packages::Packages;
 pub(crate) use secrets::with_fakes;
 
 use crate::confine::Variables;
@@ -27,10 +30,20 @@ pub(crate) struct Outbound {
     /// Fakes and settings for the sandbox's environment.
     variables: Variables,
     models: Option<ic_mitm::model::Models>,
-    /// The real keys behind the providers' fakes.
+    packages: Option<Arc<Packages>>,
+    /// A server's own variables.
+    entry_variables: Variables,
+    /// The real keys behind the providers' fakes, and the registries' logins.
     model_keys: Arc<parking_lot::Mutex<Vec<String>>>,
     /// Each gives a line for the end of a run, if it has anything to say.
     summaries: Vec<Box<dyn Fn() -> Option<String> + Send + Sync>>,
+}
+
+/// What a sandbox's egress hands requests to.
+pub(crate) struct Intercepted {
+    pub(crate) all: Interceptors,
+    /// One of them. Unlike the others, it learns of more hosts when it is asked.
+    pub(crate) packages: Option<Arc<Packages>>,
 }
 
 impl Outbound {
@@ -38,17 +51,14 @@ impl Outbound {
     async fn of_agent(setup: &agent::Setup<'_>) -> Result<Self> {
         let mut outbound = Self::default();
         outbound.add_models(setup)?;
+        outbound.add_agents_packages(setup).await?;
         Ok(outbound)
     }
 
     /// Hands over the interceptors and the variables, and writes the certificates that these name into `folder`.
     ///
     /// The CA is not touched unless something is intercepted.
-    pub(crate) fn install(
-        &mut self,
-        site: &Site,
-        folder: &Path,
-    ) -> Result<(Option<Interceptors>, Variables)> {
+    pub(crate) fn install(&mut self, site: &Site, folder: &Path) -> Result<(Option<Intercepted>, Variables)> {
         let (list, mut variables) =
             (std::mem::take(&mut self.interceptors), std::mem::take(&mut self.variables));
         if list.is_empty() {
@@ -57,9 +67,10 @@ impl Outbound {
         let place = site.home.root().join("ca");
         let authority =
             Authority::open(&place).with_context(|| format!("cannot keep a CA in {}", place.display()))?;
-        let named = certificates::write(&authority, &site.environment, folder);
+        let named = certificates::write(&authority, &site.environment, &self.entry_variables, folder);
         variables
             .extend(named.with_context(|| format!("cannot write the CA bundle in {}", folder.display()))?);
-        Ok((Some(Interceptors::new(Arc::new(authority), list)), variables))
+        let all = Interceptors::new(Arc::new(authority), list);
+        Ok((Some(Intercepted { all, packages: self.packages.clone() }), variables))
     }
 }

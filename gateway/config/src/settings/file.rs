@@ -8,9 +8,8 @@ use ic_documents::Document;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
-use url::Url;
 
-use super::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
+use super::{Approvals, CircuitBreaker, Client, Limits, Provider, Settings};
 use crate::sandbox::{SandboxConfig, SandboxReader, check_keys};
 use crate::{Environment, Problem};
 
@@ -30,7 +29,6 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
     check_keys(document, &["limits"], &["maxMessageBytes", "callTimeoutSeconds", "startTimeoutSeconds"])?;
     check_keys(document, &["circuitBreaker"], &["maxRepeats", "windowSeconds"])?;
     check_keys(document, &["auditRedaction"], &["enabled"])?;
-    check_keys(document, &["packageInstall", "registries"], &["npm", "pypi", "cargo", "apt"])?;
 
     let mut api_keys = BTreeMap::new();
     let mut other_secrets = Vec::new();
@@ -51,12 +49,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
             elicitation: file.get(&["approvals", "elicitation"])?.unwrap_or(true),
             notify: file.get(&["approvals", "notify"])?.unwrap_or(true),
         },
-        registries: Registries {
-            npm: file.registry("npm")?,
-            pypi: file.registry("pypi")?,
-            cargo: file.registry("cargo")?,
-            apt: file.registry("apt")?,
-        },
+        packages: super::packages::read(document, environment)?,
         clients: file.clients(environment)?,
         network: read_network(document, environment)?,
         limits: Limits {
@@ -97,14 +90,19 @@ fn collect_nested_keys(value: &Value, secrets: &mut Vec<SecretString>) {
     }
 }
 
-struct File<'a>(&'a Document);
+pub(super) struct File<'a>(pub(super) &'a Document);
 
 impl<'a> File<'a> {
     fn get<T: Deserialize<'a>>(&self, at: &[&str]) -> Result<Option<T>, Problem> {
         self.0.deserialize_at(at)
     }
 
-    fn number(&self, at: &[&str], default: u64, range: RangeInclusive<u64>) -> Result<u64, Problem> {
+    pub(super) fn number(
+        &self,
+        at: &[&str],
+        default: u64,
+        range: RangeInclusive<u64>,
+    ) -> Result<u64, Problem> {
         // JavaScript, which reads the same file, does not tell `60.0` from `60`.
         let number = self.get::<f64>(at)?.unwrap_or(default as f64);
         if number >= 0.0 && number.fract() == 0.0 && range.contains(&(number as u64)) {
@@ -125,14 +123,6 @@ impl<'a> File<'a> {
             window: self.seconds(&["circuitBreaker", "windowSeconds"], 60, 1..=DAY)?,
         };
         Ok((self.0.value_at(&repeats) != Some(&Value::Null)).then_some(breaker))
-    }
-
-    fn registry(&self, name: &str) -> Result<Option<Url>, Problem> {
-        let at = ["packageInstall", "registries", name];
-        let Some(written) = self.get::<&str>(&at)? else { return Ok(None) };
-        let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let fix = "write its base URL, starting with https://";
-        url.map(Some).ok_or_else(|| self.0.problem_at(&at, format!("the {name} registry is not a URL"), fix))
     }
 
     fn server_credentials(&self) -> Result<BTreeMap<String, BTreeMap<String, SecretString>>, Problem> {

@@ -4,6 +4,7 @@ mod agents;
 mod file;
 mod models;
 mod notices;
+mod packages;
 mod resources;
 
 use std::collections::BTreeMap;
@@ -12,10 +13,10 @@ use std::time::Duration;
 
 use ic_documents::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
-use url::Url;
 
 pub use self::agents::AgentSettings;
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
+pub use self::packages::{PackageSettings, Registries, RegistryEntry};
 pub use self::resources::DockerResources;
 use crate::secrets::secrets_in;
 use crate::{Environment, Home, Problem, SandboxConfig, Source, dotenv};
@@ -27,7 +28,7 @@ pub struct Settings {
     pub escalation_timeout: Duration,
     pub audit_redaction: bool,
     pub approvals: Approvals,
-    pub registries: Registries,
+    pub packages: PackageSettings,
     pub clients: BTreeMap<String, Client>,
     /// The hosts that an agent may and may not reach. Only the two domain lists are set.
     pub network: SandboxConfig,
@@ -52,15 +53,6 @@ pub struct Approvals {
     pub elicitation: bool,
     /// Whether to send a desktop notification when nobody is watching.
     pub notify: bool,
-}
-
-/// Base URLs of package registries.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Registries {
-    pub npm: Option<Url>,
-    pub pypi: Option<Url>,
-    pub cargo: Option<Url>,
-    pub apt: Option<Url>,
 }
 
 /// A named principal of the HTTP listener.
@@ -152,11 +144,10 @@ impl Settings {
         let credentials = self.server_credentials.values().flat_map(BTreeMap::values);
         let tokens = self.clients.values().filter_map(|client| client.token.as_ref());
         let stored = self.api_keys.values().chain(&self.other_secrets).chain(credentials).chain(tokens);
-        let Registries { npm, pypi, cargo, apt } = &self.registries;
         stored
             .map(|secret| secret.expose_secret().to_owned())
             .chain(self.dotenv.iter().flat_map(|(name, value)| secrets_in(name, value.expose_secret())))
-            .chain([npm, pypi, cargo, apt].into_iter().flatten().flat_map(|url| secrets_in("", url.as_str())))
+            .chain(self.packages.registries.secret_values())
             .collect()
     }
 

@@ -68,13 +68,9 @@ fn loose_mode(document: &Document) -> Option<Problem> {
 
 /// IronCurtain writes its defaults into every file, so only another value shows that a feature is wanted.
 fn missing_features(document: &Document) -> impl Iterator<Item = Problem> {
-    let gate = "a package gate";
     let settings = [
         ("autoApprove", "enabled", json!(false), "an auto-approver"),
         ("signal", "botNumber", Value::Null, "Signal messaging"),
-        ("packageInstall", "quarantineDays", json!(2), gate),
-        ("packageInstall", "allowedPackages", json!([]), gate),
-        ("packageInstall", "deniedPackages", json!([]), gate),
     ];
     settings.into_iter().filter_map(|(section, key, default, feature)| {
         let value = document.value_at(&[section, key])?;

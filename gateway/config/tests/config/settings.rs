@@ -39,7 +39,7 @@ fn values_are_read() {
     assert!(!settings.audit_redaction && !settings.approvals.notify && settings.approvals.elicitation);
     assert_eq!(settings.clients["ci"].policy.as_deref(), Some("readonly"));
     assert_eq!(settings.secret_values(), ["search-secret", "ci-secret"]);
-    assert_eq!(settings.registries.npm.unwrap().path(), "/npm/");
+    assert_eq!(settings.packages.registries.npm.unwrap()[0].url.path(), "/npm/");
 }
 
 #[test]
@@ -49,6 +49,13 @@ fn a_bad_value_is_fatal() {
         (r#""limits": {"maxMesageBytes": 1}"#, "did you mean `maxMessageBytes`?"),
         (r#""approvals": {"holdSeconds": "50"}"#, "where a number belongs"),
         (r#""serverCredentials": {"s": {"A": ""}}"#, "`A` is empty"),
+        (r#""packageInstall": {"denyPackages": []}"#, "did you mean `deniedPackages`?"),
+        (r#""packageInstall": {"quarantineDays": -1}"#, "from 0 to"),
+        (r#""packageInstall": {"registries": {"apt": ["https://a.test", "a.test"]}}"#, "is not a URL"),
+        (
+            r#""packageInstall": {"registries": {"npm": {"url": "https://a.test", "name": "corp"}}}"#,
+            "`@corp`",
+        ),
         (r#""clients": {"ci": {}}"#, "add `tokenEnv`"),
     ] {
         let machine = Machine::new(&[]);
@@ -63,7 +70,7 @@ fn ironcurtains_defaults_are_silent_and_other_choices_are_not() {
     let machine = Machine::new(&[]);
     let defaults = r#"{"autoApprove": {"enabled": false}, "memory": {"enabled": true},
         "resourceBudget": {"maxTotalTokens": 1000000, "maxSteps": null, "maxEstimatedCostUsd": 5.0},
-        "packageInstall": {"enabled": true, "quarantineDays": 2, "deniedPackages": []}}"#;
+        "packageInstall": {"enabled": true, "quarantineDays": 7, "deniedPackages": ["a"]}}"#;
     machine.write(CONFIG, defaults);
     assert_eq!(machine.settings().unwrap().warnings, []);
 

@@ -105,6 +105,8 @@ impl Entry {
         let entry = Fields::parse(line);
         let (decision, result) = (entry.object("policyDecision"), entry.object("result"));
         let action = entry.first(&["toolName", "host", "name", "model", "method"]);
+        let version = entry.first(&["packageVersion"]).map(|version| format!("@{version}"));
+        let action = action.or_else(|| Some(entry.first(&["packageName"])? + &version.unwrap_or_default()));
         let subject: Vec<_> = [entry.first(&["serverName"]), action].into_iter().flatten().collect();
         let outcome = entry.first(&["event", "escalationResult"]).or_else(|| decision.first(&["rule"]));
         let detail =

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ic_sandbox::{Confinement, Launch};
 
+use super::places::Places;
 use super::search::{self, Search};
 use super::step;
 use crate::confine::{inherited, to_env};
@@ -14,8 +15,20 @@ use crate::site::Site;
 
 const ANSWER_WAIT: Duration = Duration::from_secs(60);
 /// Variables that tell these programs where their settings are.
-const SETTINGS: [&str; 9] =
-    ["NPM_CONFIG_", "PIP_", "UV_", "XDG_CONFIG_", "XDG_DATA_", "ASDF_", "MISE_", "VOLTA_", "PYENV_"];
+const SETTINGS: [&str; 12] = [
+    "NPM_CONFIG_",
+    "PIP_",
+    "UV_",
+    "XDG_CONFIG_",
+    "XDG_DATA_",
+    "ASDF_",
+    "MISE_",
+    "VOLTA_",
+    "PYENV_",
+    "RUSTUP_",
+    "YARN_",
+    "APT_CONFIG",
+];
 
 pub(crate) struct Clients<'a> {
     site: &'a Site,
@@ -26,6 +39,12 @@ impl<'a> Clients<'a> {
     /// `search` must hold only trusted folders.
     pub(super) fn new(site: &'a Site, search: Search) -> Self {
         Self { site, search }
+    }
+
+    /// The clients on the user's own PATH. `writable` are the folders, beside the workspace, that sandboxes write.
+    pub(crate) fn of_user(site: &'a Site, writable: Vec<PathBuf>) -> Self {
+        let places = Places::of_writers(site, writable.into_iter());
+        Self::new(site, Search::new(site.environment.get("PATH"), &places.user_home).trusted(&places))
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<PathBuf> {
@@ -40,7 +59,7 @@ impl<'a> Clients<'a> {
         let is_setting = |name: &str| SETTINGS.iter().any(|start| name.to_uppercase().starts_with(start));
         let mut variables = inherited(site);
         variables.extend(site.environment.variables.clone().into_iter().filter(|(name, _)| is_setting(name)));
-        for name in ["TMPDIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "npm_config_cache"] {
+        for name in ["TMPDIR", "XDG_CACHE_HOME", "XDG_STATE_HOME", "npm_config_cache", "CARGO_HOME"] {
             variables.insert(name.into(), scratch.path().display().to_string());
         }
         let beside = program.parent().map(Path::to_owned);

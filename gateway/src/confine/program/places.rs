@@ -55,10 +55,15 @@ impl Places {
     pub(super) fn new(site: &Site, policy: &Policy, granted: impl Iterator<Item = PathBuf>) -> Self {
         let mut secrets = policy.credential_stores().to_vec();
         secrets.push(real(site.home.root()));
+        Self { secrets, ..Self::of_writers(site, granted) }
+    }
+
+    /// Enough to tell which paths can be believed.
+    pub(super) fn of_writers(site: &Site, granted: impl Iterator<Item = PathBuf>) -> Self {
         Self {
             user_home: real(&site.environment.user_home),
             writable: granted.map(|path| real(&path)).chain([site.workspace.clone()]).collect(),
-            secrets,
+            secrets: Vec::new(),
         }
     }
 

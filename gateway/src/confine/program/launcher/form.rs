@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::registries::Ecosystem;
+use crate::registries::Client;
 
 /// A name and perhaps a version, range or tag. Paths, URLs and aliases do not match.
 static NPM_PACKAGE: LazyLock<Regex> = LazyLock::new(|| {
@@ -28,8 +28,12 @@ pub(super) enum Installer {
 }
 
 impl Installer {
-    pub(super) fn ecosystem(self) -> Ecosystem {
-        if self == Self::Npm { Ecosystem::Npm } else { Ecosystem::Pypi }
+    pub(super) fn client(self) -> Client {
+        match self {
+            Self::Npm => Client::Npm,
+            Self::Uv => Client::Uv,
+            Self::Pip => Client::Pip,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ic_config::SandboxConfig;
+use ic_mitm::HostRules;
 use ic_sandbox::Launch;
 
 use super::super::places::{MAX_LINKS, Places};
@@ -12,10 +13,11 @@ use super::super::search::Search;
 use super::super::toolchain::Toolchain;
 use super::super::{Clients, step};
 use super::form::{Form, Installer};
-use super::{hosts, store};
-use crate::confine::egress::{Egress, Owner, Unlisted};
-use crate::confine::{Grants, certificate_files, inherited, real, to_env};
-use crate::registries::{self, Registry};
+use super::store;
+use crate::confine::egress::{Egress, Extras, Owner, Unlisted};
+use crate::confine::{Grants, Variables, certificate_files, inherited, real, to_env};
+use crate::outbound::Outbound;
+use crate::registries::{Finder, Found};
 use crate::servers::Server;
 
 /// Settings outside the user's home that may hold a registry's password.
@@ -38,34 +40,52 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// Without credentials.
-    pub(super) async fn registry(&self) -> Result<Registry, String> {
-        let (gateway, ecosystem) = (self.server.gateway(), self.form.installer.ecosystem());
-        let (clients, loaded) = (Clients::new(&gateway.site, self.search.clone()), gateway.loaded());
-        let (settings, variable) = (&loaded.settings.registries, self.variable.as_deref());
-        let mut registry = registries::find(ecosystem, settings, variable, &clients, &self.installer).await?;
-        for url in registry.urls_mut() {
-            let _ = url.set_username("").and(url.set_password(None));
-        }
-        Ok(registry)
+    pub(super) async fn registry(&self) -> Result<Found, String> {
+        let (site, loaded) = (&self.server.gateway().site, self.server.gateway().loaded());
+        let clients = Clients::new(site, self.search.clone());
+        let finder = Finder { site, settings: &loaded.settings.packages, clients };
+        finder.of_installer(self.form.installer.client(), &self.installer, self.variable.as_deref()).await
     }
 
-    /// Fills the new `folder`, and returns the interpreter that it is for.
-    pub(super) async fn install(&self, registry: &Registry, folder: &Path) -> Result<PathBuf, String> {
-        let Self { server, form, .. } = self;
-        let scratch = store::scratch_for(folder);
+    /// Fills the new `folder` through the package gate, and returns the interpreter that it is for.
+    pub(super) async fn install(&self, registry: &Found, folder: &Path) -> Result<PathBuf, String> {
+        let (server, scratch) = (&self.server, store::scratch_for(folder));
         for folder in [folder, &scratch] {
             fs::create_dir(folder).map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
         }
-        let rules = hosts::survey(server, form.installer.ecosystem(), registry, &form.packages).await?;
-        let egress = Egress::new(Owner::of_server(server), rules, Unlisted::NotRegistry);
-        let mut launch = self.prepare(folder, &scratch, &egress).await?;
+        let (mut outbound, no_hosts) = (Outbound::default(), HostRules::default());
+        let gate = outbound.add_gate(Owner::of_server(server), no_hosts.clone(), vec![registry.clone()])?;
+        let (interceptors, certificates) =
+            outbound.install(&server.gateway().site, &scratch).map_err(|error| format!("{error:#}"))?;
+        let extras = Extras { interceptors, ..Extras::default() };
+        let egress = Egress::with_extras(Owner::of_server(server), no_hosts, Unlisted::NotRegistry, extras);
+        let launch = self.prepare(folder, &scratch, &egress, certificates).await?;
+        let outcome = self.run(launch, &egress, registry, folder).await;
+
+        let held = gate.held();
+        if let Some(held) = held.as_ref().filter(|_| outcome.is_ok()) {
+            tracing::warn!("server `{}` was installed without these versions: {held}", server.config.name);
+        }
+        let refusal = gate.last_refusal().or(held.map(|held| format!("It held back {held}")));
+        outcome.map_err(|error| {
+            error + &refusal.map(|text| format!(" [PACKAGE GATE] {text}")).unwrap_or_default()
+        })
+    }
+
+    async fn run(
+        &self,
+        mut launch: Launch,
+        egress: &Egress,
+        registry: &Found,
+        folder: &Path,
+    ) -> Result<PathBuf, String> {
+        let form = &self.form;
         let installer = launch.program.clone();
         let mut run = async |program: &Path, args: &[&[&str]]| {
             (launch.program, launch.args) = (program.into(), args.concat().iter().map(Into::into).collect());
             let began = std::time::Instant::now();
             let refusal = || egress.refusal_since(began).map(|text| format!(" [SANDBOX BLOCKED] {text}"));
-            step::run(&launch, Some(&egress)).await.map_err(|error| error + &refusal().unwrap_or_default())
+            step::run(&launch, Some(egress)).await.map_err(|error| error + &refusal().unwrap_or_default())
         };
 
         let (specs, sources) = (form.specs(), source_flags(form.installer, registry));
@@ -102,7 +122,13 @@ impl Job {
     }
 
     /// A launch of the installer that can write the two folders, and read nothing of the user's but its toolchain.
-    async fn prepare(&self, folder: &Path, scratch: &Path, egress: &Egress) -> Result<Launch, String> {
+    async fn prepare(
+        &self,
+        folder: &Path,
+        scratch: &Path,
+        egress: &Egress,
+        certificates: Variables,
+    ) -> Result<Launch, String> {
         let (site, places) = (&self.server.gateway().site, Places::of(&self.server));
         let clients = Clients::new(site, self.search.clone());
         let mut toolchain = Toolchain::new(&places, &clients, self.search.clone());
@@ -127,12 +153,7 @@ impl Job {
             set("UV_PYTHON_INSTALL_DIR", &pythons.to_string_lossy());
             program.readable.push(pythons);
         }
-        // Each client has its own variable for a company's roots.
-        if let Some(roots) = site.environment.get("SSL_CERT_FILE") {
-            for name in ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"] {
-                variables.entry(name.into()).or_insert_with(|| roots.into());
-            }
-        }
+        variables.extend(certificates);
 
         let mut deny_read =
             self.server.config.sandbox.as_ref().map(|it| it.deny_read.clone()).unwrap_or_default();
@@ -159,9 +180,12 @@ impl Job {
     }
 }
 
-fn source_flags(installer: Installer, Registry { url, scopes, extras }: &Registry) -> Vec<String> {
-    let main = if installer == Installer::Npm { "registry" } else { "index-url" };
-    let scopes = scopes.iter().map(|(scope, url)| format!("--{scope}:registry={url}"));
-    let extras = extras.iter().map(|url| format!("--extra-index-url={url}"));
-    scopes.chain(extras).chain([format!("--{main}={url}")]).collect()
+fn source_flags(installer: Installer, registry: &Found) -> Vec<String> {
+    let (default, extras) = (registry.unnamed().take(1), registry.unnamed().skip(1));
+    if installer == Installer::Npm {
+        let scopes = registry.named().map(|(scope, url)| format!("--{scope}:registry={url}"));
+        return scopes.chain(default.map(|url| format!("--registry={url}"))).collect();
+    }
+    let extras = extras.map(|url| format!("--extra-index-url={url}"));
+    extras.chain(default.map(|url| format!("--index-url={url}"))).collect()
 }

@@ -1,7 +1,6 @@
 //! Stands in for `npx`, `uvx` and `pipx run`: installs the package apart, then runs it with no launcher.
 
 mod form;
-mod hosts;
 mod install;
 mod node_modules;
 mod store;
@@ -25,6 +24,7 @@ use super::places::Places;
 use super::search::{Search, is_program};
 use super::toolchain::Toolchain;
 use crate::confine::{Command, real};
+use crate::registries::{self, Client};
 use crate::servers::Server;
 
 /// For an install, and again for the wait while another gateway makes it.
@@ -76,11 +76,16 @@ impl Launcher {
             Installer::Pip => (python()?, None),
         };
 
-        let ecosystem = form.installer.ecosystem();
-        let variable = ecosystem.variable(|name| command.env.get(name).map(String::as_str));
-        let variable = variable.or_else(|| ecosystem.variable(|name| gateway.site.environment.get(name)));
+        let ecosystem = form.installer.client().ecosystem();
+        // The variables of either Python client count, whichever installs.
+        let clients =
+            if form.installer == Installer::Npm { &[Client::Npm][..] } else { &[Client::Uv, Client::Pip] };
+        let in_entry = |client: &Client| client.variable(|name| command.env.get(name).map(String::as_str));
+        let in_gateway = |client: &Client| client.variable(|name| gateway.site.environment.get(name));
+        let variable = clients.iter().find_map(in_entry).or_else(|| clients.iter().find_map(in_gateway));
         let loaded = gateway.loaded();
-        let registry = ecosystem.setting(&loaded.settings.registries).map(url::Url::as_str).or(variable);
+        let written = registries::setting(&loaded.settings.packages, ecosystem).unwrap_or_default();
+        let registry = written.iter().find(|it| it.name.is_none()).map(|it| it.url.as_str()).or(variable);
         // A native module works with one version of Node only.
         let node = interpreter.as_deref().filter(|_| form.installer == Installer::Npm).map(real);
         let node = node.as_deref().map(Path::to_string_lossy);
@@ -190,9 +195,10 @@ impl Launcher {
 
     async fn install(&self, turn: &Turn<'_>) -> Result<(), String> {
         let (id, registry) = (Uuid::new_v4(), self.job.registry().await?);
-        self.record("install", json!({"registry": registry.url.as_str()}))?;
+        let url = registry.unnamed().next().map(url::Url::as_str).unwrap_or_default();
+        self.record("install", json!({"registry": url}))?;
         let (name, specs) = (&self.job.server.config.name, self.job.form.specs().join(" "));
-        tracing::info!("server `{name}`: installing {specs} from {}", registry.url);
+        tracing::info!("server `{name}`: installing {specs} from {url}");
         let interpreter = self.job.install(&registry, &self.shelf.folder(id)).await?;
         let record = Record { id, checked: Timestamp::now(), interpreter };
         turn.commit(&record).await.map_err(|error| format!("it cannot be saved: {error}"))
@@ -205,7 +211,7 @@ impl Launcher {
             "principal": server.roster.principal,
             "serverName": server.config.name,
             "event": event,
-            "ecosystem": form.installer.ecosystem().name(),
+            "ecosystem": form.installer.client().ecosystem(),
             "packages": form.specs(),
         });
         if let (Some(line), Some(details)) = (line.as_object_mut(), details.as_object_mut()) {

@@ -1,0 +1,146 @@
+//! Where the package gate reports: the audit log, the approval queue, and the tally for a summary.
+
+use std::collections::BTreeMap;
+
+use ic_approvals::{Category, Request, Value};
+use ic_audit::Kind;
+use ic_mcp::raw;
+use ic_mitm::{HostRules, HostVerdict, Target};
+use ic_registry::{Approval, Decision, Event, Host, Rule, Step};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::confine::egress::{Owner, Unapproved};
+
+const MAX_HELD: usize = 10_000;
+/// The most held versions that a summary names.
+const MAX_NAMED: usize = 20;
+
+pub(super) struct Desk {
+    pub(super) owner: Owner,
+    rules: HostRules,
+    tally: Mutex<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    downloads: u64,
+    /// Why, by `name@version`.
+    held: BTreeMap<String, Held>,
+    last_refusal: Option<String>,
+}
+
+struct Held {
+    why: String,
+    /// A client asked for this very version, so a summary names it first.
+    was_wanted: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Line<'a> {
+    principal: &'a str,
+    server_name: &'a str,
+    #[serde(flatten)]
+    event: &'a Event,
+}
+
+impl Desk {
+    pub(super) fn new(owner: Owner, rules: HostRules) -> Self {
+        Self { owner, rules, tally: Mutex::default() }
+    }
+
+    pub(super) fn summary(&self) -> Option<String> {
+        let (held, downloads) = (self.held(), self.tally.lock().downloads);
+        (downloads > 0 || held.is_some()).then(|| {
+            format!("package downloads: {downloads}; held back: {}", held.as_deref().unwrap_or("none"))
+        })
+    }
+
+    pub(super) fn held(&self) -> Option<String> {
+        let tally = self.tally.lock();
+        let mut held: Vec<_> = tally.held.iter().collect();
+        held.sort_by_key(|(_, held)| !held.was_wanted);
+        let named = held.iter().take(MAX_NAMED).map(|(subject, held)| format!("{subject} ({})", held.why));
+        let more = (held.len() > MAX_NAMED).then(|| "more that `ic-gateway audit tail` shows".to_owned());
+        let text = named.chain(more).collect::<Vec<_>>().join(", ");
+        (!text.is_empty()).then(|| self.owner.gateway.sanitise(&text))
+    }
+
+    pub(super) fn last_refusal(&self) -> Option<String> {
+        self.tally.lock().last_refusal.clone()
+    }
+
+    async fn ask(&self, held: &Event) -> Result<(), String> {
+        let Event { ecosystem, origin, package, version, file, .. } = held;
+        let arguments = json!({"registry": ecosystem, "origin": origin, "package": package, "version": version, "file": file});
+        let request = Request {
+            kind: ic_approvals::Kind::Package,
+            tool: "install".into(),
+            method: "package".into(),
+            arguments: raw(&arguments),
+            reason: held.reason.clone(),
+            rule: rule_name(held.rule),
+            values: Vec::from_iter(subject(held).map(|value| Value {
+                role: "package".into(),
+                value,
+                category: Category::Identifier,
+            })),
+            ..Request::default()
+        };
+        self.owner.ask(request, |_| {}).await.map(drop).map_err(|unapproved| match unapproved {
+            Unapproved::NobodyToAsk => "Nobody is asked, as approvals are off.".into(),
+            Unapproved::Denied(why) | Unapproved::Unanswered(why) => why,
+        })
+    }
+}
+
+impl Host for Desk {
+    fn record(&self, event: &Event) -> Result<(), String> {
+        let Owner { gateway, principal, name, .. } = &self.owner;
+        let line = Line { principal, server_name: name, event };
+        gateway.audit.record(Kind::Package, &line).map_err(|error| error.to_string())?;
+        self.tally.lock().count(event);
+        Ok(())
+    }
+
+    fn approve<'a>(&'a self, held: &'a Event) -> Approval<'a> {
+        // A client may give up while it waits, and then no refusal is recorded.
+        self.tally.lock().count(held);
+        Box::pin(self.ask(held))
+    }
+
+    fn denies(&self, target: &Target) -> bool {
+        matches!(self.rules.judge(target), HostVerdict::Denied)
+    }
+}
+
+impl Tally {
+    fn count(&mut self, event: &Event) {
+        let (is_download, was_wanted) = (event.step == Step::Download, event.step != Step::Filter);
+        if event.decision == Decision::Deny && was_wanted {
+            self.last_refusal = Some(event.reason.clone());
+        }
+        let Some(subject) = subject(event) else { return };
+        if event.decision == Decision::Allow {
+            self.downloads += u64::from(is_download);
+            if event.rule == Rule::Approved {
+                self.held.remove(&subject);
+            }
+        } else if self.held.len() < MAX_HELD {
+            let why = event.until.map_or_else(|| rule_name(event.rule), |until| format!("until {until:.0}"));
+            self.held.entry(subject).or_insert(Held { why, was_wanted }).was_wanted |= was_wanted;
+        }
+    }
+}
+
+fn subject(event: &Event) -> Option<String> {
+    let version = event.version.as_ref().map(|version| format!("@{version}")).unwrap_or_default();
+    Some(format!("{}{version}", event.package.as_ref()?))
+}
+
+/// As the log spells it.
+fn rule_name(rule: Rule) -> String {
+    json!(rule).as_str().unwrap_or_default().to_owned()
+}

@@ -1,0 +1,218 @@
+//! Puts the package gate on one sandbox's way out.
+
+mod desk;
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use desk::Desk;
+use hyper::Request;
+use ic_config::Network;
+use ic_mitm::{Answer, Body, HostRules, Interceptor, Origin, Target};
+use ic_registry::PackageGate;
+use tokio::sync::OnceCell;
+
+use super::Outbound;
+use super::agent::Setup;
+use crate::confine::egress::{Owner, rules_of};
+use crate::confine::{Clients, Variables};
+use crate::gateway::Gateway;
+use crate::registries::{self, Asking, Finder, Found, Source};
+use crate::servers::Server;
+
+const CLIENTS: [&str; 11] =
+    ["npx", "npm", "pnpm", "pnpx", "yarn", "bun", "bunx", "uv", "uvx", "pipx", "cargo"];
+/// Names that no public registry can have or link to (RFC 6761).
+const RESERVED: [&str; 4] = ["localhost", "test", "example", "invalid"];
+
+pub(crate) struct Packages {
+    desk: Arc<Desk>,
+    /// What was known when the sandbox started.
+    first: Stage,
+    /// Takes over once the clients that had not been asked by then have answered.
+    complete: OnceCell<Stage>,
+    /// Origins that another interceptor has.
+    taken: Vec<Origin>,
+}
+
+struct Stage {
+    found: Vec<Found>,
+    gate: PackageGate,
+}
+
+impl Outbound {
+    pub(super) async fn add_agents_packages(&mut self, setup: &Setup<'_>) -> Result<()> {
+        let owner = Owner::of_agent(setup.gateway, setup.program);
+        self.add_packages(owner, setup.rules.clone(), Some(setup.folder)).await?;
+        let Some(packages) = self.packages.clone() else { return Ok(()) };
+        // A sandbox reaches only those ports of the host's loopback that are known when it starts.
+        if packages.origins().iter().any(|origin| is_loopback(&origin.target.host())) {
+            packages.first.gate.discover().await;
+        }
+        self.summaries.push(Box::new(move || packages.desk.summary()));
+        Ok(())
+    }
+
+    /// A server's registries stay as closed as any other host, and are gated once they are opened.
+    ///
+    /// `program` is what runs. If it is itself a package client, it is pointed at them through `folder`.
+    pub(crate) async fn add_servers_packages(
+        &mut self,
+        server: &Arc<Server>,
+        env: &Variables,
+        program: &Path,
+        folder: &Path,
+    ) -> Result<()> {
+        let Some(sandbox) = server.config.sandbox.as_ref().filter(|it| it.network != Network::Off) else {
+            return Ok(());
+        };
+        let is_client = CLIENTS.iter().any(|name| program.ends_with(name));
+        self.add_packages(
+            Owner::of_server(server),
+            rules_of(sandbox).map_err(|it| anyhow!(it))?,
+            is_client.then_some(folder),
+        )
+        .await?;
+        self.variables.retain(|name, _| !env.contains_key(name));
+        self.entry_variables = env.clone();
+        Ok(())
+    }
+
+    /// With a `folder`, the sandbox's clients are also pointed at the user's registries.
+    async fn add_packages(&mut self, owner: Owner, rules: HostRules, folder: Option<&Path>) -> Result<()> {
+        if !owner.gateway.loaded().settings.packages.enabled {
+            return Ok(());
+        }
+        let found =
+            find(&owner.gateway, if folder.is_some() { Asking::Customised } else { Asking::Nobody }).await;
+        if let Some(folder) = folder {
+            let cannot = || format!("cannot write the package clients' settings in {}", folder.display());
+            self.variables.extend(registries::point_clients(&found, folder).with_context(cannot)?);
+        }
+        self.add_gate(owner, rules, found).map(drop).map_err(|reason| anyhow!(reason))
+    }
+
+    /// Gates these registries, whether or not `packageInstall` is enabled.
+    pub(crate) fn add_gate(
+        &mut self,
+        owner: Owner,
+        rules: HostRules,
+        found: Vec<Found>,
+    ) -> Result<Arc<Packages>, String> {
+        let desk = Arc::new(Desk::new(owner, rules));
+        let (first, secrets) = Stage::new(&desk, found)?;
+        self.model_keys.lock().extend(secrets);
+        let taken = self.interceptors.iter().flat_map(|other| other.origins()).collect();
+        let packages = Arc::new(Packages { desk, first, complete: OnceCell::new(), taken });
+        self.interceptors.push(packages.clone());
+        Ok(self.packages.insert(packages).clone())
+    }
+}
+
+async fn find(gateway: &Gateway, asking: Asking) -> Vec<Found> {
+    let (site, loaded) = (&gateway.site, gateway.loaded());
+    let sandboxes = loaded.servers.iter().filter_map(|server| server.sandbox.as_ref());
+    let clients = Clients::of_user(site, sandboxes.flat_map(|sandbox| sandbox.allow_write.clone()).collect());
+    let found = Finder { site, settings: &loaded.settings.packages, clients }.all(asking).await;
+    // A built-in registry that stays unknown shows in `doctor`, and in a refusal.
+    for own in found.iter().filter(|own| own.source == Source::Client) {
+        if let Some(problem) = own.problem() {
+            let (name, fix) = (own.client.name(), registries::how_to_name(own.client.ecosystem()));
+            tracing::warn!("{name}'s registries are not known, as {}; {fix}", gateway.sanitise(problem));
+        }
+    }
+    found
+}
+
+impl Stage {
+    fn new(desk: &Arc<Desk>, found: Vec<Found>) -> Result<(Self, Vec<String>), String> {
+        let gateway = &desk.owner.gateway;
+        let (registries, secrets) = gateway.loaded().gates.open(gateway, &found)?;
+        Ok((Self { found, gate: PackageGate::new(&registries, desk.clone()) }, secrets))
+    }
+}
+
+impl Packages {
+    fn stage(&self) -> &Stage {
+        self.complete.get().unwrap_or(&self.first)
+    }
+
+    /// Finds out whatever could show `target` to be a registry's. Until this succeeds, it must not be tunnelled.
+    pub(crate) async fn learn(&self, target: &Target) -> Result<(), String> {
+        let is_public = !is_local(&target.host());
+        let could_name_it =
+            |found: &Found| found.is_unasked() && (is_public || found.source == Source::Client);
+        if self.first.found.iter().any(could_name_it) {
+            let complete = async {
+                let found = find(&self.desk.owner.gateway, Asking::Everyone).await;
+                Stage::new(&self.desk, found).map(|(stage, _)| stage)
+            };
+            self.complete.get_or_try_init(|| complete).await?;
+        }
+        let origins = self.origins();
+        let could_link_to_it = is_public || origins.iter().any(|origin| is_local(&origin.target.host()));
+        if could_link_to_it && !self.covers(target) {
+            self.stage().gate.discover().await;
+        }
+        Ok(())
+    }
+
+    /// Whether an intercepted target is the gate's.
+    pub(crate) fn covers(&self, target: &Target) -> bool {
+        let is_same = |origin: &Origin| {
+            let own = &origin.target;
+            own == target
+                || (own.port() == target.port() && is_loopback(&own.host()) && is_loopback(&target.host()))
+        };
+        self.origins().iter().any(is_same) && !self.taken.iter().any(is_same)
+    }
+
+    /// What to add to the refusal of an unlisted host, if it may be a registry that is not known.
+    pub(crate) fn hint(&self) -> Option<String> {
+        let unknown: Vec<_> = registries::unknown(&self.stage().found).collect();
+        let fix = registries::how_to_name(*unknown.first()?);
+        let names: Vec<_> = unknown.iter().map(|ecosystem| ecosystem.name()).collect();
+        let like = if names.len() > 1 { ", or its like" } else { "" };
+        Some(format!("No registry is known for {}; if this is one, {fix}{like}.", names.join(", ")))
+    }
+
+    /// The versions that were kept from the sandbox, and why.
+    pub(crate) fn held(&self) -> Option<String> {
+        self.desk.held()
+    }
+
+    /// The gate's last refusal of a request, in full.
+    pub(crate) fn last_refusal(&self) -> Option<String> {
+        self.desk.last_refusal()
+    }
+}
+
+impl Interceptor for Packages {
+    fn origins(&self) -> Vec<Origin> {
+        self.stage().gate.origins()
+    }
+
+    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+        self.stage().gate.handle(origin, request)
+    }
+
+    fn allows_encoded_slash(&self) -> bool {
+        true
+    }
+}
+
+fn address(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+fn is_loopback(host: &str) -> bool {
+    address(host)
+        .map_or(host == "localhost" || host.ends_with(".localhost"), |it| it.to_canonical().is_loopback())
+}
+
+/// An address or a reserved name. No client's built-in registry is one, or links to one.
+fn is_local(host: &str) -> bool {
+    address(host).is_some() || host.rsplit('.').next().is_some_and(|end| RESERVED.contains(&end))
+}
