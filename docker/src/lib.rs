@@ -15,3 +15,6 @@ pub use engine::{Engine, socket_path};
 pub use error::Error;
 pub use image::{Image, Recipe};
 pub use spec::{Limits, Mount, Spec};
+
+/// Installs the npm package `AGENT_PACKAGE`, which holds the program `AGENT_PROGRAM`, on top of `BASE`.
+pub const AGENT_DOCKERFILE: &str = include_str!("../agent.Dockerfile");

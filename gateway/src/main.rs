@@ -3,7 +3,6 @@
 mod adapter;
 mod commands;
 mod confine;
-#[allow(dead_code, unused_imports)]
 mod container;
 mod diagnostics;
 mod exit;

@@ -120,6 +120,11 @@ impl Listeners {
         }
     }
 
+    /// Like binding a Unix address, but its clients are `principal` and not the socket.
+    pub async fn bind_unix_for(&self, path: &std::path::Path, principal: &str) -> std::io::Result<()> {
+        unix::listen(&self.0, path, principal.to_owned()).await
+    }
+
     /// Stops accepting, and gives open requests until `grace` completes to be answered.
     pub async fn drain(self, grace: impl Future<Output = ()>) {
         let Shared { draining, overdue, closed, tasks, .. } = &*self.0;

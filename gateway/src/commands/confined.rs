@@ -52,6 +52,16 @@ pub(super) struct Extras {
 }
 
 impl Extras {
+    /// The paths that `--allow-read` and `--allow-write` name.
+    pub(super) fn as_config(&self, site: &Site) -> SandboxConfig {
+        let absolute = |paths: &[PathBuf]| paths.iter().map(|path| site.absolute(path)).collect();
+        SandboxConfig {
+            allow_read: absolute(&self.allow_read),
+            allow_write: absolute(&self.allow_write),
+            ..SandboxConfig::default()
+        }
+    }
+
     /// The variables that `--env` names.
     pub(super) fn variables(&self, site: &Site) -> Variables {
         let variable = |item: &String| match item.split_once('=') {
@@ -62,7 +72,7 @@ impl Extras {
     }
 }
 
-fn users_variable(site: &Site, name: &str) -> Option<(String, String)> {
+pub(super) fn users_variable(site: &Site, name: &str) -> Option<(String, String)> {
     Some((name.to_owned(), site.environment.get(name)?.to_owned()))
 }
 
@@ -166,12 +176,7 @@ impl Confined<'_> {
             None => serve.await,
         }
         let code = child.wait().await?.code().unwrap_or(START_FAILED);
-        agent.close().await;
-        gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
-
-        let (calls, refused) = tenant.roster.metrics.calls_and_refusals();
-        tracing::info!("tool calls: {calls}, of which {refused} refused");
-        agent.summary().iter().for_each(|line| tracing::info!("{line}"));
+        report(gateway, &agent, code).await;
         if blocked > 0 {
             tracing::info!(
                 "other actions that the sandbox refused: {blocked}; `ic-gateway audit tail` shows them"
@@ -208,12 +213,7 @@ impl Confined<'_> {
         variables.extend(self.extras.variables(site));
         variables.extend(agent.variables.clone());
 
-        let absolute = |paths: &[PathBuf]| paths.iter().map(|path| site.absolute(path)).collect();
-        let config = SandboxConfig {
-            allow_read: absolute(&self.extras.allow_read),
-            allow_write: absolute(&self.extras.allow_write),
-            ..SandboxConfig::default()
-        };
+        let config = self.extras.as_config(site);
         let policy = gateway.loaded().policy.clone();
         let mut grants = Grants::new(site, &policy, &config, Vec::new());
         grants.note_other_writers(writable.clone());
@@ -244,8 +244,17 @@ impl Confined<'_> {
     }
 }
 
+/// Records the end of the command, and sums up what it did.
+pub(super) async fn report(gateway: &Arc<Gateway>, agent: &Agent, code: i32) {
+    agent.close().await;
+    gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
+    let (calls, refused) = gateway.tenant(PRINCIPAL, Peer::Listener).roster.metrics.calls_and_refusals();
+    tracing::info!("tool calls: {calls}, of which {refused} refused");
+    agent.summary().iter().for_each(|line| tracing::info!("{line}"));
+}
+
 /// Returns once the command has ended and its last output is shown. It is ended if the user's terminal fails.
-async fn serve_on_terminal(
+pub(super) async fn serve_on_terminal(
     serve: impl Future<Output = ()>,
     attached: impl Future<Output = Result<()>>,
     keeper: &Keeper,

@@ -24,6 +24,7 @@ pub(crate) use image::{Contained, contained};
 use indexmap::IndexMap;
 pub(crate) use keeper::Keeper;
 pub(crate) use key_files::{KEY_FILE_FIX, hide_key_files};
+pub(crate) use mounts::Mounts;
 pub(crate) use private::Private;
 pub(crate) use program::{Clients, resolve_agent};
 pub(crate) use reach::{Reach, real};

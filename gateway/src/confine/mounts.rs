@@ -28,16 +28,16 @@ const NEVER_OVER: [&str; 11] = [
 ];
 const MAX_MOUNTS: usize = 256;
 
-pub(super) struct Mounts {
+pub(crate) struct Mounts {
     /// Whether each is writable. A folder comes before what it holds.
     paths: BTreeMap<PathBuf, bool>,
     /// One sentence for each grant that is not mounted.
-    pub(super) left_out: Vec<String>,
+    pub(crate) left_out: Vec<String>,
 }
 
 impl Mounts {
     /// A grant that cannot be mounted is left out. An approved name that cannot is an error.
-    pub(super) fn of(confinement: &Confinement) -> Result<Self, String> {
+    pub(crate) fn of(confinement: &Confinement) -> Result<Self, String> {
         let reach = Reach::of(confinement);
         let (mut wanted, mut left_out) = (BTreeMap::new(), Vec::new());
         for granted in confinement.write.iter().chain(&confinement.readable) {
@@ -70,7 +70,7 @@ impl Mounts {
         Ok(Self { paths, left_out })
     }
 
-    pub(super) fn view(&self, confinement: &Confinement) -> anyhow::Result<View> {
+    pub(crate) fn view(&self, confinement: &Confinement) -> anyhow::Result<View> {
         let mut view = View::default();
         for (path, &writable) in &self.paths {
             view.share(Mount { source: path.clone(), target: path.clone(), writable }, confinement)?;

@@ -33,7 +33,7 @@ use crate::site::Site;
 /// Where [`Container::files`] is mounted.
 const FILES: &str = "/run/ic-gateway";
 const BRIDGE_SOCKET: &str = "bridge.sock";
-const HOME: &str = "/home/agent";
+pub(crate) const HOME: &str = "/home/agent";
 const MAX_PROCESSES: i64 = 4096;
 const START_DEADLINE: Duration = Duration::from_secs(120);
 
@@ -118,8 +118,20 @@ impl Container {
         self.folder.files()
     }
 
+    /// Where to bind a socket for the program, and its path inside. The bridge checks that it answers.
+    pub(crate) fn offer_socket(&mut self, name: &str) -> (PathBuf, PathBuf) {
+        let inside = Path::new(FILES).join(name);
+        self.view.expected.push((inside.clone(), Expect::Answers));
+        (self.folder.short_path(name), inside)
+    }
+
+    /// Runs this executable inside. Its arguments follow.
+    pub(crate) fn own_command(&self) -> &[String] {
+        &self.own_command
+    }
+
     /// What the container calls a path of the host's, if it is mounted.
-    pub(crate) fn inside(&self, path: &Path) -> Option<PathBuf> {
+    fn inside(&self, path: &Path) -> Option<PathBuf> {
         self.view.inside(path)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use ic_config::SandboxConfig;
 use ic_docker::Mount;
 use ic_policy::{Policy, is_host_executed};
@@ -11,7 +11,7 @@ use ic_sandbox::{Confinement, Expect, Network};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::fstat;
 
-use crate::confine::{self, Grants, real};
+use crate::confine::{self, Grants, Mounts, real};
 use crate::site::Site;
 
 /// The parts of `.git` that name programs. The rest stays writable, so that the agent can commit.
@@ -25,13 +25,37 @@ pub(crate) struct View {
 }
 
 impl View {
-    /// The workspace at `target`. Files that hold one of `keys` are masked, like the protected ones.
-    pub(crate) fn of_workspace(site: &Site, policy: &Policy, keys: &[String], target: &Path) -> Result<Self> {
-        let grants = Grants::new(site, policy, &SandboxConfig::default(), Vec::new());
-        let mut confinement = grants.into_confinement([], Network::None);
+    /// The workspace at `target`, and what `extras` grants under its own names.
+    ///
+    /// Files that hold one of `keys` are masked, like the protected ones.
+    pub(crate) fn of_agent(
+        site: &Site,
+        policy: &Policy,
+        extras: &SandboxConfig,
+        keys: &[String],
+        target: &Path,
+    ) -> Result<Self> {
+        let mut confinement =
+            Grants::new(site, policy, extras, Vec::new()).into_confinement([], Network::None);
         confine::hide_key_files(site, policy, keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
         confinement.read_only.extend(host_executed(&site.workspace));
-        let (mut view, writable) = (Self::default(), !policy.workspace_read_only());
+        confinement.written_by_others.push(site.workspace.clone());
+        for granted in [&mut confinement.write, &mut confinement.readable] {
+            granted.retain(|path| *path != site.workspace);
+        }
+        let granted = Mounts::of(&confinement).map_err(|reason| anyhow!(reason))?;
+        if let Some(sentence) = granted.left_out.first() {
+            bail!("{sentence} Leave it out, or pass --runtime native");
+        }
+        let mut view = granted.view(&confinement)?;
+        // The engine would create its mount point in the workspace.
+        if let Some(Mount { source, .. }) = view.mounts.iter().find(|it| it.target.starts_with(target)) {
+            bail!(
+                "{} would be mounted inside the workspace; pass another --agent-workspace",
+                source.display()
+            );
+        }
+        let writable = !policy.workspace_read_only();
         view.share(Mount { source: site.workspace.clone(), target: target.into(), writable }, &confinement)?;
         Ok(view)
     }
@@ -66,6 +90,11 @@ impl View {
             self.mounts.push(mount);
         }
         Ok(())
+    }
+
+    /// Mounts a folder of the gateway's own, which holds nothing to guard.
+    pub(crate) fn add_own(&mut self, mount: Mount) {
+        self.mounts.push(mount);
     }
 
     pub(super) fn paths(&self, wanted: Expect) -> Vec<PathBuf> {

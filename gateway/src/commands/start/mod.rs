@@ -1,5 +1,6 @@
 //! `ic-gateway start`: a known agent, configured and confined, with its own permission prompts off.
 
+mod docker;
 mod list;
 mod native;
 mod state;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::mpsc::Receiver;
 
+use self::docker::{Docker, Source};
 use self::state::{Record, State};
 use super::confined::{self, Extras};
 use super::signals::{self, Caught};
@@ -23,7 +25,7 @@ use crate::loading::Loaded;
 use crate::options::Options;
 use crate::outbound::AgentOptions;
 use crate::site::Site;
-use crate::terminal;
+use crate::{container, terminal};
 
 /// Linux takes no argument of more than 128 KiB.
 const MAX_TASK_BYTES: usize = 120 << 10;
@@ -96,7 +98,13 @@ enum Runtime {
 /// A runtime that was found to have what it needs.
 enum Ready {
     Native,
+    Docker(Box<Docker>),
 }
+
+/// A signal came before the agent had started.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+struct Interrupted(i32);
 
 /// All that a runtime needs in order to run the agent once.
 struct Job<'a> {
@@ -122,7 +130,8 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
     if args.list_agents {
         return list::run(args.json);
     }
-    Ok(confined::exit_code(start(args).await))
+    let outcome = start(args).await.or_else(|error| error.downcast().map(|Interrupted(signal)| 128 + signal));
+    Ok(confined::exit_code(outcome))
 }
 
 /// Whatever can be checked is checked before the first file is made.
@@ -130,9 +139,9 @@ async fn start(mut args: Args) -> Result<i32> {
     let mut options = std::mem::take(&mut args.options);
     let mode = mode(&args, std::mem::take(&mut options.command))?;
     // From here on a signal must not end the gateway before its log is closed.
-    let signals = signals::catch()?;
-    let site = confined::open_site(options)?;
-    let loaded = Loaded::read(&site)?;
+    let mut signals = signals::catch()?;
+    let mut site = confined::open_site(options)?;
+    let mut loaded = Loaded::read(&site)?;
 
     let earlier = args.resume.as_deref().map(|id| State::resume(&site, id)).transpose()?;
     if let Some(earlier) = &earlier {
@@ -140,16 +149,24 @@ async fn start(mut args: Args) -> Result<i32> {
         args.agent = Some(earlier.record.agent.clone());
         args.runtime = earlier.record.runtime;
         args.model = args.model.or(earlier.record.model.clone());
+        args.image = args.image.or(earlier.record.image.clone());
     }
     let name = args.agent.as_ref().unwrap_or(&loaded.settings.agents.preferred);
     let adapter = Catalog::open(&site.home).load(name)?;
     adapter.arguments(&mode).map_err(|reason| anyhow!(reason))?;
     let choice = Choice::new(adapter, args.model.as_deref(), &site, &loaded)?;
-    let ready = choose_runtime(&args, &choice, &site, &loaded).await?;
+    // A pull or a build takes minutes.
+    let ready = tokio::select! {
+        ready = choose_runtime(&args, &choice, &site, &loaded) => ready?,
+        Some(caught) = signals.recv() => return Err(Interrupted(caught.number).into()),
+    };
+    if ready.kind() == Runtime::Docker {
+        loaded = docker::name_workspace(&mut site, loaded)?;
+    }
 
     let gateway = Gateway::start_with(site, loaded)?;
     let outcome = async {
-        let record = || Record::new(&gateway.site, &choice.adapter.name, ready.kind(), args.model.clone());
+        let record = || Record::new(&gateway.site, &choice.adapter.name, ready.kind(), &args);
         let state = earlier.map_or_else(|| State::create(&gateway, record()), Ok)?;
         let private =
             Private::in_folder(&gateway.site, &gateway.loaded().policy, state.folder(), false).await?;
@@ -196,12 +213,30 @@ fn mode(args: &Args, after_dashes: Vec<String>) -> Result<Mode> {
 
 /// Settles `auto`, and checks that the runtime has what it needs.
 async fn choose_runtime(args: &Args, choice: &Choice, site: &Site, loaded: &Loaded) -> Result<Ready> {
-    match args.runtime {
-        Runtime::Native if args.image.is_some() => {
-            bail!("--image needs a container; leave out --runtime native")
+    if args.runtime == Runtime::Native && args.image.is_some() {
+        bail!("--image needs a container; leave out --runtime native");
+    }
+    if args.runtime != Runtime::Native {
+        let is_choice = args.runtime == Runtime::Auto && args.image.is_none();
+        let found = async {
+            let source = Source::of(&choice.adapter, args.image.as_deref())?;
+            anyhow::Ok((source, container::connect(site).await?))
+        };
+        match found.await {
+            Ok((source, engine)) => {
+                if is_choice {
+                    tracing::info!("runtime docker, because engine {} answers", engine.version());
+                }
+                return Ok(Ready::Docker(Box::new(Docker::prepare(engine, source, site, loaded).await?)));
+            }
+            Err(obstacle) if is_choice => {
+                let obstacle = obstacle.to_string();
+                let cause = obstacle.rsplit_once("; ").map_or(&*obstacle, |(cause, _fix)| cause);
+                tracing::info!("runtime native, because {cause}");
+            }
+            Err(obstacle) if args.image.is_some() || args.resume.is_some() => return Err(obstacle),
+            Err(obstacle) => bail!("{obstacle}, or pass --runtime native"),
         }
-        Runtime::Docker => bail!("this build has no Docker runtime; pass --runtime native"),
-        Runtime::Auto | Runtime::Native => {}
     }
     native::check(&choice.adapter, &args.extras, site, loaded).await?;
     Ok(Ready::Native)
@@ -211,6 +246,7 @@ impl Ready {
     fn kind(&self) -> Runtime {
         match self {
             Self::Native => Runtime::Native,
+            Self::Docker(_) => Runtime::Docker,
         }
     }
 
@@ -218,6 +254,7 @@ impl Ready {
     async fn run(self, job: &Job<'_>, signals: Receiver<Caught>) -> Result<i32> {
         match self {
             Self::Native => native::run(job, signals).await,
+            Self::Docker(docker) => docker.run(job, signals).await,
         }
     }
 }

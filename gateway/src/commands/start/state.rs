@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use ic_documents::{Document, inert};
 use serde::{Deserialize, Serialize};
 
-use super::Runtime;
+use super::{Args, Runtime};
 use crate::gateway::Gateway;
 use crate::site::Site;
 
@@ -28,6 +28,8 @@ pub(super) struct Record {
     pub(super) runtime: Runtime,
     /// From `--model`.
     pub(super) model: Option<String>,
+    /// From `--image`.
+    pub(super) image: Option<String>,
 }
 
 pub(super) struct State {
@@ -38,9 +40,10 @@ pub(super) struct State {
 }
 
 impl Record {
-    pub(super) fn new(site: &Site, agent: &str, runtime: Runtime, model: Option<String>) -> Self {
+    pub(super) fn new(site: &Site, agent: &str, runtime: Runtime, args: &Args) -> Self {
+        let (model, image) = (args.model.clone(), args.image.clone());
         let workspace = site.workspace.to_string_lossy().into_owned();
-        Self { version: VERSION, agent: agent.to_owned(), workspace, runtime, model }
+        Self { version: VERSION, agent: agent.to_owned(), workspace, runtime, model, image }
     }
 
     fn read(folder: &Path) -> Result<Option<Self>> {

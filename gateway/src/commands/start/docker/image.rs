@@ -1,0 +1,69 @@
+//! Gets the agent's image.
+
+use anyhow::{Result, bail};
+use ic_config::Settings;
+use ic_docker::{AGENT_DOCKERFILE, Engine, Image, Recipe};
+use url::{Host, Url};
+
+use crate::adapter::Adapter;
+use crate::site::Site;
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+
+pub(in crate::commands::start) enum Source<'a> {
+    Named(&'a str),
+    Built(Recipe),
+}
+
+impl<'a> Source<'a> {
+    /// `named` is from the command line.
+    pub(in crate::commands::start) fn of(adapter: &'a Adapter, named: Option<&'a str>) -> Result<Self> {
+        if let Some(name) = named.or(adapter.image.as_deref()) {
+            return Ok(Self::Named(name));
+        }
+        let Some(build) = &adapter.build else {
+            bail!("`{}` has no image; pass --image, or add `image` or `build` to its adapter", adapter.name);
+        };
+        let mut arguments = build.args.clone();
+        if build.dockerfile.is_none() {
+            if !arguments.contains_key("AGENT_PACKAGE") {
+                bail!("`{}` has nothing to install; add AGENT_PACKAGE to its `build.args`", adapter.name);
+            }
+            arguments.entry("AGENT_PROGRAM".into()).or_insert_with(|| adapter.program.clone());
+        }
+        // An adapter is named by its file, and an image has fewer characters to choose from.
+        let words = adapter.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        Ok(Self::Built(Recipe {
+            repository: format!(
+                "ic-gateway/{}",
+                ["agent"].into_iter().chain(words).collect::<Vec<_>>().join("-")
+            ),
+            dockerfile: build.dockerfile.as_deref().unwrap_or(AGENT_DOCKERFILE).to_owned(),
+            arguments,
+        }))
+    }
+
+    pub(super) async fn get(&self, engine: &Engine, site: &Site, settings: &Settings) -> Result<Image> {
+        Ok(match self {
+            Self::Named(name) => engine.find_or_pull(name).await?,
+            Self::Built(recipe) => engine.find_or_build(recipe, &ways_out(site, settings)).await?,
+        })
+    }
+}
+
+/// The user's proxy and npm mirror, for a build. Its steps have a loopback of their own.
+fn ways_out(site: &Site, settings: &Settings) -> Vec<(String, String)> {
+    let proxies = PROXY_VARIABLES.into_iter().filter_map(|name| Some((name, site.environment.get(name)?)));
+    // Unlike a proxy's, this value stays in the image's history.
+    let mirror = settings.registries.npm.as_ref().filter(|url| !url.authority().contains('@'));
+    let all = proxies.chain(mirror.map(|url| ("NPM_CONFIG_REGISTRY", url.as_str())));
+    all.filter(|(_, url)| !is_on_loopback(url)).map(|(name, url)| (name.into(), url.into())).collect()
+}
+
+fn is_on_loopback(url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    })
+}
