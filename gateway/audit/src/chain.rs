@@ -73,6 +73,10 @@ impl Tip {
         self.seq.saturating_add(1)
     }
 
+    pub(crate) fn after(&self, line: &[u8]) -> Self {
+        Self { seq: self.next_seq(), hash: LineHash::of(line) }
+    }
+
     /// Writes the next line up to, but without, the comma or brace after `kind`.
     pub(crate) fn write_next_header(&self, kind: Kind, out: &mut impl Write) -> io::Result<()> {
         let (seq, hash, now, kind) =
@@ -100,9 +104,18 @@ pub(crate) struct Link<'a> {
 
 /// The lines that the log writes about itself.
 pub(crate) enum Marker<'a> {
-    Start { version: u64 },
+    Start {
+        version: u64,
+    },
+    /// Opens each part of a log but the first.
+    Continued {
+        version: u64,
+    },
     End,
-    Recovered { torn_lines: u64, last_whole_hash: &'a str },
+    Recovered {
+        torn_lines: u64,
+        last_whole_hash: &'a str,
+    },
 }
 
 impl<'a> Link<'a> {
@@ -117,6 +130,7 @@ impl<'a> Link<'a> {
         }
         match (self.kind, typed(self.event)?) {
             ("session", "start") => Some(Marker::Start { version: typed(self.version)? }),
+            ("session", "continued") => Some(Marker::Continued { version: typed(self.version)? }),
             ("session", "end") => self.start_seq.map(|_| Marker::End),
             ("session", "recovered") => Some(Marker::Recovered {
                 torn_lines: typed(self.torn_lines)?,

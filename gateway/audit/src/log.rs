@@ -34,6 +34,9 @@ pub struct AuditLog {
     sink: Mutex<Option<Sink>>,
     redactor: Redactor,
     start_seq: u64,
+    /// The fields of the first line, which open each later part too.
+    opening: Map<String, Value>,
+    part_bytes: u64,
 }
 
 impl AuditLog {
@@ -46,9 +49,17 @@ impl AuditLog {
         let mut first: Map<String, Value> = serde_json::from_value(serde_json::to_value(session)?)?;
         first.shift_insert(0, "version".into(), FORMAT_VERSION.into());
         first.shift_insert(0, "event".into(), "start".into());
-        let mut log = Self { sink: Mutex::new(Some(Sink::open(destination)?)), redactor, start_seq: 0 };
-        log.start_seq = log.record(Kind::Session, &first)?.seq();
+        let sink = Mutex::new(Some(Sink::open(destination)?));
+        let mut log = Self { sink, redactor, start_seq: 0, opening: first, part_bytes: u64::MAX };
+        log.start_seq = log.record(Kind::Session, &log.opening)?.seq();
+        log.opening.insert("event".into(), "continued".into());
         Ok(log)
+    }
+
+    /// Makes a [`Destination::Private`] log go on in a new file whenever it has reached this size.
+    #[must_use]
+    pub fn in_parts_of(self, part_bytes: u64) -> Self {
+        Self { part_bytes, ..self }
     }
 
     /// Appends one line. `fields` must serialize as an object with no `seq`, `prevHash`, `timestamp` or `kind`.
@@ -56,9 +67,7 @@ impl AuditLog {
     /// The line is with the kernel on return, so it outlives this process but not a power cut.
     pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Result<Recorded, AuditError> {
         let mut line = BUFFER.take();
-        let written = self
-            .encode(fields, &mut line)
-            .and_then(|()| self.sink().as_mut().ok_or(AuditError::Closed)?.append(kind, &mut line));
+        let written = self.encode(fields, &mut line).and_then(|()| self.append(kind, &mut line));
         if line.capacity() <= KEPT_BUFFER_BYTES {
             BUFFER.set(line);
         }
@@ -77,6 +86,17 @@ impl AuditLog {
 
     pub fn redactor(&self) -> &Redactor {
         &self.redactor
+    }
+
+    fn append(&self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
+        let mut sink = self.sink();
+        let sink = sink.as_mut().ok_or(AuditError::Closed)?;
+        if sink.private_length().is_some_and(|length| length >= self.part_bytes) {
+            let mut opening = Vec::new();
+            // If no part can be started, this one grows, and the next line tries again.
+            let _ = self.encode(&self.opening, &mut opening).map(|()| sink.start_part(&mut opening));
+        }
+        sink.append(kind, line)
     }
 
     fn sink(&self) -> MutexGuard<'_, Option<Sink>> {

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::AuditError;
 use crate::chain::{Kind, LineHash, Link, MAX_HEADER_BYTES, Tip, could_be_torn};
 use crate::lines::{content, start_of_line};
 use crate::stream::{has_room, write_piece};
+use crate::{AuditError, parts};
 
 /// The longest wait for another writer's lock, or for a stream to take a line.
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -36,6 +36,8 @@ pub(crate) struct Sink {
     tip: Tip,
     medium: Medium,
     reader: Reader,
+    /// How many full files were set aside.
+    parts: u64,
 }
 
 /// Whoever takes what is written.
@@ -70,13 +72,13 @@ impl Sink {
         }
         let file = create(&path, shared).map_err(cannot_open)?;
         let medium = Medium::File { path, shared, length: None };
-        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent })
+        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent, parts: 0 })
     }
 
     fn stream(file: File) -> Self {
         let is_file = file.metadata().is_ok_and(|found| found.is_file());
         let reader = if is_file { Reader::Absent } else { Reader::Reading };
-        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() }, reader }
+        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() }, reader, parts: 0 }
     }
 
     /// Appends `line`, which holds `MAX_HEADER_BYTES` of room and then a JSON object. Returns its `seq`.
@@ -91,6 +93,29 @@ impl Sink {
             let _ = self.file.unlock();
         }
         written
+    }
+
+    /// The size of a file that is ours alone, and ends with a whole line.
+    pub(crate) fn private_length(&self) -> Option<u64> {
+        match self.medium {
+            Medium::File { shared: false, length, .. } => length,
+            _ => None,
+        }
+    }
+
+    /// Sets the file aside as the next part, and goes on in a new one that begins with `opening`.
+    pub(crate) fn start_part(&mut self, opening: &mut Vec<u8>) -> io::Result<()> {
+        let Medium::File { path, length, .. } = &mut self.medium else { return Ok(()) };
+        let (next, part) = (path.with_extension("next"), path.with_file_name(parts::name(self.parts + 1)));
+        let line = finish_line(&self.tip, Kind::Session, opening)?;
+        let _ = fs::remove_file(&next);
+        let mut file = create(&next, false)?;
+        file.write_all(line)?;
+        fs::rename(&path, &part)?;
+        fs::rename(&next, &path).inspect_err(|_| drop(fs::rename(&part, &path)))?;
+        (self.file, self.parts, *length) = (file, self.parts + 1, Some(line.len() as u64));
+        self.tip = self.tip.after(content(line));
+        Ok(())
     }
 
     pub(crate) fn sync(&self) -> Result<(), AuditError> {
@@ -173,7 +198,7 @@ impl Sink {
             }
         };
         if joins_chain {
-            self.tip = Tip { seq: self.tip.next_seq(), hash: LineHash::of(content(line)) };
+            self.tip = self.tip.after(content(line));
         }
         outcome?;
         Ok(self.tip.seq)

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::earlier_parts;
 use crate::lines::{Ending, content, read_line, start_of_line, too_long};
 
 /// The log's name inside a session's folder.
@@ -27,6 +28,9 @@ pub fn newest_session_log(sessions: &Path) -> io::Result<Option<PathBuf>> {
 pub struct Tail {
     reader: BufReader<File>,
     next_line_at: u64,
+    path: PathBuf,
+    /// Once the open file is full, the part that follows it.
+    next_part: Option<File>,
 }
 
 impl Tail {
@@ -43,7 +47,7 @@ impl Tail {
             start = start_of_line(&file, start)?;
         }
         file.seek(SeekFrom::Start(start))?;
-        Ok(Self { reader: BufReader::new(file), next_line_at: start })
+        Ok(Self { reader: BufReader::new(file), next_line_at: start, path: path.to_owned(), next_part: None })
     }
 
     /// The next finished line, or `None` if there is none yet. To follow the log, wait and ask again.
@@ -54,18 +58,40 @@ impl Tail {
                 Ending::Newline => self.next_line_at += line.len() as u64,
                 Ending::TooLong => return Err(too_long()),
                 Ending::EndOfFile => {
-                    // Rotation empties the file in place.
+                    if let Some(next) = self.next_part.take() {
+                        (self.reader, self.next_line_at) = (BufReader::new(next), 0);
+                        continue;
+                    }
+                    // Another program's rotation empties the file in place.
                     if self.reader.get_ref().metadata()?.len() < self.next_line_at {
                         self.next_line_at = 0;
                     }
                     // A writer may yet finish a half-written line or take it back, so it is read afresh.
                     self.reader.seek(SeekFrom::Start(self.next_line_at))?;
-                    return Ok(None);
+                    self.next_part = self.find_next_part()?;
+                    if self.next_part.is_none() {
+                        return Ok(None);
+                    }
+                    // The full file may have gained lines since it was last read.
+                    continue;
                 }
             }
             if !content(&line).is_empty() {
                 return Ok(Some(String::from_utf8_lossy(content(&line)).into_owned()));
             }
         }
+    }
+
+    fn find_next_part(&self) -> io::Result<Option<File>> {
+        let open = self.reader.get_ref().metadata()?.ino();
+        let is_open = |path: &PathBuf| path.metadata().is_ok_and(|found| found.ino() == open);
+        if is_open(&self.path) {
+            return Ok(None);
+        }
+        let (last, parts) = (File::open(&self.path).ok(), earlier_parts(&self.path));
+        Ok(match parts.iter().position(is_open).and_then(|at| parts.get(at + 1)) {
+            Some(next) => Some(File::open(next)?),
+            None => last,
+        })
     }
 }

@@ -16,6 +16,8 @@ pub struct Report {
     pub ok: bool,
     /// Lines read, up to the first bad one.
     pub lines: u64,
+    /// More than 1 if the log begins with a later part, as after pruning.
+    pub first_seq: u64,
     pub first_bad: Option<BadLine>,
     /// The log ends with a closing line. If not, lines cut from its end would go unnoticed.
     pub closed_cleanly: bool,
@@ -108,7 +110,15 @@ impl Walk {
 
     fn follow(&mut self, link: &Link<'_>, hash: LineHash) -> Result<(), BadLine> {
         let marker = link.marker();
+        let is_first = self.tip.seq == 0;
+        if is_first {
+            self.report.first_seq = link.seq;
+        }
         let follows = match (self.torn.take(), &marker) {
+            (None, Some(Marker::Continued { .. })) if is_first && link.seq > 1 => {
+                (self.tip.seq, self.report.open_sessions) = (link.seq - 1, 1);
+                true
+            }
             (None, _) => link.prev_hash == self.tip.hash.as_str(),
             (Some(torn), Some(Marker::Recovered { torn_lines, last_whole_hash })) => {
                 self.report.recovered_lines += torn.lines;
@@ -129,15 +139,17 @@ impl Walk {
         }
         match marker {
             Some(Marker::Start { version: FORMAT_VERSION }) => self.report.open_sessions += 1,
-            Some(Marker::Start { version }) => {
+            Some(Marker::Continued { version: FORMAT_VERSION }) if seq > 1 => {}
+            Some(Marker::Start { version } | Marker::Continued { version }) if version != FORMAT_VERSION => {
                 return Err(self.bad(format!("format version {version} is unknown; try a newer ic-gateway")));
             }
             Some(Marker::End) => {
                 self.report.open_sessions = self.report.open_sessions.saturating_sub(1);
                 self.report.closed_cleanly = true;
             }
-            None if seq == 1 => return Err(self.bad("the log does not begin with the start of a session")),
-            Some(Marker::Recovered { .. }) | None => {}
+            Some(Marker::Recovered { .. }) => {}
+            _ if seq == 1 => return Err(self.bad("the log does not begin with the start of a session")),
+            _ => {}
         }
         self.tip = Tip { seq, hash };
         Ok(())
@@ -167,6 +179,9 @@ impl fmt::Display for Report {
         }
         write!(f, "The chain is intact: {} lines", self.lines)?;
         f.write_str(if self.closed_cleanly { ", closed cleanly." } else { ", with no closing line." })?;
+        if self.first_seq > 1 {
+            write!(f, " It begins at entry {}; the parts before that are not here.", self.first_seq)?;
+        }
         if self.open_sessions > 0 {
             write!(f, " Sessions still running, killed or cut off: {}.", self.open_sessions)?;
         }

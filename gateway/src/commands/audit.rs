@@ -1,13 +1,12 @@
 //! `ic-gateway audit`: reading the log and checking its chain.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use ic_audit::{Tail, newest_session_log, summarize, verify};
+use ic_audit::{Tail, WholeLog, newest_session_log, summarize, verify};
 use ic_config::{Environment, Home};
 
 use crate::exit::{self, usage};
@@ -35,8 +34,9 @@ pub(crate) enum Command {
     },
     /// Check a log's hash chain; exits 1 if it is broken
     Verify {
-        /// [default: the newest session's log]
-        file: Option<PathBuf>,
+        /// Several files are read as one log, in the order given [default: the newest session's log]
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
@@ -57,9 +57,12 @@ pub(super) async fn run(command: Command) -> Result<ExitCode> {
                 }
             }
         }
-        Command::Verify { file, json } => {
-            let file = named_or_newest(file)?;
-            let report = File::open(&file).and_then(verify).map_err(unreadable(&file))?;
+        Command::Verify { mut files, json } => {
+            if files.is_empty() {
+                files.push(named_or_newest(None)?);
+            }
+            let names = files.iter().map(|file| file.as_os_str()).collect::<Vec<_>>().join(", ".as_ref());
+            let report = WholeLog::open(&files).and_then(verify).map_err(unreadable(names.as_ref()))?;
             writeln!(out, "{}", if json { serde_json::to_string(&report)? } else { report.to_string() })?;
             Ok(exit::check(report.ok))
         }

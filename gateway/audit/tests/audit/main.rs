@@ -4,6 +4,7 @@
 
 mod reading;
 mod redaction;
+mod rotation;
 mod writing;
 
 use std::fs;
