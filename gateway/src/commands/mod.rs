@@ -116,7 +116,7 @@ impl Cli {
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,
             Command::DemoServer(files) => demo_server::run(files).await,
-            Command::Setup(args) => setup::run(&args),
+            Command::Setup(args) => setup::run(&args).await,
             Command::Login(args) => login::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,
             Command::Sandbox(args) => Ok(sandbox::run(args).await),

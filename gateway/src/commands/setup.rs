@@ -12,6 +12,9 @@ use ic_documents::inert;
 use serde_json::{Value, json};
 
 use crate::exit;
+use crate::options::Options;
+use crate::registries::Finder;
+use crate::site::Site;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,7 +53,7 @@ fn client_parser() -> impl TypedValueParser<Value = ClientKind> {
     })
 }
 
-pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+pub(crate) async fn run(args: &Args) -> Result<ExitCode> {
     let environment = Environment::capture()?;
     let named =
         environment.absolute(args.workspace.as_deref().unwrap_or(Path::new(".")), &environment.current_dir);
@@ -64,7 +67,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         environment,
         project,
     };
-    let (report, passed) = if args.undo { session.undo() } else { session.set_up() }?;
+    let (report, passed) = if args.undo { session.undo() } else { session.set_up().await }?;
     if args.json {
         writeln!(io::stdout(), "{report:#}")?;
     }
@@ -82,7 +85,7 @@ struct Session<'a> {
 
 impl Session<'_> {
     /// Returns the report for `--json`, and whether all went well.
-    fn set_up(&self) -> Result<(Value, bool)> {
+    async fn set_up(&self) -> Result<(Value, bool)> {
         let settings = Settings::load(&self.home, &self.environment)?;
         let executable = std::env::current_exe().context("cannot find the gateway's own executable")?;
         let context = LoadContext {
@@ -125,7 +128,8 @@ impl Session<'_> {
         if awaits_yes {
             tracing::error!("no client's file was changed; pass --yes to make these changes");
         }
-        let saved = self.save_settings(&settings)?;
+        let mut saved = self.save_settings(&settings)?;
+        saved.extend(self.save_registries(&settings).await?);
         let passed = problems.is_empty() && !awaits_yes;
         let problems: Vec<_> = problems.iter().map(ToString::to_string).collect();
         Ok((json!({"files": files, "problems": problems, "saved": saved}), passed))
@@ -183,6 +187,27 @@ impl Session<'_> {
             self.say(&format!("Saved {} in {}", saved.join(", "), self.home.config_file().display()))?;
         }
         Ok(saved)
+    }
+
+    /// A desktop client starts the gateway without the shell's variables, which may name a registry.
+    async fn save_registries(&self, settings: &Settings) -> Result<Option<&'static str>> {
+        const KEY: &str = "packageInstall.registries";
+        if !self.args.yes && !self.may_ask {
+            return Ok(None);
+        }
+        // The workspace is hidden from the clients, and the user's home must not be.
+        let holds_home = self.environment.user_home.starts_with(&self.project);
+        let workspace = Some(if holds_home { self.home.sandbox() } else { self.project.clone() });
+        Home::open(&self.environment)?;
+        let site = Site::describe(Options { workspace, ..Options::default() })?;
+        let found = Finder::of_user(&site, &settings.packages, &[]).worth_saving().await;
+        found.iter().try_for_each(|(name, value)| self.say(&format!("Your {name} registries: {value}")))?;
+        if found.is_empty() || !(self.args.yes || confirm("Save these for the package gate?")?) {
+            return Ok(None);
+        }
+        setup::save_registries(&self.home, &found)?;
+        self.say(&format!("Saved {KEY} in {}", self.home.config_file().display()))?;
+        Ok(Some(KEY))
     }
 
     fn undo(&self) -> Result<(Value, bool)> {

@@ -7,6 +7,7 @@ mod gates;
 mod logins;
 mod memory;
 mod pointing;
+mod saving;
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ pub(crate) use client::Client;
 use client::Inputs;
 use futures_util::future::join_all;
 pub(crate) use gates::Gates;
-use ic_config::{PackageSettings, RegistryEntry};
+use ic_config::{PackageSettings, RegistryEntry, ServerConfig};
 use ic_registry::Ecosystem;
 pub(crate) use pointing::point_clients;
 use secrecy::{ExposeSecret, SecretString};
@@ -122,7 +123,14 @@ impl Found {
     }
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    /// With the clients on the user's PATH, but for those that one of `servers` may write.
+    pub(crate) fn of_user(site: &'a Site, settings: &'a PackageSettings, servers: &[ServerConfig]) -> Self {
+        let sandboxes = servers.iter().filter_map(|server| server.sandbox.as_ref());
+        let writable = sandboxes.flat_map(|sandbox| sandbox.allow_write.clone()).collect();
+        Self { site, settings, clients: Clients::of_user(site, writable) }
+    }
+
     pub(crate) async fn all(&self, asking: Asking) -> Vec<Found> {
         let one = async |client: Client| {
             let program = client.programs().iter().find_map(|name| self.clients.find(name));

@@ -1,7 +1,7 @@
-//! Saves API keys and a model in `config.json`.
+//! Saves API keys, a model and package registries in `config.json`.
 
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::edit::Editor;
 use crate::storage::{PRIVATE, lock_folder, replace_file};
@@ -16,6 +16,16 @@ pub fn save_keys(home: &Home, keys: &[(Provider, SecretString)], model: Option<&
     }
     if let Some(model) = model {
         file.set(&["policyModelId"], json!(model.trim()))?;
+    }
+    replace_file(&home.config_file(), file.into_rewrite().after.content(), PRIVATE)
+}
+
+/// Each is an ecosystem's name with its value in `packageInstall.registries`.
+pub fn save_registries(home: &Home, registries: &[(&str, Value)]) -> Result<(), Problem> {
+    let _lock = lock_folder(&home.clients())?;
+    let mut file = Editor::open(&home.config_file())?;
+    for (ecosystem, value) in registries {
+        file.set(&["packageInstall", "registries", ecosystem], value.clone())?;
     }
     replace_file(&home.config_file(), file.into_rewrite().after.content(), PRIVATE)
 }

@@ -16,7 +16,7 @@ mod reversal;
 
 pub use self::clients::ClientKind;
 pub use self::journal::{Restored, Undone, undo};
-pub use self::keys::save_keys;
+pub use self::keys::{save_keys, save_registries};
 pub use self::plan::{FilePlan, Kept, Moved, Plan};
 use crate::{Home, LoadContext, Problem};
 

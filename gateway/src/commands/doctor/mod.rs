@@ -1,6 +1,7 @@
 //! `ic-gateway doctor`: checks this machine, the files and each server, and gives the fix for each problem.
 
 mod engine;
+mod packages;
 mod report;
 
 use std::io::Write;
@@ -102,6 +103,7 @@ async fn check_site(report: &mut Report, site: Site) {
     findings.faults.iter().for_each(|fault| add_fault(report, fault));
     let Some(loaded) = loaded else { return };
     report.policy = Some(loaded.policy.name().to_owned());
+    packages::check(report, &site, &loaded).await;
     if site.options.config.is_none() && site.options.command.is_empty() {
         report.warnings.push(Finding::new("no server was checked", "pass --config FILE"));
     } else if findings.faults.is_empty() {

@@ -8,6 +8,8 @@ use ic_config::Problem;
 use ic_sandbox::{Tier, TierSupport};
 use serde::Serialize;
 
+use super::packages::GateReport;
+
 #[derive(Default, Serialize)]
 pub(super) struct Report {
     pub(super) ok: bool,
@@ -22,6 +24,7 @@ pub(super) struct Report {
     pub(super) home: String,
     pub(super) workspace: Option<String>,
     pub(super) policy: Option<String>,
+    pub(super) packages: Option<GateReport>,
     pub(super) servers: Vec<ServerReport>,
     pub(super) problems: Vec<Finding>,
     pub(super) warnings: Vec<Finding>,
@@ -70,6 +73,7 @@ impl Report {
         rows(out, "Home", [&self.home])?;
         rows(out, "Workspace", &self.workspace)?;
         rows(out, "Policy", &self.policy)?;
+        rows(out, "Package gate", self.packages.iter().flat_map(GateReport::lines))?;
         for server in &self.servers {
             writeln!(out)?;
             self.print_server(out, server)?;

@@ -16,8 +16,8 @@ use tokio::sync::OnceCell;
 
 use super::Outbound;
 use super::agent::Setup;
+use crate::confine::Variables;
 use crate::confine::egress::{Owner, rules_of};
-use crate::confine::{Clients, Variables};
 use crate::gateway::Gateway;
 use crate::registries::{self, Asking, Finder, Found, Source};
 use crate::servers::Server;
@@ -112,10 +112,8 @@ impl Outbound {
 }
 
 async fn find(gateway: &Gateway, asking: Asking) -> Vec<Found> {
-    let (site, loaded) = (&gateway.site, gateway.loaded());
-    let sandboxes = loaded.servers.iter().filter_map(|server| server.sandbox.as_ref());
-    let clients = Clients::of_user(site, sandboxes.flat_map(|sandbox| sandbox.allow_write.clone()).collect());
-    let found = Finder { site, settings: &loaded.settings.packages, clients }.all(asking).await;
+    let loaded = gateway.loaded();
+    let found = Finder::of_user(&gateway.site, &loaded.settings.packages, &loaded.servers).all(asking).await;
     // A built-in registry that stays unknown shows in `doctor`, and in a refusal.
     for own in found.iter().filter(|own| own.source == Source::Client) {
         if let Some(problem) = own.problem() {
