@@ -12,6 +12,8 @@ use crate::{Ecosystem, cargo, npm, pypi};
 
 /// How long a connection waits. A slower registry's answer still counts when it comes.
 const WAIT: Duration = Duration::from_secs(10);
+/// A registry that is down must not keep stalling connections to other hosts.
+const WAIT_ON_RETRY: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -25,7 +27,7 @@ pub(crate) struct Discovery {
 enum State {
     #[default]
     Untried,
-    /// An attempt began then, and is running or has failed.
+    /// An attempt is running or has failed. Connections wait for it until then.
     Tried(Instant),
     Done,
 }
@@ -33,32 +35,33 @@ enum State {
 pub(crate) async fn discover(visits: Vec<Visit>) {
     let mut waits = Vec::new();
     for visit in visits {
-        waits.extend(start(&visit).map(|began| (visit, began + WAIT)));
+        waits.extend(start(&visit).map(|deadline| (visit, deadline)));
     }
     for (visit, deadline) in waits {
         let _ = tokio::time::timeout_at(deadline, visit.source.discovery.running.lock()).await;
     }
 }
 
-/// Starts an attempt if one is due, and says when the latest began. `None` if there is no more to learn.
+/// Starts an attempt if one is due, and says how long to wait for it. `None` if there is no more to learn.
 fn start(visit: &Visit) -> Option<Instant> {
     let Discovery { running, state } = &visit.source.discovery;
     let mut state = state.lock();
     let running = match (*state, running.clone().try_lock_owned()) {
         (State::Done, _) => return None,
-        (State::Tried(began), Err(_)) => return Some(began),
-        (State::Tried(began), Ok(_)) if began.elapsed() < RETRY_AFTER => return None,
+        (State::Tried(deadline), Err(_)) => return Some(deadline),
+        (State::Tried(deadline), Ok(_)) if deadline.elapsed() < RETRY_AFTER => return None,
         (_, running) => running,
     };
-    let (visit, now) = (visit.clone(), Instant::now());
-    *state = State::Tried(now);
+    let wait = if matches!(*state, State::Untried) { WAIT } else { WAIT_ON_RETRY };
+    let (visit, deadline) = (visit.clone(), Instant::now() + wait);
+    *state = State::Tried(deadline);
     tokio::spawn(async move {
         if probe(&visit).await.err().is_none_or(|refused| refused.is_not_found()) {
             *visit.source.discovery.state.lock() = State::Done;
         }
         drop(running);
     });
-    Some(now)
+    Some(deadline)
 }
 
 /// Reading any document teaches the source its links.

@@ -53,8 +53,16 @@ pub(crate) async fn serve(
     method: &Method,
     wanted: &Wanted<'_>,
 ) -> Option<Outcome<Response<Body>>> {
-    let mut misses = Vec::new();
+    let mut misses: Vec<(&Visit, Event, Refused)> = Vec::new();
+    // apt consults no listing, so it must not serve a Python archive that its base URL happens to cover.
+    let is_last_resort =
+        |visit: &Visit| visit.ecosystem() == Ecosystem::Apt && pypi::is_archive(wanted.file());
+    let mut visits: Vec<_> = visits.iter().collect();
+    visits.sort_by_key(|visit| is_last_resort(visit));
     for visit in visits {
+        if is_last_resort(visit) && misses.iter().any(|(.., refused)| !refused.is_not_found()) {
+            break;
+        }
         let about =
             |package| Event { file: Some(quoted(wanted.file())), ..visit.event(Step::Download, package) };
         let packages = visit.packages_at(wanted).await.unwrap_or_else(|refused| {

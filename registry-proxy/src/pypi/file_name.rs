@@ -6,7 +6,7 @@ use crate::Ecosystem;
 pub(super) const METADATA: &str = ".metadata";
 const SOURCES: [&str; 8] = [".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".tbz", ".tar", ".tar.z"];
 /// Tags follow the version in these. Only wheels are still installed, but old projects list the rest.
-const BUILT: [&str; 7] = [".whl", ".egg", ".exe", ".msi", ".rpm", ".dmg", ".deb"];
+const BUILT: [&str; 6] = [".whl", ".egg", ".exe", ".msi", ".rpm", ".dmg"];
 const PLATFORMS: [&str; 3] = [".win", ".linux", ".macosx"];
 const MAX_READINGS: usize = 3;
 

@@ -171,7 +171,7 @@ fn key(ecosystem: Ecosystem, name: &str) -> (Ecosystem, String) {
     (ecosystem, if ecosystem == Ecosystem::Npm { name.into() } else { ecosystem.normalise(name) })
 }
 
-/// OSV puts a release or a repository after a colon, as in `Debian:12`.
+/// OSV puts a release or a repository after a colon, as in `Debian:12`, and calls Cargo's ecosystem by its host.
 fn ecosystem_named(name: &str) -> Option<Ecosystem> {
     match name.split(':').next()?.to_ascii_lowercase().as_str() {
         "npm" => Some(Ecosystem::Npm),

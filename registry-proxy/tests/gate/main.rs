@@ -1,0 +1,13 @@
+//! The gate between a scripted client and loopback registries.
+#![allow(clippy::unwrap_used, reason = "the helpers of tests")]
+
+mod apt;
+mod audit;
+mod cargo;
+mod downloads;
+mod hostile;
+mod mocks;
+mod npm;
+mod pypi;
+mod rules;
+mod upstream;
