@@ -4,6 +4,7 @@
 //! decides one request. Judging has two steps: the arguments are resolved into canonical values through a
 //! [`Resolver`], and the verdict is then a pure function of those values.
 
+pub mod analysis;
 mod judge;
 mod load;
 mod places;

@@ -8,7 +8,7 @@ use crate::values::path::{self, canonical_path, is_within};
 /// Relative to the user's home.
 const CREDENTIAL_STORES: &str = include_str!("../builtin/credential-stores.txt");
 /// Names that make a path, and all below it, something that the host runs or obeys.
-const HOST_EXECUTED: &[&str] = &[
+pub(crate) const HOST_EXECUTED: &[&str] = &[
     ".git",
     ".husky",
     ".githooks",

@@ -188,6 +188,18 @@ impl ServerPolicy {
         }
     }
 
+    /// Each form that [`Self::variant_for`] may pick, with the argument that it goes by and whether that is given.
+    pub(crate) fn variants(&self) -> Vec<(&Self, Option<(&str, bool)>)> {
+        match (&self.sibling, self.pack.and_then(|pack| pack.repository.as_deref())) {
+            (Some(sibling), Some(name)) => vec![(self, Some((name, true))), (sibling, Some((name, false)))],
+            _ => vec![(self, None)],
+        }
+    }
+
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.plans.keys().map(String::as_str)
+    }
+
     pub(crate) fn with_plan<T>(&self, tool: &str, then: impl FnOnce(&ToolPlan) -> T) -> T {
         match self.plans.get(tool) {
             Some(plan) => then(plan),

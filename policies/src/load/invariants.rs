@@ -7,9 +7,10 @@ use ic_documents::Document;
 
 use super::compile::{Compiler, Section};
 use super::format::{Conditions, InvariantText, InvariantsFile, ListsFile, RuleText};
-use crate::rules::Rule;
+use crate::judge::Call;
 use crate::rules::origin::File;
-use crate::{Decision, Policy, Problem, Resolver, Role};
+use crate::rules::{Match, Rule};
+use crate::{Decision, Policy, Problem, Resolver, Role, Verdict};
 
 #[derive(Debug, Clone)]
 pub struct Invariant {
@@ -43,6 +44,24 @@ impl Invariant {
             warnings: &mut Vec::new(),
         };
         compiler.invariants(file.invariants)
+    }
+
+    /// Whether it speaks of this call: any one value meets its condition, and no exemption holds for them all.
+    pub(crate) fn covers(&self, mut call: Call) -> Result<bool, Verdict> {
+        call.items.retain(|item| item.judged);
+        for exemption in &self.exemptions {
+            let holds = exemption.guards_method(call.method)
+                && exemption.covers_server(&call.server.facts.name)
+                && exemption.covers_call(&call)
+                && exemption.values.iter().all(|test| {
+                    let mut items = call.items.iter().filter(|item| test.roles.contains(&item.role));
+                    items.all(|item| exemption.test(test, item, &call) == Match::Fully)
+                });
+            if exemption.narrow_by_request(holds.into(), &call)? == Match::Fully {
+                return Ok(false);
+            }
+        }
+        Ok(self.condition.covers_server(&call.server.facts.name) && self.condition.fires(&call)?)
     }
 
     pub fn name(&self) -> &str {

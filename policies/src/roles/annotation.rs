@@ -28,7 +28,7 @@ pub(crate) struct RoleSpec {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Alternative {
-    condition: Condition,
+    pub condition: Condition,
     pub roles: Vec<Role>,
 }
 
@@ -59,7 +59,7 @@ impl<'de> Deserialize<'de> for RoleSpec {
 
 /// `{arg: NAME, OPERATOR: OPERAND}`.
 #[derive(Debug, Clone)]
-pub(crate) struct Condition(ArgumentTest);
+pub(crate) struct Condition(pub ArgumentTest);
 
 impl Condition {
     pub(crate) fn holds(&self, arguments: &Arguments) -> Result<bool, Verdict> {

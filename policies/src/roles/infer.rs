@@ -8,6 +8,9 @@ use crate::Role;
 use crate::values::path::MAX_PATH_BYTES;
 
 const MAX_SCHEMA_DEPTH: usize = 16;
+pub(crate) const DELETING_VERBS: &[&str] = &["delete", "remove", "rm", "rmdir", "unlink", "trash"];
+pub(crate) const TREE_VERBS: &[&str] =
+    &["move", "mv", "rename", "copy", "cp", "archive", "zip", "tar", "extract", "sync"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -27,7 +30,7 @@ pub(super) enum Clue {
 }
 
 /// Clues from a tool's live schema, by property name at any depth.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Clues(HashMap<String, Clue>);
 
 impl Clues {
@@ -35,6 +38,10 @@ impl Clues {
         let mut clues = Self::default();
         clues.collect(schema, 0);
         clues
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     fn collect(&mut self, schema: &Value, depth: usize) {
@@ -93,7 +100,7 @@ impl Clues {
 pub(crate) fn path_roles(tool: &str, read_only: bool, local: bool) -> &'static [Role] {
     if read_only {
         &[Role::ReadPath]
-    } else if local && tool_says(tool, &["delete", "remove", "rm", "rmdir", "unlink", "trash"]) {
+    } else if local && tool_says(tool, DELETING_VERBS) {
         &[Role::ReadPath, Role::WritePath, Role::DeletePath]
     } else {
         &[Role::ReadPath, Role::WritePath]
@@ -102,7 +109,7 @@ pub(crate) fn path_roles(tool: &str, read_only: bool, local: bool) -> &'static [
 
 /// Whether the tool's name suggests that it takes a folder with everything in it.
 pub(crate) fn takes_trees(tool: &str) -> bool {
-    tool_says(tool, &["move", "mv", "rename", "copy", "cp", "archive", "zip", "tar", "extract", "sync"])
+    tool_says(tool, TREE_VERBS)
 }
 
 pub(super) fn tool_says(tool: &str, verbs: &[&str]) -> bool {

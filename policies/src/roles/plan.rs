@@ -7,7 +7,7 @@ use super::{Effect, Role, RoleSource};
 use crate::{Direction, ServerFacts, ToolFacts};
 
 /// How an argument's text becomes a path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Form {
     Plain,
     /// The git repository, which has a default and is the base of the next two.
@@ -17,7 +17,7 @@ pub(crate) enum Form {
     Revision,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct PlannedArgument {
     pub name: String,
     pub roles: RoleSpec,
@@ -28,7 +28,7 @@ pub(crate) struct PlannedArgument {
     pub watched_only: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct ToolPlan {
     pub arguments: Vec<PlannedArgument>,
     pub source: RoleSource,
@@ -91,6 +91,21 @@ impl ToolPlan {
         match self.effect {
             None | Some(Effect::Read) if roles.iter().any(|role| role.changes()) => Effect::Local,
             effect => effect.unwrap_or(Effect::Read),
+        }
+    }
+
+    /// The plan for a call that gives only this argument, with these roles if it is described at all.
+    pub(crate) fn for_argument(&self, name: &str, roles: &[Role]) -> Self {
+        let fixed = |argument: &PlannedArgument| PlannedArgument {
+            name: argument.name.clone(),
+            roles: RoleSpec { default: roles.to_vec(), when: Vec::new() },
+            ..*argument
+        };
+        Self {
+            arguments: self.arguments.iter().filter(|argument| argument.name == name).map(fixed).collect(),
+            clues: self.clues.clone(),
+            sets_working_dir: None,
+            ..*self
         }
     }
 

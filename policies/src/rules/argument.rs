@@ -32,7 +32,7 @@ pub(crate) struct Operators {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum State {
+pub(crate) enum State {
     Present,
     Absent,
     Truthy,
@@ -40,13 +40,13 @@ enum State {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-enum Literal {
+pub(crate) enum Literal {
     Number(Decimal),
     Other(Value),
 }
 
 #[derive(Debug, Clone)]
-enum Operator {
+pub(crate) enum Operator {
     Equals(Literal),
     In(Vec<Literal>),
     Glob(Vec<Pattern>),
@@ -58,8 +58,9 @@ enum Operator {
 
 #[derive(Debug, Clone)]
 pub(crate) struct ArgumentTest {
+    /// Never empty.
     pub pointer: Vec<String>,
-    operators: Vec<Operator>,
+    pub operators: Vec<Operator>,
     /// Whether `in`, `glob` and `regex` test each string of an array.
     looks_into_arrays: bool,
 }
@@ -89,6 +90,22 @@ impl ArgumentTest {
         // Finding a spelling means parsing again, so it is done only for a number that needs it.
         let inexact = reaches_float(value, &self.pointer);
         self.descend(Some(Found { value, raw: inexact.then(|| arguments.raw()) }), &self.pointer)
+    }
+
+    /// For a value that the first `depth` steps of the pointer lead to.
+    pub(crate) fn level_at(&self, value: Option<&Value>, depth: usize) -> Match {
+        let steps = &self.pointer[depth..];
+        let raw = value.filter(|value| reaches_float(value, steps)).map(Value::to_string);
+        self.descend(value.map(|value| Found { value, raw: raw.as_deref() }), steps).unwrap_or(Match::Partly)
+    }
+
+    pub(crate) fn looks_into(&self, operator: &Operator) -> bool {
+        self.looks_into_arrays && matches!(operator, Operator::In(_) | Operator::Glob(_) | Operator::Regex(_))
+    }
+
+    /// Equal for tests that were written alike.
+    pub(crate) fn meaning(&self) -> String {
+        format!("{self:?}")
     }
 
     fn descend(&self, found: Option<Found>, steps: &[String]) -> Result<Match, Verdict> {
@@ -124,11 +141,10 @@ impl ArgumentTest {
         match (operator, found) {
             (Operator::Is(state), None) => matches!(state, State::Absent | State::Falsy).into(),
             (_, None) => Match::No,
-            (
-                Operator::In(_) | Operator::Glob(_) | Operator::Regex(_),
-                Some(Found { value: Value::Array(all), .. }),
-            ) if self.looks_into_arrays && all.iter().all(Value::is_string) => {
-                Match::of_all(all.iter().map(|value| operator.level(Found { value, raw: None })))
+            (_, Some(Found { value: Value::Array(all), .. }))
+                if self.looks_into(operator) && all.iter().all(Value::is_string) =>
+            {
+                Match::of_all(all.iter().map(|value| operator.level_of(value)))
             }
             (_, Some(found)) => operator.level(found),
         }
@@ -160,6 +176,11 @@ impl Found<'_> {
 }
 
 impl Operator {
+    /// For a value that is not a fraction.
+    pub(crate) fn level_of(&self, value: &Value) -> Match {
+        self.level(Found { value, raw: None })
+    }
+
     fn level(&self, found: Found) -> Match {
         let text = found.value.as_str();
         let holds = match self {

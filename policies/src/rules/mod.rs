@@ -18,7 +18,7 @@ use crate::{Decision, Role, Verdict};
 
 /// How far a condition holds. A doubtful match, such as one on a wrongly typed value or on only some of
 /// several values, is enough to restrict a call and never enough to let it through.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Match {
     No,
     Partly,
@@ -84,6 +84,28 @@ impl Subject<'_> {
 impl Rule {
     pub(crate) fn decision(&self) -> Decision {
         self.verdict.decision
+    }
+
+    /// Equal for rules that were written alike, but for their names and reasons.
+    pub(crate) fn meaning(&self) -> String {
+        let Self {
+            verdict,
+            origin: _,
+            servers,
+            tools,
+            uris,
+            methods,
+            roles,
+            effects,
+            known,
+            values,
+            arguments,
+            passes,
+            decides_calls,
+        } = self;
+        let values: Vec<_> = values.iter().map(ValueTest::meaning).collect();
+        let call = (servers, tools, uris, methods, roles, effects, known);
+        format!("{:?}", (verdict.decision, call, values, arguments, passes, decides_calls))
     }
 
     pub(crate) fn covers_server(&self, name: &str) -> bool {
@@ -183,7 +205,7 @@ impl Rule {
         self.covers_kind(&call.roles, call.effect, call.known) && self.covers_tool(call.name)
     }
 
-    fn test(&self, test: &ValueTest, item: &Item, call: &Call) -> Match {
+    pub(crate) fn test(&self, test: &ValueTest, item: &Item, call: &Call) -> Match {
         match test.matches(item, call) {
             Match::Fully if item.is_foreign(call) => Match::Partly,
             level => level,

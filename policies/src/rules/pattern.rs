@@ -1,11 +1,14 @@
 //! Globs over names and argument text, in which `*` matches any characters.
 
+use std::borrow::Cow;
+use std::fmt;
+
 use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
 pub(crate) const GLOB_CHARACTERS: [char; 5] = ['*', '?', '[', '{', '\\'];
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) enum Pattern {
     Exact(String),
@@ -23,8 +26,23 @@ impl Pattern {
         }
     }
 
+    /// As it was written.
+    pub(crate) fn text(&self) -> Cow<'_, str> {
+        match self {
+            Self::Exact(exact) => exact.into(),
+            Self::Prefix(prefix) => format!("{prefix}*").into(),
+            Self::Glob(glob) => glob.glob().glob().into(),
+        }
+    }
+
     pub(crate) fn exact(&self) -> Option<&str> {
         if let Self::Exact(exact) = self { Some(exact) } else { None }
+    }
+}
+
+impl fmt::Debug for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
     }
 }
 

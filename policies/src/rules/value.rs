@@ -1,6 +1,6 @@
 //! `paths`, `domains` and `lists` conditions: tests on one resolved value.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::Match;
 use crate::judge::{Call, Item};
+use crate::places::Places;
 use crate::values::address::Address;
 use crate::values::path::is_within;
 use crate::{DomainPattern, Role, is_host_executed};
@@ -56,7 +57,7 @@ impl ValueTest {
 
     pub(crate) fn matches(&self, item: &Item, call: &Call) -> Match {
         match &self.kind {
-            TestKind::Paths(test) => test.matches(item, call),
+            TestKind::Paths(test) => test.matches(item, &call.server.policy.places),
             TestKind::Domains { patterns, of_server } => {
                 let of_text = item.address.is_none().then(|| Address::of_host(&item.text));
                 let Some(address) = item.address.as_ref().or(of_text.as_ref()) else { return Match::No };
@@ -75,13 +76,28 @@ impl ValueTest {
         }
     }
 
+    pub(crate) fn meaning(&self) -> String {
+        let test = match &self.kind {
+            TestKind::Paths(test) => test.meaning(),
+            domains @ TestKind::Domains { .. } => format!("{domains:?}"),
+            TestKind::Emails(listed) => format!("emails {:?}", BTreeSet::from_iter(listed)),
+            TestKind::Identifiers(listed) => format!("identifiers {:?}", BTreeSet::from_iter(listed)),
+        };
+        format!("{:?} {test}", self.roles)
+    }
+
     pub(crate) fn as_paths(&self) -> Option<&PathTest> {
         if let TestKind::Paths(test) = &self.kind { Some(test) } else { None }
     }
 }
 
 impl PathTest {
-    fn matches(&self, item: &Item, call: &Call) -> Match {
+    /// Equal for tests that were written alike.
+    pub(crate) fn meaning(&self) -> String {
+        format!("{:?}", (&self.base, self.glob.as_ref().map(|it| it.glob().glob()), self.class))
+    }
+
+    pub(crate) fn matches(&self, item: &Item, places: &Places) -> Match {
         let path = item.path();
         let inside = |folder: &Path| match is_within(path, folder) {
             false if item.tree && is_within(folder, path) => Match::Partly,
@@ -95,7 +111,6 @@ impl PathTest {
                 matched => matched.into(),
             };
         }
-        let places = &call.server.policy.places;
         level.min(match self.class {
             None => Match::Fully,
             Some(PathClass::CredentialStore) => {

@@ -40,6 +40,11 @@ impl Arguments {
         Ok(Self { value, raw: raw.into() })
     }
 
+    pub(crate) fn of(members: Map<String, Value>) -> Self {
+        let value = Value::Object(members);
+        Self { raw: value.to_string().into(), value }
+    }
+
     /// Always an object.
     pub fn value(&self) -> &Value {
         &self.value

@@ -90,6 +90,10 @@ impl DomainPattern {
         self.host.as_ref()
     }
 
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.port
+    }
+
     pub(crate) fn repository(&self) -> Option<&str> {
         self.repository.as_deref()
     }

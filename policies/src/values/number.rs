@@ -1,6 +1,7 @@
 //! Exact comparison of JSON numbers, from their spelling.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 /// `0.digits` times ten to the `exponent`, with no zero at either end of `digits`. Zero has no digits.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,6 +31,18 @@ impl Decimal {
 
     pub(crate) fn is_zero(&self) -> bool {
         self.sign == 0
+    }
+}
+
+/// An integer of up to 40 digits is written out.
+impl fmt::Display for Decimal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, digits) = (if self.sign < 0 { "-" } else { "" }, &self.digits);
+        match usize::try_from(self.exponent) {
+            _ if self.is_zero() => f.write_str("0"),
+            Ok(width) if (digits.len()..=40).contains(&width) => write!(f, "{sign}{digits:0<width$}"),
+            _ => write!(f, "{sign}0.{digits}e{}", self.exponent),
+        }
     }
 }
 

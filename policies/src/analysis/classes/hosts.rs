@@ -1,0 +1,143 @@
+//! Classes of URLs, git remotes and list members.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::Universe;
+use super::text::OTHER;
+use crate::analysis::targets::SUPPOSED_DOMAINS;
+use crate::rules::value::TestKind;
+use crate::{DomainPattern, Host};
+
+/// What a pattern asks beyond its host, and which list it is in.
+type Demand<'a> = (usize, Option<u16>, Option<&'a str>);
+
+/// One host for each set of patterns that can match a host together, with those patterns.
+fn hosts<'a>(lists: &[&'a [DomainPattern]]) -> Vec<(String, BTreeSet<Demand<'a>>)> {
+    let mut named = IndexMap::<&str, Vec<(usize, &DomainPattern)>>::new();
+    let mut wild = Vec::new();
+    for (list, pattern) in lists.iter().enumerate().flat_map(|(at, list)| list.iter().map(move |it| (at, it)))
+    {
+        match pattern.host() {
+            Some(host) => named.entry(host.as_str()).or_default().push((list, pattern)),
+            None => wild.push((list, pattern)),
+        }
+    }
+    let unnamed = |parent: &str| {
+        let labels = [OTHER.to_owned()].into_iter().chain((2..).map(|count| format!("{OTHER}{count}")));
+        labels.map(|label| format!("{label}{parent}")).find(|name| !named.contains_key(&**name))
+    };
+    // `*` covers a name with a dot, and not one without. A pattern may cover all of `.example`.
+    let top = unnamed("").map(|label| format!(".{label}"));
+    let others = [unnamed(".example"), unnamed(""), top.and_then(|top| unnamed(&top))];
+    let subdomains = named.keys().map(|host| unnamed(&format!(".{host}")));
+    let names = others.into_iter().chain(named.keys().map(|host| Some((*host).to_owned())));
+    let mut classes = IndexMap::new();
+    for host in names.chain(subdomains).flatten().filter_map(|name| Host::fold(&name)) {
+        let parents = std::iter::successors(Some(host.as_str()), |name| Some(name.split_once('.')?.1));
+        let patterns = parents.filter_map(|name| named.get(name)).flatten().chain(&wild);
+        let fitting = patterns.filter(|(_, pattern)| pattern.matches_endpoint(&host, pattern.port()));
+        let demands: BTreeSet<_> = fitting.map(|(list, it)| (*list, it.port(), it.repository())).collect();
+        classes.entry(demands).or_insert(host);
+    }
+    classes.into_iter().map(|(demands, host)| (host.to_string(), demands)).collect()
+}
+
+fn domain_lists<'a>(universe: &Universe<'a>, for_urls: bool) -> Vec<&'a [DomainPattern]> {
+    let tests = universe.value_tests().filter(|test| test.roles.iter().any(|role| role.is_url() == for_urls));
+    let lists = tests.filter_map(|test| match &test.kind {
+        TestKind::Domains { patterns, .. } => Some(&patterns[..]),
+        _ => None,
+    });
+    lists.collect()
+}
+
+fn server_lists(universe: &Universe) -> Vec<Vec<DomainPattern>> {
+    let facts = universe.scope.servers.iter().map(|server| &server.facts);
+    let configured = facts.flat_map(|facts| [&facts.allowed_domains, &facts.denied_domains]).cloned();
+    let lists = configured.chain(SUPPOSED_DOMAINS.map(|pattern| vec![pattern.to_owned()]));
+    lists.map(|list| list.iter().filter_map(|text| text.parse().ok()).collect()).collect()
+}
+
+pub(super) fn urls(universe: &Universe) -> Vec<String> {
+    let of_servers = server_lists(universe);
+    let mut lists = domain_lists(universe, true);
+    lists.extend(of_servers.iter().map(Vec::as_slice));
+    let hosts = hosts(&lists);
+    let mut urls = Vec::new();
+    // An odd scheme matches only partly. It comes last, as the stranger example.
+    for scheme in ["https", "ftp"] {
+        for (host, demands) in &hosts {
+            let host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+            let named: BTreeSet<_> = demands.iter().filter_map(|(_, port, _)| *port).collect();
+            let usual = if scheme == "https" { 443 } else { 21 };
+            let other = (usual..).find(|port| !named.contains(port));
+            let repositories: BTreeSet<_> = demands.iter().filter_map(|(.., name)| *name).collect();
+            for port in other.iter().chain(&named) {
+                let port = if *port == usual { String::new() } else { format!(":{port}") };
+                let paths = paths_for(&repositories);
+                urls.extend(paths.iter().map(|path| format!("{scheme}://{host}{port}/{path}")));
+            }
+        }
+    }
+    urls
+}
+
+/// No repository, each named one, each in another letter case, and one that may decode to any.
+fn paths_for(repositories: &BTreeSet<&str>) -> Vec<String> {
+    let mut paths = vec![String::new()];
+    for name in repositories {
+        paths.push(format!("{name}.git"));
+        paths.extend(other_cases(name).find(|other| !repositories.contains(&**other)));
+    }
+    paths.extend((!repositories.is_empty()).then(|| "%6fther".to_owned()));
+    paths
+}
+
+fn other_cases(text: &str) -> impl Iterator<Item = String> {
+    let letters = text.char_indices().filter(|(_, letter)| letter.is_ascii_alphabetic());
+    letters
+        .map(|(at, letter)| format!("{}{}{}", &text[..at], char::from(letter as u8 ^ 0x20), &text[at + 1..]))
+}
+
+pub(super) fn words(universe: &Universe) -> Vec<String> {
+    let mut lists_of = BTreeMap::<&str, Vec<usize>>::new();
+    let mut has_emails = false;
+    for (index, test) in universe.value_tests().enumerate() {
+        if let TestKind::Emails(members) | TestKind::Identifiers(members) = &test.kind {
+            has_emails |= matches!(test.kind, TestKind::Emails(_));
+            members.iter().for_each(|member| lists_of.entry(member).or_default().push(index));
+        }
+    }
+    let is_free = |text: &String| !lists_of.contains_key(&**text);
+    let others = [OTHER.to_owned()].into_iter().chain((2..).map(|count| format!("{OTHER}{count}")));
+    let other = others.into_iter().find(is_free).unwrap_or_default();
+    let mut words = IndexSet::from([other.clone()]);
+
+    let of_servers = server_lists(universe);
+    let mut lists = domain_lists(universe, false);
+    let has_domains = !lists.is_empty();
+    if has_domains {
+        lists.extend(of_servers.iter().map(Vec::as_slice));
+        // A final dot leaves the host the same, and takes the text off every list.
+        words.extend(hosts(&lists).into_iter().flat_map(|(host, _)| [host.clone(), host + "."]));
+    }
+    // Members of the same lists are alike, unless something else reads their text.
+    let mut by_lower_case = HashMap::<_, Vec<_>>::new();
+    lists_of
+        .iter()
+        .for_each(|(it, lists)| by_lower_case.entry(it.to_ascii_lowercase()).or_default().push(lists));
+    let mut seen = HashSet::new();
+    for (member, lists) in &lists_of {
+        let is_special =
+            has_domains || (has_emails && member.contains([',', ';', '<', '>', ' ', '\t', '\r', '\n']));
+        let is_lower = *member == member.to_ascii_lowercase();
+        if seen.insert((lists, is_lower, &by_lower_case[&member.to_ascii_lowercase()])) || is_special {
+            words.insert((*member).to_owned());
+            words.extend(other_cases(member).find(is_free));
+            words.extend(has_emails.then(|| format!("{member}, {other}")));
+        }
+    }
+    words.into_iter().collect()
+}

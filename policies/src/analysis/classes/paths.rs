@@ -1,0 +1,191 @@
+//! Classes of canonical paths.
+//!
+//! The folders that the policies name, with their ancestors, form a tree. Every path is a node of that tree or
+//! leaves it at one node, and from there on only globs and host-executed names can tell two paths apart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+
+use super::Universe;
+use super::automaton::{Dfa, Machine, Samples, Traits, cover};
+use super::text::{Expression, avoiding, built_in, example_of};
+use crate::analysis::TooLarge;
+use crate::judge::Item;
+use crate::places::{HOST_EXECUTED, Places};
+use crate::rules::Match;
+use crate::rules::value::{PathClass, PathTest};
+use crate::values::path::{is_within, lexical};
+use crate::{Entry, Role, is_host_executed};
+
+pub(crate) const MAX_PATH_TESTS: usize = 2_000;
+const EXAMPLE: &str = "example";
+
+static RELATIVE_PATH: LazyLock<Dfa> = LazyLock::new(|| {
+    let name = r"([^/.\x00]|\.[^/.\x00]|\.\.[^/\x00])[^/\x00]*";
+    built_in(&format!("^{name}(/{name})*$"))
+});
+static HOST_EXECUTED_PATH: LazyLock<Dfa> = LazyLock::new(|| {
+    let names: Vec<_> = HOST_EXECUTED.iter().map(|name| regex::escape(name)).collect();
+    built_in(&format!("(?i-u)(^|/)({})(/|$)", names.join("|")))
+});
+
+struct Glob<'a> {
+    base: &'a Path,
+    dfa: Rc<Dfa>,
+    example: Option<String>,
+}
+
+struct Search<'a> {
+    universe: &'a Universe<'a>,
+    places: &'a Places,
+    globs: Vec<Glob<'a>>,
+    tests_host_executed: bool,
+    /// By the states of the globs. Most folders leave them in the same few.
+    found: HashMap<(Vec<(usize, u32)>, bool), Samples>,
+}
+
+pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
+    let tests = universe.value_tests().filter_map(|test| test.as_paths());
+    let tests: IndexMap<_, _> = tests.map(|test| (test.meaning(), test)).collect();
+    if tests.len() > MAX_PATH_TESTS {
+        return Err(TooLarge::Places);
+    }
+    let tests: Vec<_> = tests.into_values().collect();
+    let places = &universe.policies[0].places;
+    let mut samples = Samples::default();
+    let mut globs = Vec::new();
+    for (test, matcher) in tests.iter().filter_map(|test| Some((test, test.glob.as_ref()?))) {
+        let (base, glob) = (test.base.as_deref().unwrap_or(Path::new("/")), matcher.glob());
+        match universe.automaton(&Expression { regex: glob.regex().into(), is_glob: true })? {
+            Some(dfa) => globs.push(Glob { base, dfa, example: example_of(glob.glob(), EXAMPLE) }),
+            None => samples.is_partial = true,
+        }
+    }
+    let tests_host_executed = tests.iter().any(|test| matches!(test.class, Some(PathClass::HostExecuted)));
+    let mut search = Search { universe, places, globs, tests_host_executed, found: HashMap::new() };
+
+    let tree = tree_of(universe, &tests);
+    let mut folders: Vec<_> = tree.keys().copied().collect();
+    // The first sample of a class is the one that is shown.
+    folders.sort_by_key(|folder| (*folder != places.workspace, folder.parent().is_some()));
+    let mut paths = Vec::new();
+    for folder in &folders {
+        let below = search.below(folder, &tree[folder])?;
+        samples.is_partial |= below.is_partial;
+        paths.extend(below.texts.iter().map(|rest| lexical(&folder.join(rest))));
+    }
+    paths.extend(folders.into_iter().map(Path::to_owned));
+
+    universe.budget.spend(paths.len() * (8 + tests.len() / 4))?;
+    let mut seen = HashSet::new();
+    paths.retain(|path| seen.insert(signature(universe, &tests, path)));
+    // `/..` keeps a path that lies below the agent's name for the workspace from being mapped into it.
+    let is_aliased = |path: &Path| places.agent_workspace.as_ref().is_some_and(|it| is_within(path, it));
+    let spelling = |path: &Path| {
+        let front = if is_aliased(path) && !places.in_workspace(path) { "/.." } else { "" };
+        format!("{front}{}", path.display())
+    };
+    samples.texts = paths.iter().map(|path| spelling(path)).collect();
+    Ok(samples)
+}
+
+/// Each folder that matters, with the names of those directly in it.
+fn tree_of<'a>(universe: &Universe<'a>, tests: &[&'a PathTest]) -> BTreeMap<&'a Path, BTreeSet<&'a str>> {
+    let tests_stores = tests.iter().any(|test| matches!(test.class, Some(PathClass::CredentialStore)));
+    let special = universe.policies.iter().map(|policy| &policy.places).flat_map(|places| {
+        let stores = places.credential_stores.iter().filter(move |_| tests_stores);
+        [&places.workspace].into_iter().chain(&places.protected).chain(stores)
+    });
+    let mut tree = BTreeMap::<_, BTreeSet<_>>::new();
+    for path in special.chain(tests.iter().filter_map(|test| test.base.as_ref())) {
+        tree.entry(path.as_path()).or_default();
+        for (child, parent) in path.ancestors().zip(path.ancestors().skip(1)) {
+            tree.entry(parent).or_default().extend(child.file_name().and_then(|name| name.to_str()));
+        }
+    }
+    tree
+}
+
+impl Search<'_> {
+    /// Paths relative to `folder` that start with none of its `children`.
+    fn below(&mut self, folder: &Path, children: &BTreeSet<&str>) -> Result<Samples, TooLarge> {
+        let names = (1..).map(|count| if count == 1 { EXAMPLE.into() } else { format!("{EXAMPLE}{count}") });
+        let name: String = names.into_iter().find(|name| !children.contains(&**name)).unwrap_or_default();
+        let is_open = self.tests_host_executed
+            && !is_host_executed(folder.strip_prefix(&self.places.workspace).unwrap_or(folder));
+        let mut texts = vec![name.clone()];
+        if is_open {
+            texts.extend([".git/config".into(), format!("{name}/.git/config")]);
+        }
+        let (mut machines, mut key) = (vec![RELATIVE_PATH.after("")], Vec::new());
+        for (index, glob) in self.globs.iter().enumerate().filter(|(_, glob)| is_within(folder, glob.base)) {
+            let start = folder.strip_prefix(glob.base).unwrap_or(folder).join("");
+            let machine = glob.dfa.after(&start.to_string_lossy());
+            if !machine.is_settled() {
+                // A folder that is taken whole is also tested with `/*` after it.
+                machines.extend([machine, machine.ending_in("/*")]);
+                key.push((index, machine.state));
+                texts.extend(glob.example.clone());
+            }
+        }
+        if key.is_empty() {
+            return Ok(Samples { texts, is_partial: false });
+        }
+        let traits = if is_open { host_executed() } else { Traits::NONE };
+        let key = (key, is_open);
+        if !self.found.contains_key(&key) {
+            self.found.insert(key.clone(), cover(&machines, &traits, &self.universe.budget)?);
+        }
+        let is_child = |text: &str| {
+            let first = text.split('/').next().filter(|first| children.contains(first))?;
+            Some(format!("^{}(/|$)", regex::escape(first)))
+        };
+        let found = match &self.found[&key] {
+            found if found.is_partial || found.texts.iter().all(|it| is_child(it).is_none()) => found.clone(),
+            _ => avoiding(self.universe, &machines, &traits, is_child)?,
+        };
+        texts.extend(found.texts);
+        Ok(Samples { texts, ..found })
+    }
+}
+
+fn host_executed() -> Traits<'static> {
+    let variants = |path: &str| {
+        let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
+        vec![path.into(), format!(".git/{path}"), format!("{path}/.git"), format!("{folder}.git/{name}")]
+    };
+    let machines: Vec<Machine> = vec![HOST_EXECUTED_PATH.after("")];
+    Traits { machines, variants }
+}
+
+/// All that the engine can learn about a path.
+fn signature(
+    universe: &Universe,
+    tests: &[&PathTest],
+    path: &Path,
+) -> (Vec<(usize, Match, Match)>, Vec<bool>) {
+    let plain = Item::new(Role::ReadPath, path.to_string_lossy().into_owned());
+    let tree = Item { tree: true, ..plain.clone() };
+    let places = &universe.policies[0].places;
+    let levels = tests.iter().enumerate().filter_map(|(index, test)| match test.matches(&tree, places) {
+        Match::No => None,
+        as_tree => Some((index, test.matches(&plain, places), as_tree)),
+    });
+    let facts = universe.policies.iter().map(|policy| &policy.places).flat_map(|places| {
+        let holds_protected = !places.protected_below(path).is_empty();
+        [places.in_workspace(path), places.is_protected(path), holds_protected, universe.sweeps(places, path)]
+    });
+    (levels.collect(), facts.collect())
+}
+
+impl Universe<'_> {
+    /// Whether a repository there holds a protected file that exists.
+    pub(crate) fn sweeps(&self, places: &Places, repository: &Path) -> bool {
+        let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(Entry::Missing));
+        places.protected_below(repository).iter().any(exists)
+    }
+}

@@ -1,0 +1,146 @@
+//! The part of each policy that bears on one target.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use indexmap::{IndexMap, IndexSet};
+
+use crate::analysis::classes::Universe;
+use crate::analysis::targets::Target;
+use crate::roles::infer::Kind;
+use crate::roles::plan::{PlannedArgument, ToolPlan};
+use crate::rules::argument::ArgumentTest;
+use crate::rules::{Match, Rule};
+use crate::{Role, ServerPolicy};
+
+/// Numbers a policy's rules, then its guards, then the conditions of the invariants.
+pub(crate) type RuleId = usize;
+
+pub(crate) struct Side<'a> {
+    pub server: &'a ServerPolicy,
+    /// `None` for a method other than `tools/call`.
+    pub plan: Option<ToolPlan>,
+    /// Those that can apply here.
+    pub rules: BTreeMap<RuleId, &'a Rule>,
+    pub guards_from: RuleId,
+    pub promises_from: RuleId,
+}
+
+pub(crate) struct Outline<'a> {
+    pub target: &'a Target<'a>,
+    pub sides: Vec<Side<'a>>,
+    /// Arguments that are not among these, nor among the spare ones, change nothing that a spare one cannot.
+    pub keys: IndexMap<String, Vec<ArgumentTest>>,
+    /// An argument that nothing describes, for each kind of value that inference may find in one.
+    pub spare: [(String, Kind); 2],
+}
+
+impl<'a> Side<'a> {
+    fn new(universe: &Universe<'a>, target: &Target<'a>, server: &'a ServerPolicy) -> Self {
+        let policy = &*server.policy;
+        let guards_from = policy.rules.len();
+        let promises_from = guards_from + policy.guards.len();
+        let mut rules: BTreeMap<_, _> = if target.is_tool() {
+            let guards =
+                server.candidate_guards(target.tool, None).map(|at| (guards_from + at, &policy.guards[at]));
+            server
+                .candidate_rules(target.tool, None)
+                .map(|at| (at, &policy.rules[at]))
+                .chain(guards)
+                .collect()
+        } else {
+            policy.rules.iter().chain(&policy.guards).enumerate().collect()
+        };
+        rules.extend((promises_from..).zip(universe.promises()));
+        rules.retain(|id, rule| {
+            let fits_method = match *id < guards_from {
+                true => rule.matches_method(target.method) != Match::No,
+                false => rule.guards_method(target.method),
+            };
+            fits_method
+                && rule.covers_server(target.server_name())
+                && (!target.is_tool() || rule.covers_tool(target.tool))
+        });
+        let plan = target.is_tool().then(|| server.with_plan(target.tool, ToolPlan::clone));
+        Self { server, plan, rules, guards_from, promises_from }
+    }
+
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &PlannedArgument> {
+        self.plan.iter().flat_map(|plan| &plan.arguments)
+    }
+
+    pub(crate) fn argument(&self, key: &str) -> Option<&PlannedArgument> {
+        self.arguments().find(|argument| argument.name == key)
+    }
+
+    pub(crate) fn sweeps(&self) -> Option<&ArgumentTest> {
+        Some(&self.plan.as_ref()?.pack?.1.sweeps.as_ref()?.0)
+    }
+
+    fn tests(&self) -> impl Iterator<Item = &ArgumentTest> {
+        let alternatives = self.arguments().flat_map(|argument| &argument.roles.when);
+        let of_rules = self.rules.values().flat_map(|rule| &rule.arguments);
+        alternatives.map(|it| &it.condition.0).chain(self.sweeps()).chain(of_rules)
+    }
+}
+
+impl<'a> Outline<'a> {
+    pub(crate) fn new(universe: &Universe<'a>, target: &'a Target<'a>) -> Self {
+        let sides: Vec<_> = target.sides.iter().map(|server| Side::new(universe, target, server)).collect();
+        let mut keys = IndexMap::<_, Vec<_>>::new();
+        let mut seen = IndexSet::new();
+        for test in sides.iter().flat_map(Side::tests).filter(|test| seen.insert(test.meaning())) {
+            keys.entry(test.pointer[0].clone()).or_default().push(test.clone());
+        }
+        for argument in sides.iter().flat_map(Side::arguments) {
+            let has_role = argument.roles.possible().any(|role| role != Role::None);
+            if has_role || sides.iter().any(|side| side.argument(&argument.name).is_none()) {
+                keys.entry(argument.name.clone()).or_default();
+            }
+        }
+        if let Some((key, _)) = target.chooser {
+            keys.entry(key.to_owned()).or_default();
+        }
+        let is_free =
+            |key: &String| !keys.contains_key(key) && sides.iter().all(|side| side.argument(key).is_none());
+        let spare = [("path", Kind::Path), ("url", Kind::Url)].map(|(word, kind)| {
+            let clues = sides[0].plan.iter().flat_map(|plan| plan.clues.announced());
+            let announced = clues.filter(|it| it.1 == kind).map(|it| it.0.to_owned()).filter(is_free).min();
+            let mut invented = (0..).map(|count| format!("{}{word}", "extra_".repeat(count)));
+            (announced.or_else(|| invented.find(is_free)).unwrap_or_default(), kind)
+        });
+        Self { target, sides, keys, spare }
+    }
+
+    /// The same for two sides that treat these requests alike, given rules that mean the same.
+    pub(crate) fn setting(&self, side: &Side) -> String {
+        let policy = &side.server.policy;
+        let structural = policy.ironcurtain_from.map(|from| side.rules.range(..from).count());
+        let mut text = format!("{:?}", (structural, policy.is_plain_ironcurtain, policy.domain_gate));
+        if let Some(plan) = &side.plan {
+            let arguments: Vec<_> = self.keys.keys().map(|key| side.argument(key)).collect();
+            let effects = (plan.effect(&[]), plan.effect(&[Role::WritePath]));
+            let pack = plan.pack.map(|(pack, _)| (&pack.name, side.sweeps()));
+            let _ = write!(
+                text,
+                "{:?}",
+                (arguments, plan.source, effects, plan.inferred_roles, plan.takes_trees, pack)
+            );
+        }
+        text
+    }
+
+    /// The same for two targets whose analysis is the same but for their names.
+    pub(crate) fn signature(&self) -> String {
+        let (target, facts) = (self.target, &self.target.binding.server.facts);
+        let sides = self.sides.iter().map(|side| (side.rules.keys().collect::<Vec<_>>(), self.setting(side)));
+        let has_schema = self.sides[0].plan.as_ref().is_some_and(|plan| !plan.clues.is_empty());
+        let is_structural = self.sides.iter().any(|side| side.server.policy.ironcurtain_from.is_some())
+            && matches!(&*facts.name, "filesystem" | "git");
+        let server = (has_schema || is_structural).then_some(&facts.name);
+        let tool = (has_schema || target.tool == "list_allowed_directories").then_some(target.tool);
+        let place = (facts.local, &facts.allowed_domains, &facts.denied_domains);
+        let request = (target.method, target.chooser, &self.spare, self.keys.keys().collect::<Vec<_>>());
+        format!("{:?}", (sides.collect::<Vec<_>>(), server, tool, place, request))
+    }
+}

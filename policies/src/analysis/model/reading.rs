@@ -1,0 +1,189 @@
+//! Asks the engine what it makes of one sample, and keeps only what can bear on a verdict.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+
+use indexmap::IndexSet;
+
+use super::outline::{RuleId, Side};
+use crate::analysis::classes::Universe;
+use crate::analysis::targets::Target;
+use crate::judge::resolve::resolve_by;
+use crate::judge::{Call, Item};
+use crate::places::Places;
+use crate::roles::plan::ToolPlan;
+use crate::rules::{Match, Subject};
+use crate::{Arguments, Direction, Entry, Request, Resolver, Role};
+
+/// A rule, and the position of one of its value tests.
+pub(super) type TestId = (RuleId, usize);
+
+/// `None` where the policies differ only because each protects its own files. Such calls are left out.
+pub(super) type Protection = Option<bool>;
+
+/// One value in one role.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Fact {
+    pub role: Role,
+    pub judged: bool,
+    pub tree: bool,
+    /// The tests that it does not fail, in order.
+    pub hits: Vec<(TestId, Match)>,
+    pub in_workspace: bool,
+    pub protected: Protection,
+    pub denied_domain: bool,
+    pub outside_allowed_domains: bool,
+}
+
+impl Fact {
+    pub(super) fn level(&self, test: TestId) -> Match {
+        self.hits.binary_search_by_key(&test, |hit| hit.0).map_or(Match::No, |at| self.hits[at].1)
+    }
+}
+
+/// What one value of one argument adds to a call.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct Reading {
+    pub refused: bool,
+    pub roles: Vec<Role>,
+    /// Each as it is, and as it becomes in a call that takes folders whole.
+    pub facts: Vec<[usize; 2]>,
+    /// It names the git repository, and whether a sweep of that would meet a protected file.
+    pub repository: Option<Protection>,
+    pub remote_unknown: bool,
+}
+
+/// A machine with no links and no git remotes. What either adds is a value that a call can also give outright.
+struct Bare;
+
+impl Resolver for Bare {
+    fn entry(&self, _: &Path) -> io::Result<Entry> {
+        Ok(Entry::Missing)
+    }
+
+    fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub(super) struct Reader<'a> {
+    universe: &'a Universe<'a>,
+    target: &'a Target<'a>,
+    pub side: &'a Side<'a>,
+    may_take_trees: bool,
+    pub facts: IndexSet<Fact>,
+    known: HashMap<(Role, String, bool, bool), [usize; 2]>,
+    pub steps: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(universe: &'a Universe<'a>, target: &'a Target<'a>, side: &'a Side<'a>) -> Self {
+        let planned = side.arguments().flat_map(|argument| argument.roles.possible());
+        let mut roles = planned.chain(side.plan.iter().flat_map(|plan| plan.inferred_roles).copied());
+        let may_take_trees = side.plan.as_ref().is_some_and(|plan| plan.takes_trees)
+            || roles.any(|role| role == Role::DeletePath);
+        Self {
+            universe,
+            target,
+            side,
+            may_take_trees,
+            facts: IndexSet::new(),
+            known: HashMap::new(),
+            steps: 0,
+        }
+    }
+
+    /// Also returns the spellings under which a resource or prompt may be looked up.
+    pub(super) fn read(
+        &mut self,
+        name: &str,
+        arguments: &Arguments,
+        plan: Option<&ToolPlan>,
+    ) -> (Reading, Vec<String>) {
+        const COST: usize = 20;
+        self.steps += COST;
+        let request = Request { method: self.target.method_name, name, arguments, working_dir: None };
+        let Ok(resolved) = resolve_by(self.side.server, self.target.method, &request, &Bare, plan) else {
+            return (Reading { refused: true, ..Reading::default() }, Vec::new());
+        };
+        let call = resolved.call;
+        let sweeps = |path: &Path| match self.side.sweeps() {
+            Some(_) => self.agreed(|places| self.universe.sweeps(places, path)),
+            None => Some(false),
+        };
+        let repository = resolved.repository.as_deref().map(sweeps);
+        let facts = call.items.iter().map(|item| self.both_forms(item, &call)).collect();
+        let reading = Reading {
+            refused: false,
+            roles: call.roles,
+            facts,
+            repository,
+            remote_unknown: call.remote_unknown,
+        };
+        (reading, call.uri_readings)
+    }
+
+    fn agreed(&self, ask: impl Fn(&Places) -> bool) -> Protection {
+        let mut answers = self.universe.policies.iter().map(|policy| ask(&policy.places));
+        answers.next().filter(|first| answers.all(|answer| answer == *first))
+    }
+
+    fn both_forms(&mut self, item: &Item, call: &Call) -> [usize; 2] {
+        let key = (item.role, item.text.clone(), item.judged, item.tree);
+        if let Some(known) = self.known.get(&key) {
+            return *known;
+        }
+        let plain = self.fact(item, call);
+        let tree = match self.may_take_trees && item.role.is_path() && !item.tree {
+            true => self.fact(&Item { tree: true, ..item.clone() }, call),
+            false => plain,
+        };
+        self.known.insert(key, [plain, tree]);
+        [plain, tree]
+    }
+
+    fn fact(&mut self, item: &Item, call: &Call) -> usize {
+        let (side, server, tool) = (self.side, self.side.server, self.target.tool);
+        let mut ids: Vec<_> = if self.target.is_tool() && !item.tree {
+            let subject = Some(Subject::Value(item));
+            let guards = server.candidate_guards(tool, subject).map(|at| side.guards_from + at);
+            let promises = side.rules.range(side.promises_from..).map(|(id, _)| *id);
+            server.candidate_rules(tool, subject).chain(guards).chain(promises).collect()
+        } else {
+            side.rules.keys().copied().collect()
+        };
+        ids.dedup();
+        self.steps += 4 + ids.len() / 2;
+        let mut hits = Vec::new();
+        for (id, rule) in ids.into_iter().filter_map(|id| Some((id, side.rules.get(&id)?))) {
+            let is_guard = (side.guards_from..side.promises_from).contains(&id);
+            let tests = rule.values.iter().enumerate().filter(|(_, test)| test.roles.contains(&item.role));
+            for (position, test) in tests.filter(|_| item.judged || is_guard) {
+                let level = rule.test(test, item, call);
+                hits.extend((level != Match::No).then_some(((id, position), level)));
+            }
+        }
+        let is_protected = |places: &Places| {
+            item.role.is_path()
+                && (places.is_protected(item.path())
+                    || (item.tree && !places.protected_below(item.path()).is_empty()))
+        };
+        let address = item.address.as_ref().filter(|_| item.judged);
+        let fact = Fact {
+            role: item.role,
+            judged: item.judged,
+            tree: item.tree,
+            hits,
+            in_workspace: server.policy.ironcurtain_from.is_some()
+                && server.facts.local
+                && item.role.is_path()
+                && server.policy.places.in_workspace(item.path()),
+            protected: self.agreed(is_protected),
+            denied_domain: address.is_some_and(|it| it.matches_any(&server.denied_domains) != Match::No),
+            outside_allowed_domains: address
+                .is_some_and(|it| it.matches_any(&server.allowed_domains) != Match::Fully),
+        };
+        self.facts.insert_full(fact).0
+    }
+}

@@ -1,0 +1,126 @@
+//! Words the results of a check, each at the place where it can be mended.
+
+use super::check::{Example, Fault, Finding, Survey};
+use super::classes::Universe;
+use super::names;
+use crate::rules::Rule;
+use crate::{Decision, Policy};
+
+/// How many tools a message lists.
+const MAX_LISTED: usize = 8;
+
+impl Finding {
+    pub(super) fn about(rule: &Rule, keys: &[&str], fault: Fault, message: String) -> Self {
+        let (name, file) = (Some(rule.verdict.rule.clone()), rule.origin.path().to_owned());
+        Self { fault, name, file, line: rule.origin.line_of(keys), message, examples: Vec::new(), fix: None }
+    }
+
+    fn general(policy: &Policy, fault: Fault, message: String) -> Self {
+        let file = policy.own_file.clone().unwrap_or_default();
+        Self { fault, name: None, file, line: None, message, examples: Vec::new(), fix: None }
+    }
+
+    pub(super) fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    fn showing(self, examples: impl IntoIterator<Item = Example>) -> Self {
+        Self { examples: examples.into_iter().collect(), ..self }
+    }
+}
+
+/// A policy may well override the one that it extends, so only its own rules have to do something.
+pub(super) fn is_own(policy: &Policy, rule: &Rule) -> bool {
+    policy.own_file.as_deref() == Some(rule.origin.path())
+}
+
+pub(super) fn findings(universe: &Universe, mut survey: Survey) -> Vec<Finding> {
+    let policy = &*universe.policies[0];
+    let mut findings = invariants(universe, &mut survey);
+    findings.extend(names::findings(universe, &survey.bindings));
+    let undecided =
+        |gap| Finding::general(policy, Fault::Undecided, format!("the check is incomplete: {gap}"));
+    findings.extend(survey.gaps.iter().map(undecided));
+    // A rule may be needed for just the calls that were not looked at.
+    if survey.gaps.is_empty() && universe.scope.only.is_empty() {
+        findings.extend(idle_rules(policy, &mut survey));
+    }
+    for (id, [before, after]) in survey.slips {
+        let rule = &policy.rules[id];
+        let other = policy.rules.iter().find(|other| other.verdict == after.verdict);
+        if [Some(rule), other].into_iter().flatten().any(|rule| is_own(policy, rule)) {
+            let message = format!("one more value gets a call past `{}`", rule.verdict.rule);
+            let fix = format!("put it before `{}`, or make it a guard", after.verdict.rule);
+            let fix = if other.is_some() { &fix } else { "make it a guard" };
+            findings.push(Finding::about(rule, &[], Fault::Slip, message).fix(fix).showing([before, after]));
+        }
+    }
+    for (server, examples) in survey.uncovered {
+        if !examples.is_empty() && names::is_in_use(universe, &server) {
+            let mut tools: Vec<_> =
+                examples.iter().take(MAX_LISTED).map(|it| format!("`{}`", it.call.name)).collect();
+            tools.extend(
+                (examples.len() > MAX_LISTED).then(|| format!("and {} more", examples.len() - MAX_LISTED)),
+            );
+            let message =
+                format!("no rule covers these tools of `{server}`, so they are denied: {}", tools.join(", "));
+            let finding =
+                Finding::general(policy, Fault::Uncovered, message).showing(examples.into_iter().take(1));
+            let line =
+                policy.rules.iter().rfind(|it| is_own(policy, it)).and_then(|it| it.origin.line_of(&[]));
+            findings.push(
+                Finding { line, ..finding }.fix("add a rule for them; a deny rule says that this is meant"),
+            );
+        }
+    }
+    findings.sort_by(|a, b| (&a.file, a.line, a.fault).cmp(&(&b.file, b.line, b.fault)));
+    findings
+}
+
+fn invariants(universe: &Universe, survey: &mut Survey) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (index, invariant) in universe.invariants.iter().enumerate() {
+        let name = invariant.name();
+        let finding = |fault, message| Finding::about(&invariant.condition, &[], fault, message);
+        if let Some((_, example)) = survey.broken.remove(&index) {
+            let words = invariant.description().map(|words| format!(": {words}")).unwrap_or_default();
+            let action = if invariant.condition.decision() == Decision::Deny {
+                "denies"
+            } else {
+                "denies or escalates"
+            };
+            let fix = format!("narrow `{}`, or add a guard that {action} such calls", example.verdict.rule);
+            findings.push(
+                finding(Fault::BrokenInvariant, format!("`{name}` does not hold{words}"))
+                    .fix(fix)
+                    .showing([example]),
+            );
+        } else if let Some(place) = survey.doubted.get(&index).or(survey.gaps.first()) {
+            let message = format!("`{name}` could be neither proved nor broken by a call: {place}");
+            findings.push(finding(Fault::Undecided, message));
+        }
+    }
+    findings
+}
+
+fn idle_rules(policy: &Policy, survey: &mut Survey) -> Vec<Finding> {
+    let rules = policy.rules.iter().chain(&policy.guards).enumerate();
+    let idle = rules.filter(|(id, rule)| is_own(policy, rule) && !survey.used.contains(id));
+    let finding = |(id, rule): (usize, &Rule)| {
+        let name = &rule.verdict.rule;
+        let Some(example) = survey.matched.remove(&id) else {
+            let message = format!("no call can match `{name}`");
+            let fix = "check its tools against its roles, effects and paths; a protected path is refused before any rule";
+            return Finding::about(rule, &[], Fault::Unreachable, message).fix(fix);
+        };
+        let earlier =
+            example.as_ref().and_then(|it| policy.rules[..id].iter().find(|rule| rule.verdict == it.verdict));
+        let fix = match earlier.map(|it| (&it.verdict.rule, it.origin.line_of(&[]).unwrap_or(1))) {
+            Some((other, line)) => format!("remove it, or put it before `{other}` on line {line}"),
+            None => "remove it, move it up, or make it a guard".to_owned(),
+        };
+        let message = format!("`{name}` never decides: all that it matches is decided before it is reached");
+        Finding::about(rule, &[], Fault::Shadowed, message).fix(fix).showing(example)
+    };
+    idle.map(finding).collect()
+}
