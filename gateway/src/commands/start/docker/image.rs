@@ -54,8 +54,9 @@ impl<'a> Source<'a> {
 /// The user's proxy and npm mirror, for a build. Its steps have a loopback of their own.
 fn ways_out(site: &Site, settings: &Settings) -> Vec<(String, String)> {
     let proxies = PROXY_VARIABLES.into_iter().filter_map(|name| Some((name, site.environment.get(name)?)));
+    let default = settings.packages.registries.npm.iter().flatten().find(|entry| entry.name.is_none());
     // Unlike a proxy's, this value stays in the image's history.
-    let mirror = settings.packages.registries.npm.as_ref().filter(|url| !url.authority().contains('@'));
+    let mirror = default.map(|entry| &entry.url).filter(|url| !url.authority().contains('@'));
     let all = proxies.chain(mirror.map(|url| ("NPM_CONFIG_REGISTRY", url.as_str())));
     all.filter(|(_, url)| !is_on_loopback(url)).map(|(name, url)| (name.into(), url.into())).collect()
 }
