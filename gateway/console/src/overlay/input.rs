@@ -2,7 +2,7 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
-use super::lexer::{Csi, Lexer, Token};
+use super::lexer::{Csi, ESC, Lexer, Token};
 
 pub(super) const STATUS_REPLY: &str = "[0n";
 const PASTE_START: &str = "[200~";
@@ -50,6 +50,9 @@ impl Keyboard {
         let (mut inputs, mut start) = (Vec::new(), 0);
         for (index, &byte) in bytes.iter().enumerate() {
             let after_escape_key = std::mem::take(&mut self.after_escape_key);
+            if after_escape_key && byte == ESC {
+                self.sent = 0;
+            }
             let Some(mut token) = self.lexer.push(byte) else { continue };
             if after_escape_key && matches!(&token, Token::Sequence(key) if key.len() == 1) {
                 token = Token::Char(byte.into());

@@ -5,6 +5,8 @@ mod lexer;
 mod modes;
 mod output;
 mod switch;
+#[cfg(test)]
+mod tests;
 mod tty;
 
 use std::io;

@@ -6,7 +6,7 @@ pub(super) const ENTER_ALTERNATE: &str = "\x1b[?1049h";
 pub(super) const LEAVE_ALTERNATE: &str = "\x1b[?1049l";
 /// The private modes that an agent may switch: cursor keys, wrapping, the cursor, mouse and focus reports,
 /// bracketed paste, synchronised output, grapheme widths and theme reports.
-const SWITCHES: [u16; 13] = [1, 7, 25, 1000, 1002, 1003, 1004, 1006, 1007, 2004, 2026, 2027, 2031];
+pub(super) const SWITCHES: [u16; 13] = [1, 7, 25, 1000, 1002, 1003, 1004, 1006, 1007, 2004, 2026, 2027, 2031];
 const ON_BY_DEFAULT: [u16; 2] = [7, 25];
 const MAX_KEYBOARD_DEPTH: u16 = 8;
 

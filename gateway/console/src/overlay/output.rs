@@ -5,7 +5,7 @@
 
 use super::Size;
 use super::lexer::{Csi, Lexer, Token};
-use super::modes::Modes;
+use super::modes::{Modes, SWITCHES};
 
 /// What DEC's line-drawing set shows for `` ` `` to `~`.
 const LINE_DRAWING: &str = "◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
@@ -135,7 +135,9 @@ impl Screen {
 
             // Queries whose replies are sequences in the terminal's own words.
             ("" | ">", "" | "0", "c") | (">", "" | "0", "q") | ("" | "?", "6", "n") | ("?", "996", "n") => {}
-            ("?", _, "$p") | ("?", "", "u") | ("", "14" | "16" | "18", "t") => {}
+            ("?", "", "u") | ("", "14" | "16" | "18", "t") => {}
+            // An agent must not rely on a mode that it cannot set.
+            ("?", _, "$p") if SWITCHES.contains(&first) => {}
             ("", "5", "n") => {
                 self.status_queries += 1;
                 return None;

@@ -3,7 +3,7 @@
 mod draw;
 mod model;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::io::{self, Write as _};
 use std::time::{Duration, Instant};

@@ -55,7 +55,7 @@ impl Picker {
 }
 
 /// One request to write each of `contents`.
-async fn writes<const N: usize>(contents: [&str; N]) -> [Waiting; N] {
+pub(crate) async fn writes<const N: usize>(contents: [&str; N]) -> [Waiting; N] {
     let home = tempfile::tempdir().unwrap();
     let log = Destination::Private(home.path().join("audit.jsonl"));
     let queue = Queue::open(Options {
