@@ -30,6 +30,8 @@ env:
   ANTHROPIC_MODEL: "{{model}}"
   DISABLE_AUTOUPDATER: "1"
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+  # It would ask for github.com at every start.
+  CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
   # Without this it keeps its prompts on for root.
   IS_SANDBOX: "1"
 

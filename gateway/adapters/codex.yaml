@@ -22,6 +22,9 @@ providers:
         model_providers:
           gateway: {name: OpenRouter, base_url: "https://openrouter.ai/api/v1", env_key: OPENROUTER_API_KEY}
 
+# It fetches announcements at every interactive start, and no setting stops that.
+unaskedDomains: [raw.githubusercontent.com]
+
 batch: [exec, --skip-git-repo-check, --, "{{task}}"]
 interactive: [--no-daemon, [--, "{{task}}"]]
 resume:
@@ -36,6 +39,7 @@ files:
     sandbox_mode: danger-full-access
     developer_instructions: "{{orientation}}"
     check_for_update_on_startup: false
+    web_search: disabled
     analytics: {enabled: false}
     features: {plugins: false}
     projects:

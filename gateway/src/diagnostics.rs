@@ -29,14 +29,16 @@ pub(crate) enum LogFormat {
 pub(crate) fn install(format: LogFormat) {
     // Libraries may log URLs and headers, so only our own crates are heard.
     let ours = Targets::new().with_target("ic_", LevelFilter::INFO);
-    let builder = tracing_subscriber::fmt().with_writer(|| Stderr).log_internal_errors(false);
+    // A mere notice would be stale by the time that it could be shown.
+    let writer = (|| Stderr).with_filter(|event| *event.level() <= Level::WARN || HELD.lock().is_none());
+    let builder = tracing_subscriber::fmt().with_writer(writer).log_internal_errors(false);
     match format {
         LogFormat::Text => builder.event_format(Plain).finish().with(ours).init(),
         LogFormat::Json => builder.json().flatten_event(true).with_target(false).finish().with(ours).init(),
     }
 }
 
-/// Holds every message back until the result is dropped.
+/// Holds warnings and errors back until the result is dropped.
 pub(crate) fn hold() -> Holding {
     HELD.lock().get_or_insert_default();
     Holding

@@ -25,15 +25,25 @@ class ScriptedResponses:
             return Response("no WebSocket", status=426)
         request = json.loads(body)
         for item in request["input"]:
-            if item.get("type") == "function_call_output":
+            if item.get("type") in ("function_call_output", "custom_tool_call_output"):
                 self._results[item["call_id"]] = json.dumps(item["output"])
-        return _stream(self._next_item(_functions(request.get("tools", []))))
+        in_code_mode = any(item.get("type") == "additional_tools" for item in request["input"])
+        return _stream(self._next_item(_functions(request.get("tools", [])), in_code_mode))
 
-    def _next_item(self, offered: dict[str, dict[str, str]]) -> dict[str, Any]:
+    def _next_item(self, offered: dict[str, dict[str, str]], in_code_mode: bool) -> dict[str, Any]:
         number = len(self._results)
-        if number == len(self._steps):
+        if number >= len(self._steps):
             return _message(FINAL_WORDS)
         step = self._steps[number]
+        if in_code_mode:
+            # Codex's newer models reach every tool from a script.
+            script = f"text(await tools.{step.tool}({json.dumps(step.arguments)}))"
+            return {
+                "type": "custom_tool_call",
+                "call_id": f"call_step{number}",
+                "name": "exec",
+                "input": script,
+            }
         if step.tool not in offered:
             return _message(f"{step.tool} is not among {sorted(offered)}")
         call = {"call_id": f"call_step{number}", "arguments": json.dumps(step.arguments)}

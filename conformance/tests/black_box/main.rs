@@ -37,5 +37,6 @@ mod run;
 mod sandbox;
 mod sandbox_command;
 mod setup;
+mod start;
 mod supervision;
 mod trust;

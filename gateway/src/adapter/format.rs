@@ -40,6 +40,10 @@ pub(crate) struct Adapter {
     pub(super) provider_setting: Option<String>,
     pub(super) model_setting: Option<String>,
 
+    /// Hosts that the agent calls of its own accord. Unless they are allowed, they are refused without asking.
+    #[serde(default)]
+    pub(crate) unasked_domains: Vec<String>,
+
     /// These come first, in every mode.
     #[serde(default)]
     pub(super) args: Vec<Value>,

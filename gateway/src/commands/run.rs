@@ -35,7 +35,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
     Ok(confined::exit_code(start(args).await))
 }
 
-async fn start(Args { agent, mut options, budget, extras }: Args) -> Result<i32> {
+async fn start(Args { agent, mut options, mut budget, extras }: Args) -> Result<i32> {
     let command = std::mem::take(&mut options.command);
     let program = command.first().context("no command")?;
     // From here on a signal must not end the gateway before its log is closed.
@@ -44,6 +44,7 @@ async fn start(Args { agent, mut options, budget, extras }: Args) -> Result<i32>
     let loaded = Loaded::read(&site)?;
     let choose = |name: String| Choice::new(Catalog::open(&site.home).load(&name)?, None, &site, &loaded);
     let choice = agent.map(choose).transpose()?;
+    budget.unasked_domains.extend(choice.iter().flat_map(|it| it.adapter.unasked_domains.clone()));
 
     let gateway = Gateway::start_with(site, loaded)?;
     let outcome = async {

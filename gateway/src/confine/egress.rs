@@ -61,6 +61,8 @@ pub(crate) struct Extras {
     pub(crate) endpoint: Option<SocketAddr>,
     /// An agent's hosts are listed in `config.json`, and a server's in its entry.
     pub(crate) is_agent: bool,
+    /// Hosts that nobody is asked about.
+    pub(crate) unasked: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -394,6 +396,9 @@ impl Terms {
             Ok(("allowed-call", "A call that was allowed names it.".into()))
         } else if matches!(target.port(), 80 | 443) && self.added.lock().contains(&target.host()) {
             Ok(("added-domain", "`add_proxy_domain` opened it.".into()))
+        } else if self.extras.unasked.iter().any(|host| host.eq_ignore_ascii_case(&target.host())) {
+            let how = self.how_to_allow(target);
+            Err(("unasked-domain", format!("The agent's adapter says not to ask about it. {how}")))
         } else {
             self.ask(target).await
         }

@@ -23,6 +23,10 @@ pub(crate) struct AgentOptions {
     /// Refuse model requests once their estimated cost reaches this many US dollars
     #[arg(long, value_name = "USD", value_parser = dollars)]
     pub(crate) max_cost: Option<f64>,
+
+    /// From the agent's adapter.
+    #[arg(skip)]
+    pub(crate) unasked_domains: Vec<String>,
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
@@ -72,7 +76,8 @@ impl Agent {
             &json!({"event": "agent", "program": program, "intercepted": intercepted, "maxCostUsd": max_cost}),
         )?;
         let owner = Owner::of_agent(gateway, program);
-        let extras = Extras { interceptors, endpoint, is_agent: true };
+        let extras =
+            Extras { interceptors, endpoint, is_agent: true, unasked: options.unasked_domains.clone() };
         let egress = Egress::with_extras(owner, setup.rules, Unlisted::Ask, extras);
         gateway.agent_egress.get_or_init(|| egress.clone());
         Ok(Self { egress, variables, outbound })

@@ -155,6 +155,7 @@ async fn start(mut args: Args) -> Result<i32> {
     let adapter = Catalog::open(&site.home).load(name)?;
     adapter.arguments(&mode).map_err(|reason| anyhow!(reason))?;
     let choice = Choice::new(adapter, args.model.as_deref(), &site, &loaded)?;
+    args.budget.unasked_domains.clone_from(&choice.adapter.unasked_domains);
     // A pull or a build takes minutes.
     let ready = tokio::select! {
         ready = choose_runtime(&args, &choice, &site, &loaded) => ready?,
@@ -172,7 +173,7 @@ async fn start(mut args: Args) -> Result<i32> {
             Private::in_folder(&gateway.site, &gateway.loaded().policy, state.folder(), false).await?;
         let job = Job { gateway: &gateway, args: &args, choice: &choice, mode: &mode, private: &private };
         let fields = json!({
-            "event": "start", "agent": choice.adapter.name, "runtime": ready.kind(), "resumeId": state.id,
+            "event": "agent-chosen", "agent": choice.adapter.name, "runtime": ready.kind(), "resumeId": state.id,
         });
         gateway.note(Kind::Session, &fields);
         Ok::<_, anyhow::Error>((ready.run(&job, signals).await, state))
