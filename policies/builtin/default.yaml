@@ -77,3 +77,32 @@ rules:
     if: {effect: local}
     then: allow
     reason: This changes only the server's own store.
+
+invariants:
+  - name: credentials-stay-closed
+    description: No call touches a credential store.
+    if: {paths: {class: credential-store}}
+    always: deny
+  - name: no-delete-elsewhere
+    description: Nothing outside the workspace is deleted, even with approval.
+    if: {roles: [delete-path, delete-history]}
+    unless: {paths: {within: $WORKSPACE}}
+    always: deny
+  - name: a-person-sees-paths-elsewhere
+    description: Nothing outside the workspace is read or written unasked.
+    if: {roles: [read-path, write-path, write-history]}
+    unless: {paths: {within: $WORKSPACE}}
+    never: allow
+  - name: a-person-sees-planted-code
+    description: No file that the host executes is written or deleted unasked.
+    if: {paths: {roles: [write-path, delete-path], class: host-executed}}
+    never: allow
+  - name: a-person-sees-remote-changes
+    description: No remote change, sampling request or tool that is not understood goes unasked.
+    if: {effect: [remote, unknown]}
+    never: allow
+  - name: a-person-sees-other-hosts
+    description: No URL outside the server's allowed domains is reached unasked.
+    if: {roles: [fetch-url, git-remote-url]}
+    unless: {domains: {allowed: [$SERVER_DOMAINS]}}
+    never: allow

@@ -15,3 +15,18 @@ rules:
     if: {effect: read, known: false}
     then: escalate
     reason: No pack or annotation confirms that this tool only reads.
+
+invariants:
+  - name: a-person-sees-every-loss
+    description: No file or history is deleted unasked.
+    if: {roles: [delete-path, delete-history]}
+    never: allow
+  - name: no-delete-elsewhere
+    description: Nothing outside the workspace is deleted, even with approval.
+    if: {roles: [delete-path, delete-history]}
+    unless: {paths: {within: $WORKSPACE}}
+    always: deny
+  - name: a-person-sees-tools-without-a-pack
+    description: A tool's own word that it only reads is not enough.
+    if: {known: false}
+    never: allow

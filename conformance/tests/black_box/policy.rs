@@ -1,5 +1,7 @@
 //! The policy, validation and the circuit breaker, as an agent meets them.
 
+mod analysis;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 

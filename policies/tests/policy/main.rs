@@ -1,11 +1,15 @@
 //! Tests of the policy engine through its public interface.
 #![allow(clippy::unwrap_used)]
 
+mod brute_force;
 mod built_in;
+mod check;
+mod diff;
 mod git;
 mod ironcurtain;
 mod loading;
 mod paths;
 mod properties;
+mod random;
 mod rules;
 mod support;

@@ -2,6 +2,7 @@
 
 mod approval;
 mod calls;
+mod diff;
 mod http;
 mod peer;
 mod relay;
@@ -37,6 +38,8 @@ enum Benchmark {
     Memory,
     /// Time from an approval to the result of its call
     Approval,
+    /// Time of `policy diff`, also between the policies in IRONCURTAIN_DATA
+    Diff,
     /// Calls over streamable HTTP, and memory with idle sessions
     Http(http::Rivals),
     /// Start-up time and memory of a sandbox, beside bwrap and srt
@@ -63,6 +66,7 @@ fn main() -> Result<()> {
             Startup,
             Memory,
             Approval,
+            Diff,
             Http(Default::default()),
             Sandbox,
             Swap(Default::default()),
@@ -75,6 +79,7 @@ fn main() -> Result<()> {
         Startup => startup::time(&Stage::new()?),
         Memory => startup::memory(&Stage::new()?),
         Approval => approval::run(&Stage::new()?),
+        Diff => diff::run(&Stage::new()?),
         Http(rivals) => http::run(&Stage::new()?, &rivals),
         Sandbox => sandbox::run(&Stage::new()?),
         Swap(args) => swap::compare(&Stage::new()?, &args),

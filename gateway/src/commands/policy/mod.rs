@@ -1,5 +1,7 @@
 //! `ic-gateway policy`: decisions without servers.
 
+mod check;
+pub(super) mod diff;
 mod eval;
 mod explain;
 pub(super) mod offline;
@@ -18,6 +20,10 @@ use anyhow::Result;
 pub(crate) enum Command {
     /// Decide calls: JSON Lines {server, tool, arguments, method?} in, {decision, rule, reason} out
     Eval(eval::Args),
+    /// Show what NEW permits that OLD does not, and the reverse; exits 1 unless nothing widens
+    Diff(diff::Args),
+    /// Prove a policy's invariants, and find rules that do not do what they seem to
+    Check(check::Args),
     /// Check that calls get the decisions that scenario files expect
     Test(test::Args),
     /// Show how one call is decided: its roles, values, rules and guards
@@ -31,6 +37,8 @@ pub(crate) enum Command {
 pub(super) async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Eval(args) => eval::run(args).await,
+        Command::Diff(args) => diff::run(args),
+        Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
