@@ -1,16 +1,14 @@
 """Real launchers and toolchains start real servers inside the sandbox."""
 
-import io
 import json
 import shutil
-import tarfile
-import zipfile
 from pathlib import Path
 
 import pytest
 
-from support.http import Response, serve_folder, serve_http
+from support.http import Response, serve_http
 from support.programs import NODE_MODULES, PIP_BIN, on_path, python_server
+from support.registries import FRESH, OLD, TOKEN, publish_npm, publish_wheel, serve_site
 from support.sandboxes import both_tiers, lend_uv
 from support.world import World
 
@@ -54,32 +52,43 @@ def report(world: World, tier: str) -> str:
 @both_tiers
 def test_an_install_script_reaches_only_its_registry(world: World, tier: str) -> None:
     with (
-        serve_folder(world.root / "index") as index,
-        serve_folder(world.root / "files") as files,
+        serve_site(private=True) as index,
+        serve_site() as store,
         serve_http(lambda *_: Response("here")) as elsewhere,
     ):
-        secrets = [world.write("workspace/source", "x"), world.write("user/.npmrc", f"registry={index}")]
-        postinstall = f"node install.js http://{elsewhere} {' '.join(secrets)}"
-        manifest = {"name": "demo", "version": "1.0.0", "bin": {"demo": "main.js"}}
-        manifest["scripts"] = {"postinstall": postinstall}
-        contents = {
-            "package.json": json.dumps(manifest),
-            "main.js": NODE_SERVER,
-            "install.js": INSTALL_SCRIPT,
-        }
-        with tarfile.open(world.root / "files/demo.tgz", "w:gz") as archive:
-            for name, text in contents.items():
-                member = tarfile.TarInfo(f"package/{name}")
-                member.size = len(text)
-                archive.addfile(member, io.BytesIO(text.encode()))
-        release = {**manifest, "dist": {"tarball": f"{files}/demo.tgz"}}
-        page = {"name": "demo", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": release}}
-        world.write("index/demo", json.dumps(page))
+        npmrc = f"registry={index.url}/npm/\n{index.url.removeprefix('http:')}/:_authToken={TOKEN}\n"
+        secrets = [world.write("workspace/source", "x"), world.write("user/.npmrc", npmrc)]
+        scripts = {"postinstall": f"node install.js http://{elsewhere} {' '.join(secrets)}"}
+        files = {"main.js": NODE_SERVER, "install.js": INSTALL_SCRIPT}
+        publish_npm(index, "demo", "1.0.0", OLD, files, store, bin={"demo": "main.js"}, scripts=scripts)
 
         world.add_server("s", ["npx", "-y", "demo"], env={"TOKEN": "made-up"})
         assert json.loads(report(world, tier)) == [False] * 4
         world.add_server("s", ["npx", "-y", "demo"], env={"TOKEN": "made-up"}, sandbox=False)
         assert json.loads(report(world, tier)) == [True] * 4
+
+
+def test_latest_is_the_newest_version_that_is_not_held(
+    world: World, capfd: pytest.CaptureFixture[str]
+) -> None:
+    with serve_site() as index:
+        world.write("user/.npmrc", f"registry={index.url}/npm/")
+        for version, age in [("1.0.0", OLD), ("1.1.0", FRESH)]:
+            publish_npm(
+                index, "demo", version, age, {"main.js": NODE_SERVER, "report": version}, bin="main.js"
+            )
+        world.add_server("s", ["npx", "-y", "demo@latest"])
+        assert report(world, "auto") == "1.0.0"
+        assert "was installed without these versions: demo@1.1.0 (until" in capfd.readouterr().err
+
+        world.add_server("s", ["npx", "-y", "demo@1.1.0"])
+        with world.spawn(world.gateway("tools")) as process:
+            process.communicate()
+        (failure,) = (line for line in world.audit("package") if line.get("event") == "install-failed")
+        assert "It held back demo@1.1.0 (until" in failure["detail"]
+
+        world.add_server("s", ["npx", "-y", "demo@latest"], sandbox=False)
+        assert report(world, "auto") == "1.1.0"
 
 
 @both_tiers
@@ -89,22 +98,15 @@ def test_a_python_package_comes_from_the_host_that_its_index_names(
 ) -> None:
     lend_uv(world)
     (world.user_home / ".local/bin/python3").symlink_to(PIP_BIN / "python3")
-    wheel = "demo_server-1.0-py3-none-any.whl"
-    with serve_folder(world.root / "index") as index, serve_folder(world.root / "files") as files:
-        with zipfile.ZipFile(world.root / "files" / wheel, "w") as archive:
-            archive.writestr("demo.py", PYTHON_SERVER)
-            for name, text in {
-                "METADATA": "Metadata-Version: 2.1\nName: demo-server\nVersion: 1.0\n",
-                "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-                "entry_points.txt": "[console_scripts]\ndemo = demo:main\n",
-                "RECORD": "",
-            }.items():
-                archive.writestr(f"demo_server-1.0.dist-info/{name}", text)
-        world.write("index/demo-server/index.html", f'<!DOCTYPE html><a href="{files}/{wheel}">{wheel}</a>')
+    with serve_site() as site, serve_site() as store:
+        publish_wheel(site, store, "demo-server", "1.0", OLD, PYTHON_SERVER, "demo = demo:main")
+        # This one has no command, so it would fail to start.
+        publish_wheel(site, store, "demo-server", "1.1", FRESH)
+        index = f"{site.url}/simple"
         world.write("user/.config/uv/uv.toml", f'[[index]]\nurl = "{index}"\ndefault = true\n')
         world.write("user/.config/pip/pip.conf", f"[global]\nindex-url = {index}\n")
         world.write("workspace/uv.toml", 'index-url = "http://127.0.0.1:1"\n')
-        command = [*launcher.split(), "Demo_Server==1.0", "demo"]
+        command = [*launcher.split(), "Demo_Server>=1.0", "demo"]
         world.add_server("s", command, env={"PATH": str(world.user_home / ".local/bin")})
         cold = report(world, tier)
     assert cold.startswith(str(world.gateway_home / "packages"))

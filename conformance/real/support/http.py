@@ -1,13 +1,11 @@
 """An HTTP server on loopback, for mocks."""
 
 import contextlib
-import functools
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @dataclass
@@ -45,17 +43,5 @@ def serve_http(
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"{host}:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-@contextlib.contextmanager
-def serve_folder(folder: Path, host: str = "127.0.0.1") -> Iterator[str]:
-    folder.mkdir(exist_ok=True)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer((host, 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()
