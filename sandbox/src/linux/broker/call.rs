@@ -5,6 +5,7 @@ use std::fs;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
@@ -70,8 +71,15 @@ impl<'a> Call<'a> {
         let mut bytes = vec![0; len];
         let (pid, remote) =
             (nix::unistd::Pid::from_raw(self.caller()), RemoteIoVec { base: address as usize, len });
-        if process_vm_readv(pid, &mut [IoSliceMut::new(&mut bytes)], &[remote])? != len {
-            return Err(Errno::FAULT.into());
+        match process_vm_readv(pid, &mut [IoSliceMut::new(&mut bytes)], &[remote]) {
+            Ok(count) if count == len => {}
+            Ok(_) => return Err(Errno::FAULT.into()),
+            // Some Docker engines' own filter refuses that call. The file comes second because
+            // it is closed to us if the caller has made itself undumpable.
+            Err(nix::Error::EPERM) => fs::File::open(format!("/proc/{pid}/mem"))?
+                .read_exact_at(&mut bytes, address)
+                .map_err(|_| Errno::FAULT)?,
+            Err(error) => return Err(error.into()),
         }
         self.listener.confirm(self.raw.id)?;
         Ok(bytes)
