@@ -15,4 +15,9 @@ RUN sh -c "$INSTALL" && install -d -o "$USER_ID" -g "$USER_ID" /home/agent
 COPY --from=gateway /usr/local/bin/ic-gateway /usr/local/bin/
 USER ${USER_ID}:${USER_ID}
 ENV HOME=/home/agent
+# A first start installs the gateway's servers, and Claude Code would begin without their tools.
+ENV CLAUDE_CODE_MCP_STARTUP_WAIT_MS=120000 MCP_TIMEOUT=120000
+# Each of these would ask you about a host at every start.
+ENV DISABLE_AUTOUPDATER=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 \
+    CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1
 WORKDIR /home/agent
