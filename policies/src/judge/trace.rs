@@ -9,6 +9,7 @@ use super::{Call, resolve};
 use crate::roles::Effect;
 use crate::roles::plan::{PlannedArgument, ToolPlan};
 use crate::rules::{Match, Rule, Subject};
+use crate::verdict::Method;
 use crate::{Decision, Request, Resolver, Role, RoleSource, ServerPolicy, Verdict};
 
 #[derive(Debug, Clone, Serialize)]
@@ -53,7 +54,7 @@ pub struct Pass {
     pub value: Option<String>,
     #[serde(flatten)]
     pub by: Ruling,
-    /// The rules that were tried without deciding. The index spares those that cannot match.
+    /// The rules that were tried without deciding. Those for other methods, servers, tools or places are not.
     pub tried: Vec<Attempt>,
 }
 
@@ -98,7 +99,7 @@ impl ServerPolicy {
     }
 
     pub(super) fn trace(&self, request: &Request, call: Result<Call, Verdict>) -> Trace {
-        let mut tracer = Tracer::default();
+        let mut tracer = Tracer { method: Method::judged_as(request.method), ..Tracer::default() };
         let verdict = match &call {
             Ok(call) => observed(call, &mut tracer).map_or_else(|refusal| refusal, |(verdict, _)| verdict),
             Err(refusal) => refusal.clone(),
@@ -154,6 +155,7 @@ impl ServerPolicy {
 
 #[derive(Default)]
 struct Tracer {
+    method: Option<Method>,
     tried: Vec<Attempt>,
     passes: Vec<Pass>,
     floor: Option<Verdict>,
@@ -163,7 +165,9 @@ struct Tracer {
 
 impl Observer for Tracer {
     fn tried(&mut self, rule: &Rule, level: Match) {
-        self.tried.push(Attempt { rule: Ruling::of(rule), partly: level == Match::Partly });
+        if self.method.is_some_and(|method| rule.matches_method(method) != Match::No) {
+            self.tried.push(Attempt { rule: Ruling::of(rule), partly: level == Match::Partly });
+        }
     }
 
     fn passed(&mut self, subject: Subject, verdict: &Verdict, rule: Option<&Rule>) {

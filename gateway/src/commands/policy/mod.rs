@@ -5,6 +5,7 @@ pub(super) mod diff;
 mod eval;
 mod explain;
 pub(super) mod offline;
+mod place;
 mod recording;
 mod replay;
 mod replayer;

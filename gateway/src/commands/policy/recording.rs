@@ -1,17 +1,17 @@
 //! The calls of an audit log, each with all that is needed to decide it again.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
-use ic_audit::{MAX_LINE_BYTES, is_redacted};
+use ic_audit::{MAX_LINE_BYTES, WholeLog, is_redacted};
 use ic_policy::{Arguments, Decision, Recorded, Role, ServerRequest};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::place::{Place, Places};
 use crate::exit::usage;
 
 /// For sessions, servers and unfinished calls, each.
@@ -100,19 +100,22 @@ struct Ending {
     error: Option<String>,
 }
 
-/// Calls `each` with every call and its line number, without holding the log in memory.
-pub(super) fn read(log: &Path, mut each: impl FnMut(usize, Entry) -> Result<()>) -> Result<()> {
+/// Calls `each` with every call in every part of the log, without holding it in memory.
+pub(super) fn read(log: &Path, mut each: impl FnMut(Place, Entry) -> Result<()>) -> Result<()> {
     let unreadable = |error: &dyn std::fmt::Display| usage(format!("cannot read {}: {error}", log.display()));
-    let mut reader = BufReader::new(File::open(log).map_err(|error| unreadable(&error))?);
+    let mut reader = BufReader::new(WholeLog::open(&[log]).map_err(|error| unreadable(&error))?);
+    let mut places = Places::of(log).map_err(|error| unreadable(&error))?;
     let (mut context, mut text, mut is_log) = (Context::default(), Vec::new(), false);
     for number in 1.. {
         text.clear();
         let mut bounded = reader.by_ref().take(MAX_LINE_BYTES as u64);
-        match bounded.read_until(b'\n', &mut text).map_err(|error| unreadable(&error))? {
+        let length = bounded.read_until(b'\n', &mut text).map_err(|error| unreadable(&error))?;
+        let place = places.advance(length);
+        match length {
             0 => break,
             MAX_LINE_BYTES if !text.ends_with(b"\n") => {
                 return Err(unreadable(&format!(
-                    "line {number} is longer than {} MiB",
+                    "the line at {place} is longer than {} MiB",
                     MAX_LINE_BYTES >> 20
                 )));
             }
@@ -130,11 +133,11 @@ pub(super) fn read(log: &Path, mut each: impl FnMut(usize, Entry) -> Result<()>)
         }
         is_log |= line.is_some();
         let entry = match line {
-            Some(line) => context.take(number, line),
+            Some(line) => context.take(&place, line),
             None if is_other_kind(text) => None,
             None => Some(Entry::Lost("this line is cut off or damaged".into())),
         };
-        entry.map(|entry| each(number, entry)).transpose()?;
+        entry.map(|entry| each(place, entry)).transpose()?;
         if context.size() > MAX_REMEMBERED {
             return Err(unreadable(&format!(
                 "it has over {MAX_REMEMBERED} sessions, servers or unfinished calls"
@@ -148,7 +151,7 @@ pub(super) fn read(log: &Path, mut each: impl FnMut(usize, Entry) -> Result<()>)
     unfinished.sort_unstable();
     let lost =
         || Entry::Lost("the log ends before this call does, so its resolved values are missing".into());
-    unfinished.into_iter().try_for_each(|number| each(number, lost()))
+    unfinished.into_iter().try_for_each(|place| each(place, lost()))
 }
 
 /// Other kinds of line may use the same keys for other things.
@@ -163,7 +166,7 @@ struct Context {
     latest_workspace: Option<PathBuf>,
     servers: HashMap<String, Rc<LoggedServer>>,
     /// The lines of `intent`s that no `call` has followed yet.
-    unfinished: HashMap<String, usize>,
+    unfinished: HashMap<String, Place>,
 }
 
 impl Context {
@@ -171,9 +174,9 @@ impl Context {
         self.workspaces.len().max(self.servers.len()).max(self.unfinished.len())
     }
 
-    fn take(&mut self, number: usize, line: Line) -> Option<Entry> {
+    fn take(&mut self, place: &Place, line: Line) -> Option<Entry> {
         match (line.kind.as_deref(), line.event.as_deref()) {
-            (Some("session"), Some("start")) => {
+            (Some("session"), Some("start" | "continued")) => {
                 self.workspaces.extend(line.session_id.zip(line.workspace.clone()));
                 self.latest_workspace = line.workspace;
             }
@@ -186,7 +189,7 @@ impl Context {
                 };
                 self.servers.insert(line.server_name?, Rc::new(server));
             }
-            (Some("intent"), _) => drop(self.unfinished.insert(line.request_id?, number)),
+            (Some("intent"), _) => drop(self.unfinished.insert(line.request_id?, place.clone())),
             (Some("call") | None, _) => {
                 line.request_id.as_ref().and_then(|id| self.unfinished.remove(id));
                 return Some(

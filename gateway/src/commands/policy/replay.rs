@@ -39,7 +39,7 @@ struct Tally {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let mut replayer = Replayer::new(args.options);
     let (mut tally, mut findings, mut workspace) = (Tally::default(), Vec::new(), None);
-    recording::read(&args.log, |line, entry| {
+    recording::read(&args.log, |place, entry| {
         let finding = match entry {
             Entry::Unjudged => {
                 tally.unjudged += 1;
@@ -58,7 +58,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
                 })
             }
         };
-        findings.extend(finding.filter(|_| findings.len() < MAX_FINDINGS).map(|it| it.at(&args.log, line)));
+        findings.extend(
+            finding.filter(|_| findings.len() < MAX_FINDINGS).map(|it| it.at(&place.file, place.line)),
+        );
         Ok(())
     })?;
 

@@ -80,18 +80,33 @@ impl Draft {
     }
 
     pub(super) fn finish(self, extends: Option<String>) -> Value {
-        let (mut rules, mut annotations) = (Vec::new(), Map::new());
-        for ([server, method, name], used) in self.uses.into_iter().filter(|(_, used)| used.is_needed) {
-            let is_tool = method == "tools/call";
-            let stem =
-                format!("{server}-{name}").replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
-            for (conditions, then) in used.rules(is_tool) {
-                rules.push(json!({"name": format!("{stem:.60}-{}", rules.len() + 1), "if": conditions, "then": then}));
+        let (mut for_values, mut for_calls, mut annotations) = (Vec::new(), Vec::new(), Map::new());
+        let mut stops = BTreeMap::<&str, Value>::new();
+        for ([server, method, name], used) in self.uses.iter().filter(|(_, used)| used.is_needed) {
+            let allow = |conditions| (format!("{server}-{name}"), used.conditions(conditions), "allow");
+            for_values.extend(used.values.values().map(allow));
+            for_calls.extend(used.as_whole.then(|| allow(&Value::Null)));
+            if used.as_whole && method == "tools/call" {
+                let stop = stops.entry(server).or_insert_with(
+                    || json!({"server": used.selector["server"], "tool": [], "roles": RESOURCE_ROLES}),
+                );
+                stop["tool"]
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|tools| tools.push(used.selector["tool"].clone()));
             }
-            if let Some(annotation) = used.annotation.filter(|_| extends.is_none()) {
+            if let Some(annotation) = used.annotation.as_ref().filter(|_| extends.is_none()) {
                 annotations.entry(server).or_insert(json!({}))[name] = json!(annotation);
             }
         }
+        // A rule that names no role decides every value too, so values never seen must stop before it.
+        let stops = stops.into_iter().map(|(server, stop)| (format!("{server}-other-values"), stop, "deny"));
+        let write = |(number, (stem, conditions, then)): (usize, (String, Value, &str))| {
+            let stem = stem.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
+            json!({"name": format!("{stem:.60}-{number}"), "if": conditions, "then": then})
+        };
+        let rules: Vec<_> =
+            (1..).zip(for_values.into_iter().chain(stops).chain(for_calls)).map(write).collect();
         let mut policy = json!({"version": 1});
         if let Some(base) = extends {
             policy["extends"] = base.into();
@@ -176,29 +191,15 @@ impl Use {
         });
     }
 
-    fn rules(&self, is_tool: bool) -> Vec<(Value, &'static str)> {
-        let select = |conditions: &Value| {
-            let mut all = self.selector.clone();
-            all.extend(conditions.as_object().cloned().unwrap_or_default());
-            Value::Object(all)
-        };
+    /// All that an allow rule asks, given what it asks of a value.
+    fn conditions(&self, of_value: &Value) -> Value {
+        let mut all = self.selector.clone();
+        all.extend(of_value.as_object().cloned().unwrap_or_default());
         let pointer = |key: &str| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
         let choices = self.choices.iter().flatten();
         let args: Map<_, _> = choices.map(|(key, seen)| (pointer(key), json!({"in": seen}))).collect();
-        let allow = |conditions: &Value| {
-            let mut conditions = select(conditions);
-            if !args.is_empty() {
-                conditions["args"] = args.clone().into();
-            }
-            (conditions, "allow")
-        };
-        let mut rules: Vec<_> = self.values.values().map(allow).collect();
-        if self.as_whole {
-            // A rule that names no role decides every value too, so those never seen must stop before it.
-            rules.extend(is_tool.then(|| (select(&json!({"roles": RESOURCE_ROLES})), "deny")));
-            rules.push(allow(&Value::Null));
-        }
-        rules
+        all.extend((!args.is_empty()).then(|| ("args".to_owned(), args.into())));
+        all.into()
     }
 }
 

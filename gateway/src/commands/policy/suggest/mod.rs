@@ -14,6 +14,7 @@ use ic_audit::{is_redacted, printable};
 use ic_documents::{Document, Format};
 use ic_policy::Decision;
 
+use super::place::Place;
 use super::recording::{self, Entry, LoggedCall};
 use super::replayer::Replayer;
 use crate::exit::{self, usage};
@@ -53,38 +54,37 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         Ok(())
     })?;
 
-    // The draft is tried in another folder, from which a relative path would lead elsewhere.
-    let extends = args.extends.map(|name| match ic_policy::scenario::built_in(&name) {
-        Some(_) => Ok(name),
-        None => std::path::absolute(name).map(|path| path.to_string_lossy().into_owned()),
-    });
-    let policy = draft.finish(extends.transpose()?);
-    let (text, format) = if args.json {
-        (format!("{policy:#}\n"), Format::Json)
-    } else {
-        (yaml::render(&policy), Format::Yaml)
-    };
-    ensure!(
-        *Document::parse("the suggestion", &text, format)?.value() == policy,
-        "the suggestion does not read back"
-    );
-    let (covered, missed) = confirm(&text, format, &args.log, args.options)?;
+    let policy = draft.finish(args.extends.clone());
+    let format = if args.json { Format::Json } else { Format::Yaml };
+    // It is tried in another folder, from which a relative path would lead elsewhere.
+    let mut on_trial = policy.clone();
+    if let Some(file) = args.extends.filter(|name| ic_policy::scenario::built_in(name).is_none()) {
+        on_trial["extends"] = std::path::absolute(file)?.to_string_lossy().into();
+    }
+    let (covered, missed) = confirm(&render(&on_trial, format)?, format, &args.log, args.options)?;
 
-    write!(std::io::stdout(), "{text}")?;
+    write!(std::io::stdout(), "{}", render(&policy, format)?)?;
     let rules = policy["rules"].as_array().map_or(0, Vec::len);
     tracing::info!(
-        "with these {rules} rules, a replay allows {covered} of the {} calls that ran; \
-         {left_out} entries that were refused or are damaged were left out",
+        "a replay confirms that this allows {covered} of the {} calls that ran (rules: {rules}; \
+         refused or damaged entries left out: {left_out})",
         covered + missed
     );
     Ok(exit::check(missed == 0))
 }
 
+fn render(policy: &serde_json::Value, format: Format) -> Result<String> {
+    let text = if format == Format::Json { format!("{policy:#}\n") } else { yaml::render(policy) };
+    let read_back = Document::parse("the suggestion", &text, format)?;
+    ensure!(read_back.value() == policy, "the suggestion does not read back as it was written");
+    Ok(text)
+}
+
 /// Returns how many other entries there are.
-fn each_sent(log: &Path, mut each: impl FnMut(usize, &LoggedCall) -> Result<()>) -> Result<usize> {
+fn each_sent(log: &Path, mut each: impl FnMut(Place, &LoggedCall) -> Result<()>) -> Result<usize> {
     let mut others = 0;
-    recording::read(log, |line, entry| match entry {
-        Entry::Call(logged) if logged.was_sent => each(line, &logged),
+    recording::read(log, |place, entry| match entry {
+        Entry::Call(logged) if logged.was_sent => each(place, &logged),
         _ => {
             others += 1;
             Ok(())
@@ -101,7 +101,7 @@ fn confirm(text: &str, format: Format, log: &Path, options: Options) -> Result<(
     let mut replayer =
         Replayer::new(Options { policy: Some(file.to_string_lossy().into_owned()), ..options });
     let (mut covered, mut missed) = (0, 0);
-    each_sent(log, |line, logged| {
+    each_sent(log, |place, logged| {
         let cause = match replayer.rules(logged)?.replay(&logged.call.request(), &logged.recorded()) {
             Ok(verdict) if verdict.decision == Decision::Allow => {
                 covered += 1;
@@ -115,8 +115,7 @@ fn confirm(text: &str, format: Format, log: &Path, options: Options) -> Result<(
         };
         missed += 1;
         if missed <= MAX_WARNINGS {
-            let warning =
-                format!("{}:{line}: not covered: {:.200}: {cause}", log.display(), logged.call.to_string());
+            let warning = format!("{place}: not covered: {:.200}: {cause}", logged.call.to_string());
             tracing::warn!("{}", printable(&warning));
         }
         Ok(())
