@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::Path;
 
 use ic_documents::{Document, Format};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -108,7 +108,8 @@ struct ShortScenario {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[expect(dead_code, reason = "entries are read one by one, so that a fault has its line")]
-pub(crate) struct ScenarioFile {
+#[schemars(title = "ic-gateway scenarios")]
+struct ScenarioFile {
     #[schemars(range(min = 1, max = 1))]
     version: Option<u32>,
     description: Option<String>,
@@ -207,6 +208,10 @@ impl IronCurtainScenario {
 pub fn built_in(policy: &str) -> Option<Result<Document, Problem>> {
     let (name, text) = BUILT_IN.iter().find(|(name, _)| *name == policy)?;
     Some(Document::parse(format!("{name}.test.yaml"), text, Format::Yaml))
+}
+
+pub fn json_schema(generator: SchemaGenerator) -> Schema {
+    generator.into_root_schema_for::<ScenarioFile>()
 }
 
 fn to_arguments(object: &impl Serialize) -> Option<Arguments> {

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use ic_documents::{Document, nearest};
-use serde_json::{Map, Value};
+use schemars::{JsonSchema, Schema};
+use serde_json::{Map, Value, json};
 
 use crate::{Environment, Problem};
 
@@ -122,6 +123,22 @@ pub(crate) fn check_keys(document: &Document, at: &[&str], valid: &[&str]) -> Re
         None => format!("use one of `{}`", valid.join("`, `")),
     };
     Err(document.problem_at(&[at, &[key]].concat(), format!("unknown key `{key}`"), fix))
+}
+
+/// What [`check_keys`] holds a map to, in a JSON Schema.
+pub(crate) fn only_these_keys(schema: &mut Schema) {
+    schema.insert("patternProperties".into(), json!({"^_": true}));
+    schema.insert("additionalProperties".into(), false.into());
+}
+
+/// Each is `host`, `*.host` or `host:port`.
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+#[expect(dead_code, reason = "it only describes the file")]
+pub(crate) struct Domains {
+    allowed_domains: Option<Vec<String>>,
+    denied_domains: Option<Vec<String>>,
 }
 
 /// `convert` fails with the fix.

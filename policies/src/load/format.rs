@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -16,31 +17,44 @@ use crate::rules::value::PathClass;
 use crate::verdict::Method;
 use crate::{Decision, Role};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "ic-gateway policy")]
 pub(super) struct PolicyFile {
     #[serde(rename = "version")]
+    #[schemars(extend("enum" = [1, "1"]), with = "Option<serde_json::Value>")]
     _version: Option<IgnoredAny>,
+    /// A built-in name, a file or a folder. These rules come first, and the base's guards always hold.
     #[serde(default, deserialize_with = "present")]
     pub extends: Option<String>,
+    /// Mount the workspace read-only.
     pub workspace_read_only: Option<bool>,
+    /// `false` stops the escalation of URLs outside a server's `allowedDomains`.
     pub domain_gate: Option<bool>,
+    /// Checked on every call. They can only make a verdict stricter.
     pub guards: Option<Vec<RuleText>>,
+    /// The first that matches decides each value. No match is a deny.
     pub rules: Option<Vec<RuleText>>,
+    /// Server, tool, argument, then its roles.
     pub annotations: Option<Annotations>,
+    /// What `policy check` must prove of this policy.
     pub invariants: Option<Vec<InvariantText>>,
     #[serde(rename = "description")]
+    #[schemars(with = "Option<String>")]
     _description: Option<IgnoredAny>,
     #[serde(rename = "$schema")]
+    #[schemars(with = "Option<String>")]
     _schema: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Rule")]
 pub(super) struct RuleText {
     pub name: Option<String>,
     pub description: Option<String>,
     #[serde(rename = "principle")]
+    #[schemars(with = "Option<String>")]
     _principle: Option<IgnoredAny>,
     #[serde(rename = "if")]
     pub conditions: Conditions,
@@ -67,34 +81,47 @@ pub(super) struct InvariantsFile {
     _schema: Option<IgnoredAny>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "Invariant")]
 pub(super) struct InvariantText {
     pub name: Option<String>,
     pub description: Option<String>,
     #[serde(rename = "if")]
     pub conditions: Conditions,
     #[serde(default, deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Conditions>")]
     pub unless: Vec<Conditions>,
     pub never: Option<Decision>,
     pub always: Option<Decision>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Conditions {
+    /// Globs for the server's name.
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Pattern>")]
     pub server: Vec<Pattern>,
+    /// Globs for the tool's or prompt's name.
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Pattern>")]
     pub tool: Vec<Pattern>,
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Method>")]
     pub method: Vec<Method>,
+    /// Globs for a resource's URI.
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Pattern>")]
     pub uri: Vec<Pattern>,
+    /// The call has one of these roles. A rule then decides only values of those roles.
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Role>")]
     pub roles: Vec<Role>,
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Effect>")]
     pub effect: Vec<Effect>,
+    /// Whether a pack or an annotation describes the tool.
     #[serde(deserialize_with = "present")]
     pub known: Option<bool>,
     #[serde(deserialize_with = "present")]
@@ -102,42 +129,50 @@ pub(super) struct Conditions {
     #[serde(deserialize_with = "present")]
     pub domains: Option<Domains>,
     pub lists: Vec<List>,
+    /// Tests on the value at each JSON Pointer.
     pub args: IndexMap<String, Operators>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Paths {
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Role>")]
     pub roles: Vec<Role>,
+    /// A folder and all below it. It starts with `/`, `~` or `$WORKSPACE`.
     #[serde(deserialize_with = "present")]
     pub within: Option<String>,
+    /// Relative to `within`, else to the workspace. `*` stops at `/`, and `**` does not.
     #[serde(deserialize_with = "present")]
     pub glob: Option<String>,
     #[serde(deserialize_with = "present")]
     pub class: Option<PathClass>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Domains {
     #[serde(default, deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Role>")]
     pub roles: Vec<Role>,
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<String>")]
     pub allowed: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct List {
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<Role>")]
     pub roles: Vec<Role>,
     #[serde(deserialize_with = "not_empty")]
+    #[schemars(with = "Many<String>")]
     pub allowed: Vec<String>,
     pub match_type: MatchType,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum MatchType {
     Domains,

@@ -3,6 +3,7 @@
 mod compile;
 pub(crate) mod format;
 pub(crate) mod invariants;
+mod schema;
 
 use std::path::{Path, PathBuf};
 

@@ -1,6 +1,7 @@
 //! `args` conditions: tests on the value at a JSON Pointer.
 
 use regex::Regex;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ use crate::values::arguments::{member, raw_elements, raw_members};
 use crate::values::number::Decimal;
 use crate::{Arguments, Verdict};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Operators {
     #[serde(deserialize_with = "present")]
@@ -30,7 +31,7 @@ pub(crate) struct Operators {
     is: Option<State>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum State {
     Present,

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Match;
@@ -43,7 +44,7 @@ pub(crate) struct PathTest {
     pub class: Option<PathClass>,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum PathClass {
     CredentialStore,

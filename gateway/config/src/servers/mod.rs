@@ -4,6 +4,7 @@ pub(crate) mod dialect;
 pub(crate) mod entry;
 mod image;
 mod launch;
+pub(crate) mod schema;
 mod server;
 mod swapped;
 pub(crate) mod variables;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -35,12 +36,13 @@ pub(super) const LOOKALIKE_KEYS: [&str; 4] = ["envs", "uri", "comment", "comment
 
 pub(super) type TextMap = IndexMap<String, Text>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub(super) struct Written {
     #[serde(rename = "type")]
     pub(super) kind: Option<String>,
     pub(super) description: Option<String>,
 
+    /// A local server's program. There is no shell.
     #[serde(alias = "cmd")]
     pub(super) command: Option<String>,
     pub(super) args: Option<Vec<Text>>,
@@ -53,6 +55,7 @@ pub(super) struct Written {
     pub(super) env_vars: Option<Vec<Value>>,
     pub(super) cwd: Option<String>,
 
+    /// A remote server's address.
     #[serde(alias = "uri")]
     pub(super) url: Option<String>,
     #[serde(rename = "httpUrl")]
@@ -81,19 +84,25 @@ pub(super) struct Written {
 
     #[serde(rename = "sandboxEnabled")]
     pub(super) sandbox_enabled: Option<bool>,
+    /// Replaces the server's name in front of its tools. `false` drops it.
     #[serde(default)]
+    #[schemars(with = "Value", extend("type" = ["string", "boolean", "null"]))]
     pub(super) prefix: Prefix,
+    /// The pack that describes its tools.
     pub(super) pack: Option<String>,
+    /// Believe a remote server's `readOnlyHint`.
     #[serde(rename = "trustHints")]
     pub(super) trust_hints: Option<bool>,
     #[serde(rename = "protocolVersion")]
     pub(super) protocol: Option<String>,
+    /// Variables that it gets a fake of, each with the hosts towards which that turns real.
     pub(super) secrets: Option<IndexMap<String, Vec<String>>>,
     pub(super) image: Option<String>,
 }
 
 /// The value of `oauth`, or of Cursor's `auth`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(rename = "OAuth")]
 #[serde(rename_all = "camelCase")]
 pub(super) struct WrittenOAuth {
     #[serde(alias = "client_id", alias = "CLIENT_ID")]
@@ -106,7 +115,7 @@ pub(super) struct WrittenOAuth {
     pub(super) callback_port: Option<u16>,
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a list of scopes, or one string of them")]
 pub(super) enum Scopes {
     Listed(Vec<String>),
@@ -115,6 +124,8 @@ pub(super) enum Scopes {
 
 /// A string, or a whole number or boolean that was left unquoted. A fraction is refused, because
 /// `1.10` would come back as `1.1`.
+#[derive(JsonSchema)]
+#[schemars(extend("type" = ["string", "integer", "boolean"]))]
 pub(super) struct Text(pub(super) String);
 
 impl<'de> Deserialize<'de> for Text {

@@ -6,6 +6,7 @@ mod models;
 mod notices;
 mod packages;
 mod resources;
+pub(crate) mod schema;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

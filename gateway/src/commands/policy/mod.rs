@@ -10,6 +10,7 @@ mod recording;
 mod replay;
 mod replayer;
 pub(super) mod report;
+mod schema;
 mod suggest;
 mod test;
 
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     Replay(replay::Args),
     /// Print the narrowest policy that allows the calls that ran in an audit log
     Suggest(suggest::Args),
+    /// Print the JSON Schema of a policy, a scenario file, a server list or config.json
+    Schema(schema::Args),
 }
 
 pub(super) async fn run(command: Command) -> Result<ExitCode> {
@@ -44,5 +47,6 @@ pub(super) async fn run(command: Command) -> Result<ExitCode> {
         Command::Explain(args) => explain::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Suggest(args) => suggest::run(args),
+        Command::Schema(args) => schema::run(&args),
     }
 }
