@@ -21,7 +21,7 @@ inputs:
     description: With "true", what diff finds is shown and does not fail the job.
     default: "false"
   reports:
-    description: A folder in which to write a SARIF and a JUnit file for each step.
+    description: A folder in which to write a SARIF and a JUnit file for each step, or for diff a JSON file.
     default: ""
   binary:
     description: An ic-gateway to use. The default is to build this revision of it with cargo.

@@ -62,7 +62,8 @@ def test_a_widening_fails_unless_it_is_allowed(world: World, base: str) -> None:
     code, output = run_action(world, base=base, reports="reports")
     assert code == 1
     assert "::error::These steps failed: diff\n" in output
-    assert json.loads((world.workspace / "reports/diff.sarif").read_text())["runs"][0]["results"]
+    assert json.loads((world.workspace / "reports/diff.json").read_text())["widened"]
+    assert json.loads((world.workspace / "reports/check.sarif").read_text())["version"] == "2.1.0"
     assert ET.parse(world.workspace / "reports/test.xml").getroot().get("failures") == "0"
     assert run_action(world, base=base, allow_widening="true")[0] == 0
     assert (world.root / "output").read_text() == "widened=true\n"
