@@ -1,0 +1,61 @@
+"""The code blocks and code spans of README.md and docs/."""
+
+import re
+import shlex
+import textwrap
+from dataclasses import dataclass
+
+from support.programs import REPOSITORY
+
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Block:
+    page: str
+    line: int
+    language: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.page}:{self.line}"
+
+    def is_transcript(self) -> bool:
+        return self.text.startswith("$ ")
+
+    def commands(self) -> list[str]:
+        """Each command of a script or a transcript, without its comment."""
+        lines = self.text.replace("\\\n", " ").splitlines()
+        if self.is_transcript():
+            lines = [line.removeprefix("$ ") for line in lines if line.startswith("$ ")]
+        commands, pending = [], ""
+        for line in lines:
+            pending += re.sub(r"(^|\s+)# .*", "", line) + "\n"
+            try:
+                if shlex.split(pending):
+                    commands.append(pending.strip())
+            except ValueError:
+                continue  # A quotation goes on in the next line.
+            pending = ""
+        assert not pending, f"{self}: a quotation is not closed"
+        return commands
+
+
+def blocks() -> list[Block]:
+    found = []
+    for page in PAGES:
+        text = page.read_text()
+        for match in FENCE.finditer(text):
+            line = text.count("\n", 0, match.start()) + 1
+            found.append(Block(page.name, line, match[1], textwrap.dedent(match[2])))
+    return found
+
+
+def spans() -> list[tuple[str, str]]:
+    """Each piece of inline code, with its page."""
+    return [
+        (page.name, " ".join(span.replace("\\|", "|").split()))
+        for page in PAGES
+        for span in re.findall(r"`([^`]+)`", FENCE.sub("", page.read_text()))
+    ]
