@@ -7,10 +7,11 @@ use crate::options::Options;
 pub(crate) fn tools(options: &Options) -> Vec<Value> {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let tool = |name: &str, description: &str, properties: Value| {
+        let open = name == "echo" || options.open_schemas;
         json!({
             "name": name,
             "description": description,
-            "inputSchema": {"type": "object", "properties": properties, "additionalProperties": name == "echo"},
+            "inputSchema": {"type": "object", "properties": properties, "additionalProperties": open},
             "annotations": {"readOnlyHint": name != "write_file"},
         })
     };

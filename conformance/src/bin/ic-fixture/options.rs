@@ -21,6 +21,9 @@ pub(crate) struct Options {
     /// One more tool, as its JSON definition. It behaves like `echo`
     #[arg(long = "tool", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
     pub(crate) tools: Vec<Value>,
+    /// Let every tool take arguments that it does not name
+    #[arg(long)]
+    pub(crate) open_schemas: bool,
     /// One more resource
     #[arg(long = "resource", value_name = "URI")]
     pub(crate) resources: Vec<String>,
