@@ -1,8 +1,6 @@
 //! Toolchains under the hidden home, and packages installed apart. Shell scripts stand in for Node and npm.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -157,15 +155,7 @@ fn a_virtualenv_in_the_workspace_may_use_a_managed_python() {
 /// A world whose `fx` is `npx -y SPEC`. Its npm installs the file `published`, once `hold` is gone.
 fn npx_world(spec: &str) -> World {
     let world = World::default();
-    let registry = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = registry.local_addr().unwrap();
-    std::thread::spawn(move || {
-        for mut stream in registry.incoming().flatten() {
-            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
-            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n{}");
-        }
-    });
-    world.write("user/.npmrc", json!({"registry": format!("http://me:hunter2@{address}")}).to_string());
+    world.write("user/.npmrc", json!({"registry": "http://me:hunter2@registry.test"}).to_string());
     world.write("workspace/source", "text");
     fs::create_dir(world.path("upstream")).unwrap();
     publish(&world, "first");
@@ -225,7 +215,7 @@ fn a_package_is_installed_apart_and_then_starts_without_its_launcher() {
         assert_eq!(found["SELF"], folder.join("node_modules/.bin/serve").to_str().unwrap());
 
         let seen = fs::read_to_string(folder.join("seen")).unwrap();
-        assert_contains(&seen, "--registry=http://127.0.0.1:");
+        assert_contains(&seen, "--registry=http://registry.test/");
         assert_eq!(seen.lines().filter(|line| line.starts_with("cat:")).count(), 2, "{seen}");
         assert!(!seen.contains("hunter") && !world.session_text("audit.jsonl").contains("hunter"), "{seen}");
         assert_eq!(entries(&world.workspace), [world.workspace.join("source")]);

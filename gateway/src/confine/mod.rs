@@ -145,6 +145,8 @@ pub(crate) async fn confined(
     let program = program::resolve(server, command).await?;
     let private = Private::prepare(server, !approved.is_empty()).await;
     let private = private.map_err(|error| format!("its private folders cannot be made: {error}"))?;
+    let gated = outbound.add_servers_packages(server, command.env, &program.path, private.temporary()).await;
+    gated.map_err(|error| format!("{error:#}"))?;
     let (interceptors, certificates) =
         outbound.install(site, private.temporary()).map_err(|error| format!("{error:#}"))?;
     let egress = Egress::of_server(server, config, config.network.into(), interceptors)?;

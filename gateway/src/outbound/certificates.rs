@@ -13,7 +13,7 @@ use crate::confine::Variables;
 
 pub(crate) const CA_BUNDLE: &str = "ca-bundle.pem";
 /// The file that these name replaces a program's roots.
-const BUNDLE_VARIABLES: [&str; 7] = [
+const BUNDLE_VARIABLES: [&str; 8] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "REQUESTS_CA_BUNDLE",
@@ -21,6 +21,8 @@ const BUNDLE_VARIABLES: [&str; 7] = [
     "PIP_CERT",
     "CARGO_HTTP_CAINFO",
     "AWS_CA_BUNDLE",
+    // A `cafile` in the system's or a project's npmrc would replace the extra roots below.
+    "npm_config_cafile",
 ];
 /// The file that these name adds to them.
 const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];

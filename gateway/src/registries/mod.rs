@@ -192,6 +192,7 @@ impl<'a> Finder<'a> {
                 Some(memory::recall_or(self.site, &inputs, question).await)
             }
             Some(_) => memory::recall(self.site, &inputs).map(Ok),
+            None if client == Client::Cargo && is_customised => Some(cargo::configured(&inputs)),
             None if variable.is_some() => Some(Ok(Vec::new())),
             None => Some(Err(format!("`{}` was not found", client.name()))),
         };

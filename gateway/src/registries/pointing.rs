@@ -35,12 +35,7 @@ pub(crate) fn point_clients(found: &[Found], folder: &Path) -> io::Result<Variab
     or_borrowed(Client::Pip, Client::Uv).inspect(|found| pointers.pip(found));
     or_borrowed(Client::Uv, Client::Pip).map(|found| pointers.uv(found)).transpose()?;
     chosen(Client::Cargo).map(|found| pointers.cargo(found)).transpose()?;
-    let bundle = folder.join(CA_BUNDLE);
-    pointers.write(
-        "APT_CONFIG",
-        "apt.conf",
-        &format!("Acquire::https::CaInfo \"{}\";\n", bundle.display()),
-    )?;
+    pointers.apt(of(Client::Apt), &folder.join(CA_BUNDLE))?;
     Ok(pointers.variables)
 }
 
@@ -86,6 +81,16 @@ impl Pointers {
         replace_file(&subfolder(&self.folder, "uv")?.join("uv.toml"), &text, 0o644)?;
         self.set("XDG_CONFIG_DIRS", self.folder.clone().display());
         Ok(())
+    }
+
+    fn apt(&mut self, found: Option<&Found>, bundle: &Path) -> io::Result<()> {
+        let mut text = format!("Acquire::https::CaInfo \"{}\";\n", bundle.display());
+        // For a host in `no_proxy`, apt would send the proxy's CONNECT to the host itself.
+        let hosts = found.into_iter().flat_map(Found::unnamed).filter_map(Url::host_str);
+        for host in hosts.filter(|host| matches!(*host, "localhost" | "127.0.0.1")) {
+            text += &format!("Acquire::https::Proxy::{host} \"DIRECT\";\n");
+        }
+        self.write("APT_CONFIG", "apt.conf", &text)
     }
 
     fn cargo(&mut self, found: &Found) -> io::Result<()> {

@@ -137,7 +137,7 @@ impl Advisories {
                 let spans = ranges.flat_map(|range| spans(ecosystem, range.events)).collect();
                 let versions = affected.versions.unwrap_or_default();
                 let advisory = Advisory { id: inert(&record.id), versions, spans };
-                self.0.entry(key(ecosystem, &package.name)).or_default().push(advisory);
+                self.0.entry(key(ecosystem, package.name.trim())).or_default().push(advisory);
             }
         }
     }
@@ -173,7 +173,7 @@ fn key(ecosystem: Ecosystem, name: &str) -> (Ecosystem, String) {
 
 /// OSV puts a release or a repository after a colon, as in `Debian:12`, and calls Cargo's ecosystem by its host.
 fn ecosystem_named(name: &str) -> Option<Ecosystem> {
-    match name.split(':').next()?.to_ascii_lowercase().as_str() {
+    match name.split(':').next()?.trim().to_ascii_lowercase().as_str() {
         "npm" => Some(Ecosystem::Npm),
         "pypi" => Some(Ecosystem::Pypi),
         name if name.split('.').next() == Some("crates") => Some(Ecosystem::Cargo),

@@ -32,6 +32,7 @@ struct Tally {
 }
 
 struct Held {
+    package: String,
     why: String,
     /// A client asked for this very version, so a summary names it first.
     was_wanted: bool,
@@ -60,9 +61,15 @@ impl Desk {
 
     pub(super) fn held(&self) -> Option<String> {
         let tally = self.tally.lock();
-        let mut held: Vec<_> = tally.held.iter().collect();
-        held.sort_by_key(|(_, held)| !held.was_wanted);
-        let named = held.iter().take(MAX_NAMED).map(|(subject, held)| format!("{subject} ({})", held.why));
+        // Packages take turns, so that the many versions of one do not hide the others.
+        let (mut held, mut turns) = (Vec::new(), BTreeMap::<&str, usize>::new());
+        for (subject, Held { package, why, was_wanted }) in &tally.held {
+            let turn = turns.entry(package.as_str()).or_default();
+            *turn += 1;
+            held.push((!*was_wanted, *turn, subject, why));
+        }
+        held.sort();
+        let named = held.iter().take(MAX_NAMED).map(|(.., subject, why)| format!("{subject} ({why})"));
         let more = (held.len() > MAX_NAMED).then(|| "more that `ic-gateway audit tail` shows".to_owned());
         let text = named.chain(more).collect::<Vec<_>>().join(", ");
         (!text.is_empty()).then(|| self.owner.gateway.sanitise(&text))
@@ -130,7 +137,11 @@ impl Tally {
             }
         } else if self.held.len() < MAX_HELD {
             let why = event.until.map_or_else(|| rule_name(event.rule), |until| format!("until {until:.0}"));
-            self.held.entry(subject).or_insert(Held { why, was_wanted }).was_wanted |= was_wanted;
+            // With neither, the line counts the versions that got no line of their own.
+            let is_rest = !was_wanted && event.version.is_none() && event.file.is_none();
+            let why = if is_rest { format!("further versions, {why}") } else { why };
+            let package = event.package.clone().unwrap_or_default();
+            self.held.entry(subject).or_insert(Held { package, why, was_wanted }).was_wanted |= was_wanted;
         }
     }
 }
