@@ -4,6 +4,7 @@ mod approval;
 mod calls;
 mod diff;
 mod http;
+mod metadata;
 mod peer;
 mod relay;
 mod sandbox;
@@ -49,6 +50,11 @@ enum Benchmark {
     /// The client that `swap` starts
     #[command(hide = true)]
     SwapClient(swap::client::Args),
+    /// Time and memory that the package gate needs for a 30 MB npm document
+    Metadata,
+    /// The client that `metadata` starts
+    #[command(hide = true)]
+    MetadataClient { address: String },
     /// The baseline that the others start: copies bytes to and from a command
     #[command(hide = true)]
     Relay {
@@ -70,6 +76,7 @@ fn main() -> Result<()> {
             Http(Default::default()),
             Sandbox,
             Swap(Default::default()),
+            Metadata,
         ],
         |one| vec![one],
     );
@@ -84,6 +91,8 @@ fn main() -> Result<()> {
         Sandbox => sandbox::run(&Stage::new()?),
         Swap(args) => swap::compare(&Stage::new()?, &args),
         SwapClient(args) => swap::client::run(&args),
+        Metadata => metadata::run(&Stage::new()?),
+        MetadataClient { address } => metadata::client(&address),
         Relay { command } => relay::run(&command),
     })
 }

@@ -87,7 +87,7 @@ impl Stage {
         command
     }
 
-    fn launcher(&self, name: &str) -> Command {
+    pub(crate) fn launcher(&self, name: &str) -> Command {
         let mut command = Command::new(self.program(name));
         command
             .current_dir(self.path("workspace"))
