@@ -27,6 +27,7 @@ mod listen_identities;
 mod listen_support;
 mod lists;
 mod models;
+mod packages;
 mod policy;
 mod relay;
 mod remote;
