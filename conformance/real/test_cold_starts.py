@@ -47,7 +47,7 @@ def test_npx_and_uvx_servers_start_cold_and_then_offline(tmp_path: Path, tier: s
             client.call("files__write_file", path=str(world.workspace / name), content="text").ok()
             assert name in client.call("everything__echo", message=name).ok()
             assert name in client.call("git__git_status", repo_path=str(world.workspace)).ok()
-        assert [line["event"] for line in world.audit("package")].count("install") == 3
+        assert [line.get("event") for line in world.audit("package")].count("install") == 3
 
     ready = [line for line in world.audit("server") if line["event"] == "ready"]
     assert [line["sandbox"]["tier"] for line in ready] == [tier] * 6

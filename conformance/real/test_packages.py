@@ -1,0 +1,184 @@
+"""Real package clients under `run`, against registries on loopback and then against this machine's own."""
+
+import contextlib
+import gzip
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from support import installers, registries
+from support.approver import answering
+from support.installers import Installer, Outcome, attempt, settings
+from support.programs import PIP_BIN, on_path
+from support.registries import FRESH, OLD, TOKEN, Site, serve_site
+from support.world import World
+
+INSTALLERS = [
+    installers.Npm,
+    installers.Pnpm,
+    installers.Yarn,
+    installers.YarnBerry,
+    installers.Pip,
+    installers.Uv,
+    installers.Cargo,
+]
+ROOT_VARIABLES = [
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "CARGO_HTTP_CAINFO",
+    "npm_config_cafile",
+]
+REFUSING = ["--approvals=deny"]
+# Two cases cover each choice: TLS and a login in one tier, and plain HTTP in the other.
+each_case = pytest.mark.parametrize(
+    ("secure", "tier"), [(True, "namespaces"), (False, "landlock")], ids=["fresh", "denied"]
+)
+
+
+@contextlib.contextmanager
+def sites(world: World, secure: bool, private: bool) -> Iterator[tuple[Site, Site, dict[str, str]]]:
+    """An index, another site for its files, and the variables that make clients trust them."""
+    certificate = registries.make_certificate(world.root) if secure else None
+    with serve_site(certificate, private) as index, serve_site(certificate) as store:
+        yield index, store, dict.fromkeys(ROOT_VARIABLES, str(certificate[0])) if certificate else {}
+
+
+@each_case
+@pytest.mark.parametrize("kind", INSTALLERS)
+def test_a_version_is_kept_out_by_range_pin_and_lock_file(
+    world: World, kind: type[Installer], secure: bool, tier: str
+) -> None:
+    client, gate = kind(), [*REFUSING, f"--sandbox-tier={tier}"]
+    why = "demo@1.1.0 is held until" if secure else "demo@1.1.0 is denied by"
+    with sites(world, secure, private=secure) as (index, store, roots):
+        # Neither list turns a registry into a tunnel.
+        network = {"allowedDomains": [site.url.split("//")[1] for site in (index, store)]}
+        settings(world, network=network, packageInstall={"deniedPackages": [] if secure else ["demo@>1.0.0"]})
+        client.configure(world, index, private=secure)
+
+        def install(gate: list[str] | None, wanted: str | None = None, lock: str | None = None) -> Outcome:
+            subprocess.run(["rm", "-rf", world.user_home / ".cargo/registry"], check=True)
+            return attempt(world, client.command(bool(lock)), client.project(wanted, lock), roots, gate)
+
+        client.publish(index, store, "1.0.0", OLD)
+        old_lock = client.lock(install(None).ok().folder)
+        client.publish(index, store, "1.1.0", FRESH if secure else OLD)
+        new_lock = client.lock(install(None).ok().folder)
+        for control in (install(None, wanted="1.1.0"), install(None, lock=new_lock)):
+            assert client.installed(control.ok().folder) == "1.1.0"
+        index.requests.clear()
+        store.requests.clear()
+
+        by_range = install(gate).ok()
+        assert client.installed(by_range.folder) == "1.0.0"
+        assert client.lock(by_range.folder) == old_lock
+        assert "held back: demo@1.1.0 (" in by_range.output
+        assert client.installed(install(gate, lock=old_lock).ok().folder) == "1.0.0"
+        by_pin, by_lock = install(gate, wanted="1.1.0"), install(gate, lock=new_lock)
+        assert (why in by_pin.refused()) == client.explains_pin, by_pin.output
+        assert (why in by_lock.refused()) == client.shows_refusal, by_lock.output
+        assert all("held back: demo@1.1.0 (" in it.output for it in (by_pin, by_lock))
+        assert not [request for request in index.requests + store.requests if "1.1.0" in request]
+
+    stored = [*world.audit_logs(), *world.gateway_home.glob("registries/*/*")]
+    assert not [file for file in stored if TOKEN in file.read_text()]
+
+
+@each_case
+def test_apt_is_kept_from_a_denied_name(world: World, secure: bool, tier: str) -> None:
+    with sites(world, secure, private=False) as (index, _, roots):
+        registries.publish_debs(index, world.root / "debs", "demo", "banned")
+        settings(world, packageInstall={"deniedPackages": ["apt:banned"]})
+        world.write("apt/sources.list", f"deb [trusted=yes arch=amd64] {index.url}/debian stable main\n")
+        own = world.write("apt/apt.conf", f'Dir::Etc "{world.root}/apt"; APT::Sandbox::User "root";\n')
+        state = "-o Dir::State=$PWD -o Dir::State::status=$PWD/db/status -o Dir::Cache=$PWD -o Dir::Log=$PWD"
+        dpkg = ["--instdir=$PWD/root", "--admindir=$PWD/db", "--log=/dev/null", "--force-not-root"]
+        apt = f"apt-get -qy -c {own} {state} " + " ".join(f"-o DPkg::Options::={flag}" for flag in dpkg)
+        folders = "mkdir -p root lists/partial archives/partial db/info db/updates && touch db/status"
+
+        def install(name: str, gate: list[str] | None) -> Outcome:
+            trust = f" -o Acquire::https::CaInfo={roots['SSL_CERT_FILE']}" if secure and not gate else ""
+            script = f"{folders} && {apt}{trust} update && {apt}{trust} install {name}"
+            return attempt(world, ["sh", "-c", script], {}, {**roots, "APT_CONFIG": own}, gate)
+
+        gate = [*REFUSING, f"--sandbox-tier={tier}"]
+        for outcome in (install("banned", None), install("demo", gate)):
+            assert "Status: install ok installed" in (outcome.ok().folder / "db/status").read_text()
+        index.requests.clear()
+        assert "is denied by 'apt:banned'" in install("banned", gate).refused()
+        assert not [request for request in index.requests if "banned" in request]
+
+
+def test_npm_audit_works_and_a_scopes_token_stays_outside(world: World) -> None:
+    client = installers.Npm()
+    with serve_site() as index, serve_site(private=True) as corp:
+        registries.publish_npm(index, "demo", "1.0.0", OLD)
+        registries.publish_npm(corp, "@corp/own", "1.0.0", OLD)
+        advisory = {
+            "id": 1,
+            "title": "Made-up flaw",
+            "severity": "high",
+            "vulnerable_versions": "<2",
+            "url": "",
+        }
+        index.put("/npm/-/npm/v1/security/advisories/bulk", json.dumps({"demo": [advisory]}), registries.JSON)
+        login = f"{corp.url.split(':', 1)[1]}/:_authToken=${{CORP_TOKEN}}"
+        world.write("user/.npmrc", f"registry={index.url}/npm/\n@corp:registry={corp.url}/npm/\n{login}\n")
+        script = "npm install --no-audit @corp/own && env && cat $NPM_CONFIG_USERCONFIG && npm audit"
+        outcome = attempt(
+            world, ["sh", "-c", script], client.project(None, None), {"CORP_TOKEN": TOKEN}, REFUSING
+        )
+    assert "Made-up flaw" in outcome.refused()
+    assert (outcome.folder / "node_modules/@corp/own/package.json").exists()
+    assert TOKEN not in outcome.output
+    (sent,) = index.posted
+    assert json.loads(gzip.decompress(sent) if sent.startswith(b"\x1f") else sent)["demo"] == ["1.0.0"]
+
+
+def test_a_held_download_goes_ahead_once_it_is_approved(world: World) -> None:
+    client = installers.Npm()
+    with serve_site() as index:
+        client.configure(world, index, private=False)
+        client.publish(index, index, "1.1.0", FRESH)
+        lock = client.lock(
+            attempt(world, client.command(False), client.project(None, None), {}, None).ok().folder
+        )
+        settings(world, approvals={"holdSeconds": 120, "notify": False})
+        with answering(world, "deny", "approve"):
+            denied, approved = (
+                attempt(world, client.command(True), client.project(None, lock), {}, []) for _ in "ab"
+            )
+    assert "A person denied it" in denied.refused()
+    assert client.installed(approved.ok().folder) == "1.1.0"
+    assert "held back: none" in approved.output
+
+
+@pytest.mark.registry
+@pytest.mark.parametrize(
+    ("command", "result"),
+    [
+        (["npm", "install", "express"], "node_modules/express/package.json"),
+        ([str(PIP_BIN / "pip"), "install", "--target=site", "requests"], "site/requests/__init__.py"),
+    ],
+    ids=["express", "requests"],
+)
+def test_this_machines_registries_work_through_the_gate(
+    tmp_path: Path, command: list[str], result: str
+) -> None:
+    world = World(tmp_path)
+    network = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL"]
+    env = {name: os.environ[name] for name in network if name in os.environ}
+    env["PATH"] = f"{PIP_BIN}:{Path(on_path('node')).parent}:/usr/bin:/bin"
+    env["npm_config_registry"] = subprocess.check_output(
+        ["npm", "config", "get", "registry"], text=True
+    ).strip()
+    outcome = attempt(world, command, {"package.json": "{}"}, env, REFUSING).ok()
+    assert (outcome.folder / result).exists()
+    downloads = [line for line in world.audit("package") if line["source"] == "download"]
+    assert command[-1] in {line["packageName"] for line in downloads if line["decision"] == "allow"}
+    assert {line["rule"] for line in world.audit("egress") if line["decision"] == "allow"} == {"intercepted"}
