@@ -225,7 +225,8 @@ def test_the_picker_opens_over_a_real_agent(world: World, runtime: Runtime, agen
             terminal.exit_code()
             assert not terminal.is_raw()
         with in_terminal(world, runtime.start(world, "--resume=last"), env) as terminal:
-            terminal.wait_for(FINAL_WORDS)
+            # The signal may have come before the agent saved its last words.
+            terminal.wait_for("zebra")
             terminal.watch(READING_SECONDS)
             terminal.press("quokka")
             terminal.wait_for("quokka")
