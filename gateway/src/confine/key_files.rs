@@ -14,7 +14,7 @@ use crate::plain_file;
 use crate::site::Site;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-const MAX_DOTENVS: usize = 64;
+const MAX_DOTENVS: usize = 256;
 /// Endings of a `.env` that holds placeholders, and that git usually tracks.
 const TEMPLATES: [&str; 4] = [".dist", ".example", ".sample", ".template"];
 /// The one saved login that is inside a credential store, and is not itself one.
@@ -41,14 +41,26 @@ pub(crate) fn hide_key_files(
             .is_ok_and(|text| keys.iter().any(|key| memmem::find(&text, key.as_bytes()).is_some()))
     };
     let known = policy.protected_paths().iter().chain(policy.credential_stores()).cloned();
-    let beside = dotenvs(&site.workspace).chain(dotenvs(&site.environment.current_dir));
+    let enforce = site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce;
+    let mut beside = Vec::new();
+    for folder in [&site.workspace, &site.environment.current_dir] {
+        let found: Vec<_> = dotenvs(folder).take(MAX_DOTENVS + 1).collect();
+        // An agent could otherwise crowd a file out of the next run's search.
+        if enforce && found.len() > MAX_DOTENVS {
+            return Err(format!(
+                "{} has more than {MAX_DOTENVS} .env* files to search for keys; remove some, \
+                 or accept this with --sandbox-policy warn",
+                folder.display()
+            ));
+        }
+        beside.extend(found);
+    }
     let all = known.chain(beside).chain([site.environment.user_home.join(LOGIN)]);
     let mut files: Vec<_> = all.map(|file| real(&file)).collect();
     files.sort_unstable();
     files.dedup();
     files.retain(holds_a_key);
 
-    let enforce = site.options.sandbox.sandbox_policy == SandboxPolicy::Enforce;
     for file in files.extract_if(.., |file| is_in_git(&site.workspace, file)) {
         let cause = format!("{} holds a real key, and git has a copy that no sandbox hides", file.display());
         if enforce {
@@ -70,5 +82,5 @@ fn dotenvs(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_dotenv = |name: &str| name.starts_with(".env") && !TEMPLATES.iter().any(|end| name.ends_with(end));
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let found = entries.filter(move |entry| entry.file_name().to_str().is_some_and(is_dotenv));
-    found.take(MAX_DOTENVS).map(|entry| entry.path())
+    found.map(|entry| entry.path())
 }
