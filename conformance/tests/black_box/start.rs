@@ -58,6 +58,15 @@ fn a_users_adapter_runs_with_its_streams_and_exit_code() {
 }
 
 #[test]
+fn with_no_engine_auto_is_native_and_says_why() {
+    let world = World::default();
+    add_agent(&world, "shell.yaml", format!("{SHELL}image: shell:1\n"));
+    let (mut command, socket) = (world.command(&["start", "-a", "shell", "true"]), world.path("no-engine"));
+    let stderr = finish(command.env("DOCKER_HOST", format!("unix://{socket}")), "").expect_code(0).stderr;
+    assert_contains(stderr.split_once("runtime native, because ").unwrap().1, &socket);
+}
+
+#[test]
 fn the_task_and_other_values_are_data() {
     let world = World::default();
     let content =
