@@ -21,6 +21,7 @@ mod egress;
 mod eras;
 mod fixture;
 mod launchers;
+mod limits;
 mod listen;
 mod listen_bad_input;
 mod listen_identities;

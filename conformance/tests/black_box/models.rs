@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::net::UnixStream;
+use std::process::Command;
 use std::sync::{Arc, mpsc};
 
 use rustls::pki_types::CertificateDer;
@@ -17,7 +18,7 @@ const REAL: &str = "made-up-real-key";
 const ANSWER: &str = r#"{"usage":{"prompt_tokens":1000000,"completion_tokens":200000}}"#;
 
 /// Its base URL, and each request that it receives.
-fn provider() -> (String, mpsc::Receiver<String>) {
+pub(crate) fn provider() -> (String, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, (seen, requests)) = (format!("http://{}/v1", listener.local_addr().unwrap()), mpsc::channel());
     std::thread::spawn(move || {
@@ -34,7 +35,7 @@ fn provider() -> (String, mpsc::Receiver<String>) {
     (url, requests)
 }
 
-struct Agent {
+pub(crate) struct Agent {
     gateway: Client,
     socket: String,
     variables: String,
@@ -42,20 +43,32 @@ struct Agent {
 
 impl Agent {
     fn start(world: &World, flags: &[&str], environment: &[(&str, &str)]) -> Self {
-        let (socket, file) = (world.path("proxy.sock"), world.path("agent.env"));
-        let mut command = world.configured(&["serve", "--approvals=deny", "--agent-env", &file]);
-        command.arg(format!("--proxy-listen=unix:{socket}")).args(flags).envs(environment.iter().copied());
-        let gateway = Client::spawn(&mut command, Era::Legacy).opened();
-        Self { gateway, socket, variables: fs::read_to_string(file).unwrap() }
+        Self::spawn(world, Self::command(world).args(flags).envs(environment.iter().copied()))
     }
 
-    fn variable(&self, name: &str) -> &str {
+    pub(crate) fn command(world: &World) -> Command {
+        let proxy = format!("--proxy-listen=unix:{}", world.path("proxy.sock"));
+        world.configured(&["serve", "--approvals=deny", &proxy, "--agent-env", &world.path("agent.env")])
+    }
+
+    pub(crate) fn spawn(world: &World, command: &mut Command) -> Self {
+        let gateway = Client::spawn(command, Era::Legacy).opened();
+        let variables = fs::read_to_string(world.path("agent.env")).unwrap();
+        Self { gateway, socket: world.path("proxy.sock"), variables }
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> &str {
         self.variables.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('=')).unwrap()
     }
 
-    /// The status of a chat request.
-    #[expect(deprecated, reason = "ring is the provider that the gateway uses")]
     fn chat(&self, host: &'static str, key: &str, body: &Value) -> u16 {
+        let body = body.to_string();
+        self.post(host, key, body.len(), &body)
+    }
+
+    /// The status of a chat request that announces `length` bytes.
+    #[expect(deprecated, reason = "ring is the provider that the gateway uses")]
+    pub(crate) fn post(&self, host: &'static str, key: &str, length: usize, body: &str) -> u16 {
         let mut socket = UnixStream::connect(&self.socket).unwrap();
         socket.set_read_timeout(Some(DEADLINE)).unwrap();
         write!(socket, "CONNECT {host}:443 HTTP/1.1\r\n\r\n").unwrap();
@@ -70,13 +83,11 @@ impl Agent {
             .with_root_certificates(roots)
             .with_no_client_auth();
         let connection = ClientConnection::new(Arc::new(config), host.try_into().unwrap()).unwrap();
-        let (mut stream, body, mut response) =
-            (StreamOwned::new(connection, socket), body.to_string(), String::new());
+        let (mut stream, mut response) = (StreamOwned::new(connection, socket), String::new());
         let head = format!("Host: {host}\r\nAuthorization: Bearer {key}\r\nConnection: close");
         write!(
             stream,
-            "POST /v1/chat/completions HTTP/1.1\r\n{head}\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
+            "POST /v1/chat/completions HTTP/1.1\r\n{head}\r\nContent-Length: {length}\r\n\r\n{body}"
         )
         .unwrap();
         stream.read_to_string(&mut response).unwrap();

@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use crate::options::Options;
 
 pub(crate) fn tools(options: &Options) -> Vec<Value> {
+    if let Some(Value::Array(tools)) = &options.tools_file {
+        return tools.clone();
+    }
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let tool = |name: &str, description: &str, properties: Value| {
         let open = name == "echo" || options.open_schemas;

@@ -24,6 +24,9 @@ pub(crate) struct Options {
     /// Let every tool take arguments that it does not name
     #[arg(long)]
     pub(crate) open_schemas: bool,
+    /// A JSON array of such tools, in place of the built-in ones
+    #[arg(long, value_parser = read_json)]
+    pub(crate) tools_file: Option<Value>,
     /// One more resource
     #[arg(long = "resource", value_name = "URI")]
     pub(crate) resources: Vec<String>,
@@ -59,6 +62,10 @@ pub(crate) struct Options {
     /// Be the process that the `detach` tool leaves behind, for as long as this file exists
     #[arg(long)]
     pub(crate) linger: Option<PathBuf>,
+}
+
+fn read_json(path: &str) -> anyhow::Result<Value> {
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

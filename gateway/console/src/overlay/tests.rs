@@ -92,6 +92,17 @@ fn ordinary_output_passes_unchanged_however_it_is_cut() {
 }
 
 #[test]
+fn output_passes_at_each_limit_and_not_past_it() {
+    for (limit, start, repeated, end) in
+        [(4096 - 5, "\x1b]0;", "x", "\x07"), (4, "\x1b[", "1", "A"), (8, "", "\x1b[>1u", "")]
+    {
+        let [at, past] = [limit, limit + 1].map(|count| format!("{start}{}{end}", repeated.repeat(count)));
+        assert_eq!(passed(at.as_bytes()), at);
+        assert_ne!(passed(past.as_bytes()), past);
+    }
+}
+
+#[test]
 fn output_that_could_type_or_blind_the_picker_does_not_pass() {
     let long = format!("\x1b]0;{}\x07", "a".repeat(5000));
     for (why, output) in [
