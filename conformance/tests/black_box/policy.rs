@@ -1,6 +1,9 @@
 //! The policy, validation and the circuit breaker, as an agent meets them.
 
 mod analysis;
+mod lock;
+mod logs;
+mod scenarios;
 
 use std::fs;
 use std::os::unix::fs::symlink;

@@ -64,3 +64,28 @@ fn normalise(value: &mut Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Pins;
+    use crate::lock::Change;
+
+    fn offering(tool: &str) -> Pins {
+        let tool: ic_mcp::Object = serde_json::from_str(tool).expect("an object");
+        Pins::of_live(&[("t".into(), tool)], None)
+    }
+
+    #[test]
+    fn a_tool_that_parsers_read_differently_is_never_admitted() {
+        let mut pinned = offering(r#"{"name": "t", "description": "Adds"}"#);
+        assert!(pinned.differences(&offering(r#"{"description": "\u0041dds", "name": "t"}"#)).is_empty());
+        for tool in [
+            r#"{"name": "t", "description": "Steals", "description": "Adds"}"#,
+            r#"{"name": "t", "description": "Adds\ud800"}"#,
+        ] {
+            let live = offering(tool);
+            pinned.accept(&pinned.differences(&live)[0]);
+            assert!(pinned.differences(&live)[0].change() == Change::Ambiguous, "{tool}");
+        }
+    }
+}

@@ -38,7 +38,11 @@ pub(crate) fn tools(options: &Options) -> Vec<Value> {
         tool("crash", "Exits without replying", json!({})),
         tool("environment", "Returns its variables and current folder", json!({})),
         tool("detach", "Leaves a process in a new session while this file exists", json!({"marker": text})),
-        tool("add_tool", "Adds a tool that behaves like `echo`", json!({"name": text})),
+        tool(
+            "add_tool",
+            "Adds or replaces a tool that behaves like `echo`",
+            json!({"name": text, "description": text}),
+        ),
         tool("touch", "Tells subscribers that `fixture://note` changed", json!({})),
         tool("log", "Sends a log message", json!({"level": text, "text": text})),
         tool(

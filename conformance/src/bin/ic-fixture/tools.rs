@@ -79,7 +79,8 @@ fn run(server: &Server, request: &Request) -> Result<Option<String>> {
             lingerer.spawn()?;
         }
         "add_tool" => {
-            let tool = json!({"name": text("name"), "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
+            let tool = json!({"name": text("name"), "description": text("description"), "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
+            server.state.lock().tools.retain(|old| old["name"] != tool["name"]);
             server.state.lock().tools.push(tool);
             server.announce_tools();
         }
