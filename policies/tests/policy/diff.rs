@@ -101,14 +101,19 @@ fn a_widening_that_needs_a_running_server_is_unknown_until_its_tools_are_known()
     let server = Server { facts: local("notes"), tools: Some(vec![tool("look", &[], true)]) };
     let pinned =
         diff_in(&Scope { servers: vec![server], only: vec!["notes".into()] }, asks, "extends: default");
-    assert_eq!(shown(&pinned.widened), ["notes look {}: escalate -> allow"]);
+    assert_eq!(shown(&pinned.widened)[0], "notes look {}: escalate -> allow");
+    assert!(pinned.unknown.is_empty(), "{pinned:?}");
 }
 
 #[test]
 fn what_cannot_be_decided_is_unknown() {
     let word = |other| pay(&format!(r"{{/n: {{regex: '\bpay\b'}}, /m: {{max: {other}}}}}"));
     assert!(diff("bank", &word(2), &word(1)).is_safe(), "the same regex on both sides needs no deciding");
-    let open = diff("bank", &pay(r"{/n: {regex: '\bpay\b'}}"), &pay(r"{/n: {regex: '\bpays?\b'}}"));
+    let to = |regex| {
+        diff("bank", &pay(r"{/n: {regex: '\bpay\b'}}"), &pay(&format!("{{/n: {{regex: '{regex}'}}}}")))
+    };
+    assert_eq!(shown(&to(r"\bpays?\b").widened), [r#"bank pay {"n":"pays"}: deny -> allow"#]);
+    let open = to(r"\b(pay)\b");
     assert!(!open.is_safe() && open.unknown[0].tool.as_deref() == Some("pay"), "{open:?}");
     let mounted = diff("bank", "extends: readonly", "extends: readonly\nworkspaceReadOnly: false");
     assert!(mounted.unknown[0].reason.contains("read-only"));

@@ -39,6 +39,15 @@ pub(super) struct Expression {
     pub is_glob: bool,
 }
 
+impl Expression {
+    /// A Unicode `\b` has no automaton. This likeness proves nothing about it, but yields likely witnesses.
+    fn with_ascii_boundaries(&self) -> Option<Self> {
+        let regex = self.regex.replace(r"\b", r"(?-u:\b)");
+        (!self.is_glob && regex != self.regex && !self.regex.contains(r"\\b"))
+            .then_some(Self { regex, is_glob: false })
+    }
+}
+
 /// All that some conditions ask of one string.
 #[derive(Debug, Default)]
 pub(crate) struct Language {
@@ -101,7 +110,9 @@ impl Language {
         }
         let prefixes = self.prefixes.iter().map(|start| format!("^{}", regex::escape(start)));
         let prefixes = prefixes.map(|regex| Expression { regex, is_glob: false });
-        let dfas = self.expressions.iter().cloned().chain(prefixes).map(|it| universe.automaton(&it));
+        let likenesses = self.expressions.iter().filter_map(Expression::with_ascii_boundaries);
+        let expressions = self.expressions.iter().cloned().chain(prefixes).chain(likenesses);
+        let dfas = expressions.map(|it| universe.automaton(&it));
         let dfas = dfas.collect::<Result<Vec<_>, _>>()?;
         let machines: Vec<_> = [&*TEXT].into_iter().chain(dfas.iter().flatten().map(|dfa| &**dfa)).collect();
         let machines: Vec<_> = machines.into_iter().map(|dfa| dfa.after("")).collect();
