@@ -51,7 +51,7 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn new(body: Incoming, limit: usize, bookmark: Bookmark) -> Self {
-        Self { body, unread: Bytes::new(), parser: Parser { limit, bookmark, ..Parser::default() } }
+        Self { body, unread: Bytes::new(), parser: Parser::new(limit, bookmark) }
     }
 
     /// `None` once the stream has ended or broken.
@@ -72,7 +72,7 @@ impl Events {
 }
 
 #[derive(Default)]
-struct Parser {
+pub(crate) struct Parser {
     limit: usize,
     bookmark: Bookmark,
     line: Vec<u8>,
@@ -86,7 +86,11 @@ struct Parser {
 }
 
 impl Parser {
-    fn feed(&mut self, input: &mut Bytes) -> Option<Event> {
+    pub(crate) fn new(limit: usize, bookmark: Bookmark) -> Self {
+        Self { limit, bookmark, ..Self::default() }
+    }
+
+    pub(crate) fn feed(&mut self, input: &mut Bytes) -> Option<Event> {
         while !input.is_empty() {
             if take(&mut self.after_carriage_return) && input.starts_with(b"\n") {
                 input.advance(1);
@@ -162,7 +166,7 @@ mod tests {
     use super::*;
 
     fn parse(input: &str, chunk_size: usize) -> (Vec<String>, Bookmark) {
-        let mut parser = Parser { limit: 64, ..Parser::default() };
+        let mut parser = Parser::new(64, Bookmark::default());
         let mut seen = Vec::new();
         for mut chunk in input.as_bytes().chunks(chunk_size).map(Bytes::copy_from_slice) {
             seen.extend(std::iter::from_fn(|| parser.feed(&mut chunk)).map(|event| match event {

@@ -1,0 +1,37 @@
+//! One target for each parser that reads outside bytes. A target panics on an input that breaks its property.
+
+mod connect;
+mod dns;
+mod envelope;
+mod policy;
+mod registry;
+mod sse;
+
+pub struct Target {
+    pub name: &'static str,
+    /// Returns whether the parser accepted the input, so that a test can tell that the property was reached.
+    pub check: fn(&[u8]) -> bool,
+    /// Where mutation starts.
+    pub seeds: &'static [&'static [u8]],
+}
+
+const TARGETS: [Target; 7] = [
+    Target { name: "envelope", check: envelope::check, seeds: envelope::SEEDS },
+    Target { name: "sse", check: sse::check, seeds: sse::SEEDS },
+    Target { name: "connect", check: connect::check, seeds: connect::SEEDS },
+    Target { name: "dns", check: dns::check, seeds: dns::SEEDS },
+    Target { name: "registry_paths", check: registry::paths::check, seeds: registry::paths::SEEDS },
+    Target { name: "registry_metadata", check: registry::metadata::check, seeds: registry::metadata::SEEDS },
+    Target { name: "policy", check: policy::check, seeds: policy::SEEDS },
+];
+
+impl Target {
+    pub fn named(name: &str) -> Option<Self> {
+        TARGETS.into_iter().find(|target| target.name == name)
+    }
+}
+
+/// Each input gets its own runtime, so no task or socket outlives it.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(future)
+}
