@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::Request;
@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use url::Url;
 
-use crate::exit::usage;
+use crate::exit::{Usage, usage};
 
 const ANSWER_WAIT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 4 << 10;
@@ -40,7 +40,10 @@ pub(super) async fn run(Args { address }: Args) -> Result<ExitCode> {
         }
     };
     let answer = tokio::time::timeout(ANSWER_WAIT, ask).await;
-    answer.with_context(|| format!("the gateway did not answer within {} s", ANSWER_WAIT.as_secs()))??;
+    let answer =
+        answer.with_context(|| format!("the gateway did not answer within {} s", ANSWER_WAIT.as_secs()))?;
+    // A broken pipe is no failure only if it is our own output's.
+    answer.map_err(|error| if error.is::<Usage>() { error } else { anyhow!("{error:#}") })?;
     writeln!(io::stdout(), "ok")?;
     Ok(ExitCode::SUCCESS)
 }
