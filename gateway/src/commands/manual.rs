@@ -26,7 +26,9 @@ pub(super) fn completions(Completions { shell }: Completions) -> Result<ExitCode
     // The generator panics if a write fails, as it does under `| head`.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "ic-gateway", &mut script);
-    io::stdout().write_all(&script)?;
+    // For bash it spells the hyphen in our name in two ways, so nothing after a subcommand would complete.
+    let script = String::from_utf8(script)?.replace("ic__subcmd__gateway", "ic__gateway");
+    io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
