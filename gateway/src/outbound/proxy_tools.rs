@@ -16,7 +16,7 @@ use crate::gateway::Gateway;
 use crate::servers::Server;
 
 /// No entry of a server list may have this name.
-const NAME: &str = "proxy";
+pub(crate) const NAME: &str = "proxy";
 const PIPE_BYTES: usize = 64 << 10;
 
 /// Its entry, if this gateway has an agent.

@@ -96,7 +96,8 @@ impl Roster {
     /// Takes in a change of any server's state or lists. `announced` are the lists that a server said had changed.
     pub(crate) fn rebuild(&self, announced: &[ListKind]) {
         let servers = self.servers();
-        if servers.iter().any(|server| server.is_ready()) {
+        // The built-in server is ready at once, and must not cut short the wait for the user's own.
+        if servers.iter().any(|server| server.is_ready() && server.config.name != proxy_tools::NAME) {
             self.first_ready.get_or_init(Instant::now);
         }
         let catalog = Arc::new(Catalog::merge(&servers));
