@@ -47,7 +47,9 @@ class Server(ThreadingHTTPServer):
 
 
 @contextlib.contextmanager
-def serve_site(certificate: tuple[Path, Path] | None = None, private: bool = False) -> Iterator[Site]:
+def serve_site(
+    certificate: tuple[Path, Path] | None = None, private: bool = False, host: str = "127.0.0.1"
+) -> Iterator[Site]:
     """A `private` one wants TOKEN: bare, as a bearer's, or as the password of `me`."""
     logins = [TOKEN, f"Bearer {TOKEN}", "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()]
 
@@ -73,8 +75,8 @@ def serve_site(certificate: tuple[Path, Path] | None = None, private: bool = Fal
 
         do_HEAD = do_POST = do_PUT = do_GET
 
-    with Server(("127.0.0.1", 0), Handler) as server:
-        site = Site(f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}")
+    with Server((host, 0), Handler) as server:
+        site = Site(f"{'https' if certificate else 'http'}://{host}:{server.server_port}")
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(*certificate)

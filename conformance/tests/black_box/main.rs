@@ -39,6 +39,7 @@ mod run;
 mod sandbox;
 mod sandbox_command;
 mod setup;
+mod sidecar;
 mod start;
 mod supervision;
 mod trust;
