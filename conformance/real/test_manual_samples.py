@@ -52,6 +52,7 @@ SAMPLES = [
     for block in manual.blocks()
     if block.language in ("json", "jsonc", "yaml") and not NOT_READ_BY_THE_GATEWAY.search(block.text)
 ]
+CLIENT_ENTRY = re.compile(r'(command|cmd)"?: "?ic-gateway')
 KEY = re.compile(r'(?:^|(?<=[\s{]))"?([a-z][A-Za-z]*)"?:\s', re.MULTILINE)
 CHOICE = re.compile(r'\b(?:then|expect|never|always|roles|class|type|format)"?: [\["]?([a-z-]+)')
 
@@ -128,22 +129,26 @@ def test_a_sample_means_the_same_however_it_is_saved(world: World, block: Block)
         assert tabbed == expected or (code != 0 and re.search(r"\btabs?\b", output)), output
 
 
-@pytest.mark.parametrize("block", SAMPLES, ids=str)
+# A client reads the entry that starts the gateway, and the gateway skips it.
+@pytest.mark.parametrize("block", [it for it in SAMPLES if not CLIENT_ENTRY.search(it.text)], ids=str)
 def test_a_key_in_another_case_is_never_dropped_in_silence(world: World, block: Block) -> None:
     sample = Sample(world, block)
     expected = sample.load(sample.text)
     assert expected[0] in (0, 1), expected
     schemas = (REPOSITORY / "schemas").glob("*.json")
     ours = {key for schema in schemas for key in property_names(json.loads(schema.read_text()))}
+    assert ours
     silent = []
-    for key, match in {match[1]: match for match in KEY.finditer(sample.text) if match[1] in ours}.items():
+    # Comments are free text, and so are the files that an adapter writes for its agent.
+    keys = re.sub(r"\s(#|//) .*|\nfiles:(?s:.*)", lambda free: " " * len(free[0]), sample.text)
+    for key, match in {match[1]: match for match in KEY.finditer(keys) if match[1] in ours}.items():
         before, after = sample.text[: match.start(1)], sample.text[match.end(1) :]
         recased = key[0].upper() + key[1:]
         outcome = sample.load(before + recased + after)
         is_named = outcome != expected and key.lower() in outcome[1].lower()
         # Where a made-up key is noticed and this one is not, it was read as the real one.
         if not is_named and (outcome != expected or sample.load(f"{before}qqq{after}") == expected):
-            silent.append((recased, outcome))
+            silent.append((recased, outcome[0]))
     assert not silent
 
 

@@ -11,11 +11,12 @@ use serde_json::Value;
 use super::server::Prefix;
 
 /// Keys whose misspelling is worth a warning. Clients add others all the time, and those pass silently.
-pub(super) const NOTABLE_KEYS: [&str; 17] = [
+pub(super) const NOTABLE_KEYS: [&str; 18] = [
     "command",
     "args",
     "env",
     "url",
+    "type",
     "headers",
     "disabled",
     "enabled",
