@@ -100,7 +100,9 @@ fn join_bridges_a_port_to_the_proxys_socket() {
     assert!(!shown.contains("made-up-real-key"));
 
     let started = world.workspace.join("started");
-    let mut joined = Process::spawn(&mut join(&world, &[], &["sh", "-c", ": >started; exec sleep 99"]));
+    // It first waits until `join` catches its four signals.
+    let script = "until grep -q 'SigBlk.*4007' /proc/$PPID/status; do :; done; : >started; exec sleep 99";
+    let mut joined = Process::spawn(&mut join(&world, &[], &["sh", "-c", script]));
     wait_until("the command to start", || started.exists());
     joined.signal(Signal::SIGTERM);
     assert_eq!(joined.wait().code(), Some(128 + 15));

@@ -45,7 +45,6 @@ pub(super) async fn run(args: Args) -> ExitCode {
 }
 
 async fn join(Args { agent_env, proxy_host, command }: Args) -> Result<i32> {
-    let mut signals = signals::catch()?;
     let mut variables = read_variables(&Source::read(&agent_env)?)?;
     let proxy = match (variables.get(SOCKET_VARIABLE), variables.get(PROXY_VARIABLES[0])) {
         (Some(socket), _) => bridge(socket.as_ref()).await?,
@@ -61,6 +60,8 @@ async fn join(Args { agent_env, proxy_host, command }: Args) -> Result<i32> {
     let (program, args) = command.split_first().context("there is no command to run")?;
     let child = tokio::process::Command::new(program).args(args).envs(variables).spawn();
     let mut child = child.with_context(|| format!("cannot run `{program}`"))?;
+    // Not earlier: the command would inherit the blocking, and never see these signals.
+    let mut signals = signals::catch()?;
     loop {
         tokio::select! {
             status = child.wait() => {
