@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tokio::time::sleep;
 
 use crate::call::{Answer, Call, Expect, STEADY};
@@ -19,8 +20,9 @@ use crate::stage::{SMALL_PARTS, Stage};
 /// Every check reads all the logs of a home, so homes are replaced before that gets slow.
 const KILLS_FOR_EACH_HOME: usize = 5;
 const IN_FLIGHT: usize = 16;
-const MAX_PADDING: usize = 32 << 10;
-const MAX_WORK: Duration = Duration::from_millis(100);
+const MAX_PADDING: usize = 12 << 10;
+/// The kill comes within the time that this many batches take.
+const MAX_BATCHES: f64 = 3.0;
 const MAX_EXIT: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
@@ -95,7 +97,7 @@ async fn interrupt(
             let mut client = gateway.connect(edge).await?;
             client.call(Call::echo(STEADY, Expect::Success), answers).await?;
             if let Moment::Working = moment {
-                call_until_killed(&mut client, id, MAX_WORK.mul_f64(fraction), rng, answers).await?;
+                call_until_killed(&mut client, id, rng, answers).await?;
             } else {
                 kill(id, Signal::SIGTERM)?;
                 sleep(MAX_EXIT.mul_f64(fraction * fraction)).await;
@@ -108,27 +110,32 @@ async fn interrupt(
     gateway.check_silence()
 }
 
-/// Keeps calls in flight, sends SIGKILL after `delay`, and reads the answers that were already on their way.
+/// Keeps calls in flight, sends SIGKILL at a random moment, and reads the answers already on their way.
 pub(crate) async fn call_until_killed(
     client: &mut Client,
-    gateway: nix::unistd::Pid,
-    delay: Duration,
+    gateway: Pid,
     rng: &mut Rng,
     answers: &mut Vec<Answer>,
 ) -> Result<()> {
+    let began = Instant::now();
+    client.exchange(&batch(rng), answers).await?;
+    let delay = began.elapsed().mul_f64(MAX_BATCHES * rng.f64());
     // A thread strikes even while this one is busy, and not only while it waits for the gateway.
     let killer = std::thread::spawn(move || {
         std::thread::sleep(delay);
         kill(gateway, Signal::SIGKILL)
     });
     let error = loop {
-        let calls: Vec<_> = (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, Expect::Success)).collect();
-        if let Err(error) = client.exchange(&calls, answers).await {
+        if let Err(error) = client.exchange(&batch(rng), answers).await {
             break error;
         }
     };
     killer.join().ok().context("the killer panicked")??;
     if error.is::<Gone>() { Ok(()) } else { Err(error) }
+}
+
+pub(crate) fn batch(rng: &mut Rng) -> Vec<Call> {
+    (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, Expect::Success)).collect()
 }
 
 /// A clean session removes the temporary folders that killed ones left to their servers.

@@ -1,7 +1,5 @@
 //! Two gateways start at once in a new home and workspace, work side by side, and one is killed.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
@@ -10,16 +8,13 @@ use serde_json::json;
 use crate::call::{Answer, Call, Expect, STEADY};
 use crate::client::Client;
 use crate::gateway::{Edge, Gateway, Launch};
-use crate::kill::call_until_killed;
+use crate::kill::{batch, call_until_killed};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
 use crate::stage::{ESCALATING_TOOL, SMALL_PARTS, Stage};
 use crate::wait_for;
 
-const BATCHES: usize = 20;
-const IN_FLIGHT: usize = 8;
-const MAX_PADDING: usize = 8 << 10;
-const MAX_KILL_DELAY: Duration = Duration::from_millis(50);
+const BATCHES: usize = 5;
 const GRANTS_EACH: usize = 3;
 
 #[derive(clap::Args)]
@@ -84,10 +79,9 @@ async fn live(
         grant_all(stage)
     )?;
 
-    let delay = MAX_KILL_DELAY.mul_f64(rng.f64());
     tokio::try_join!(
         work(&mut one, one_rng, &mut ones),
-        call_until_killed(&mut other, doomed.id, delay, other_rng, &mut others),
+        call_until_killed(&mut other, doomed.id, other_rng, &mut others),
     )?;
     doomed.wait().await?;
     one.call(Call::echo(STEADY, Expect::Success), &mut ones).await?;
@@ -99,8 +93,7 @@ async fn live(
 
 async fn work(client: &mut Client, rng: &mut Rng, answers: &mut Vec<Answer>) -> Result<()> {
     for _ in 0..BATCHES {
-        let calls: Vec<_> = (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, Expect::Success)).collect();
-        client.exchange(&calls, answers).await?;
+        client.exchange(&batch(rng), answers).await?;
     }
     Ok(())
 }
