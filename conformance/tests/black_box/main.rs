@@ -41,5 +41,6 @@ mod sandbox_command;
 mod setup;
 mod sidecar;
 mod start;
+mod stress;
 mod supervision;
 mod trust;
