@@ -43,4 +43,5 @@ mod sidecar;
 mod start;
 mod stress;
 mod supervision;
+mod threat_model;
 mod trust;
