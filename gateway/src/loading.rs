@@ -167,10 +167,12 @@ fn read_servers(site: &Site, settings: &Settings) -> Result<ServerList> {
 
 fn policy_context(site: &Site, config_files: &[Source]) -> Result<Context> {
     let dotenvs = [&site.environment.current_dir, &site.workspace].map(|folder| folder.join(".env"));
+    // It holds nothing, and no sandbox starts without it.
+    let is_null = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real.as_os_str() == "/dev/null");
     let protected: Vec<PathBuf> = [site.home.root().to_owned(), site.executable.clone()]
         .into_iter()
         .chain(dotenvs)
-        .chain(site.audit_file())
+        .chain(site.audit_file().filter(|file| !is_null(file)))
         .chain(LockFile::path(site))
         .chain(config_files.iter().map(|file| file.path().to_owned()))
         .chain(site.options.protect.iter().map(|path| site.absolute(path)))

@@ -185,6 +185,12 @@ fn a_container_launcher_runs_only_by_the_users_choice() {
 }
 
 #[test]
+fn a_log_sent_to_dev_null_does_not_stop_the_sandbox() {
+    let world = World::with_fixture(&[]);
+    world.serve(Era::Legacy, &["--audit-log", "/dev/null"]).call("fx__echo", json!({})).text();
+}
+
+#[test]
 fn warn_still_confines_what_can_be_confined() {
     for tier in TIERS {
         let world = world_with(json!({}));
