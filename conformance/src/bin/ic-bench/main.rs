@@ -3,11 +3,13 @@
 mod approval;
 mod calls;
 mod diff;
+mod decision;
 mod http;
 mod metadata;
 mod peer;
 mod relay;
 mod sandbox;
+mod scale;
 mod stage;
 mod startup;
 mod swap;
@@ -15,7 +17,7 @@ mod swap;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 
 use crate::stage::Stage;
@@ -33,6 +35,12 @@ enum Benchmark {
     Latency,
     /// Calls per second with 64 in flight
     Throughput,
+    /// Time and memory of a 1 MB result, as text and structured
+    Large,
+    /// Time of one decision, in this process
+    Decision,
+    /// Time per call as rules, servers and clients grow
+    Scale,
     /// Time from launch to the handshake's reply
     Startup,
     /// Memory of an idle gateway
@@ -58,6 +66,9 @@ enum Benchmark {
     /// The baseline that the others start: copies bytes to and from a command
     #[command(hide = true)]
     Relay {
+        /// Parse each message's envelope, and write it anew
+        #[arg(long)]
+        envelope: bool,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
@@ -69,6 +80,9 @@ fn main() -> Result<()> {
         vec![
             Latency,
             Throughput,
+            Large,
+            Decision,
+            Scale,
             Startup,
             Memory,
             Approval,
@@ -83,6 +97,9 @@ fn main() -> Result<()> {
     chosen.into_iter().try_for_each(|benchmark| match benchmark {
         Latency => calls::latency(&Stage::new()?),
         Throughput => calls::throughput(&Stage::new()?),
+        Large => calls::large(),
+        Decision => decision::run(&Stage::new()?),
+        Scale => scale::run(),
         Startup => startup::time(&Stage::new()?),
         Memory => startup::memory(&Stage::new()?),
         Approval => approval::run(&Stage::new()?),
@@ -93,11 +110,18 @@ fn main() -> Result<()> {
         SwapClient(args) => swap::client::run(&args),
         Metadata => metadata::run(&Stage::new()?),
         MetadataClient { address } => metadata::client(&address),
-        Relay { command } => relay::run(&command),
+        Relay { command, envelope } => relay::run(&command, envelope),
     })
 }
 
 fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
     samples.sort();
     samples[(samples.len() - 1) * percent / 100]
+}
+
+/// A figure of `/proc/PID/status`, such as `VmRSS`.
+fn memory_mib(pid: u32, field: &str) -> Result<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
+    Ok(kib.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? / 1024.0)
 }

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -32,7 +33,7 @@ impl Peer {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&stderr)?);
         let mut child =
             command.spawn().with_context(|| format!("cannot start {:?}", command.get_program()))?;
-        let output = BufReader::new(child.stdout.take().context("no pipe")?);
+        let output = BufReader::with_capacity(64 << 10, child.stdout.take().context("no pipe")?);
         let mut peer = Self { child, output, stderr, line: String::new() };
         peer.send(INITIALIZE)?;
         peer.receive()?;
@@ -42,6 +43,14 @@ impl Peer {
 
     pub(crate) fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The time from sending a request to having its reply.
+    pub(crate) fn time(&mut self, line: &str) -> Result<Duration> {
+        let start = Instant::now();
+        self.send(line)?;
+        self.receive()?;
+        Ok(start.elapsed())
     }
 
     pub(crate) fn send(&mut self, line: &str) -> Result<()> {
@@ -57,12 +66,10 @@ impl Peer {
                 "it exited: {}",
                 fs::read_to_string(&self.stderr)?
             );
-            if !self.line.contains(r#""method":"notifications/"#) {
-                ensure!(
-                    self.line.contains(r#""result":"#) && !self.line.contains("isError"),
-                    "{}",
-                    self.line
-                );
+            // A refusal is short, and searching all of a large result would add to its time.
+            let start = &self.line[..self.line.floor_char_boundary(8 << 10)];
+            if !start.contains(r#""method":"notifications/"#) {
+                ensure!(start.contains(r#""result":"#) && !start.contains("isError"), "{start}");
                 return Ok(());
             }
         }

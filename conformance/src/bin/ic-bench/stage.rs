@@ -1,31 +1,37 @@
-//! A temporary workspace and config, and the three ways to reach the same server in it.
+//! A temporary workspace and config, and the four ways to reach the same server in it.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
 const FILES: u64 = 100;
-const POLICY: &str = "extends: default\nannotations: {fx: {look: {path: [read-path], line: [none]}}}";
+pub(crate) const MAX_SERVERS: u64 = 50;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Route {
     Direct,
     Relay,
+    Envelope,
     Gateway,
 }
 
 impl Route {
-    pub(crate) const ALL: [Self; 3] = [Self::Direct, Self::Relay, Self::Gateway];
+    pub(crate) const ALL: [Self; 4] = [Self::Direct, Self::Relay, Self::Envelope, Self::Gateway];
 }
 
 pub(crate) struct Stage {
     folder: TempDir,
     /// The `ic-bench` binary, beside which the others are.
     own_binary: PathBuf,
+    server_flags: Vec<String>,
+}
+
+fn server_name(number: u64) -> String {
+    if number == 0 { "fx".into() } else { format!("fx{number}") }
 }
 
 fn tool_flag() -> String {
@@ -36,16 +42,45 @@ fn tool_flag() -> String {
 
 impl Stage {
     pub(crate) fn new() -> Result<Self> {
-        let stage = Self { folder: TempDir::with_prefix("ic-")?, own_binary: std::env::current_exe()? };
+        let (folder, own_binary) = (TempDir::with_prefix("ic-")?, std::env::current_exe()?);
+        let stage = Self { folder, own_binary, server_flags: vec![tool_flag()] };
         fs::create_dir_all(stage.path("workspace/src"))?;
         fs::create_dir(stage.path("user"))?;
         for number in 0..FILES {
             fs::write(stage.file(number), "")?;
         }
-        let server = json!({"command": stage.program("ic-fixture"), "args": [tool_flag()], "prefix": false});
-        fs::write(stage.path("servers.json"), json!({"mcpServers": {"fx": server}}).to_string())?;
-        fs::write(stage.path("policy.yaml"), POLICY)?;
+        stage.set_servers(1)?;
+        stage.set_rules(&[])?;
         Ok(stage)
+    }
+
+    /// A stage whose server gives this result for every call.
+    pub(crate) fn answering(result: &Value) -> Result<Self> {
+        let mut stage = Self::new()?;
+        let file = stage.path("workspace/result.json");
+        fs::write(&file, result.to_string())?;
+        stage.server_flags.push(format!("--result={}", file.display()));
+        stage.set_servers(1)?;
+        Ok(stage)
+    }
+
+    /// The first server is `fx`, with no prefix. The others are `fx1`, `fx2` and so on.
+    pub(crate) fn set_servers(&self, count: u64) -> Result<()> {
+        let server = |number| {
+            let entry = json!({"command": self.program("ic-fixture"), "args": self.server_flags, "prefix": number > 0});
+            (server_name(number), entry)
+        };
+        let servers: Map<_, _> = (0..count).map(server).collect();
+        Ok(fs::write(self.path("servers.json"), json!({"mcpServers": servers}).to_string())?)
+    }
+
+    /// These rules come before those of `default`.
+    pub(crate) fn set_rules(&self, rules: &[Value]) -> Result<()> {
+        let roles = json!({"look": {"path": ["read-path"], "line": ["none"]}});
+        let annotations: Map<_, _> =
+            (0..MAX_SERVERS).map(|number| (server_name(number), roles.clone())).collect();
+        let policy = json!({"extends": "default", "annotations": annotations, "rules": rules});
+        Ok(fs::write(self.path("policy.json"), policy.to_string())?)
     }
 
     pub(crate) fn path(&self, relative: &str) -> PathBuf {
@@ -56,26 +91,35 @@ impl Stage {
         self.own_binary.with_file_name(name)
     }
 
-    fn file(&self, number: u64) -> PathBuf {
+    pub(crate) fn file(&self, number: u64) -> PathBuf {
         self.path(&format!("workspace/src/{}.txt", number % FILES))
     }
 
     /// A request line that differs from every other, as the circuit breaker demands.
     pub(crate) fn call(&self, number: u64) -> String {
-        let params = json!({"name": "look", "arguments": {"path": self.file(number), "line": number}});
+        self.call_to(0, number)
+    }
+
+    pub(crate) fn call_to(&self, server: u64, number: u64) -> String {
+        let name = if server == 0 { "look".into() } else { format!("{}__look", server_name(server)) };
+        let params = json!({"name": name, "arguments": {"path": self.file(number), "line": number}});
         format!("{}\n", json!({"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}))
     }
 
     pub(crate) fn command(&self, route: Route) -> Command {
-        let mut command = match route {
-            Route::Direct => self.launcher("ic-fixture"),
-            Route::Relay => self.launcher("ic-bench"),
-            Route::Gateway => self.gateway(),
+        let (mut command, words): (_, &[&str]) = match route {
+            Route::Direct => (self.launcher("ic-fixture"), &[]),
+            Route::Relay => (self.launcher("ic-bench"), &["relay", "--"]),
+            Route::Envelope => (self.launcher("ic-bench"), &["relay", "--envelope", "--"]),
+            Route::Gateway => (self.gateway(), &["--approvals=deny"]),
         };
+        command.args(words);
         match route {
-            Route::Direct => command.arg(tool_flag()),
-            Route::Relay => command.args(["relay", "--"]).arg(self.program("ic-fixture")).arg(tool_flag()),
-            Route::Gateway => command.arg("--approvals=deny"),
+            Route::Direct => command.args(&self.server_flags),
+            Route::Relay | Route::Envelope => {
+                command.arg(self.program("ic-fixture")).args(&self.server_flags)
+            }
+            Route::Gateway => &mut command,
         };
         command
     }
@@ -83,7 +127,7 @@ impl Stage {
     /// A gateway that asks about what it escalates.
     pub(crate) fn gateway(&self) -> Command {
         let mut command = self.launcher("ic-gateway");
-        command.args(["--config=../servers.json", "--policy=../policy.yaml"]);
+        command.args(["--config=../servers.json", "--policy=../policy.json"]);
         command
     }
 

@@ -1,18 +1,17 @@
 //! What it costs to have a gateway at all: the time to start, and the memory at rest.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::peer::Peer;
-use crate::percentile;
 use crate::stage::{Route, Stage};
+use crate::{memory_mib, percentile};
 
 const STARTS: usize = 21;
 
 pub(crate) fn time(stage: &Stage) -> Result<()> {
-    let mut samples: [[Vec<Duration>; 2]; 3] = Default::default();
+    let mut samples: [[Vec<Duration>; 2]; 4] = Default::default();
     for _ in 0..STARTS {
         for (route, [handshakes, first_calls]) in Route::ALL.into_iter().zip(&mut samples) {
             let start = Instant::now();
@@ -39,12 +38,7 @@ pub(crate) fn memory(stage: &Stage) -> Result<()> {
         peer.send(&stage.call(0))?;
         peer.receive()?;
         std::thread::sleep(Duration::from_secs(1));
-        let status = fs::read_to_string(format!("/proc/{}/status", peer.pid()))?;
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"))
-            .context("no VmRSS")?;
-        println!("| {route:?} | {:.1} |", kib.trim().parse::<f64>()? / 1024.0);
+        println!("| {route:?} | {:.1} |", memory_mib(peer.pid(), "VmRSS")?);
     }
     Ok(())
 }

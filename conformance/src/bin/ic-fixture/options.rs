@@ -27,6 +27,9 @@ pub(crate) struct Options {
     /// A JSON array of such tools, in place of the built-in ones
     #[arg(long, value_parser = read_json)]
     pub(crate) tools_file: Option<Value>,
+    /// Answer every tool call with the one line of JSON in this file
+    #[arg(long, value_name = "FILE", value_parser = |path: &str| std::fs::read_to_string(path))]
+    pub(crate) result: Option<String>,
     /// One more resource
     #[arg(long = "resource", value_name = "URI")]
     pub(crate) resources: Vec<String>,

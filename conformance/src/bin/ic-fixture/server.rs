@@ -163,6 +163,12 @@ impl Server {
     fn serve(self: &Arc<Self>, method: &str, request: Request) {
         let (options, params) = (&self.options, &request.params);
         let result = match (method, request.is_modern()) {
+            ("tools/call", _) if let Some(result) = &options.result => {
+                return write_line(format_args!(
+                    r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#,
+                    request.id
+                ));
+            }
             ("tools/call", _) => return tools::call(self, request),
             ("tools/list", _) => catalog::page(options, "tools", &self.state.lock().tools, params),
             ("prompts/list", _) => catalog::page(options, "prompts", &catalog::prompts(), params),

@@ -21,7 +21,7 @@ const TIMED_CALLS: u64 = 300;
 const TURN: Duration = Duration::from_secs(1);
 const IDLE_SESSIONS: usize = 1000;
 
-/// Other proxies to measure in the same run. conformance/bench-http installs and passes both.
+/// Other proxies to measure in the same run. conformance/bench installs and passes both.
 #[derive(Default, clap::Args)]
 pub(crate) struct Rivals {
     #[arg(long, value_name = "PROGRAM")]
@@ -32,7 +32,6 @@ pub(crate) struct Rivals {
 
 struct Contestant {
     proxy: Proxy,
-    /// All in one session.
     connections: Vec<Connection>,
     calls: u64,
     latencies: Vec<Duration>,
@@ -66,6 +65,11 @@ impl Contestant {
         self.calls = next.get();
         self.rates.push((self.calls - first) as f64 / start.elapsed().as_secs_f64());
         Ok(())
+    }
+
+    fn median_rate(&mut self) -> f64 {
+        self.rates.sort_by(f64::total_cmp);
+        self.rates[self.rates.len() / 2]
     }
 }
 
@@ -110,11 +114,10 @@ fn report(contestants: &mut [Contestant], floor: Duration) {
     );
     println!("|---|---|---|---|---|");
     let mut figures = Vec::new();
-    for Contestant { proxy, latencies, rates, .. } in contestants {
-        rates.sort_by(f64::total_cmp);
-        let [median, tail] = [50, 99].map(|at| micros(percentile(latencies, at)));
-        let (rate, added) = (rates[rates.len() / 2], median - micros(floor));
-        println!("| {} | {rate:.0} | {median:.0} | {tail:.0} | {added:.0} |", proxy.name);
+    for contestant in contestants {
+        let [median, tail] = [50, 99].map(|at| micros(percentile(&mut contestant.latencies, at)));
+        let (rate, added) = (contestant.median_rate(), median - micros(floor));
+        println!("| {} | {rate:.0} | {median:.0} | {tail:.0} | {added:.0} |", contestant.proxy.name);
         figures.push((rate, added));
     }
     let best = figures[1..].iter().copied().reduce(|one, other| (one.0.max(other.0), one.1.min(other.1)));
@@ -122,6 +125,25 @@ fn report(contestants: &mut [Contestant], floor: Duration) {
         let (faster, share) = (figures[0].0 / rate, figures[0].1 / added);
         println!("\nAgainst the best of the others: {faster:.1}x the calls, {share:.2}x the added latency.");
     }
+}
+
+/// For each count, the time per call when that many clients, each in its own session, call without a pause.
+pub(crate) fn time_per_call(stage: &Stage, clients: [usize; 2]) -> Result<[Duration; 2]> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut contestants = Vec::new();
+        for count in clients {
+            let mut contestant = Contestant::enter(Proxy::gateway(stage)?).await?;
+            let sessions = (0..count).map(|_| Connection::in_new_session(contestant.proxy.port));
+            contestant.connections = try_join_all(sessions).await?;
+            contestants.push(contestant);
+        }
+        for _ in 0..ROUNDS / 2 {
+            for contestant in &mut contestants {
+                contestant.take_turn(stage).await?;
+            }
+        }
+        Ok([0, 1].map(|at| Duration::from_secs_f64(1.0 / contestants[at].median_rate())))
+    })
 }
 
 async fn idle_sessions(stage: &Stage) -> Result<()> {

@@ -63,9 +63,7 @@ impl Proxy {
     }
 
     pub(super) fn resident_mib(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB"));
-        Ok(kib.context("no VmRSS")?.trim().parse::<f64>()? / 1024.0)
+        crate::memory_mib(self.child.id(), "VmRSS")
     }
 }
 

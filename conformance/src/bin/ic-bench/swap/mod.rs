@@ -90,17 +90,13 @@ pub(crate) fn compare(stage: &Stage, args: &Args) -> Result<()> {
     fs::write(stage.path("servers.json"), json!({"mcpServers": {"client": server}}).to_string())?;
     let mut gateway = stage.command(Route::Gateway);
     let (running, gateway) = measure(gateway.env("SSL_CERT_FILE", &roots).stdin(Stdio::piped()))?;
-    let status = fs::read_to_string(format!("/proc/{}/status", running.0.id()))?;
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
-        .context("no VmHWM")?;
+    let peak = crate::memory_mib(running.0.id(), "VmHWM")?;
 
     println!("\n| Key swap | Requests/s | Times mitmproxy | Added per chunk, ms |\n|---|---|---|---|");
     for (route, [rate, delay, _]) in [("Direct", direct), ("mitmproxy", mitmproxy), ("Gateway", gateway)] {
         println!("| {route} | {rate:.0} | {:.1} | {:.3} |", rate / mitmproxy[0], (delay - direct[1]) * 1e3);
     }
-    let (seconds, mebibytes) = (gateway[2], peak.trim().parse::<f64>()? / 1024.0);
+    let (seconds, mebibytes) = (gateway[2], peak);
     println!(
         "\nThe gateway passed {megabytes} MB in {seconds:.1} s, and its peak RSS was {mebibytes:.1} MiB."
     );
