@@ -32,6 +32,11 @@ pub trait Resolver {
     /// Called only with absolute paths whose parent holds no link.
     fn entry(&self, path: &Path) -> io::Result<Entry>;
 
+    /// A short cut: whether this absolute path exists and leads through no link. `false` is always safe.
+    fn is_free_of_links(&self, _path: &Path) -> bool {
+        false
+    }
+
     /// The names in a folder. None if it cannot be listed.
     fn names(&self, _folder: &Path) -> Box<dyn Iterator<Item = OsString>> {
         Box::new(std::iter::empty())
@@ -47,6 +52,13 @@ pub trait Resolver {
 pub struct SystemResolver;
 
 impl Resolver for SystemResolver {
+    #[cfg(target_os = "linux")]
+    fn is_free_of_links(&self, path: &Path) -> bool {
+        use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+        let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+        openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).is_ok()
+    }
+
     fn names(&self, folder: &Path) -> Box<dyn Iterator<Item = OsString>> {
         let entries = fs::read_dir(folder).into_iter().flatten();
         Box::new(entries.map_while(Result::ok).map(|entry| entry.file_name()))

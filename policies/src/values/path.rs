@@ -26,6 +26,9 @@ pub enum PathError {
 /// dangle, and components that do not exist are kept.
 pub fn canonical_path(path: &Path, resolver: &dyn Resolver) -> Result<PathBuf, PathError> {
     check(path)?;
+    if path.is_absolute() && resolver.is_free_of_links(path) {
+        return Ok(lexical(path));
+    }
     let mut walk = Walk { reached: PathBuf::from("/"), missing: 0, links: 0, resolver };
     walk.follow(path)?;
     check(&walk.reached)?;
