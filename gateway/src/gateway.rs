@@ -19,6 +19,7 @@ use crate::exit::usage;
 use crate::loading::Loaded;
 use crate::options::ApprovalMode;
 use crate::session_log::SessionLog;
+use crate::sessions::{self, SessionFolder};
 use crate::site::Site;
 use crate::status;
 use crate::tenant::{Peer, Tenant};
@@ -30,6 +31,7 @@ const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
 pub(crate) struct Gateway {
     pub(crate) site: Site,
     pub(crate) session: String,
+    pub(crate) folder: SessionFolder,
     pub(crate) audit: Arc<AuditLog>,
     /// `None` when the log goes to stdout.
     pub(crate) audit_file: Option<PathBuf>,
@@ -59,19 +61,16 @@ impl Gateway {
 
     /// For a command that has more to check between the loading and the first file that is made.
     pub(crate) fn start_with(site: Site, loaded: Loaded) -> Result<Arc<Self>> {
-        let session = format!(
-            "{}-{:.8}",
-            jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"),
-            uuid::Uuid::new_v4().to_string()
-        );
-        let folder = site.home.sessions().join(&session);
-        let session_log = SessionLog::create(&folder).map_err(|error| {
-            usage(format!("cannot write in {}: {error}; set IRONCURTAIN_HOME", folder.display()))
-        })?;
+        let session = sessions::new_id();
+        let path = site.home.sessions().join(&session);
+        let unwritable =
+            |error| usage(format!("cannot write in {}: {error}; set IRONCURTAIN_HOME", path.display()));
+        let folder = SessionFolder::create(path.clone()).map_err(unwritable)?;
+        let session_log = SessionLog::create(&path).map_err(unwritable)?;
         let destination = match site.audit_file() {
             Some(file) => Destination::Shared(file),
             None if site.options.audits_to_stdout() => Destination::Stdout,
-            None => Destination::Private(folder.join(SESSION_LOG_NAME)),
+            None => Destination::Private(path.join(SESSION_LOG_NAME)),
         };
         let audit_file = match &destination {
             Destination::Shared(file) | Destination::Private(file) => Some(file.clone()),
@@ -99,10 +98,11 @@ impl Gateway {
             exposure: Exposure::begin(&site)?,
             site,
             session,
+            folder,
             recording: AtomicBool::new(true),
             agent_egress: OnceLock::new(),
             approvals: OnceLock::new(),
-            audit: Arc::new(audit),
+            audit: Arc::new(audit.in_parts_of(loaded.settings.logs.rotate_bytes)),
             audit_file,
             session_log,
             loaded: Mutex::new(Arc::new(loaded)),
@@ -113,6 +113,7 @@ impl Gateway {
             gateway.open_approvals();
         }
         crate::lock::follow(&gateway);
+        sessions::keep_pruning(&gateway);
         Ok(gateway)
     }
 

@@ -20,6 +20,7 @@ mod registries;
 mod roster;
 mod servers;
 mod session_log;
+mod sessions;
 mod site;
 mod status;
 mod stdio;

@@ -1,8 +1,8 @@
 //! `session.log`: what servers write to stderr, and their output that is not MCP.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
@@ -18,7 +18,6 @@ pub(crate) struct SessionLog {
 
 impl SessionLog {
     pub(crate) fn create(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         let path = folder.join("session.log");
         Ok(Self { file: Mutex::new((create(&path)?, 0)), path })
     }

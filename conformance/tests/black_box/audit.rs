@@ -1,8 +1,10 @@
 //! What the audit log holds after real calls, and the commands that read it.
 
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 
@@ -142,4 +144,39 @@ fn a_log_that_cannot_be_opened_stops_the_start() {
         let finished = finish(&mut world.configured(&["--audit-log", target]), "");
         assert_contains(&finished.expect_code(2).stderr, named);
     }
+}
+
+#[test]
+fn a_log_that_is_rotated_verifies_whole_and_shows_a_missing_part() {
+    let world = World::with_fixture(&[]);
+    world.settings(json!({"logs": {"rotateBytes": 4096}}));
+    let mut client = world.serve(Era::Legacy, &[]);
+    for number in 0..20 {
+        client.call("fx__read_file", json!({"path": world.write(format!("workspace/{number}.txt"), "text")}));
+    }
+    assert!(client.close().success());
+    let log = &world.session_files("audit.jsonl")[0];
+    let verify = |code| world.run(&["audit", "verify", "--json", log.to_str().unwrap()]).expect_code(code).json();
+    let whole = verify(0);
+    assert_eq!(json!([whole["firstSeq"], whole["closedCleanly"]]), json!([1, true]));
+    assert!(whole["lines"].as_u64().unwrap() > 40, "{whole}");
+    fs::remove_file(log.with_file_name("audit-000002.jsonl")).unwrap();
+    assert_eq!(verify(1)["ok"], false);
+}
+
+#[test]
+fn sessions_are_removed_after_the_days_that_the_settings_name() {
+    let world = World::with_fixture(&[]);
+    let current = Path::new(&record_session(&world)).parent().unwrap().to_owned();
+    let aged = |name: &str, days: u64| {
+        let log = world.write(current.with_file_name(name).join("audit.jsonl"), "");
+        File::open(&log).unwrap().set_modified(SystemTime::now() - Duration::from_hours(24 * days)).unwrap();
+        PathBuf::from(log)
+    };
+    let (younger, older) = (aged("20200101-000000-0000000a", 6), aged("20200101-000000-0000000b", 8));
+    world.settings(json!({"logs": {"keepDays": 7}}));
+    let mut client = world.serve(Era::Legacy, &[]);
+    wait_until("the older session to go", || !older.exists());
+    assert!(client.close().success());
+    assert!(younger.exists() && current.exists());
 }

@@ -24,6 +24,6 @@ pub use servers::schema::ServerListFile;
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::schema::SettingsFile;
 pub use settings::{AgentSettings, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
-pub use settings::{Approvals, CircuitBreaker, Client, Limits, Provider, Registries, Settings};
+pub use settings::{Approvals, CircuitBreaker, Client, Limits, Logs, Provider, Registries, Settings};
 pub use settings::{PackageSettings, RegistryEntry};
 pub use srt::SrtSettings;

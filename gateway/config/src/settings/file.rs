@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Approvals, CircuitBreaker, Client, Limits, Provider, Settings};
+use super::{Approvals, CircuitBreaker, Client, Limits, Logs, Provider, Settings};
 use crate::sandbox::{SandboxConfig, SandboxReader, check_keys};
 use crate::{Environment, Problem};
 
@@ -28,6 +28,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
     check_keys(document, &["approvals"], &["holdSeconds", "elicitation", "notify"])?;
     check_keys(document, &["limits"], &["maxMessageBytes", "callTimeoutSeconds", "startTimeoutSeconds"])?;
     check_keys(document, &["circuitBreaker"], &["maxRepeats", "windowSeconds"])?;
+    check_keys(document, &["logs"], &["rotateBytes", "keepDays"])?;
     check_keys(document, &["auditRedaction"], &["enabled"])?;
 
     let mut api_keys = BTreeMap::new();
@@ -60,6 +61,7 @@ pub(super) fn read(document: &Document, environment: &Environment) -> Result<Set
         },
         docker_resources: super::resources::read(document)?,
         circuit_breaker: file.circuit_breaker()?,
+        logs: file.logs()?,
         agents: super::AgentSettings::read(document)?,
         models: super::models::read(document)?,
         warnings: Vec::new(),
@@ -123,6 +125,15 @@ impl<'a> File<'a> {
             window: self.seconds(&["circuitBreaker", "windowSeconds"], 60, 1..=DAY)?,
         };
         Ok((self.0.value_at(&repeats) != Some(&Value::Null)).then_some(breaker))
+    }
+
+    fn logs(&self) -> Result<Logs, Problem> {
+        let days = ["logs", "keepDays"];
+        let keep = Duration::from_secs(self.number(&days, 90, 1..=36_500)? * DAY);
+        Ok(Logs {
+            rotate_bytes: self.number(&["logs", "rotateBytes"], 256 << 20, 4096..=1 << 40)?,
+            keep: (self.0.value_at(&days) != Some(&Value::Null)).then_some(keep),
+        })
     }
 
     fn server_credentials(&self) -> Result<BTreeMap<String, BTreeMap<String, SecretString>>, Problem> {

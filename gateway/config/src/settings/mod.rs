@@ -34,6 +34,7 @@ pub struct Settings {
     /// The hosts that an agent may and may not reach. Only the two domain lists are set.
     pub network: SandboxConfig,
     pub limits: Limits,
+    pub logs: Logs,
     pub docker_resources: DockerResources,
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,
@@ -70,6 +71,14 @@ pub struct Limits {
     pub max_message_bytes: usize,
     pub call_timeout: Duration,
     pub start_timeout: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Logs {
+    /// The size at which a session's audit log goes on in a new file.
+    pub rotate_bytes: u64,
+    /// How long an unused session folder stays. `None` is for ever.
+    pub keep: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

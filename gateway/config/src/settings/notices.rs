@@ -29,6 +29,7 @@ const KNOWN_KEYS: &[&str] = &[
     "gooseModel",
     "gooseProvider",
     "limits",
+    "logs",
     "memory",
     "modelProviders",
     "network",

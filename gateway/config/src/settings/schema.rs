@@ -48,6 +48,19 @@ pub struct SettingsFile {
     docker_resources: Option<Resources>,
     limits: Option<Limits>,
     circuit_breaker: Option<Breaker>,
+    logs: Option<Logs>,
+}
+
+#[derive(JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+struct Logs {
+    /// The size at which a session's audit log goes on in a new file.
+    #[schemars(range(min = 4096, max = 1_099_511_627_776_u64))]
+    rotate_bytes: Option<u64>,
+    /// How long an unused session folder stays. Null is for ever.
+    #[schemars(range(min = 1, max = 36_500))]
+    keep_days: Option<u32>,
 }
 
 #[derive(JsonSchema)]
