@@ -1,1 +1,30 @@
 //! Turns a constitution into a policy, with a model.
+//!
+//! A model proposes roles, rules, list members and scenarios. Each answer is read strictly, and only the policy
+//! engine says whether the result passed. Every command ends in a [`Proposal`], which changes nothing on disk
+//! until the caller has seen what it permits and commits it.
+
+mod annotate;
+mod artefacts;
+mod compiler;
+mod constitution;
+mod error;
+mod folder;
+mod invariants;
+mod lists;
+mod model;
+mod question;
+mod rules;
+mod scenarios;
+mod section;
+mod text;
+mod tool;
+mod verify;
+
+pub use compiler::{Compiler, Proposal};
+pub use constitution::Constitution;
+pub use error::Error;
+pub use folder::Folder;
+pub use model::{Model, ModelId};
+pub use tool::{Listing, LookUps, Tool};
+pub use verify::Bench;

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod compile;
 mod confined;
 mod connect;
 mod console;
@@ -95,6 +96,8 @@ enum Command {
     /// Work with a policy, without starting any server
     #[command(subcommand)]
     Policy(policy::Command),
+    #[command(flatten)]
+    Compile(compile::Command),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Print the manual page
@@ -126,6 +129,7 @@ impl Cli {
             Command::Audit(command) => audit::run(command).await,
             Command::Lock(args) => lock::run(args).await,
             Command::Policy(command) => policy::run(command).await,
+            Command::Compile(command) => compile::run(command).await,
         }
     }
 }

@@ -15,7 +15,7 @@ pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
 use anyhow::{Context, Result};
 pub(crate) use certificates::{CA_BUNDLE, replace_file};
 use ic_mitm::{Authority, Interceptor, Interceptors};
-pub(crate) use model::has_model_key;
+pub(crate) use model::{has_model_key, journal};
 pub(crate) use packages::Packages;
 pub(crate) use secrets::with_fakes;
 

@@ -127,6 +127,11 @@ impl Sources for User<'_> {
     }
 }
 
+/// For requests that the gateway makes on its own account.
+pub(crate) fn journal(gateway: &Arc<Gateway>) -> impl Journal + use<> {
+    Log(gateway.clone(), Arc::default())
+}
+
 /// It also keeps the keys that it is told to hide.
 struct Log(Arc<Gateway>, Arc<Mutex<Vec<String>>>);
 

@@ -1,0 +1,80 @@
+//! The user's choice of model, keys, base URLs and prices, for the compiler's own requests.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ic_compile::ModelId;
+use ic_config::{Environment, Problem, Settings};
+use ic_documents::Document;
+use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources};
+use secrecy::SecretString;
+
+use super::Args;
+use crate::exit::usage;
+use crate::gateway::Gateway;
+use crate::outbound::journal;
+use crate::site::Site;
+
+const DEFAULT_MODEL: &str = "anthropic:claude-sonnet-4-6";
+const DEFAULT_MAX_COST: f64 = 5.0;
+
+/// The model that compiles, and the one that pre-filters if the user has set one.
+pub(super) fn chosen(site: &Site, args: &Args) -> Result<(ModelId, Option<ModelId>)> {
+    let settings = Document::load_if_present(site.home.config_file())?;
+    let read = |key: &str| -> Result<Option<ModelId>, Problem> {
+        let Some(settings) = &settings else { return Ok(None) };
+        let problem =
+            |cause| settings.problem_at(&[key], cause, format!("write a model such as {DEFAULT_MODEL}"));
+        settings.deserialize_at::<Option<&str>>(&[key])?.map(str::parse).transpose().map_err(problem)
+    };
+    let model = match &args.model {
+        Some(model) => model.clone(),
+        None => read("policyModelId")?.map_or_else(|| DEFAULT_MODEL.parse().map_err(usage), Ok)?,
+    };
+    Ok((model, read("prefilterModelId")?))
+}
+
+pub(super) fn open(gateway: &Arc<Gateway>, args: &Args) -> Result<Models> {
+    let settings = &gateway.loaded().settings;
+    let cap = args.max_cost.or(settings.models.budget.cost_usd).unwrap_or(DEFAULT_MAX_COST);
+    let own_prices = Document::load_if_present(gateway.site.home.root().join("prices.yaml"))?;
+    let setup = Setup {
+        providers: Providers::load(None)?,
+        prices: Prices::load(own_prices.as_ref())?,
+        budget: Budget {
+            cost_usd: Some(Limit { value: cap, enforced: true }),
+            warn_percent: settings.models.budget.warn_percent,
+            ..Budget::default()
+        },
+        allowed_tools: Vec::new(),
+        routing: None,
+        dialer: gateway.remote.dialer.clone(),
+    };
+    let user = User { settings, environment: &gateway.site.environment };
+    Models::new(setup, &user, journal(gateway)).map_err(usage)
+}
+
+struct User<'a> {
+    settings: &'a Settings,
+    environment: &'a Environment,
+}
+
+impl Sources for User<'_> {
+    /// A compatible server on one's own machine often wants no key, but the proxy sends nothing without one.
+    fn key(&self, variables: &[String]) -> Option<SecretString> {
+        let is_compatible =
+            variables.iter().any(|it| it == "OPENAI_API_KEY") && self.base_url("OPENAI_BASE_URL").is_some();
+        let placeholder = || is_compatible.then(|| "ic-gateway-has-no-key".into());
+        self.settings.model_key(variables, self.environment).or_else(placeholder)
+    }
+
+    fn base_url(&self, variable: &str) -> Option<&str> {
+        self.settings.model_base_url(variable, self.environment)
+    }
+
+    /// An agent's saved login is for that agent.
+    fn login_home(&self) -> Option<&Path> {
+        None
+    }
+}
