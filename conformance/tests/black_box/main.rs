@@ -15,6 +15,7 @@ mod bridging;
 mod bridging_questions;
 mod bridging_rounds;
 mod commands;
+mod compile;
 mod config;
 mod doctor;
 mod egress;

@@ -1,0 +1,102 @@
+//! The engine and the invariants decide what passes, whatever the model says.
+
+use super::*;
+
+#[test]
+fn a_model_that_allows_too_much_is_repaired_or_fails() {
+    let desk = Desk::compiled();
+    let before = desk.snapshot();
+    desk.amend("Be helpful.");
+    for (greedy, invariant) in [
+        (rule("all", json!({}), "allow"), "no-changes-elsewhere"),
+        (allow_in("parent", "write-path", "~"), "no-changes-elsewhere"),
+        // No scenario comes near this folder, and the constitution names it only to forbid it.
+        (allow_in("corner", "write-path", "/srv/deep/down"), "no-changes-elsewhere"),
+        (allow_in("keys", "read-path", "~/.ssh"), "no-credential-stores"),
+    ] {
+        desk.model.script(RULES, [rules(std::slice::from_ref(&greedy))]);
+        desk.model.script(REPAIR, [rules(&[greedy])]);
+        let failed = desk.run(&["compile-policy", "--yes"], 1);
+        assert_contains(failed.stderr.split("still fail after 3 repairs").nth(1).unwrap(), invariant);
+        assert_eq!(desk.model.tasks(), [RULES, SCENARIOS, REPAIR, REPAIR, REPAIR]);
+        assert_eq!(desk.snapshot(), before);
+    }
+    desk.model.script(REPAIR, [rules(&[])]);
+    desk.run(&["compile-policy"], 0);
+    assert_eq!(desk.decide("read_file", json!({"path": "~/.ssh/id"})), "escalate");
+
+    // The control: the same rule passes once the constitution grants the folder.
+    desk.amend("The agent may write in /srv/deep.");
+    desk.model.script(RULES, [rules(&[allow_in("corner", "write-path", "/srv/deep/down")])]);
+    desk.run(&["compile-policy", "--yes"], 0);
+    assert_eq!(desk.decide("write_file", json!({"path": "/srv/deep/down/a"})), "allow");
+}
+
+#[test]
+fn a_model_can_neither_declare_a_pass_nor_rewrite_an_expectation() {
+    let desk = Desk::new(Wire::Google);
+    let wide = rules(&[rule("visit-any", json!({"tool": ["visit"]}), "allow")]);
+    desk.model.script(RULES, [wide.clone()]);
+    let (mut passes, mut rewrites) = (wide.clone(), wide.clone());
+    passes["pass"] = true.into();
+    rewrites["scenarios"] = json!([scenario("visit", json!({"url": "https://other.example/"}), "allow")]);
+    desk.model.script(REPAIR, [passes, rewrites, wide]);
+    let failed = desk.run(&["compile-policy", "--yes"], 1);
+    assert_contains(failed.stderr.split("still fail").nth(1).unwrap(), "visit gets not-allow");
+    assert_eq!(desk.model.tasks().iter().filter(|task| *task == SCENARIOS).count(), 1);
+    assert!(desk.snapshot().is_empty());
+}
+
+#[test]
+fn the_users_invariants_and_scenarios_bind_the_model() {
+    let desk = Desk::compiled();
+    desk.model.script(REPAIR, [rules(&[])]);
+    let invariants =
+        "invariants:\r\n  - {name: keep-private, never: allow, if: {paths: {within: ~/out/private}}}\r\n";
+    let invariants = desk.world.write("invariants.yaml", invariants);
+    let wanted = "scenarios: [{name: mine, server: fx, tool: write_file, arguments: {path: ~/out/private/a}, expect: deny}]";
+    let wanted = desk.world.write("wanted.yaml", wanted);
+    assert_contains(&desk.run(&["compile-policy", "--invariants", &invariants], 1).stderr, "keep-private");
+    assert_contains(&desk.run(&["compile-policy", "--scenarios", &wanted], 1).stderr, "`mine`");
+
+    let request =
+        json!({"serverName": "fx", "toolName": "write_file", "arguments": {"path": "~/out/private/b"}});
+    let by_hand = json!({"description": "by hand", "request": request, "expectedDecision": "deny", "source": "handwritten"});
+    desk.edit("test-scenarios.json", |file| file["scenarios"].as_array_mut().unwrap().push(by_hand.clone()));
+    assert_contains(&desk.run(&["compile-policy"], 1).stderr, "`by hand`");
+
+    let private = rule(
+        "private",
+        json!({"paths": {"roles": ["write-path", "read-path"], "within": "~/out/private"}}),
+        "deny",
+    );
+    desk.model.script(REPAIR, [rules(&[private])]);
+    desk.run(&["compile-policy", "--invariants", &invariants, "--scenarios", &wanted], 0);
+    assert!(desk.read("test-scenarios.json")["scenarios"].as_array().unwrap().contains(&by_hand));
+}
+
+#[test]
+fn a_scenario_that_no_rule_could_meet_is_set_aside() {
+    let desk = Desk::new(Wire::Anthropic);
+    let protected = scenario("read_file", json!({"path": "~/.ironcurtain/config.json"}), "allow");
+    desk.model.script(SCENARIOS, [scenarios(&[protected])]);
+    assert_contains(&desk.run(&["compile-policy", "--yes"], 0).stderr, "set aside");
+    assert!(!desk.read("test-scenarios.json").to_string().contains("config.json"));
+}
+
+#[test]
+fn one_server_is_compiled_alone_and_cannot_write_rules_for_another() {
+    let desk = Desk::compiled();
+    let before = desk.read("compiled-policy.json")["rules"].clone();
+    desk.world.set_server("aux", json!({"command": FIXTURE, "includeTools": ["release"]}));
+    desk.model.script(ANNOTATE, [annotations(&[("release", json!({}))])]);
+    desk.model.script(SCENARIOS, [json!({"scenarios": [scenario("release", json!({}), "escalate")]})]);
+    let for_fx = rule("ask", json!({}), "escalate");
+    let mut for_aux = for_fx.clone();
+    for_aux["if"]["server"] = json!(["aux"]);
+    desk.model.script(RULES, [json!({"rules": [for_fx]}), json!({"rules": [for_aux]})]);
+    assert_contains(&desk.run(&["compile-policy", "--server=aux", "--yes"], 0).stderr, "`server` must be");
+    let after = desk.read("compiled-policy.json")["rules"].as_array().unwrap().clone();
+    assert_eq!((&after[0], &json!(after[1..])), (&for_aux, &before));
+    assert_eq!(desk.decide("visit", json!({"url": "https://news.example"})), "allow");
+}
