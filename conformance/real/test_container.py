@@ -142,6 +142,10 @@ def test_a_program_that_ignores_the_proxy_still_meets_it(shell: Shell) -> None:
     ]
 
 
+def test_localhost_has_its_name(shell: Shell) -> None:
+    assert shell.output("""perl -e 'printf "%vd", scalar gethostbyname "localhost"'""") == "127.0.0.1"
+
+
 def test_protected_files_are_masked_and_those_that_the_host_runs_are_read_only(
     world: World, shell: Shell
 ) -> None:
@@ -185,6 +189,16 @@ def test_granted_folders_are_mounted_under_their_own_names(world: World, shell: 
     assert "/usr is not mounted" in shell.failure("true", "--allow-read=/usr")
 
 
+def test_the_engines_socket_is_masked_in_a_mounted_folder(world: World, shell: Shell) -> None:
+    script = f"test -S {world.root}/careless.sock && echo socket || echo masked"
+    with careless_engine(world, shell.engine, {}) as env:
+        assert shell.output(script, f"--allow-read={world.root}") == "socket\n", (
+            "the control: not the engine in use"
+        )
+        shell.env |= env
+        assert shell.output(script, f"--allow-read={world.root}") == "masked\n"
+
+
 def test_resume_keeps_the_home_and_the_image(shell: Shell) -> None:
     other = shell.engine.image("ic-test/marked", {"/marked": ""})
     shell.output("echo remembered >~/state", f"--image={other}")
@@ -223,6 +237,17 @@ def test_the_terminal_its_size_and_its_keys_pass_through(world: World, shell: Sh
         terminal.press("abc\r")
         terminal.wait_for("got 3")
         assert terminal.exit_code() == 3
+    assert not shell.leftovers()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_reaches_the_agent(shell: Shell, number: signal.Signals) -> None:
+    with shell.running(
+        f"trap 'echo caught; exit 7' {number.name}; echo; while :; do sleep 1; done"
+    ) as process:
+        process.send_signal(number)
+        output, _ = process.communicate(timeout=DEADLINE_SECONDS)
+    assert (process.returncode, output) == (7, "caught\n")
     assert not shell.leftovers()
 
 

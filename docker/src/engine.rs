@@ -35,6 +35,7 @@ pub fn socket_path<'a>(
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) api: Docker,
+    socket: PathBuf,
     info: Box<SystemInfo>,
 }
 
@@ -47,11 +48,15 @@ impl Engine {
             let path = socket.to_string_lossy();
             let api = Docker::connect_with_unix(&path, REQUEST_WAIT_SECONDS, API_DEFAULT_VERSION)?;
             let api = api.negotiate_version().await?;
-            Ok(Self { info: Box::new(api.info().await?), api })
+            Ok(Self { info: Box::new(api.info().await?), api, socket: socket.into() })
         };
         let silent = |cause| Error::NoEngine { socket: socket.into(), cause };
         let answer = tokio::time::timeout(GREETING_WAIT, greeting).await;
         answer.map_err(|_| silent("timed out".into()))?.map_err(|error| silent(cause(&error)))
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.socket
     }
 
     pub fn version(&self) -> String {

@@ -103,8 +103,6 @@ impl Spec {
             userns_mode: remaps_users.then(|| "host".into()),
             ipc_mode: Some("private".into()),
             // The first process answers DNS, HTTP and HTTPS on loopback.
-            dns: words(&["127.0.0.1"]),
-            dns_search: words(&["."]),
             sysctls: Some(HashMap::from([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())])),
             init: Some(false),
             mounts: Some(self.mounts.iter().map(Mount::to_api).collect::<Result<_, _>>()?),
@@ -126,6 +124,8 @@ impl Spec {
             entrypoint: Some(self.command.clone()),
             env: Some(self.variables.clone()),
             user: Some(format!("{}:{}", self.user.0, self.user.1)),
+            // The engine then runs no network hook, the slowest part of a start, and writes no resolver files.
+            network_disabled: Some(true),
             // With no network, no other name would resolve.
             hostname: Some("localhost".into()),
             working_dir: Some("/".into()),

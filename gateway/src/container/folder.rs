@@ -15,6 +15,8 @@ use tokio::net::UnixListener;
 
 pub(super) const USER: &str = "agent";
 const FILES: &str = "files";
+const HOSTS: &str = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n";
+const RESOLVER: &str = "nameserver 127.0.0.1\n";
 
 pub(super) struct Folder {
     folder: TempDir,
@@ -61,8 +63,9 @@ impl Folder {
         UnixListener::from_std(socket.into())
     }
 
-    /// No image knows the user's ids, and git, ssh and Node fail for an id that has no name.
-    pub(super) fn write_accounts(&self, (uid, gid): (u32, u32), home: &str) -> io::Result<Vec<Mount>> {
+    /// No image knows the user's ids, and git, ssh and Node fail for an id that has no name. The name server
+    /// is the bridge.
+    pub(super) fn write_etc(&self, (uid, gid): (u32, u32), home: &str) -> io::Result<Vec<Mount>> {
         let passwd = format!(
             "{USER}:x:{uid}:{gid}::{home}:/bin/sh\nroot:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"
         );
@@ -71,7 +74,8 @@ impl Folder {
             let path = self.folder.path().join(name);
             fs::write(&path, text).map(|()| Mount::read_only(path, Path::new("/etc").join(name)))
         };
-        [("passwd", passwd), ("group", group)].into_iter().map(write).collect()
+        let files = [("passwd", &*passwd), ("group", &*group), ("hosts", HOSTS), ("resolv.conf", RESOLVER)];
+        files.into_iter().map(write).collect()
     }
 
     /// Removes the folders of gateways that were killed.

@@ -35,7 +35,8 @@ const FILES: &str = "/run/ic-gateway";
 const BRIDGE_SOCKET: &str = "bridge.sock";
 pub(crate) const HOME: &str = "/home/agent";
 const MAX_PROCESSES: i64 = 4096;
-const START_DEADLINE: Duration = Duration::from_secs(120);
+/// For a container to come up, and for it to go once its program has ended.
+const DEADLINE: Duration = Duration::from_secs(120);
 
 /// The engine that `DOCKER_HOST` names, or the usual one.
 pub(crate) async fn connect(site: &Site) -> Result<Engine, ic_docker::Error> {
@@ -74,6 +75,7 @@ pub(crate) struct Container {
     folder: Arc<Folder>,
     /// Taken by the bridge's connection, so that nothing else in the container can pose as it.
     listener: Option<UnixListener>,
+    bridge: Option<OwnedFd>,
     life: Life,
     image: Image,
     view: View,
@@ -91,7 +93,9 @@ impl Container {
         let listener = folder.listen(BRIDGE_SOCKET).context("cannot make the container's socket")?;
         let user = if engine.is_rootless() { (0, 0) } else { (geteuid().as_raw(), getegid().as_raw()) };
         view.mounts.extend([Mount::read_only(folder.files(), FILES), Mount::writable(home, HOME)]);
-        let accounts = folder.write_accounts(user, HOME)?;
+        // A socket can be dialled even on a read-only mount.
+        view.mask(&confine::real(engine.socket()));
+        let etc = folder.write_etc(user, HOME)?;
         let limits = limits(gateway, engine);
         let bridge = format!("{BRIDGE_FLAG}{FILES}/{BRIDGE_SOCKET}");
         let spec = Spec {
@@ -103,14 +107,15 @@ impl Container {
             // The image's libraries are for its own programs, which are given these again.
             variables: vec!["LD_PRELOAD=".into(), "LD_AUDIT=".into()],
             user,
-            mounts: view.mounts.iter().cloned().chain(own.mounts).chain(accounts).collect(),
+            mounts: view.mounts.iter().cloned().chain(own.mounts).chain(etc).collect(),
             masked: view.paths(Expect::Masked),
             read_only: view.paths(Expect::ReadOnly),
             limits,
         };
         let life = Life::begin(gateway, engine.clone(), spec, folder.clone());
         let (gateway, listener) = (gateway.clone(), Some(listener));
-        Ok(Self { gateway, folder, listener, life, image, view, limits, own_command: own.command })
+        let own_command = own.command;
+        Ok(Self { gateway, folder, listener, bridge: None, life, image, view, limits, own_command })
     }
 
     /// A folder that the container can read and not write, for certificates and generated files.
@@ -159,17 +164,26 @@ impl Container {
             confinement: None,
         };
         let contained = Contained { launch, network, expected: self.view.expected.clone() };
+        self.come_up().await?;
+        let bridge = self.bridge.take().context("the container has run a program already")?;
         let started = async {
-            let bridge = self.accept_bridge().await?;
             let keeper = Keeper::new(contained.hand_to(bridge, streams)?)?;
             keeper.started().await.map_err(|reason| anyhow!(self.gateway.sanitise(&reason)))?;
             Ok(keeper)
         };
-        tokio::time::timeout(START_DEADLINE, started).await.context("the container did not come up")?
+        tokio::time::timeout(DEADLINE, started).await.context("the program did not start")?
     }
 
-    async fn accept_bridge(&mut self) -> Result<OwnedFd> {
-        let listener = self.listener.take().context("the container has run a program already")?;
+    /// The wait with which [`Container::run`] begins. If this is cancelled, no program has run.
+    pub(crate) async fn come_up(&mut self) -> Result<()> {
+        if let Some(listener) = self.listener.take() {
+            let accepted = tokio::time::timeout(DEADLINE, self.accept_bridge(listener)).await;
+            self.bridge = Some(accepted.context("the container did not come up")??);
+        }
+        Ok(())
+    }
+
+    async fn accept_bridge(&mut self, listener: UnixListener) -> Result<OwnedFd> {
         tokio::select! {
             accepted = listener.accept() => Ok(accepted?.0.into_std()?.into()),
             ended = self.life.ended() => {
@@ -196,7 +210,8 @@ impl Container {
 
     /// Call this once the keeper has ended. It gives the program's code when the container is gone.
     pub(crate) async fn finish(&mut self) -> Result<i32> {
-        let (exit, _) = self.life.ended().await?;
+        let ended = tokio::time::timeout(DEADLINE, self.life.ended()).await;
+        let (exit, _) = ended.context("the container did not stop")??;
         self.check_memory(exit).map(|()| exit.code)
     }
 

@@ -97,6 +97,13 @@ impl View {
         self.mounts.push(mount);
     }
 
+    /// Masks a canonical path of the host's, in each mount that holds it.
+    pub(super) fn mask(&mut self, path: &Path) {
+        let inside =
+            self.mounts.iter().filter_map(|it| Some(it.target.join(path.strip_prefix(&it.source).ok()?)));
+        self.expected.extend(inside.map(|path| (path, Expect::Masked)));
+    }
+
     pub(super) fn paths(&self, wanted: Expect) -> Vec<PathBuf> {
         self.expected.iter().filter(|(_, expect)| *expect == wanted).map(|(path, _)| path.clone()).collect()
     }

@@ -3,8 +3,6 @@
 mod image;
 mod streams;
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -22,10 +20,10 @@ use super::Job;
 use crate::adapter::Inside;
 use crate::commands::confined::{report, serve_on_terminal, users_variable};
 use crate::commands::signals::Caught;
-use crate::confine::{Keeper, Variables};
+use crate::confine::Variables;
 use crate::container::{Container, HOME, Plan, Program, View};
 use crate::loading::{Findings, Loaded};
-use crate::outbound::{Agent, PRINCIPAL};
+use crate::outbound::{Agent, PRINCIPAL, replace_file};
 use crate::plain_file;
 use crate::site::Site;
 use crate::tenant::Peer;
@@ -70,13 +68,14 @@ impl Docker {
 
     pub(super) async fn run(&self, job: &Job<'_>, mut signals: Receiver<Caught>) -> Result<i32> {
         let mut container = None;
-        let started = tokio::select! {
-            started = self.start(job, &mut container) => started,
+        let prepared = tokio::select! {
+            prepared = self.bring_up(job, &mut container) => prepared,
             Some(caught) = signals.recv() => Err(super::Interrupted(caught.number).into()),
         };
-        let code = match (started, &mut container) {
-            (Ok(running), Some(container)) => running.attend(job, container, signals).await,
-            (started, _) => started.map(|_| START_FAILED),
+        // From here on the agent may be running, so a signal waits to be passed on.
+        let code = match (prepared, &mut container) {
+            (Ok(prepared), Some(container)) => prepared.run(job, container, signals).await,
+            (prepared, _) => prepared.map(|_| START_FAILED),
         };
         if let Some(container) = container {
             container.remove().await;
@@ -85,7 +84,7 @@ impl Docker {
     }
 
     /// The container is left in `slot`, so that the caller can wait for its removal whatever happens.
-    async fn start(&self, job: &Job<'_>, slot: &mut Option<Container>) -> Result<Running> {
+    async fn bring_up(&self, job: &Job<'_>, slot: &mut Option<Container>) -> Result<Prepared> {
         let (gateway, name) = (job.gateway, &job.choice.adapter.name);
         let launch = |view| {
             let (image, home) = (self.image.clone(), job.private.home().to_owned());
@@ -133,10 +132,13 @@ impl Docker {
             streams: theirs,
             network: agent.egress.network(),
         };
-        let keeper = container.run(program).await.with_context(|| format!("`{name}` cannot be started"))?;
-        gateway.note(Kind::Session, &json!({"event": "agent-started", "container": container.describe()}));
-        Ok(Running { agent, keeper, streams, _listeners: listeners })
+        container.come_up().await.with_context(|| cannot_start(job))?;
+        Ok(Prepared { agent, program, streams, _listeners: listeners })
     }
+}
+
+fn cannot_start(job: &Job<'_>) -> String {
+    format!("`{}` cannot be started", job.choice.adapter.name)
 }
 
 fn workspace(site: &Site) -> &Path {
@@ -150,8 +152,7 @@ fn move_proxy_files(folder: &Path, variables: &Variables) -> std::io::Result<()>
         let text =
             plain_file::read(file, MAX_PROXY_FILE_BYTES).ok().and_then(|it| String::from_utf8(it).ok());
         if let Some(text) = text.filter(|text| text.contains(&*old)) {
-            std::fs::remove_file(file)?;
-            File::create_new(file)?.write_all(text.replace(&*old, PROXY_FILES).as_bytes())?;
+            replace_file(file, &text.replace(&*old, PROXY_FILES), 0o644)?;
         }
     }
     Ok(())
@@ -174,21 +175,24 @@ enum Streams {
     Pipes(Relay),
 }
 
-struct Running {
+struct Prepared {
     agent: Agent,
-    keeper: Keeper,
+    program: Program,
     streams: Streams,
     _listeners: ic_listen::Listeners,
 }
 
-impl Running {
-    async fn attend(
+impl Prepared {
+    async fn run(
         self,
         job: &Job<'_>,
         container: &mut Container,
         mut signals: Receiver<Caught>,
     ) -> Result<i32> {
-        let Self { agent, keeper, streams, _listeners } = self;
+        let Self { agent, program, streams, _listeners } = self;
+        let keeper = container.run(program).await.with_context(|| cannot_start(job))?;
+        job.gateway
+            .note(Kind::Session, &json!({"event": "agent-started", "container": container.describe()}));
         let pass_on_signals = async {
             // A container is in no process group of the terminal's, so it needs those signals too.
             while let Some(caught) = signals.recv().await {
