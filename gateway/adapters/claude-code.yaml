@@ -32,6 +32,9 @@ env:
   CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
   # It would ask for github.com at every start.
   CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
+  # A first start installs the servers, and it would begin without their tools.
+  CLAUDE_CODE_MCP_STARTUP_WAIT_MS: "120000"
+  MCP_TIMEOUT: "120000"
   # Without this it keeps its prompts on for root.
   IS_SANDBOX: "1"
 
