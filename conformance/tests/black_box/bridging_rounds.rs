@@ -42,7 +42,7 @@ fn a_server_that_never_stops_asking_is_given_up() {
     let mut client = world.serve(Era::Legacy, &[]);
     client.answers.insert(ELICITATION, answer());
     let reply = client.call("fx__ask", json!({"question": "elicitation", "rounds": 1000}));
-    assert_contains(reply.refusal("Error:"), "more than 32 times");
+    assert_contains(reply.refusal("Error:"), "after 32 rounds");
 }
 
 #[test]

@@ -25,7 +25,7 @@ impl Pipeline {
             cleared.instance.want_logs(level).await;
         }
         let mut round = Object::new();
-        for _ in 0..MAX_ROUNDS {
+        for number in 1..=MAX_ROUNDS {
             let result = match exchange(subject, cleared, &round, &asker).await {
                 Err(Stop::Protocol(error))
                     if error.code() == RpcError::URL_ELICITATION_REQUIRED && takes_input =>
@@ -37,6 +37,8 @@ impl Pipeline {
             };
             match result.get("resultType").map(|kind| kind.get().trim_matches('"')) {
                 None => return Ok(result),
+                // Nobody is asked a question whose answer could not be sent.
+                Some("input_required") if takes_input && number == MAX_ROUNDS => break,
                 Some("input_required") if takes_input => round = Box::pin(asker.next_round(&result)).await?,
                 Some("task") if subject.method == "tools/call" && subject.caller.capabilities().tasks => {
                     return self.tasks.adopt(subject.server, &cleared.instance, result);
@@ -48,7 +50,7 @@ impl Pipeline {
                 }
             }
         }
-        Err(Stop::Failed(format!("Error: the server asked for input more than {MAX_ROUNDS} times")))
+        Err(Stop::Failed(format!("Error: the server still asked for input after {MAX_ROUNDS} rounds")))
     }
 }
 

@@ -38,7 +38,7 @@ fn rounds_of_input() {
     let world = World::with_fixture(&["--era=modern"]);
     let mut client = serve(&world, Era::Legacy);
     client.answers.insert("elicitation/create", json!({"action": "decline"}));
-    edge(32, "more than 32 times", |requests| {
+    edge(32, "after 32 rounds", |requests| {
         let rounds = requests - 1;
         answered(client.call("fx__ask", json!({"question": "elicitation", "rounds": rounds})))
     });

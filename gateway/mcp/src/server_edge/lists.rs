@@ -29,7 +29,7 @@ impl Connection {
                 Some(cursor) if cursors.insert(cursor.clone()) => {
                     params = Object::new().with("cursor", &cursor)
                 }
-                _ if items.len() > MAX_ITEMS => break,
+                _ if items.len() > MAX_ITEMS || bytes > MAX_BYTES => break,
                 _ => return Ok(items),
             }
         }
