@@ -16,7 +16,7 @@ use crate::client::{Client, Gone};
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
-use crate::stage::Stage;
+use crate::stage::{SMALL_PARTS, Stage};
 
 const TMPFS_BYTES: u64 = 4 << 20;
 const PAGE: u64 = 4096;
@@ -149,7 +149,7 @@ async fn live(
     }
     let mut client = connected?;
     client.exchange(&batch(rng, Expect::Success), answers).await?;
-    disk.fill(launch, gateway, rng.u64(..128 << 10))?;
+    disk.fill(launch, gateway, rng.u64(..2 * SMALL_PARTS))?;
     call_until_refused(&mut client, rng, answers).await?;
     match plot {
         Plot::Ends(Signal::SIGKILL) => return gateway.end(Signal::SIGKILL).await.map(drop),
@@ -186,8 +186,9 @@ enum Disk {
 impl Disk {
     fn stage(&self) -> Result<Stage> {
         match self {
-            Self::Tmpfs(folder) => Stage::new(folder, &[]),
-            Self::Limit => Stage::new(&std::env::temp_dir(), &[]),
+            Self::Tmpfs(folder) => Stage::new(folder, &[], SMALL_PARTS),
+            // A new part would start below the limit.
+            Self::Limit => Stage::new(&std::env::temp_dir(), &[], 1 << 30),
         }
     }
 

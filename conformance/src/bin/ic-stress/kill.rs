@@ -15,7 +15,7 @@ use crate::client::{Client, Gone};
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
-use crate::stage::Stage;
+use crate::stage::{SMALL_PARTS, Stage};
 
 /// Every check reads all the logs of a home, so homes are replaced before that gets slow.
 const KILLS_FOR_EACH_HOME: usize = 5;
@@ -43,7 +43,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     // Measured, so that the kills cover the start of a slow build as well as of a fast one.
     let mut start_time = Duration::from_millis(20);
     for first in (0..args.times).step_by(KILLS_FOR_EACH_HOME) {
-        let stage = Stage::new(&std::env::temp_dir(), &[])?;
+        let stage = Stage::new(&std::env::temp_dir(), &[], SMALL_PARTS)?;
         let named_log = first / KILLS_FOR_EACH_HOME % 2 == 1;
         let (mut answers, mut ledger) = (Vec::new(), Ledger::default());
         for (earlier, number) in (first..args.times).take(KILLS_FOR_EACH_HOME).enumerate() {

@@ -11,7 +11,7 @@ use crate::gateway::{Edge, Gateway, Launch};
 use crate::kill::{batch, call_until_killed};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
-use crate::stage::{ESCALATING_TOOL, Stage};
+use crate::stage::{ESCALATING_TOOL, SMALL_PARTS, Stage};
 use crate::wait_for;
 
 const BATCHES: usize = 5;
@@ -26,7 +26,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     let mut received = 0;
     for number in 0..args.times {
-        let stage = Stage::new(&std::env::temp_dir(), &[])?;
+        let stage = Stage::new(&std::env::temp_dir(), &[], SMALL_PARTS)?;
         let launch = Launch::new(&stage, &[Edge::Http, Edge::Socket], number % 2 == 0);
         received += trial(launch, rng).await.with_context(|| format!("pair {number}"))?.received();
     }

@@ -13,7 +13,7 @@ use crate::faults::{Fault, wait_until_serving};
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::{Census, wait_until_none_is_left};
-use crate::stage::Stage;
+use crate::stage::{SMALL_PARTS, Stage};
 use crate::wait_for;
 
 /// Each is a principal, with its own instance of every server.
@@ -40,7 +40,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     let rounds = (args.calls / CALLS_FOR_EACH_ROUND).clamp(1, MAX_ROUNDS);
     // Each death doubles a server's pause before it starts again, so a long run spreads them over more servers.
     let victims: Vec<_> = (0..2 + rounds / 2).map(|number| format!("victim{number}")).collect();
-    let stage = Stage::new(&std::env::temp_dir(), &victims)?;
+    let stage = Stage::new(&std::env::temp_dir(), &victims, SMALL_PARTS.max(args.calls as u64 * 16))?;
     let gateway = Launch::new(&stage, &EDGES, false).start()?;
     let mut soak = Soak { stage: &stage, victims: &victims, gateway, rng, answers: Vec::new() };
     let memory = soak.run(args, rounds).await.with_context(|| soak.gateway.last_words())?;

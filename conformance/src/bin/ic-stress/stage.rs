@@ -16,6 +16,8 @@ use crate::call::STEADY;
 pub(crate) const NOTE: &str = "note.txt";
 /// A tool that the policy knows nothing about, so that each call of it escalates.
 pub(crate) const ESCALATING_TOOL: &str = "post";
+/// Small enough that a session's log is in several parts within a few calls.
+pub(crate) const SMALL_PARTS: u64 = 64 << 10;
 /// The shortest that a server's entry may set.
 const VICTIM_TIMEOUT_MS: u64 = 1000;
 const POLICY: &str = "extends: default\n";
@@ -30,7 +32,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     /// A stage with the steady server and `victims`, whose gateway keeps its home in a new folder on `disk`.
-    pub(crate) fn new(disk: &Path, victims: &[String]) -> Result<Self> {
+    pub(crate) fn new(disk: &Path, victims: &[String], rotate_bytes: u64) -> Result<Self> {
         let stage = Self {
             root: TempDir::with_prefix("ic-")?,
             disk: TempDir::with_prefix_in("ic-", disk)?,
@@ -51,6 +53,7 @@ impl Stage {
         fs::write(stage.path("workspace/policy.yaml"), POLICY)?;
         fs::write(stage.path("workspace").join(NOTE), "a note")?;
         let settings = json!({
+            "logs": {"rotateBytes": rotate_bytes},
             "limits": {"startTimeoutSeconds": 600},
             "approvals": {"holdSeconds": 600, "notify": false},
         });
