@@ -156,7 +156,8 @@ fn a_log_that_is_rotated_verifies_whole_and_shows_a_missing_part() {
     }
     assert!(client.close().success());
     let log = &world.session_files("audit.jsonl")[0];
-    let verify = |code| world.run(&["audit", "verify", "--json", log.to_str().unwrap()]).expect_code(code).json();
+    let verify =
+        |code| world.run(&["audit", "verify", "--json", log.to_str().unwrap()]).expect_code(code).json();
     let whole = verify(0);
     assert_eq!(json!([whole["firstSeq"], whole["closedCleanly"]]), json!([1, true]));
     assert!(whole["lines"].as_u64().unwrap() > 40, "{whole}");

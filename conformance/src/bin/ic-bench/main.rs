@@ -2,8 +2,8 @@
 
 mod approval;
 mod calls;
-mod diff;
 mod decision;
+mod diff;
 mod http;
 mod metadata;
 mod peer;
