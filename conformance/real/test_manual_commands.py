@@ -65,7 +65,8 @@ def gateway_arguments(command: str) -> Iterator[list[str]]:
 def parse_fault(world: World, arguments: list[str]) -> str:
     """The gateway reads every argument before `--help`, and then does nothing."""
     own = list(itertools.takewhile(lambda word: word != "--", arguments))
-    code, output = finish(world, shlex.join([str(GATEWAY), *own, "--help"]), {})
+    no_engine = {"DOCKER_HOST": f"unix://{world.root}/no-engine.sock"}
+    code, output = finish(world, shlex.join([str(GATEWAY), *own, "--help"]), no_engine)
     return "" if code == 0 and "Usage:" in output else output
 
 
