@@ -206,6 +206,32 @@ def test_resume_keeps_the_home_and_the_image(shell: Shell) -> None:
     assert shell.output("cat ~/state /marked || echo neither") == "neither\n"
 
 
+def test_a_granted_git_folder_keeps_its_config_and_hooks(world: World, shell: Shell) -> None:
+    head, *guarded = (world.write(f"main/.git/{name}", "") for name in ("HEAD", "config", "hooks/pre-commit"))
+    assert writable(shell, [head, *guarded], f"--allow-write={world.root}/main/.git") == [head]
+
+
+def test_the_workspace_cannot_cover_the_containers_own_folders(world: World, shell: Shell) -> None:
+    for name in ("/home", "/opt", "/work/../home", "work"):
+        assert "such as /workspace" in shell.failure("true", f"--agent-workspace={name}")
+    assert "needs its own /var/lib/ic-gateway" in shell.failure("true", "--agent-workspace=/var")
+    assert shell.output("pwd", "--agent-workspace=/home/project") == "/home/project\n"
+    assert not list(world.workspace.iterdir())
+
+
+def test_a_credential_store_cannot_be_the_workspace(world: World, shell: Shell) -> None:
+    for name in (".ssh", "project"):
+        world.write(f"user/{name}/id_ed25519", "made-up\n")
+    assert "name a project folder" in shell.failure("cat id_ed25519", f"--workspace={world.user_home}/.ssh")
+    assert shell.output("cat id_ed25519", f"--workspace={world.user_home}/project") == "made-up\n"
+
+
+def test_a_variable_is_translated_only_if_its_path_moves(world: World, shell: Shell) -> None:
+    world.write("out/log", "")
+    flags = [f"--allow-read={world.root}/out", f"--env=A={world.root}/out/", f"--env=B={world.workspace}/b"]
+    assert shell.output("echo $A $B", *flags) == f"{world.root}/out/ /workspace/b\n"
+
+
 def test_a_home_too_deep_for_a_socket_address_works(world: World, shell: Shell) -> None:
     deep = world.gateway_home.rename(world.user_home / ("d, e:p" * 30))
     shell.env["IRONCURTAIN_HOME"] = str(deep)
@@ -382,8 +408,9 @@ def test_the_image_is_built_once_for_each_content(world: World, shell: Shell) ->
     assert "Step 1/" in first.stderr
     assert "building" not in second.stderr
 
-    shell.adapt(build={"dockerfile": f"FROM {BASE}\nENV WORD=changed\n"})
-    assert shell.output("echo $WORD") == "changed\n"
+    shell.env["NO_PROXY"] = "mirror.test"
+    shell.adapt(build={"dockerfile": f"FROM {BASE}\nENV WORD=changed\nRUN echo $NO_PROXY >/direct\n"})
+    assert shell.output("echo $WORD; cat /direct") == "changed\nmirror.test\n"
     shell.adapt(build={"dockerfile": f"FROM {BASE}\nRUN echo the $((6 * 7))nd cause >&2; exit 3\n"})
     everything = shell.engine.containers()
     assert "the 42nd cause" in shell.failure("true")

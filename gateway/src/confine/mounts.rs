@@ -70,6 +70,11 @@ impl Mounts {
         Ok(Self { paths, left_out })
     }
 
+    pub(crate) fn is_containers_own(path: &Path) -> bool {
+        NEVER_INSIDE.iter().any(|own| path.starts_with(own))
+            || NEVER_INSIDE.iter().chain(&NEVER_OVER).any(|own| Path::new(own).starts_with(path))
+    }
+
     pub(crate) fn view(&self, confinement: &Confinement) -> anyhow::Result<View> {
         let mut view = View::default();
         for (path, &writable) in &self.paths {
@@ -88,10 +93,7 @@ impl Mounts {
 }
 
 fn check(path: &Path) -> Result<(), &'static str> {
-    let covers = |own: &&str| Path::new(own).starts_with(path);
-    if NEVER_INSIDE.iter().any(|own| path.starts_with(own))
-        || NEVER_INSIDE.iter().chain(&NEVER_OVER).any(covers)
-    {
+    if Mounts::is_containers_own(path) {
         Err("the container needs its own")
     } else if path.exists() && !path.is_file() && !path.is_dir() {
         Err("it is neither a file nor a folder")

@@ -203,7 +203,9 @@ impl Container {
         variables
             .extend(["NO_PROXY", "no_proxy"].map(|name| (name.into(), "localhost,127.0.0.1,::1".into())));
         variables.extend(given.into_iter().map(|(name, value)| {
-            (name, self.inside(value.as_ref()).map_or(value, |path| path.display().to_string()))
+            // A path that keeps its place keeps its spelling, such as a slash at its end.
+            let moved = self.inside(value.as_ref()).filter(|path| path.as_path() != Path::new(&value));
+            (name, moved.map_or(value, |path| path.display().to_string()))
         }));
         variables
     }

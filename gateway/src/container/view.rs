@@ -1,7 +1,7 @@
 //! What a container sees of the host's files.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use ic_config::SandboxConfig;
@@ -11,7 +11,7 @@ use ic_sandbox::{Confinement, Expect, Network};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::fstat;
 
-use crate::confine::{self, Grants, Mounts, real};
+use crate::confine::{self, Grants, Mounts, Reach, real};
 use crate::site::Site;
 
 /// The parts of `.git` that name programs. The rest stays writable, so that the agent can commit.
@@ -35,10 +35,26 @@ impl View {
         keys: &[String],
         target: &Path,
     ) -> Result<Self> {
+        if target.components().any(|it| it == Component::ParentDir) || Mounts::is_containers_own(target) {
+            bail!(
+                "the workspace cannot be {} in a container; give --agent-workspace a path such as /workspace",
+                target.display()
+            );
+        }
         let mut confinement =
             Grants::new(site, policy, extras, Vec::new()).into_confinement([], Network::None);
         confine::hide_key_files(site, policy, keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
+        // A mask covers only what lies beneath a mount.
+        if !Reach::of(&confinement).can_read(&site.workspace) {
+            bail!(
+                "the workspace {} is protected or holds your credentials; name a project folder",
+                site.workspace.display()
+            );
+        }
         confinement.read_only.extend(host_executed(&site.workspace));
+        // A linked worktree needs its main repository's `.git`, whose changes nothing reports.
+        let repositories = extras.allow_write.iter().filter(|path| real(path).ends_with(".git"));
+        confinement.read_only.extend(repositories.flat_map(|git| GIT_SETTINGS.map(|name| git.join(name))));
         confinement.written_by_others.push(site.workspace.clone());
         for granted in [&mut confinement.write, &mut confinement.readable] {
             granted.retain(|path| *path != site.workspace);
@@ -93,8 +109,17 @@ impl View {
     }
 
     /// Mounts a folder of the gateway's own, which holds nothing to guard.
-    pub(crate) fn add_own(&mut self, mount: Mount) {
+    pub(crate) fn add_own(&mut self, mount: Mount) -> Result<()> {
+        // The engine would create its mount point, as root, in a folder of the user's.
+        if let Some(above) = self.mounts.iter().find(|it| mount.target.starts_with(&it.target)) {
+            bail!(
+                "nothing can be mounted at {}, since the container needs its own {}; name a folder further down",
+                above.target.display(),
+                mount.target.display()
+            );
+        }
         self.mounts.push(mount);
+        Ok(())
     }
 
     /// Masks a canonical path of the host's, in each mount that holds it.

@@ -8,7 +8,8 @@ use url::{Host, Url};
 use crate::adapter::Adapter;
 use crate::site::Site;
 
-const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
+const PROXY_VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"];
 
 pub(in crate::commands::start) enum Source<'a> {
     Named(&'a str),

@@ -166,7 +166,7 @@ fn view(job: &Job<'_>, mut keys: Vec<String>) -> Result<View> {
     keys.extend(loaded.servers.iter().flat_map(ServerConfig::secret_values));
     let extras = job.args.extras.as_config(site);
     let mut view = View::of_agent(site, &loaded.policy, &extras, &keys, workspace(site))?;
-    view.add_own(Mount::writable(job.private.temporary(), PROXY_FILES));
+    view.add_own(Mount::writable(job.private.temporary(), PROXY_FILES))?;
     Ok(view)
 }
 
