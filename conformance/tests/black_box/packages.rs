@@ -27,10 +27,14 @@ struct Registry {
 
 impl Registry {
     fn start() -> Self {
+        Self::with_files_at(None)
+    }
+
+    fn with_files_at(files: Option<&Self>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let registry = Self { address: listener.local_addr().unwrap().to_string(), requests: Arc::default() };
         let release = |version: &str| {
-            let tarball = format!("{}/demo/-/demo-{version}.tgz", registry.url());
+            let tarball = format!("{}/demo/-/demo-{version}.tgz", files.unwrap_or(&registry).url());
             json!({"name": "demo", "version": version, "dist": {"tarball": tarball, "shasum": SHASUM}})
         };
         let page = json!({
@@ -44,7 +48,11 @@ impl Registry {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let body = if head.contains(".tgz") { "tarball".into() } else { page.to_string() };
+                let body = match &head {
+                    head if head.contains(".tgz") => "tarball".into(),
+                    head if head.starts_with("GET /ms ") => json!({"versions": {}}).to_string(),
+                    _ => page.to_string(),
+                };
                 requests.lock().unwrap().push(head);
                 let length = body.len();
                 let _ = write!(
@@ -177,6 +185,30 @@ fn a_servers_registry_is_closed_until_it_is_allowed_and_gated_after() {
     assert!(
         !attempt(&mut ungated.serve(Era::Legacy, &["--policy=allow-all"]), "get", &registry.address).failed()
     );
+}
+
+#[test]
+fn a_file_host_stays_gated_once_the_other_clients_are_asked() {
+    let (files, other) = (Registry::start(), Registry::start());
+    let registry = Registry::with_files_at(Some(&files));
+    let allowed = [&registry.address, &files.address, &other.address];
+    let world = world_with(json!({"network": {"allowedDomains": allowed}}));
+    world.settings(json!({"packageInstall": {"registries": {"npm": registry.url()}}}));
+    // uv may have a registry of its own, so every client is asked at the first unknown host.
+    world.write("user/.config/uv/uv.toml", "# index");
+    for name in ["tools/uv", "tools/cargo"] {
+        let program = world.write(name, "#!/bin/sh\nexit 1\n");
+        fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut command = world.configured(&["serve", "--policy=allow-all", "--approvals=deny"]);
+    let mut client = Client::spawn(command.env("PATH", world.path("tools")), Era::Legacy).opened();
+    let mut get =
+        |host: &Registry, path: &str| attempt(&mut client, "get", &format!("{}{path}", host.address));
+    assert!(!get(&registry, "/demo").failed());
+    assert_eq!(get(&other, FRESH).text(), "tarball");
+    assert_contains(&get(&files, FRESH).line, "demo@1.1.0 is held until");
+    assert!(!files.saw(FRESH));
+    assert_contains(&client.process().stderr(), "cargo's registries are not known");
 }
 
 #[test]

@@ -23,11 +23,14 @@ pub(crate) fn run(step: &str) -> Result<String> {
     outcome.map_err(|error| anyhow!("{target}: {error}"))
 }
 
-/// The body of the front page, or the whole response as the error.
-fn get(address: &str, proxy: Option<String>) -> Result<String> {
+/// The body at `ADDRESS[/PATH]`, or the whole response as the error.
+fn get(target: &str, proxy: Option<String>) -> Result<String> {
+    let (address, path) = target.split_once('/').unwrap_or((target, ""));
     let (peer, page) = match &proxy {
-        Some(url) => (url.trim_start_matches("http://").trim_end_matches('/'), format!("http://{address}/")),
-        None => (address, "/".into()),
+        Some(url) => {
+            (url.trim_start_matches("http://").trim_end_matches('/'), format!("http://{address}/{path}"))
+        }
+        None => (address, format!("/{path}")),
     };
     let mut stream = TcpStream::connect(peer)?;
     stream.write_all(

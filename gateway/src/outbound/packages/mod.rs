@@ -114,8 +114,9 @@ impl Outbound {
 async fn find(gateway: &Gateway, asking: Asking) -> Vec<Found> {
     let loaded = gateway.loaded();
     let found = Finder::of_user(&gateway.site, &loaded.settings.packages, &loaded.servers).all(asking).await;
-    // A built-in registry that stays unknown shows in `doctor`, and in a refusal.
-    for own in found.iter().filter(|own| own.source == Source::Client) {
+    // An unknown registry that is allowed is tunnelled, so an ecosystem is never left with none in silence.
+    let is_ungated = |own: &Found| registries::unknown(&found).any(|it| it == own.client.ecosystem());
+    for own in found.iter().filter(|own| own.source == Source::Client || is_ungated(own)) {
         if let Some(problem) = own.problem() {
             let (name, fix) = (own.client.name(), registries::how_to_name(own.client.ecosystem()));
             tracing::warn!("{name}'s registries are not known, as {}; {fix}", gateway.sanitise(problem));
@@ -188,12 +189,14 @@ impl Packages {
 }
 
 impl Interceptor for Packages {
+    /// The file hosts that the first stage has learnt of stay its own until the complete one knows them too.
     fn origins(&self) -> Vec<Origin> {
-        self.stage().gate.origins()
+        self.complete.get().into_iter().chain([&self.first]).flat_map(|stage| stage.gate.origins()).collect()
     }
 
     fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
-        self.stage().gate.handle(origin, request)
+        let complete = self.complete.get().filter(|stage| stage.gate.origins().contains(origin));
+        complete.unwrap_or(&self.first).gate.handle(origin, request)
     }
 
     fn allows_encoded_slash(&self) -> bool {
