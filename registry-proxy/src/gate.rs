@@ -28,7 +28,7 @@ const MAX_TRANSFERS: usize = 128;
 pub struct Registries(Arc<Shared>);
 
 pub(crate) struct Shared {
-    pub(crate) rules: Rules,
+    pub(crate) rules: Arc<Rules>,
     /// Locked while the advisories are read.
     pub(crate) loading: tokio::sync::Mutex<()>,
     pub(crate) cache: Cache,
@@ -38,10 +38,11 @@ pub(crate) struct Shared {
 }
 
 impl Registries {
-    pub fn new(rules: Rules, registries: Vec<Registry>, dialer: Dialer) -> Self {
+    /// Sets of registries that share their `rules` read the advisories once between them.
+    pub fn new(rules: impl Into<Arc<Rules>>, registries: Vec<Registry>, dialer: Dialer) -> Self {
         let sources = registries.into_iter().enumerate();
         Self(Arc::new(Shared {
-            rules,
+            rules: rules.into(),
             loading: tokio::sync::Mutex::default(),
             cache: Cache::new(MAX_CACHE_BYTES),
             room: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
@@ -85,7 +86,12 @@ impl PackageGate {
     /// A lock file sends a client straight to such a host. Await this when no interceptor claims a target, and
     /// ask them again, before any allowlist. It asks each registry once, and returns at once from then on.
     pub async fn discover(&self) {
-        discover::discover(self.visits(Client::Other, |_| true)).await;
+        self.discover_among(|_| true).await;
+    }
+
+    /// The same, for the registries at some origins only.
+    pub async fn discover_among(&self, is_wanted: impl Fn(&Origin) -> bool) {
+        discover::discover(self.visits(Client::Other, |source| is_wanted(&source.registry.origin))).await;
     }
 
     fn visits(&self, client: Client, is_wanted: impl Fn(&Source) -> bool) -> Vec<Visit> {

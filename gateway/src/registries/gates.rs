@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use ic_config::{PackageSettings, Problem};
 use ic_documents::Document;
@@ -16,6 +17,8 @@ use crate::gateway::Gateway;
 /// Sandboxes that use the same registries share their connections and metadata.
 pub(crate) struct Gates {
     rules: RuleSettings,
+    /// Every set of registries has the same, with the advisories that it has read.
+    parsed: OnceLock<Arc<Rules>>,
     /// By a digest of the registries and their logins.
     made: Mutex<BTreeMap<String, Registries>>,
 }
@@ -33,11 +36,19 @@ impl Gates {
             },
             false => RuleSettings { quarantine_days: 0, ..RuleSettings::default() },
         };
-        Self { rules, made: Mutex::default() }
+        Self { rules, parsed: OnceLock::new(), made: Mutex::default() }
     }
 
     /// `file` is where the settings were read.
-    pub(crate) fn rules(&self, file: &Path) -> Result<Rules, Problem> {
+    pub(crate) fn rules(&self, file: &Path) -> Result<Arc<Rules>, Problem> {
+        if let Some(rules) = self.parsed.get() {
+            return Ok(rules.clone());
+        }
+        let rules = self.parse(file)?;
+        Ok(self.parsed.get_or_init(|| rules.into()).clone())
+    }
+
+    fn parse(&self, file: &Path) -> Result<Rules, Problem> {
         Rules::new(self.rules.clone()).map_err(|error| {
             let (key, index) = match &error {
                 RulesError::Pattern { list, index, .. } => (*list, Some(index.to_string())),

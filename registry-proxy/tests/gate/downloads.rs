@@ -171,3 +171,13 @@ async fn a_failed_discovery_is_tried_again_later() {
     };
     tokio::time::timeout(Duration::from_secs(50), found).await.unwrap();
 }
+
+#[tokio::test]
+async fn discovery_can_leave_a_registry_for_later() {
+    let (near, far) = (Server::start().await, Server::start().await);
+    let bench = Bench::new(no_rules(), [&near, &far].map(|server| server.registry(Ecosystem::Npm, "")));
+    bench.gate.discover_among(|own| *own == origin(&near.url)).await;
+    assert_eq!((near.paths().len(), far.paths().len()), (1, 0));
+    bench.gate.discover().await;
+    assert_eq!((near.paths().len(), far.paths().len()), (0, 1));
+}

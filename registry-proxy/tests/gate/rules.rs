@@ -1,6 +1,8 @@
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
+use ic_mitm::{Dialer, DialerSettings};
 use ic_registry::Ecosystem::{Cargo, Npm, Pypi};
 use ic_registry::*;
 use serde_json::{Value, json};
@@ -194,4 +196,21 @@ async fn advisories_that_cannot_be_read_refuse_every_install() {
     fs::write(folder.path().join("a.json"), "{\n\"id\": 7}").unwrap();
     assert_eq!(load().unwrap_err().line, Some(2));
     assert_eq!(verdict(with_advisories(folder.path()), (Npm, "p", "1.0.0"), OLD).await, Some(Rule::Fault));
+}
+
+#[tokio::test]
+async fn sets_of_registries_that_share_their_rules_read_the_advisories_once() {
+    let (folder, server) = (tempfile::tempdir().unwrap(), Server::start().await);
+    server.publish("p", &[("1.0.0", OLD)], json!({}));
+    let file = folder.path().join("a.json");
+    fs::write(&file, advisory("MAL-1", "npm", "p", json!({})).to_string()).unwrap();
+    let rules = Arc::new(Rules::new(with_advisories(folder.path())).unwrap());
+    let bench = || {
+        let dialer = Dialer::new(DialerSettings::default());
+        Bench::on(&Registries::new(rules.clone(), vec![server.registry(Npm, "")], dialer))
+    };
+    bench().get(&server.at("/p")).await.refused(403, "MAL-1");
+    fs::remove_file(file).unwrap();
+    bench().get(&server.at("/p")).await.refused(403, "MAL-1");
+    Bench::npm(with_advisories(folder.path()), &server).get(&server.at("/p")).await.ok();
 }

@@ -48,9 +48,7 @@ impl Outbound {
         self.add_packages(owner, setup.rules.clone(), Some(setup.folder)).await?;
         let Some(packages) = self.packages.clone() else { return Ok(()) };
         // A sandbox reaches only those ports of the host's loopback that are known when it starts.
-        if packages.origins().iter().any(|origin| is_loopback(&origin.target.host())) {
-            packages.first.gate.discover().await;
-        }
+        packages.first.gate.discover_among(|origin| is_loopback(&origin.target.host())).await;
         self.summaries.push(Box::new(move || packages.desk.summary()));
         Ok(())
     }
