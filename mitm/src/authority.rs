@@ -126,11 +126,19 @@ impl Authority {
     }
 }
 
-/// The roots that this machine trusts, as PEM.
-pub fn system_certificates() -> String {
-    let system = openssl_probe::probe();
-    let folder = system.cert_dir.first().filter(|_| system.cert_file.is_none());
-    to_pem(load_certs_from_paths(system.cert_file.as_deref(), folder.map(|folder| &**folder)).certs)
+/// The roots that this machine trusts, as PEM. Empty if the caller `has_read` their file already.
+pub fn system_certificates(has_read: impl Fn(&Path) -> bool) -> String {
+    // The probe would name `SSL_CERT_FILE` in place of the system's own file.
+    let in_folder = |folder: &Path| ["ca-certificates.crt", "ca-bundle.crt"].map(|name| folder.join(name));
+    let usual = openssl_probe::candidate_cert_dirs().flat_map(in_folder).find(|file| file.is_file());
+    match usual.or_else(|| openssl_probe::probe().cert_file) {
+        Some(file) if has_read(&file) => String::new(),
+        Some(file) => certificates_in(&file),
+        None => {
+            let system = openssl_probe::probe();
+            to_pem(load_certs_from_paths(None, system.cert_dir.first().map(|folder| &**folder)).certs)
+        }
+    }
 }
 
 /// The certificates of a PEM file, without whatever else it holds.

@@ -257,3 +257,17 @@ fn a_bad_pattern_stops_the_start_and_names_its_line() {
     world.write(world.gateway_home.join("config.json"), settings);
     assert_contains(&world.run(&["run", "--", "true"]).expect_code(125).stderr, "config.json:2");
 }
+
+#[test]
+fn the_bundle_has_the_systems_roots_once_beside_the_users_own() {
+    let world = World::default();
+    let count = |own: &[(&str, &str)]| -> usize {
+        let mut command = world.command(&["run", "--", "sh", "-c", "grep -c BEGIN $SSL_CERT_FILE"]);
+        finish(command.envs(own.iter().copied()), "").expect_code(0).stdout.trim().parse().unwrap()
+    };
+    let usual = count(&[]);
+    assert!(usual > 2, "this machine has no roots");
+    let own = world.write("own.pem", "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n");
+    assert_eq!(count(&[("SSL_CERT_FILE", &own)]), usual + 1);
+    assert_eq!(count(&[("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt")]), usual);
+}

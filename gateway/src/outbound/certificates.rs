@@ -38,8 +38,9 @@ pub(super) fn write(
     let named = BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).flat_map(files);
     let users_own: BTreeSet<_> = named.filter(|file| Path::new(file).is_file()).collect();
     let mut extra = authority.certificate_pem();
-    extra.extend(users_own.into_iter().map(|file| certificates_in(file.as_ref())));
-    let bundle = extra.clone() + &system_certificates();
+    extra.extend(users_own.iter().map(|file| certificates_in(file.as_ref())));
+    let bundle =
+        extra.clone() + &system_certificates(|file| users_own.iter().any(|own| file == Path::new(own)));
     let mut variables = Variables::new();
     for (name, pem, names) in
         [("ca-cert.pem", extra, &EXTRA_VARIABLES[..]), (CA_BUNDLE, bundle, &BUNDLE_VARIABLES)]
