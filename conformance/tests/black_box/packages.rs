@@ -271,3 +271,16 @@ fn the_bundle_has_the_systems_roots_once_beside_the_users_own() {
     assert_eq!(count(&[("SSL_CERT_FILE", &own)]), usual + 1);
     assert_eq!(count(&[("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt")]), usual);
 }
+
+#[test]
+fn npm_gets_the_whole_bundle_only_in_place_of_a_settings_files_roots() {
+    let world = World::default();
+    let cafile = |own: &[(&str, &str)]| {
+        let mut command = world.command(&["run", "--", "sh", "-c", "echo ${npm_config_cafile##*/}"]);
+        finish(command.envs(own.iter().copied()), "").expect_code(0).stdout
+    };
+    let own = world.write("own.pem", "");
+    world.write("workspace/.npmrc", format!("cafile={own}\n"));
+    assert_eq!(cafile(&[]), "ca-bundle.pem\n");
+    assert_eq!(cafile(&[("npm_config_cafile", &own)]), "ca-cert.pem\n");
+}

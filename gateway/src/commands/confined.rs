@@ -22,6 +22,7 @@ use crate::confine::{self, Grants, KEY_FILE_FIX, Keeper, Private, Variables};
 use crate::gateway::Gateway;
 use crate::options::Options;
 use crate::outbound::{Agent, AgentOptions, PRINCIPAL};
+use crate::registries::trim_npm_roots;
 use crate::site::Site;
 use crate::tenant::Peer;
 use crate::terminal::Pty;
@@ -117,6 +118,7 @@ impl Confined<'_> {
         let (_listeners, address, endpoint_variables) = open_endpoint(gateway).await?;
         let mut agent = Agent::start(gateway, self.budget, name, private.temporary(), Some(address)).await?;
         agent.variables.extend(endpoint_variables);
+        trim_npm_roots(&gateway.site, self.cwd, &mut agent.variables);
         let inside = Inside {
             home: private.home().to_owned(),
             workspace: gateway.site.workspace.clone(),

@@ -6,6 +6,7 @@ mod client;
 mod gates;
 mod logins;
 mod memory;
+mod npm_roots;
 mod pointing;
 mod saving;
 
@@ -17,6 +18,7 @@ use futures_util::future::join_all;
 pub(crate) use gates::Gates;
 use ic_config::{PackageSettings, RegistryEntry, ServerConfig};
 use ic_registry::Ecosystem;
+pub(crate) use npm_roots::{give_npm_extra_roots_only, trim_npm_roots};
 pub(crate) use pointing::point_clients;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};

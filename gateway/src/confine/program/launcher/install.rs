@@ -17,7 +17,7 @@ use super::store;
 use crate::confine::egress::{Egress, Extras, Owner, Unlisted};
 use crate::confine::{Grants, Variables, certificate_files, inherited, real, to_env};
 use crate::outbound::Outbound;
-use crate::registries::{Finder, Found};
+use crate::registries::{Finder, Found, give_npm_extra_roots_only};
 use crate::servers::Server;
 
 /// Settings outside the user's home that may hold a registry's password.
@@ -154,6 +154,7 @@ impl Job {
             program.readable.push(pythons);
         }
         variables.extend(certificates);
+        give_npm_extra_roots_only(&mut variables);
 
         let mut deny_read =
             self.server.config.sandbox.as_ref().map(|it| it.deny_read.clone()).unwrap_or_default();
