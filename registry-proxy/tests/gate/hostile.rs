@@ -90,6 +90,9 @@ fn no_path_reaches_a_denied_file() {
     runner(3000).run(&paths, check).unwrap();
 }
 
+/// A document, where it is cut, by how much, and what is put there.
+type Damage = ((&'static str, String, &'static str), Index, usize, String);
+
 #[test]
 fn damaged_metadata_gives_a_well_formed_answer_or_a_refusal() {
     let runtime = runtime();
@@ -99,11 +102,7 @@ fn damaged_metadata_gives_a_well_formed_answer_or_a_refusal() {
     let agents = select(&["npm/11", "pip/25", "cargo/1", "curl"][..]);
     let forms = select(&["text/html", "application/vnd.pypi.simple.v1+json"][..]);
     let served = std::cell::Cell::new(0);
-    let check = |((document, at, cut, extra), agent, accept): (
-        ((&str, String, &str), Index, usize, String),
-        _,
-        _,
-    )| {
+    let check = |((document, at, cut, extra), agent, accept): (Damage, _, _)| {
         let (path, mut text, held) = document;
         let at = at.index(text.len());
         text.replace_range(at..text.len().min(at + cut), &extra);
