@@ -166,6 +166,17 @@ impl<'a> Subject<'a> {
         if self.method != "tools/call" {
             return Ok(None);
         }
+        if self.server.may_differ_from_lock() && !Box::pin(self.server.catch_up_with_tools()).await {
+            let text = format!(
+                "DENIED: the tools of `{}` have changed, and could not be listed and compared with the lock \
+                 file (rule: tool-withheld)",
+                self.server.config.name
+            );
+            return Err(Stop::refused("tool-withheld", text));
+        }
+        if self.server.offer().withholds(self.name) {
+            return Err(Stop::withheld(&self.full_name()));
+        }
         let schema = self.server.offer().schema(self.name).cloned();
         let schema = schema
             .ok_or_else(|| Stop::refused("unknown-tool", format!("Unknown tool: {}", self.full_name())))?;

@@ -179,13 +179,7 @@ impl Pipeline {
         });
         let detail = format!("{shown:.200}{}", down.unwrap_or_default());
         match kind {
-            ListKind::Tools if self.roster.withholds(shown) => Stop::refused(
-                "tool-withheld",
-                format!(
-                    "DENIED: {shown:.200} is new or has changed, and is withheld until the user accepts it \
-                     with `ic-gateway lock` (rule: tool-withheld)"
-                ),
-            ),
+            ListKind::Tools if self.roster.withholds(shown) => Stop::withheld(shown),
             ListKind::Tools => Stop::refused("unknown-tool", format!("Unknown tool: {detail}")),
             _ => Stop::Unknown {
                 rule: "unknown-prompt",

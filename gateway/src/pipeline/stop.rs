@@ -26,6 +26,14 @@ impl Stop {
         Self::Refused { rule: Some(rule), text }
     }
 
+    pub(super) fn withheld(tool: &str) -> Self {
+        let text = format!(
+            "DENIED: {tool:.200} is new or has changed, and is withheld until the user accepts it \
+             with `ic-gateway lock` (rule: tool-withheld)"
+        );
+        Self::refused("tool-withheld", text)
+    }
+
     pub(super) fn by_verdict(text: String) -> Self {
         Self::Refused { rule: None, text }
     }

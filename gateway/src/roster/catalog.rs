@@ -8,7 +8,6 @@ use ic_mcp::{ListKind, NameTable, Object, raw};
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use crate::lock::Part;
 use crate::servers::Server;
 
 #[derive(Clone)]
@@ -115,7 +114,7 @@ fn prefix(server: &Server) -> String {
 /// Whether a client's name for a tool is that of one which the lock keeps back.
 pub(super) fn withholds(server: &Server, shown: &str) -> bool {
     let tool = shown.strip_prefix(&prefix(server));
-    tool.is_some_and(|tool| server.offer().withheld().contains_key(&Part::Tool(tool.into())))
+    tool.is_some_and(|tool| server.offer().withholds(tool))
 }
 
 fn scheme(uri: &str) -> &str {

@@ -57,6 +57,7 @@ pub(crate) struct Server {
     /// Lists that the server says have changed.
     stale: Mutex<Vec<ListKind>>,
     went_stale: Notify,
+    listing: watch::Sender<withholding::Listing>,
     /// How often something new has been withheld.
     reports: AtomicUsize,
     one_call_places: Arc<Semaphore>,
@@ -83,6 +84,7 @@ impl Server {
             settled: AtomicBool::new(false),
             stale: Mutex::default(),
             went_stale: Notify::new(),
+            listing: watch::Sender::default(),
             reports: AtomicUsize::new(0),
             one_call_places: Arc::new(Semaphore::new(MAX_ONE_CALL_INSTANCES)),
             subscriptions: replaced.as_ref().map(|old| old.subscriptions.clone()).unwrap_or_default(),
@@ -213,6 +215,9 @@ impl Server {
         let mut stale = self.stale.lock();
         if !stale.contains(&kind) {
             stale.push(kind);
+        }
+        if kind == ListKind::Tools {
+            self.listing.send_modify(|listing| listing.announced += 1);
         }
         self.settled.store(false, Relaxed);
         self.went_stale.notify_one();

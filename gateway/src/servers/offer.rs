@@ -102,6 +102,14 @@ impl Offer {
         Pins::of_live(&self.lists[ListKind::Tools as usize], self.instructions.clone())
     }
 
+    pub(super) fn is_locked(&self) -> bool {
+        self.pins.is_some()
+    }
+
+    pub(crate) fn withholds(&self, tool: &str) -> bool {
+        !self.withheld.is_empty() && self.withheld.contains_key(&Part::Tool(tool.into()))
+    }
+
     pub(crate) fn withheld(&self) -> &IndexMap<Part, Difference> {
         &self.withheld
     }
@@ -125,8 +133,7 @@ impl Offer {
     }
 
     pub(crate) fn schema(&self, tool: &str) -> Option<&Arc<Schema>> {
-        let is_withheld = !self.withheld.is_empty() && self.withheld.contains_key(&Part::Tool(tool.into()));
-        self.schemas.get(tool).filter(|_| !is_withheld)
+        self.schemas.get(tool).filter(|_| !self.withholds(tool))
     }
 
     /// All that the policy settles when the process starts, and that only a restart can change.

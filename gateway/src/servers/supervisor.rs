@@ -93,7 +93,9 @@ async fn run(server: &Arc<Server>, instance: &Arc<Instance>) -> String {
 }
 
 async fn open(server: &Arc<Server>, instance: &Arc<Instance>) -> Result<(), Failure> {
+    let announced = server.listing.borrow().announced;
     read_lists(server, instance, &ListKind::ALL).await?;
+    server.note_listing(announced, true);
     let offer = server.offer();
     let config = &server.config;
     for name in config.include_tools.iter().flatten().chain(&config.exclude_tools) {
@@ -124,9 +126,14 @@ async fn follow_lists(server: &Arc<Server>, instance: &Instance) -> String {
     loop {
         server.went_stale.notified().await;
         let stale = std::mem::take(&mut *server.stale.lock());
-        if !matches!(timeout(server.start_timeout(), read_lists(server, instance, &stale)).await, Ok(Ok(())))
-        {
+        let announced = server.listing.borrow().announced;
+        let read = timeout(server.start_timeout(), read_lists(server, instance, &stale)).await;
+        let succeeded = matches!(read, Ok(Ok(())));
+        if !succeeded {
             server.log("its changed lists could not be read, so the earlier ones stay");
+        }
+        if stale.contains(&ListKind::Tools) {
+            server.note_listing(announced, succeeded);
         }
         server.settle(&stale);
         sleep(REFRESH_PAUSE).await;

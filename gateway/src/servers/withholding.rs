@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use ic_mcp::ListKind;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{Offer, Server};
 use crate::lock::Difference;
@@ -14,7 +16,38 @@ const MAX_DIFFS: usize = 20;
 const MAX_DIFF_LINES: usize = 60;
 const MAX_LINE_CHARS: usize = 1000;
 
+/// How far the tools that were last read lag behind the changes that the server has announced.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Listing {
+    pub(super) announced: u64,
+    /// How many had been announced when the last finished reading began.
+    covered: u64,
+    failed: bool,
+}
+
 impl Server {
+    pub(super) fn note_listing(&self, covered: u64, succeeded: bool) {
+        self.listing.send_modify(|listing| (listing.covered, listing.failed) = (covered, !succeeded));
+    }
+
+    /// Whether a lock applies, and the server has announced a change that is not yet held to it.
+    pub(crate) fn may_differ_from_lock(&self) -> bool {
+        let Listing { announced, covered, failed } = *self.listing.borrow();
+        (failed || covered < announced) && self.is_ready() && self.offer().is_locked()
+    }
+
+    /// Returns whether the tools could be read. Later changes are not waited for, or a stream of them would
+    /// hold a call for ever.
+    pub(crate) async fn catch_up_with_tools(&self) -> bool {
+        if self.listing.borrow().failed {
+            self.mark_stale(ListKind::Tools);
+        }
+        let mut listing = self.listing.subscribe();
+        let announced = listing.borrow().announced;
+        let read = timeout(self.start_timeout(), listing.wait_for(|it| it.covered >= announced)).await;
+        read.is_ok_and(|listing| listing.is_ok_and(|it| !it.failed))
+    }
+
     /// Applies the lock that is now in force to the lists as they stand.
     pub(crate) fn apply_lock(&self) {
         self.publish(Offer::clone(&self.offer()));

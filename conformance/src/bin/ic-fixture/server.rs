@@ -170,6 +170,9 @@ impl Server {
                 ));
             }
             ("tools/call", _) => return tools::call(self, request),
+            ("tools/list", _) if self.state.lock().tools.iter().any(|tool| tool["name"] == "unlistable") => {
+                return fail(&request.id, -32603, "The tools cannot be listed");
+            }
             ("tools/list", _) => catalog::page(options, "tools", &self.state.lock().tools, params),
             ("prompts/list", _) => catalog::page(options, "prompts", &catalog::prompts(), params),
             ("resources/list", _) => {

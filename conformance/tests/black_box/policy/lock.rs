@@ -164,6 +164,28 @@ fn a_tool_that_changes_mid_run_is_withheld_until_it_is_as_pinned_again() {
 }
 
 #[test]
+fn a_call_waits_for_an_announced_change_and_is_refused_if_that_cannot_be_read() {
+    for is_locked in [true, false] {
+        let world = locked_with(&[tool("t", "Adds")]);
+        if !is_locked {
+            fs::remove_file(lock_file(&world)).unwrap();
+        }
+        let mut client = world.serve(Era::Legacy, &[]);
+        // Lists are read with a pause between, so the second change is still unread when the call comes.
+        client.call("fx__add_tool", json!({"name": "t", "description": "Adds"})).text();
+        client.call("fx__add_tool", json!({"name": "t", "description": POISON})).text();
+        assert_eq!(client.call("fx__t", json!({})).failed(), is_locked);
+
+        client.call("fx__echo", json!({})).text();
+        client.call("fx__add_tool", json!({"name": "unlistable", "description": ""})).text();
+        for _ in 0..2 {
+            let reply = client.call("fx__echo", json!({}));
+            assert_eq!(reply.line.contains("could not be listed"), is_locked, "{}", reply.line);
+        }
+    }
+}
+
+#[test]
 fn an_approval_does_not_carry_over_to_a_tool_that_changed_during_the_wait() {
     for changes in [false, true] {
         let world = world_holding(HOLD);
