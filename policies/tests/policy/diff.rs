@@ -74,6 +74,19 @@ fn finds_a_change_that_only_two_values_together_show() {
 }
 
 #[test]
+fn finds_a_value_that_only_an_unusual_spelling_reaches() {
+    for (annotation, condition) in [
+        ("{to: git-remote-url}", "domains: {allowed: 'a.example/my repo'}"),
+        ("{to: git-remote-url}", "domains: {allowed: 'a.example/b/../c'}"),
+        ("{}", "paths: {glob: '/srv/* '}"),
+    ] {
+        let policy = |rules: &str| format!("rules: [{rules}]\nannotations: {{s: {{t: {annotation}}}}}");
+        let diff = diff("s", &policy(""), &policy(&format!("{{if: {{tool: t, {condition}}}, then: allow}}")));
+        assert!(!diff.widened.is_empty(), "{condition}: {diff:?}");
+    }
+}
+
+#[test]
 fn the_built_in_globs_leave_a_narrowing_decided() {
     let guarded = "extends: default\nguards: [{if: {paths: {glob: '**/*.pem'}}, then: deny}]";
     let narrower = diff("filesystem", "extends: default", guarded);

@@ -81,6 +81,11 @@ pub(super) fn urls(universe: &Universe) -> Vec<String> {
             }
         }
     }
+    // A URL encodes a space and resolves `..`, so some repositories can be named only in this form.
+    for (host, demands) in &hosts {
+        let repositories: BTreeSet<_> = demands.iter().filter_map(|(.., name)| *name).collect();
+        urls.extend(paths_for(&repositories).iter().skip(1).map(|path| format!("git@{host}:/{path}")));
+    }
     urls
 }
 

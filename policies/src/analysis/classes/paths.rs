@@ -87,7 +87,9 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
     let is_aliased = |path: &Path| places.agent_workspace.as_ref().is_some_and(|it| is_within(path, it));
     let spelling = |path: &Path| {
         let front = if is_aliased(path) && !places.in_workspace(path) { "/.." } else { "" };
-        format!("{front}{}", path.display())
+        // Inference also reads a text without its final spaces, which would make two values of one.
+        let back = if path.to_string_lossy().ends_with(char::is_whitespace) { "/." } else { "" };
+        format!("{front}{}{back}", path.display())
     };
     samples.texts = paths.iter().map(|path| spelling(path)).collect();
     Ok(samples)
