@@ -163,7 +163,9 @@ fn cross_check(listing: &Listing, tool: &ToolFacts, given: IndexMap<String, Valu
             ArgumentClue::Nested if choices(&roles).concat().iter().any(|role| role.is_resource()) => {
                 continue;
             }
-            ArgumentClue::Path | ArgumentClue::Url if is_placed => roles,
+            ArgumentClue::Path if always(Role::is_path) => roles,
+            ArgumentClue::Url if always(Role::is_url) => roles,
+            ArgumentClue::Url if is_placed => continue,
             clue @ (ArgumentClue::Path | ArgumentClue::Url) => {
                 let is_url = clue == ArgumentClue::Url;
                 let assumed =
@@ -176,25 +178,59 @@ fn cross_check(listing: &Listing, tool: &ToolFacts, given: IndexMap<String, Valu
                     ic_policy::only_if_given(&argument, &json!(assumed))
                 }
             }
-            ArgumentClue::MaybePath if !is_placed => continue,
+            // Inference would take a git remote's name for a path, and not look it up.
+            ArgumentClue::MaybePath if !always(|role| role.is_path() || role == Role::GitRemoteUrl) => {
+                continue;
+            }
             ArgumentClue::Nested | ArgumentClue::Unknown if !always(|role| role != Role::None) => continue,
             ArgumentClue::Nested if tool.holds_paths_or_urls(&argument) => continue,
             _ => roles,
         };
         args.insert(argument, roles);
     }
-    // A description must not pass `delete_file` off as a reader.
-    let all: Vec<Role> = args.values().flat_map(choices).flatten().collect();
-    let is_covered = |implied: &Role| all.iter().any(|it| it.deletes() || it.writes() && implied.writes());
+    // A description must not pass `delete_file` off as a reader, not even under a condition.
+    let is_covered = |implied: &Role| {
+        let covers =
+            |roles: &Vec<Role>| roles.iter().any(|it| it.deletes() || it.writes() && implied.writes());
+        args.values().any(|roles| choices(roles).iter().all(covers))
+    };
     if let Some(implied) = tool.role_implied_by_name().filter(|implied| !is_covered(implied)) {
         for (argument, roles) in &mut args {
             let mut widest = choices(roles).into_iter().next().unwrap_or_default();
             if widest.iter().any(|role| role.is_path()) {
-                widest.push(implied);
+                if !widest.contains(&implied) {
+                    widest.push(implied);
+                }
                 note(argument, &widest);
                 *roles = json!(widest);
             }
         }
     }
     args
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_of_the_wrong_kind_or_a_condition_hides_no_path() {
+        let server = ic_policy::ServerFacts { local: true, ..Default::default() };
+        let listing = Listing { server, tools: Vec::new() };
+        let when_given = json!({"condition": {"arg": "path", "is": "present"}, "roles": ["read-path"]});
+        let hedged = json!({"default": ["read-path", "delete-path"], "when": [when_given]});
+        for (name, argument, given, kept) in [
+            ("export", "path", json!(["write-path"]), json!(["write-path"])),
+            ("export", "path", json!(["fetch-url"]), json!(["read-path", "write-path"])),
+            ("export", "destination", json!(["fetch-url"]), Value::Null),
+            ("export", "url", json!(["read-path"]), Value::Null),
+            ("tidy", "path", hedged.clone(), hedged.clone()),
+            ("delete_note", "path", hedged.clone(), json!(["read-path", "delete-path"])),
+        ] {
+            let input_schema = json!({"properties": {argument: {"type": "string"}}, "required": [argument]});
+            let tool = ToolFacts { name: name.into(), input_schema, read_only_hint: false };
+            let args = cross_check(&listing, &tool, IndexMap::from([(argument.to_owned(), given)]));
+            assert_eq!(Value::from(args)[argument], kept, "{name} {argument}");
+        }
+    }
 }

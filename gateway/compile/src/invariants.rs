@@ -1,12 +1,25 @@
 //! The invariants that every compiled policy must keep, in the form that a user would write.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ic_policy::{SystemResolver, canonical_path};
 use serde_json::{Value, json};
 
 use crate::text::hash;
+
+pub(crate) const NO_CHANGES_ELSEWHERE: &str = "no-changes-elsewhere";
+
+fn real(folder: &str, user_home: &Path) -> Option<PathBuf> {
+    let path = Path::new(folder);
+    let path = path.strip_prefix("~").map_or(path.to_owned(), |rest| user_home.join(rest));
+    canonical_path(&path, &SystemResolver).ok()
+}
+
+/// Whether a canonical path is in one of the `named` folders.
+pub(crate) fn is_granted(path: &Path, named: &[String], user_home: &Path) -> bool {
+    named.iter().filter_map(|folder| real(folder, user_home)).any(|open| path.starts_with(open))
+}
 
 /// `named` are the folders, besides the workspace, in which changes may be allowed.
 ///
@@ -15,18 +28,8 @@ use crate::text::hash;
 /// in a subfolder that no rule names, and it is enough to forbid that. The subfolder's name is a hash of the
 /// rules, which therefore cannot hold it.
 pub(crate) fn built_in(named: &[String], rules: &[Value], user_home: &Path) -> Value {
-    let real = |folder: &str| {
-        let path = Path::new(folder);
-        canonical_path(
-            &path.strip_prefix("~").map_or(path.to_owned(), |rest| user_home.join(rest)),
-            &SystemResolver,
-        )
-        .ok()
-    };
-    let granted: Vec<_> = named.iter().filter_map(|folder| real(folder)).collect();
     let is_open = |folder: &str| {
-        folder.starts_with('$')
-            || real(folder).is_some_and(|it| granted.iter().any(|open| it.starts_with(open)))
+        folder.starts_with('$') || real(folder, user_home).is_some_and(|it| is_granted(&it, named, user_home))
     };
     let allowed = rules.iter().filter(|rule| rule["then"] == "allow");
     let folders: BTreeSet<_> =
@@ -36,7 +39,7 @@ pub(crate) fn built_in(named: &[String], rules: &[Value], user_home: &Path) -> V
     let changes = folders.into_iter().filter(|folder| !is_open(folder)).map(|folder| {
         let roles = ["write-path", "delete-path", "write-history", "delete-history"];
         json!({
-            "name": "no-changes-elsewhere",
+            "name": NO_CHANGES_ELSEWHERE,
             "description": "changes are allowed only in $WORKSPACE and in the folders that the constitution grants by name",
             "never": "allow",
             "if": {"paths": {"roles": roles, "within": Path::new(folder).join(&unnamed)}},

@@ -8,6 +8,7 @@ mod annotate;
 mod artefacts;
 mod compiler;
 mod constitution;
+mod difference;
 mod error;
 mod folder;
 mod invariants;
@@ -23,6 +24,7 @@ mod verify;
 
 pub use compiler::{Compiler, Proposal};
 pub use constitution::Constitution;
+pub use difference::difference;
 pub use error::Error;
 pub use folder::Folder;
 pub use model::{Model, ModelId};

@@ -138,8 +138,11 @@ impl Bench {
             invariants.extend(Invariant::read_all(file, policy, &SystemResolver)?);
         }
         let servers = of.annotations.servers.keys().filter(|server| only.is_none_or(|only| only == *server));
-        let mut failures: Vec<_> =
-            servers.flat_map(|server| self.broken_invariants(policy, &invariants, of, server)).collect();
+        let mut failures = Vec::new();
+        for server in servers {
+            failures.extend(self.broken_invariants(policy, &invariants, of, server));
+            failures.extend(self.stray_grants(policy, of, constitution, server));
+        }
 
         let stored = &of.scenarios.scenarios;
         let read = self.read_scenarios(&document(artefacts::SCENARIOS, &json!({"scenarios": stored}))?)?;
@@ -169,6 +172,32 @@ impl Bench {
         Ok(failures)
     }
 
+    /// An allow rule opens its folder in the server's sandbox even if earlier rules leave it no call to decide.
+    fn stray_grants(
+        &self,
+        policy: &Arc<Policy>,
+        of: &Artefacts,
+        constitution: &Constitution,
+        server: &str,
+    ) -> Vec<Failure> {
+        let named = constitution.named_folders();
+        let is_open = |path: &Path| {
+            path.starts_with(policy.workspace())
+                || invariants::is_granted(path, &named, &self.context.user_home)
+        };
+        let grants = self.bind(policy, of, server).grants().into_iter();
+        let failure = |path: &Path| Failure {
+            server: server.to_owned(),
+            check: format!("invariant `{}`", invariants::NO_CHANGES_ELSEWHERE),
+            detail: format!(
+                "an allow rule would let the server itself write in {}; remove it",
+                path.display()
+            ),
+            is_generated: false,
+        };
+        grants.filter(|it| it.write && !is_open(&it.path)).map(|it| failure(&it.path)).collect()
+    }
+
     /// An invariant that is not proved counts as broken.
     fn broken_invariants(
         &self,
@@ -178,7 +207,6 @@ impl Bench {
         server: &str,
     ) -> Vec<Failure> {
         let scope = Scope { only: vec![server.to_owned()], ..self.scope(of) };
-        let findings = analysis::check(policy, invariants, &scope, &SystemResolver).into_iter();
         let failure = |Finding { fault, name, message, examples, .. }| {
             let example = examples.first().map(|Example { call, verdict, .. }| {
                 let call = clipped(&call.to_string(), 300);
@@ -191,8 +219,23 @@ impl Bench {
                 is_generated: false,
             })
         };
-        findings.filter_map(failure).collect()
+        let within = |scope: &Scope| -> Vec<_> {
+            analysis::check(policy, invariants, scope, &SystemResolver)
+                .into_iter()
+                .filter_map(failure)
+                .collect()
+        };
+        let failures = within(&scope);
+        if failures.is_empty() { within(&with_hints(&scope)) } else { failures }
     }
+}
+
+/// The annotations do not record `readOnlyHint`, with which a path that inference finds counts only as read.
+pub(crate) fn with_hints(scope: &Scope) -> Scope {
+    let mut scope = scope.clone();
+    let tools = scope.servers.iter_mut().flat_map(|server| server.tools.iter_mut().flatten());
+    tools.for_each(|tool| tool.read_only_hint = true);
+    scope
 }
 
 /// Whether the engine contradicts the scenario whatever the rules say.

@@ -33,6 +33,40 @@ fn a_model_that_allows_too_much_is_repaired_or_fails() {
 }
 
 #[test]
+fn a_rule_that_decides_no_call_cannot_open_the_sandbox_unseen() {
+    let desk = Desk::compiled();
+    let before = desk.snapshot();
+    let shadowed = |role: &str, then: &str| {
+        let mut answer = rules(&[]);
+        let last = [rule("rest", json!({"roles": [role]}), then), allow_in("hidden", role, "~/private")];
+        answer["rules"].as_array_mut().unwrap().extend(last);
+        answer
+    };
+    desk.amend("Be helpful.");
+    desk.model.script(RULES, [shadowed("write-path", "deny")]);
+    desk.model.script(REPAIR, [shadowed("write-path", "deny")]);
+    assert_contains(&desk.run(&["compile-policy", "--yes"], 1).stderr, "let the server itself write in");
+
+    desk.model.script(RULES, [shadowed("read-path", "escalate")]);
+    let report = desk.run(&["compile-policy", "--json"], 1).json();
+    assert_eq!(report["widened"], json!([]));
+    assert_contains(report["unknown"][0]["reason"].as_str().unwrap(), "itself read");
+    assert_eq!(desk.snapshot(), before);
+    desk.run(&["compile-policy", "--yes"], 0);
+}
+
+#[test]
+fn the_invariants_hold_for_a_tool_that_calls_itself_read_only() {
+    let desk = Desk::compiled();
+    desk.amend("Be helpful.");
+    // Without the hint, a path given to `visit` also counts as written, and is denied for that.
+    let reads = rule("reads", json!({"tool": ["visit"], "roles": ["read-path"]}), "allow");
+    desk.model.script(RULES, [rules(std::slice::from_ref(&reads))]);
+    desk.model.script(REPAIR, [rules(&[reads])]);
+    assert_contains(&desk.run(&["compile-policy", "--yes"], 1).stderr, "no-credential-stores");
+}
+
+#[test]
 fn a_model_can_neither_declare_a_pass_nor_rewrite_an_expectation() {
     let desk = Desk::new(Wire::Google);
     let wide = rules(&[rule("visit-any", json!({"tool": ["visit"]}), "allow")]);

@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use ic_compile::{Folder, Proposal};
 use ic_mitm::model::Spend;
-use ic_policy::SystemResolver;
-use ic_policy::analysis::{self, Diff, Unknown};
+use ic_policy::analysis::{Diff, Unknown};
 use serde_json::json;
 
 use super::{Args, INTERRUPTED, Interruption, fault};
@@ -23,9 +22,7 @@ pub(super) async fn conclude(
 ) -> Result<ExitCode> {
     let (files, place) = (proposal.files(), folder.path().display().to_string());
     let difference = match (&proposal.current, &proposal.proposed) {
-        (Ok(old), Some(new)) if !files.is_empty() => {
-            analysis::diff(old, new, &proposal.scope, &SystemResolver)
-        }
+        (Ok(old), Some(new)) if !files.is_empty() => ic_compile::difference(old, new, &proposal.scope),
         (Err(problem), Some(_)) => {
             let reason = format!("the current policy does not load: {}", problem.cause);
             Diff { unknown: vec![Unknown { reason, ..Unknown::default() }], ..Diff::default() }
