@@ -10,7 +10,9 @@ fn rotating(file: &LogFile, destination: fn(PathBuf) -> Destination) -> AuditLog
 }
 
 fn record(log: &AuditLog, numbers: std::ops::Range<u64>) {
-    numbers.for_each(|n| drop(log.record(Kind::Call, &json!({"n": n})).unwrap()));
+    for n in numbers {
+        log.record(Kind::Call, &json!({"n": n})).unwrap();
+    }
 }
 
 fn whole(file: &LogFile) -> Report {
