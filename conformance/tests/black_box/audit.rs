@@ -123,15 +123,15 @@ fn calls_are_refused_once_the_log_cannot_be_written() {
     let gateway = world.configured(&[]);
     // With SIGXFSZ ignored, a write past the file size limit fails as it does on a full disk.
     let mut limited = Command::new("/bin/sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 64; exec "$@""#, "sh"]).arg(gateway.get_program());
+    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 2048; exec "$@""#, "sh"]).arg(gateway.get_program());
     limited.args(gateway.get_args()).current_dir(&world.workspace).env_clear();
     limited.envs(gateway.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let mut client = Client::spawn(&mut limited, Era::Legacy).opened();
-    let refused =
-        (0..1000).map(|n| client.call("fx__echo", json!({"n": n}))).find(|reply| reply.failed()).unwrap();
+    let mut call = |n| client.call("fx__echo", json!({"n": n, "padding": "x".repeat(4096)}));
+    let refused = (0..1000).map(&mut call).find(|reply| reply.failed()).unwrap();
     assert_contains(&refused.line, "audit log");
     let forwarded = world.received("fx", "tools/call").len();
-    assert!(client.call("fx__echo", json!({"n": "another"})).failed());
+    assert!(call(1000).failed());
     assert_eq!(world.received("fx", "tools/call").len(), forwarded);
     assert!(forwarded > 0 && forwarded == world.audit("intent").len(), "only recorded calls went out");
 }

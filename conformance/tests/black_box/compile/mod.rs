@@ -39,14 +39,8 @@ impl Desk {
             &[tool("visit", "Opens a page", json!({"url": {"type": "string"}}))],
             &["read_file", "write_file"],
         );
-        desk.model.script(
-            ANNOTATE,
-            [annotations(&[
-                ("read_file", json!({"path": ["read-path"]})),
-                ("write_file", json!({"path": ["write-path"], "content": ["none"]})),
-                ("visit", json!({"url": ["fetch-url"]})),
-            ])],
-        );
+        // The filesystem pack knows the other two.
+        desk.model.script(ANNOTATE, [annotations(&[("visit", json!({"url": ["fetch-url"]}))])]);
         desk.model.script(RULES, [rules(&[])]);
         desk.model.script(LIST, [json!({"values": ["news.example"]})]);
         desk.model.script(SCENARIOS, [scenarios(&[])]);
