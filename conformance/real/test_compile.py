@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from typing import Any
 
 from support.http import Response, serve_http
 from support.programs import node_server, python_server
@@ -11,13 +12,13 @@ from support.world import DEADLINE_SECONDS, World
 CHANGES = ["write-path", "delete-path", "write-history", "delete-history"]
 
 
-def answer(system, text):
+def answer(system: str, text: str) -> dict[str, Any]:
     lines = text.splitlines()
     server, tools = (json.loads(lines[lines.index(f'<data name="{it}">') + 1]) for it in ("server", "tools"))
     if system.startswith("Task: write scenarios."):
         return {"scenarios": [scenario(tool) for tool in tools]}
     assert system.startswith("Task: write rules."), "a pack needs no model, and these rules need no repair"
-    rules = [
+    rules: list[tuple[str, dict[str, Any], str]] = [
         ("reports", {"paths": {"roles": ["read-path", *CHANGES], "within": "~/reports"}}, "allow"),
         ("others", {"roles": ["read-path", "write-path"]}, "escalate"),
     ]
@@ -29,13 +30,13 @@ def answer(system, text):
     }
 
 
-def scenario(tool):
+def scenario(tool: dict[str, Any]) -> dict[str, Any]:
     arguments = {name: "a" for name, about in tool["arguments"].items() if about.get("required")}
     name = tool["toolName"]
     return {"description": name, "toolName": name, "arguments": arguments, "expectedDecision": "allow"}
 
 
-def respond(_path, body):
+def respond(_path: str, body: bytes) -> Response:
     request = json.loads(body)
     text = json.dumps(answer(request["system"], request["messages"][0]["content"]))
     message = {"content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
