@@ -3,6 +3,7 @@
 //! Every format is parsed into one JSON value, so a type deserializes the same way from each of them.
 //! Lines are looked up only when there is a fault to report.
 
+mod diff;
 mod document;
 mod explain;
 mod json;
@@ -12,6 +13,7 @@ mod source;
 mod toml;
 mod yaml;
 
+pub use diff::line_diff;
 pub use document::{Document, Format};
 pub use explain::nearest;
 pub use json::JSON_SYNTAX;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use ic_audit::printable;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 
 use crate::json::Json;
 use crate::scope::{Argument, Target};
@@ -155,7 +155,7 @@ fn arguments(raw: &RawValue) -> (Vec<Line>, Vec<Line>) {
 
 fn diff(file: &Preview) -> Vec<Line> {
     let mut lines = vec![Line::field("file", &file.path)];
-    let diff = TextDiff::configure().timeout(DIFF_EFFORT).diff_lines(&file.before, &file.after);
+    let diff = ic_documents::line_diff(&file.before, &file.after, DIFF_EFFORT);
     for hunk in diff.unified_diff().iter_hunks() {
         lines.push(Line::new(Style::Hunk, &hunk.header().to_string()));
         for change in hunk.iter_changes() {

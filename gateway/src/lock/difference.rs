@@ -6,7 +6,6 @@ use std::time::Duration;
 use ic_audit::printable;
 use serde::Serialize;
 use serde_json::Value;
-use similar::TextDiff;
 
 use super::Pins;
 
@@ -94,7 +93,7 @@ impl Difference {
                 .unwrap_or_default()
         };
         let (old, new) = (view(&self.pinned), view(&self.live));
-        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&old, &new);
+        let diff = ic_documents::line_diff(&old, &new, DIFF_TIME);
         diff.unified_diff().to_string().lines().map(|line| printable(line).into_owned()).collect()
     }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use ic_documents::{Document, Format, inert};
-use similar::TextDiff;
 
 use crate::masking::Masks;
 use crate::{Source, dotenv};
@@ -23,7 +22,7 @@ pub(super) fn render(old: &str, new: &str) -> String {
     if old == new {
         return "Nothing that the gateway reads from it has changed.\n".to_owned();
     }
-    let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(old, new);
+    let diff = ic_documents::line_diff(old, new, DIFF_TIME);
     diff.unified_diff().context_radius(5).to_string().lines().map(|line| inert(line) + "\n").collect()
 }
 

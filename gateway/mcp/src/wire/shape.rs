@@ -56,6 +56,9 @@ pub(super) fn check_request(json: &str) -> Result<(), ShapeError> {
 /// Checks the depth of valid JSON that is only relayed.
 pub(super) fn check_response(json: &str) -> Result<(), ShapeError> {
     let bytes = json.as_bytes();
+    if memchr::memchr2_iter(b'{', b'[', bytes).nth(MAX_RESPONSE_DEPTH).is_none() {
+        return Ok(());
+    }
     let (mut depth, mut at) = (0_usize, 0);
     while let Some(&byte) = bytes.get(at) {
         match byte {
