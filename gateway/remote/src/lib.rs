@@ -71,3 +71,13 @@ impl<'a> Remote<'a> {
         })
     }
 }
+
+/// Whether the URL names this machine outright, so that a credential sent there stays on it.
+pub fn is_loopback(url: &url::Url) -> bool {
+    match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

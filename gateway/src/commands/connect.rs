@@ -21,7 +21,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::time::{Duration, timeout};
 use tokio_util::io::StreamReader;
-use url::{Host, Url};
+use url::Url;
 
 use crate::exit::usage;
 use crate::{stdio, tokens};
@@ -93,7 +93,7 @@ impl Bridge {
         let environment = Environment::capture()?;
         let token = match tokens::from_environment(&environment) {
             // The token kept in home belongs to this machine's gateway, so it goes to no other.
-            None if is_loopback(&url) => tokens::stored(&Home::locate(&environment))?,
+            None if ic_remote::is_loopback(&url) => tokens::stored(&Home::locate(&environment))?,
             token => token,
         };
         let dialer =
@@ -196,14 +196,5 @@ async fn next_data(events: &mut LineReader<impl tokio::io::AsyncRead + Unpin>) -
         {
             return Some(data.to_vec());
         }
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

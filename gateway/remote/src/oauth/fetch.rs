@@ -8,7 +8,7 @@ use ic_mitm::{Dialer, HttpClient};
 use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
 use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
 use crate::Error;
 use crate::link::{USER_AGENT, read_body};
@@ -26,7 +26,7 @@ pub(super) struct Fetcher {
 impl Fetcher {
     /// Codes and tokens travel in the clear only where the operator has already chosen that.
     pub(super) fn check_scheme(&self, url: &Url) -> Result<(), Error> {
-        let stays_local = url.scheme() == "http" && is_loopback(url) && is_loopback(&self.server);
+        let stays_local = url.scheme() == "http" && [url, &self.server].into_iter().all(crate::is_loopback);
         if url.scheme() == "https" || stays_local || url.origin() == self.server.origin() {
             return Ok(());
         }
@@ -63,15 +63,6 @@ impl Fetcher {
         };
         let late = |_| Error(format!("no answer within {} seconds", DEADLINE.as_secs()));
         timeout(DEADLINE, exchange).await.map_err(late)?
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }
 
