@@ -18,18 +18,12 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
 use crate::stage::Stage;
 
-/// With no name, runs every benchmark.
+/// Runs one benchmark. `conformance/bench` runs them all, with their peers.
 #[derive(Parser)]
-struct Cli {
-    #[command(subcommand)]
-    benchmark: Option<Benchmark>,
-}
-
-#[derive(Subcommand)]
 enum Benchmark {
     /// Time of one small call on stdio
     Latency,
@@ -76,25 +70,7 @@ enum Benchmark {
 
 fn main() -> Result<()> {
     use Benchmark::*;
-    let chosen = Cli::parse().benchmark.map_or(
-        vec![
-            Latency,
-            Throughput,
-            Large,
-            Decision,
-            Scale,
-            Startup,
-            Memory,
-            Approval,
-            Diff,
-            Http(Default::default()),
-            Sandbox,
-            Swap(Default::default()),
-            Metadata,
-        ],
-        |one| vec![one],
-    );
-    chosen.into_iter().try_for_each(|benchmark| match benchmark {
+    match Benchmark::parse() {
         Latency => calls::latency(&Stage::new()?),
         Throughput => calls::throughput(&Stage::new()?),
         Large => calls::large(),
@@ -111,7 +87,7 @@ fn main() -> Result<()> {
         Metadata => metadata::run(&Stage::new()?),
         MetadataClient { address } => metadata::client(&address),
         Relay { command, envelope } => relay::run(&command, envelope),
-    })
+    }
 }
 
 fn percentile(samples: &mut [Duration], percent: usize) -> Duration {

@@ -22,7 +22,7 @@ const TURN: Duration = Duration::from_secs(1);
 const IDLE_SESSIONS: usize = 1000;
 
 /// Other proxies to measure in the same run. conformance/bench installs and passes both.
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Rivals {
     #[arg(long, value_name = "PROGRAM")]
     supergateway: Option<PathBuf>,

@@ -18,7 +18,7 @@ const REAL_KEY: &str = "made-up-key-0123456789abcdefghijklmnopqrstuvwxyz";
 const DEFAULT_MEGABYTES: u64 = 1000;
 const DEADLINE: Duration = Duration::from_secs(600);
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub(crate) struct Args {
     /// The size of the download [default: 1000]
     #[arg(long)]
