@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import re
 import shlex
 import shutil
@@ -67,7 +66,7 @@ def parse_fault(world: World, arguments: list[str]) -> str:
     own = list(itertools.takewhile(lambda word: word != "--", arguments))
     no_engine = {"DOCKER_HOST": f"unix://{world.root}/no-engine.sock"}
     code, output = finish(world, shlex.join([str(GATEWAY), *own, "--help"]), no_engine)
-    return "" if code == 0 and "Usage:" in output else output
+    return "" if code == 0 and ("Usage:" in output or own == ["--version"]) else output
 
 
 def finish(world: World, command: str, env: dict[str, str]) -> tuple[int, str]:
@@ -114,9 +113,8 @@ def stage(world: World) -> dict[str, str]:
     add_script(world, "bin/claude", f'[ "$1" != mcp ] || exec {CLAUDE} "$@"\n')
     (tools / "ic-gateway").symlink_to(GATEWAY)
 
-    issue = {"name": "create_issue", "inputSchema": {"type": "object"}}
     world.add_server("filesystem", node_server("filesystem", "."))
-    world.add_server("github", [str(GATEWAY.with_name("ic-fixture")), f"--tool={json.dumps(issue)}"])
+    world.add_server("memory", node_server("memory"))
     for name in ("servers.json", "mcp-servers.json"):
         shutil.copy(world.config, world.workspace / name)
     refunds = "{name: small-refunds, if: {server: billing, tool: refund}, then: allow}"
