@@ -91,6 +91,14 @@ impl Journal {
         replay
     }
 
+    /// Frees what was kept for a session that nobody can resume any more.
+    pub(super) fn forget(&self, session: Uuid) {
+        let Ring { entries, bytes } = &mut *self.ring.lock();
+        entries.retain(|entry| entry.session != session);
+        entries.shrink_to(2 * entries.len());
+        *bytes = entries.iter().map(Entry::size).sum();
+    }
+
     fn trim(&self, ring: &mut Ring) {
         while let Some(oldest) = ring.entries.front()
             && (ring.bytes > self.max_bytes || oldest.made.elapsed() > self.max_age)

@@ -41,6 +41,12 @@ pub(super) struct HttpSession {
     activity: Mutex<Activity>,
 }
 
+impl Drop for HttpSession {
+    fn drop(&mut self) {
+        self.client.journal.forget(self.id);
+    }
+}
+
 /// Keeps a session from counting as idle.
 pub(super) struct InUse(Arc<HttpSession>);
 

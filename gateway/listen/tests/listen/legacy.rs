@@ -78,6 +78,25 @@ async fn a_response_too_large_to_keep_is_delivered_but_not_replayed() {
 }
 
 #[tokio::test]
+async fn an_ended_session_gives_up_its_room_for_resumption() {
+    for (ends, status) in [(false, 410), (true, 200)] {
+        let (stub, _listeners, client) = start(Limits { replay_bytes: 5000, ..Limits::default() }).await;
+        stub.tools.gate.add_permits(3);
+        let (mine, other) = (client.session().await, client.session().await);
+        let mut ids = Vec::new();
+        for (session, is_last_call) in [(&mine, false), (&other, ends), (&mine, false)] {
+            let mut stream = session.post(call("report", json!({"text": "x".repeat(1600)}))).await;
+            ids.push(stream.event().await.unwrap().id);
+            while stream.event().await.is_some() {}
+            if is_last_call {
+                assert_eq!(session.send("DELETE", "/mcp", "").await.status, 200);
+            }
+        }
+        assert_eq!(mine.with("last-event-id", &ids[0]).get("/mcp").await.status, status);
+    }
+}
+
+#[tokio::test]
 async fn a_slow_call_becomes_a_stream_with_keep_alives_and_can_be_cancelled() {
     let brief = Duration::from_millis(20);
     let (stub, _listeners, client) =
