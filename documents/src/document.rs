@@ -38,6 +38,8 @@ pub struct Document {
     format: Format,
     value: Value,
     outline: OnceLock<Option<Outline>>,
+    /// The offset of each line feed.
+    line_ends: OnceLock<Vec<usize>>,
 }
 
 impl Document {
@@ -63,7 +65,7 @@ impl Document {
             Format::Yaml => yaml::parse(&source),
             Format::Toml => toml::parse(&source),
         }?;
-        Ok(Self { source, format, value, outline: OnceLock::new() })
+        Ok(Self { source, format, value, outline: OnceLock::new(), line_ends: OnceLock::new() })
     }
 
     /// The bytes that were parsed.
@@ -117,7 +119,10 @@ impl Document {
             Format::Toml => toml::outline(&self.source),
         });
         Some(match outline.as_ref()?.find(path)? {
-            Position::Offset(offset) => self.source.line_at(offset),
+            Position::Offset(offset) => {
+                let find = || self.source.text().match_indices('\n').map(|(at, _)| at).collect();
+                1 + self.line_ends.get_or_init(find).partition_point(|&end| end < offset)
+            }
             Position::Line(line) => line,
         })
     }

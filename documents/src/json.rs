@@ -68,11 +68,11 @@ fn convert(node: ast::Value<'_>, source: &Source) -> Result<Value, Problem> {
 fn outline_of(node: &ast::Value<'_>) -> Outline {
     Outline(match node {
         ast::Value::Array(list) => (list.elements.iter().enumerate())
-            .map(|(index, item)| (index.to_string(), Position::Offset(item.start()), outline_of(item)))
+            .map(|(index, item)| (index.to_string(), (Position::Offset(item.start()), outline_of(item))))
             .collect(),
         ast::Value::Object(object) => (object.properties.iter())
-            .map(|p| (p.name.as_str().to_owned(), Position::Offset(p.start()), outline_of(&p.value)))
+            .map(|p| (p.name.as_str().to_owned(), (Position::Offset(p.start()), outline_of(&p.value))))
             .collect(),
-        _ => Vec::new(),
+        _ => return Outline::default(),
     })
 }

@@ -21,13 +21,15 @@ pub(crate) fn outline(source: &Source) -> Option<Outline> {
 fn outline_of(node: &DeValue<'_>) -> Outline {
     Outline(match node {
         DeValue::Array(list) => (list.iter().enumerate())
-            .map(|(i, item)| (i.to_string(), Position::Offset(item.span().start), outline_of(item.get_ref())))
+            .map(|(i, item)| {
+                (i.to_string(), (Position::Offset(item.span().start), outline_of(item.get_ref())))
+            })
             .collect(),
         DeValue::Table(table) => (table.iter())
             .map(|(key, value)| {
-                (key.get_ref().to_string(), Position::Offset(key.span().start), outline_of(value.get_ref()))
+                (key.get_ref().to_string(), (Position::Offset(key.span().start), outline_of(value.get_ref())))
             })
             .collect(),
-        _ => Vec::new(),
+        _ => return Outline::default(),
     })
 }

@@ -59,7 +59,7 @@ impl<'de> Visitor<'de> for Outline {
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
         while let Some(item) = items.next_element::<Spanned<Self>>()? {
-            self.0.push((self.0.len().to_string(), position(&item), item.value));
+            self.0.insert(self.0.len().to_string(), (position(&item), item.value));
         }
         Ok(self)
     }
@@ -67,7 +67,7 @@ impl<'de> Visitor<'de> for Outline {
     fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some((key, children)) = entries.next_entry::<Spanned<String>, Self>()? {
             let position = position(&key);
-            self.0.push((key.value, position, children));
+            self.0.insert(key.value, (position, children));
         }
         Ok(self)
     }
