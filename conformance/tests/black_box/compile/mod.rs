@@ -2,6 +2,7 @@
 
 mod annotations;
 mod bad_answers;
+mod limits;
 mod lists;
 mod provider;
 mod storage;

@@ -91,12 +91,27 @@ fn tasks() {
     });
 }
 
+/// A client of a gateway for which `fx__echo` reads its `path`.
+fn serve_paths(world: &World) -> Client {
+    let roles = "extends: default\nannotations: {fx: {echo: {path: [read-path]}}}";
+    let command = world.configured(&["serve", "--approvals=deny", "--policy", &world.write("p.yaml", roles)]);
+    Client::spawn(&mut capped(&command), Era::Legacy).opened()
+}
+
+#[test]
+fn values_in_a_call() {
+    let world = World::with_fixture(&[]);
+    let mut client = serve_paths(&world);
+    edge(4096, "more than 4096 values", |count| {
+        let paths = Vec::from_iter((0..count).map(|number| world.path(&format!("workspace/{number}"))));
+        answered(client.call("fx__echo", json!({"path": paths})))
+    });
+}
+
 #[test]
 fn a_path() {
     let world = World::with_fixture(&[]);
-    let roles = "extends: default\nannotations: {fx: {echo: {path: [read-path]}}}";
-    let command = world.configured(&["serve", "--approvals=deny", "--policy", &world.write("p.yaml", roles)]);
-    let mut client = Client::spawn(&mut capped(&command), Era::Legacy).opened();
+    let mut client = serve_paths(&world);
     let mut read = |path: &str| answered(client.call("fx__echo", json!({"path": path})));
 
     edge(4095, "4096 bytes", |bytes| {

@@ -87,3 +87,27 @@ fn the_search_for_keys() {
         hides_the_key(&world)
     });
 }
+
+#[test]
+fn package_settings() {
+    let world = World::default();
+    let with_settings = |settings| {
+        world.settings(json!({"packageInstall": settings}));
+        loads(&world, "extends: default")
+    };
+    edge(36_500, "quarantineDays", |days| with_settings(json!({"quarantineDays": days})));
+    edge(16, "more than 16 apt registries", |count| {
+        let urls = Vec::from_iter((0..count).map(|number| format!("http://mirror.test/{number}")));
+        with_settings(json!({"registries": {"apt": urls}}))
+    });
+}
+
+#[test]
+fn scenarios_in_a_file() {
+    let world = World::default();
+    edge(10_000, "more than 10000 scenarios", |count| {
+        let scenario = json!({"server": "s", "tool": "unheard_of", "arguments": {}, "expect": "escalate"});
+        let file = json!({"version": 1, "scenarios": vec![scenario; count]}).to_string();
+        succeeds(&world.command(&["policy", "test", "--policy=default", &world.write("many.json", file)]))
+    });
+}

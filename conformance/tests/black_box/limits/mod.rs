@@ -15,11 +15,11 @@ use crate::harness::{Client, Era, Reply, World, assert_contains, finish};
 const MEMORY_CAP_KIB: usize = 1 << 20;
 
 /// Passed, or what was said in its place.
-type Outcome = Result<(), String>;
+pub(crate) type Outcome = Result<(), String>;
 
 /// `attempt` passes at `limit`, and one past it fails with `refusal` in its message.
 #[track_caller]
-fn edge(limit: usize, refusal: &str, mut attempt: impl FnMut(usize) -> Outcome) {
+pub(crate) fn edge(limit: usize, refusal: &str, mut attempt: impl FnMut(usize) -> Outcome) {
     if let Err(said) = attempt(limit) {
         panic!("{limit} is refused: {said:.2000}");
     }
@@ -37,7 +37,7 @@ fn fill(limit: usize, refusal: &str, mut add: impl FnMut(usize) -> Outcome) {
     });
 }
 
-fn passes_if(passed: bool, said: impl Into<String>) -> Outcome {
+pub(crate) fn passes_if(passed: bool, said: impl Into<String>) -> Outcome {
     if passed { Ok(()) } else { Err(said.into()) }
 }
 
@@ -55,7 +55,7 @@ fn capped(command: &Command) -> Command {
     shell
 }
 
-fn succeeds(command: &Command) -> Outcome {
+pub(crate) fn succeeds(command: &Command) -> Outcome {
     let finished = finish(&mut capped(command), "");
     passes_if(finished.code == Some(0), finished.stdout + &finished.stderr)
 }
@@ -71,7 +71,7 @@ fn serve(world: &World, era: Era) -> Client {
 }
 
 /// `text` with its `@` replaced by as many letters as make it `bytes` long.
-fn padded(text: &str, bytes: usize) -> String {
+pub(crate) fn padded(text: &str, bytes: usize) -> String {
     text.replace('@', &"x".repeat(bytes + 1 - text.len()))
 }
 
