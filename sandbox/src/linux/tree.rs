@@ -4,19 +4,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 use std::{fs, thread};
 
+use nix::unistd::getsid;
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, getpid, getsid, kill_process, kill_process_group, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group, wait};
 
 #[derive(Clone, Copy)]
 pub(super) struct Process {
     pub(super) pid: Pid,
     parent: Option<Pid>,
+    /// A group or session has no id if it began outside this PID namespace, or with the kernel.
     pub(super) group: Option<Pid>,
     session: Option<Pid>,
 }
 
 impl Process {
-    fn read(pid: Pid) -> Option<Self> {
+    pub(super) fn read(pid: Pid) -> Option<Self> {
         let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
         // The name comes first and may hold any byte, so fields count from its closing bracket.
         let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -83,7 +85,8 @@ pub(super) fn any_left() -> bool {
 /// Kills every descendant. It gives up on one that cannot die, such as a program run through sudo.
 pub(super) fn kill_all() {
     const ROUNDS: u64 = 100;
-    let own_session = getsid(None).ok();
+    // rustix's `getsid` cannot return 0.
+    let own_session = getsid(None).ok().and_then(|session| Pid::from_raw(session.as_raw()));
     for round in 1..=ROUNDS {
         if !any_left() {
             return;

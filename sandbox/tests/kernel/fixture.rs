@@ -18,6 +18,7 @@ use std::{env, thread};
 use ic_sandbox::{Confinement, Event};
 use nix::sys::signal::SigSet;
 use rustix::fs::{CWD, Mode, OFlags, RenameFlags, ResolveFlags, XattrFlags};
+use rustix::mount::MountFlags;
 use rustix::net::{AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{DumpableBehavior, PTracer};
 
@@ -193,6 +194,7 @@ fn process(words: &[&str]) -> io::Result<()> {
         ["hide-memory"] => rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?,
         ["show-address"] => println!("{}", address(&SIGNAL)),
         ["leave-session"] => drop(rustix::process::setsid()?),
+        ["mount-proc"] => rustix::mount::mount("proc", "/proc", "proc", MountFlags::empty(), None)?,
         // The middle process exits at once, and leaves one in a session of its own.
         ["daemonize"] => drop(again("process start-daemon").status()?),
         ["start-daemon"] => drop(

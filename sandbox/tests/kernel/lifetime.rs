@@ -14,6 +14,7 @@ crate::tests![
     the_tree_ends_when_control_is_dropped,
     the_tree_ends_when_the_gateway_is_killed,
     terminate_asks_first_and_then_kills,
+    the_session_and_the_group_need_no_id,
     only_the_given_environment_arrives,
     a_failed_start_says_why,
     a_sandbox_inside_a_sandbox_falls_back_and_says_so,
@@ -83,6 +84,19 @@ fn terminate_asks_first_and_then_kills() {
     for outcome in sessions.map(Session::finish) {
         assert_eq!((outcome.output.as_str(), outcome.code), ("SIGTERM\n", 137));
     }
+}
+
+/// Both read as 0 where their leader is outside the PID namespace, and under an init that made none.
+fn the_session_and_the_group_need_no_id() {
+    crate::become_root_of_a_namespace();
+    crate::raw::call(libc::SYS_unshare, [(libc::CLONE_NEWPID | libc::CLONE_NEWNS) as usize]).unwrap();
+    let script = r#"process mount-proc;
+        process gateway {"tier":"namespaces","keep_terminal":true} process exit 0;
+        process gateway {"tier":"landlock","abi_cap":5,"keep_terminal":true}
+            process block-signals, kernel kill-own-group, process await-signal"#;
+    let done = Command::new(std::env::current_exe().unwrap()).args(["--fixture", script]).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+    assert_eq!(done.stdout, b"SIGUSR1\n");
 }
 
 fn only_the_given_environment_arrives() {

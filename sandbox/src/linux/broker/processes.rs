@@ -3,10 +3,10 @@
 use std::io;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, getpgid};
+use rustix::process::Pid;
 
 use super::call::{Call, Reply};
-use crate::os::tree;
+use crate::os::tree::{self, Process};
 
 /// The target is in a register, so the caller cannot change it after the check.
 pub(super) fn target_one(target: i32) -> io::Result<Reply> {
@@ -22,13 +22,13 @@ pub(super) fn signal_group(call: &Call) -> io::Result<Reply> {
     let caller = Pid::from_raw(call.caller());
     let group = match call.int(0) {
         -1 => None,
-        0 => Some(getpgid(caller)?),
-        negative => Some(negative.checked_neg().and_then(Pid::from_raw).ok_or(Errno::SRCH)?),
+        0 => Some(caller.and_then(Process::read).ok_or(Errno::SRCH)?.group),
+        negative => Some(Some(negative.checked_neg().and_then(Pid::from_raw).ok_or(Errno::SRCH)?)),
     };
     let signal = (call.int(1) != 0).then(|| nix::sys::signal::Signal::try_from(call.int(1))).transpose()?;
     let mut result = Err(Errno::SRCH.into());
     for process in tree::descendants() {
-        let is_target = if group.is_some() { process.group == group } else { Some(process.pid) != caller };
+        let is_target = group.map_or(Some(process.pid) != caller, |group| process.group == group);
         if is_target
             && nix::sys::signal::kill(nix::unistd::Pid::from_raw(process.pid.as_raw_pid()), signal).is_ok()
         {
