@@ -11,7 +11,7 @@ use super::Failure;
 use crate::wire::{Id, Message, Rejected, Request};
 use crate::{Object, Revision, meta};
 
-/// Events beyond this many, not yet taken, are dropped. One place is kept for the response.
+/// Events beyond this many, not yet taken, are dropped. A request has one more place, for its response.
 const MAX_QUEUED_EVENTS: usize = 1024;
 /// Questions that a server puts together arrive within this time of the first.
 pub const QUESTION_BURST: Duration = Duration::from_millis(100);
@@ -109,7 +109,7 @@ impl Inlet {
         if let Some(reason) = &*self.closed.borrow() {
             return Err(Failure::lost(reason));
         }
-        let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
+        let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS + 1);
         self.pending.lock().insert(id, Pending { events, session, open_questions: Vec::new() });
         Ok(receiver)
     }
@@ -163,6 +163,7 @@ impl Inlet {
     fn route(&self, owner: Option<u64>, event: Event) {
         let mut table = self.pending.lock();
         let pending = owner.and_then(|id| table.get_mut(&id)).filter(|pending| pending.session.is_some());
+        let is_owned = pending.is_some();
         if let Some(pending) = pending.filter(|pending| pending.events.capacity() > 1) {
             if let Event::Question(id, _) = &event {
                 pending.open_questions.push((id.clone(), Instant::now()));
@@ -171,6 +172,8 @@ impl Inlet {
             return;
         }
         let _ = self.unsolicited.try_send(match event {
+            // It was meant for one client, and from here it could reach others.
+            Event::Notification(_) if is_owned => return,
             Event::Notification(notification) => Unsolicited::Notification(notification),
             Event::Question(id, request) => Unsolicited::Question(id, request),
             Event::Withdrawn(_) | Event::Done(_) => return,

@@ -8,6 +8,8 @@ mod handshake;
 mod inlet;
 mod lists;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 

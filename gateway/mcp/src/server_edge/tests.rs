@@ -1,0 +1,74 @@
+//! How much of a server's output is held.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::*;
+use crate::ListKind;
+use crate::wire::Outbox;
+
+fn notify(inlet: &Inlet, method: &str, times: usize) {
+    let line = json!({"jsonrpc": "2.0", "method": method, "params": {"progressToken": 1}}).to_string();
+    (0..times).for_each(|_| inlet.deliver(line.as_bytes(), None));
+}
+
+#[tokio::test]
+async fn a_call_holds_1024_notifications_and_still_gets_its_response() {
+    for method in ["notifications/progress", "notifications/message"] {
+        for sent in [1024, 1025] {
+            let ((inlet, unsolicited), (outbox, _frames)) = (Inlet::new(), Outbox::channel());
+            let connection = Connection::new(Box::new(outbox), inlet.clone());
+            let origin = Origin { session: Some(1), ..Origin::default() };
+            let mut exchange = connection.start("tools/call", Object::new(), origin).unwrap();
+            notify(&inlet, method, sent);
+            inlet.finish(1, Ok(Object::new()));
+
+            for number in 0..1024 {
+                assert!(matches!(exchange.next().await, Event::Notification(_)), "{number} of {sent}");
+            }
+            assert!(matches!(exchange.next().await, Event::Done(Ok(_))));
+            assert!(unsolicited.is_empty(), "what belongs to one call goes to nobody else");
+        }
+    }
+}
+
+#[test]
+fn a_server_holds_1024_notifications() {
+    for sent in [1024, 1025] {
+        let (inlet, unsolicited) = Inlet::new();
+        notify(&inlet, "notifications/resources/updated", sent);
+        assert_eq!(unsolicited.len(), 1024);
+    }
+}
+
+/// Answers with 64 pages, of which the last is `excess` bytes larger than 1 MiB.
+struct Pages {
+    inlet: Arc<Inlet>,
+    excess: usize,
+    filler: Object<'static>,
+}
+
+impl Transport for Pages {
+    fn send(&self, outbound: Outbound<'_>) -> Result<(), Failure> {
+        let id = outbound.request.unwrap().id;
+        let key = if id < 64 { "nextCursor" } else { "lastCursor" };
+        let mut page = self.filler.clone().with(key, &format!("{id:02}")).with("rest", "");
+        let excess = if id < 64 { 0 } else { self.excess };
+        page.set("rest", &"x".repeat((1 << 20) + excess - page.size()));
+        self.inlet.finish(id, Ok(page));
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_list_holds_64_mib() {
+    let filler = Object::new().with("filler", &"x".repeat((1 << 20) - 100));
+    for (excess, is_read) in [(0, true), (1, false)] {
+        let (inlet, _unsolicited) = Inlet::new();
+        let pages = Pages { inlet: inlet.clone(), excess, filler: filler.clone() };
+        let listed = Connection::new(Box::new(pages), inlet).list(ListKind::Tools).await;
+        assert_eq!(listed.is_ok(), is_read);
+        assert!(listed.err().is_none_or(|failure| failure.to_string().contains("64 MiB")));
+    }
+}
