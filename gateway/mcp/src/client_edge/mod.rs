@@ -11,6 +11,8 @@ mod parking;
 mod session;
 mod stream;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
