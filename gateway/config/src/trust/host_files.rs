@@ -13,7 +13,7 @@ use super::git_config;
 use super::ledger::{Time, changed_at};
 use crate::Source;
 
-/// A scan stops at either limit, and says so. Shallow folders come first.
+/// A scan stops past either limit, and says so. Shallow folders come first.
 const MAX_FOLDERS: usize = 20_000;
 const MAX_ENTRIES: usize = 400_000;
 /// A larger file, or one past the total, is compared by its change time.
@@ -128,15 +128,13 @@ impl Scan {
         let (mut first, mut last) = (VecDeque::from([workspace.to_owned()]), VecDeque::new());
         for _ in 0..MAX_FOLDERS {
             let is_late = first.is_empty();
-            let Some(folder) = first.pop_front().or_else(|| last.pop_front()) else {
-                scan.complete = scan.entries < MAX_ENTRIES;
-                break;
-            };
+            let Some(folder) = first.pop_front().or_else(|| last.pop_front()) else { break };
             for child in scan.visit(&folder) {
                 let is_bulk = is_late || SCANNED_LAST.iter().any(|name| child.ends_with(name));
                 if is_bulk { &mut last } else { &mut first }.push_back(child);
             }
         }
+        scan.complete = first.is_empty() && last.is_empty() && scan.entries <= MAX_ENTRIES;
         scan
     }
 
@@ -167,7 +165,8 @@ impl Scan {
     }
 
     fn list(&mut self, folder: &Path) -> Vec<DirEntry> {
-        let entries = fs::read_dir(folder).into_iter().flatten().take(MAX_ENTRIES - self.entries);
+        // One past the limit shows that there are more.
+        let entries = fs::read_dir(folder).into_iter().flatten().take(MAX_ENTRIES + 1 - self.entries);
         let entries: Vec<_> = entries.flatten().collect();
         self.entries += entries.len();
         entries

@@ -1,7 +1,7 @@
 //! The report of files that the host executes.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use ic_config::trust::{HostFiles, TrustStore};
 
@@ -69,10 +69,30 @@ fn planted_programs_are_reported() {
 #[test]
 fn a_tree_past_the_limit_says_so_and_still_covers_its_top() {
     let machine = Machine::new(&[]);
-    (0..20_001).for_each(|n| fs::create_dir_all(machine.path(format!("node_modules/{n}"))).unwrap());
+    let add_folder = |n| fs::create_dir_all(machine.path(format!("node_modules/{n}"))).unwrap();
+    // The workspace and `node_modules` are the first two.
+    (3..=20_000).for_each(add_folder);
     let snapshot = snapshot(&machine);
+    assert!(snapshot.compare().complete);
+    add_folder(20_001);
+    assert!(!snapshot.compare().complete);
     std::thread::sleep(std::time::Duration::from_millis(20));
     machine.write("a/b/c/.git/hooks/pre-commit", "true");
     let report = snapshot.compare();
     assert_eq!((report.complete, report.changes[0].path.as_str()), (false, "a/b/c/.git/hooks/pre-commit"));
+}
+
+#[test]
+fn a_scan_reads_400_000_entries() {
+    let machine = Machine::new(&[]);
+    // Each folder counts 1,000 times: itself, its link, and the hooks that all of them share.
+    (0..998).for_each(|n| drop(machine.write(&format!("~/hooks/{n}.sample"), "")));
+    for folder in (0..400).map(|n| machine.path(n.to_string())) {
+        fs::create_dir(&folder).unwrap();
+        symlink(machine.path("~/hooks"), folder.join(".githooks")).unwrap();
+    }
+    let snapshot = snapshot(&machine);
+    assert!(snapshot.compare().complete);
+    machine.write("one-more", "");
+    assert!(!snapshot.compare().complete);
 }

@@ -2,6 +2,7 @@
 
 mod dialects;
 mod host_files;
+mod limits;
 mod machine;
 mod models;
 mod sandbox;

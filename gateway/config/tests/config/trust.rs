@@ -187,3 +187,28 @@ fn a_damaged_or_newer_ledger_refuses() {
         assert!(verify(&machine, FILE).unwrap_err().cause.contains(says));
     }
 }
+
+#[test]
+fn a_workspace_has_256_remembered_files() {
+    let machine = Machine::new(&[]);
+    let remember = |number: usize| {
+        let source = Source::read(machine.write(&format!("{number}.json"), "{}"))?;
+        store(&machine).untrusted(&[source]).map(|changes| changes.len())
+    };
+    (1..=256).for_each(|number| assert_eq!(remember(number), Ok(0)));
+    assert!(remember(257).unwrap_err().cause.contains("already remembers 256 files"));
+}
+
+#[test]
+fn past_256_runs_a_file_from_between_the_oldest_two_needs_trust() {
+    let machine = Machine::new(&[]);
+    begin(&machine).finish().unwrap();
+    machine.write("a.json", "{}");
+    machine.write("b.json", "{}");
+    begin(&machine).finish().unwrap();
+    let run = || store(&machine).begin_run().unwrap().finish().unwrap();
+    (3..=256).for_each(|_| drop(run()));
+    assert_eq!(verify(&machine, "a.json"), Ok(()));
+    run();
+    assert!(verify(&machine, "b.json").unwrap_err().fix.contains("ic-gateway trust"));
+}
