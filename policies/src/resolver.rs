@@ -143,8 +143,8 @@ impl Git<'_> {
         // If the thread cannot start, the sender is dropped and the wait below ends at once.
         let _ = thread::Builder::new().spawn(move || {
             let mut output = String::new();
-            let read = stdout.take(MAX_GIT_OUTPUT).read_to_string(&mut output);
-            let _ = sender.send(read.is_ok_and(|size| (size as u64) < MAX_GIT_OUTPUT).then_some(output));
+            let read = stdout.take(MAX_GIT_OUTPUT + 1).read_to_string(&mut output);
+            let _ = sender.send(read.is_ok_and(|size| size as u64 <= MAX_GIT_OUTPUT).then_some(output));
         });
         let output = receiver.recv_timeout(self.deadline.saturating_duration_since(Instant::now()));
         let _ = child.kill();

@@ -289,3 +289,30 @@ impl Hasher for Mixer {
         self.0
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_has_8000_variables() {
+        for (count, settled) in [(8000, Ok(())), (8001, Err(TooLarge::Tool))] {
+            let logic = Logic::new();
+            for _ in 0..count {
+                logic.variable(0);
+            }
+            assert_eq!(logic.settle(&Budget::default()), settled);
+        }
+    }
+
+    #[test]
+    fn a_tool_is_given_up_at_its_two_millionth_step() {
+        let logic = Logic::new();
+        let [a, b, c] = [0; 3].map(|cost| logic.variable(cost));
+        logic.0.borrow_mut().steps = 1_999_998;
+        for (other, settled) in [(b, Ok(())), (c, Err(TooLarge::Tool))] {
+            logic.and(a, other);
+            assert_eq!(logic.settle(&Budget::default()), settled);
+        }
+    }
+}

@@ -63,3 +63,14 @@ impl Budget {
         if self.0.get() > MAX_STEPS { Err(TooLarge::Steps) } else { Ok(()) }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_analysis_has_40_million_steps() {
+        let budget = Budget::default();
+        assert_eq!([budget.spend(40_000_000), budget.spend(1)], [Ok(()), Err(TooLarge::Steps)]);
+    }
+}

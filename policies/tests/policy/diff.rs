@@ -141,3 +141,35 @@ fn says_when_a_policy_is_too_large() {
     assert!(diff("fetch", &rules(2001), &rules(2001)).is_safe());
     assert!(diff("fetch", &rules(2000), &rules(2001)).unknown[0].reason.contains("more than 2000"));
 }
+
+#[test]
+fn the_rules_may_name_2000_folders() {
+    for (count, is_decided) in [(2000, true), (2001, false)] {
+        let rule = |server, it| {
+            format!("- {{if: {{server: {server}, paths: {{within: /srv/{it}}}}}, then: allow}}\n")
+        };
+        let old = format!("rules:\n{}", String::from_iter((1..count).map(|it| rule("other", it))));
+        let diff = diff("bank", &old, &(old.clone() + &rule("bank", 0)));
+        assert_eq!((diff.unknown.is_empty(), diff.widened.is_empty()), (is_decided, !is_decided), "{diff:?}");
+    }
+}
+
+#[test]
+fn a_pointer_is_followed_32_deep() {
+    for (depth, widened, unknown) in [(32, 1, 0), (33, 0, 1)] {
+        let up_to = |max| pay(&format!("{{{}: {{max: {max}}}}}", "/a".repeat(depth)));
+        let diff = diff("bank", &up_to(1), &up_to(2));
+        assert_eq!((diff.widened.len(), diff.unknown.len()), (widened, unknown), "{diff:?}");
+    }
+}
+
+#[test]
+fn a_tool_gets_32_witnesses() {
+    for count in [32, 33] {
+        let rule = |it| {
+            format!("- {{name: r{it}, if: {{tool: pay, args: {{/n: {{equals: {it}}}}}}}, then: allow}}\n")
+        };
+        let diff = diff("bank", "rules: []", &format!("rules:\n{}", String::from_iter((0..count).map(rule))));
+        assert_eq!(diff.widened.iter().filter(|it| it.call.is_tool_call()).count(), 32);
+    }
+}

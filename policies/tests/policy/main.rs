@@ -7,6 +7,7 @@ mod check;
 mod diff;
 mod git;
 mod ironcurtain;
+mod limits;
 mod loading;
 mod paths;
 mod properties;

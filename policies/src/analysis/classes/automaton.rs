@@ -182,4 +182,22 @@ mod tests {
         assert_eq!(samples(&["^[ab]*$", "ab", "^(a|b)*ab(a|b)*$"]), ["", "ab"], "the two are the same");
         assert_eq!(samples(&["^(?s:.*)$", "é"]), ["", "é"]);
     }
+
+    #[test]
+    fn an_automaton_has_2_mib() {
+        // Every ASCII byte is told apart, so a state takes 1 KiB. A few states stand for no byte.
+        let ascii: String = (0..128).map(|byte| format!(r"\x{byte:02x}")).collect();
+        let fits = |length: usize| Dfa::new(&format!("^{ascii}a{{{}}}$", length - 128), false).is_some();
+        assert_eq!([2048 - 8, 2048].map(fits), [true, false]);
+    }
+
+    #[test]
+    fn a_search_has_50_000_states() {
+        for (states, is_partial) in [(50_000, false), (50_001, true)] {
+            let ring = (1..=states).map(|state| START + state % states);
+            let next: Vec<_> = [MATCHED, FAILED].into_iter().chain(ring).collect();
+            let dfa = Dfa { class_of: [0; 256], classes: 1, accepts: vec![true; next.len()], next };
+            assert_eq!(explore(&[dfa.after("")], &Budget::default()).unwrap().is_partial, is_partial);
+        }
+    }
 }
