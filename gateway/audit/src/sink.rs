@@ -341,7 +341,9 @@ mod tests {
             sink.append(Kind::Session, &mut line)
         };
         append(json!({"event": "start", "version": 1})).unwrap();
+        let start = Instant::now();
         assert!(matches!(append(json!({"text": "x".repeat(1 << 20)})), Err(AuditError::Write(_))));
+        assert!(start.elapsed() >= Duration::from_secs(5));
 
         let reader = std::thread::spawn(move || crate::verify(collector).unwrap());
         assert!(has_room(&watched, Duration::from_secs(60)));

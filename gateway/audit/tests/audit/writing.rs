@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use ic_audit::{AuditError, AuditLog, Destination, Kind, verify};
 use serde_json::{Value, json};
@@ -141,7 +142,9 @@ fn a_lock_that_is_never_released_fails_the_write() {
     let log = file.share();
     let holder = fs::File::open(&file.path).unwrap();
     holder.lock().unwrap();
+    let start = Instant::now();
     assert!(matches!(log.record(Kind::Call, &json!({})), Err(AuditError::Locked)));
+    assert!(start.elapsed() >= Duration::from_secs(5));
     holder.unlock().unwrap();
     assert_eq!(log.record(Kind::Call, &json!({})).unwrap().seq(), 2);
 }
