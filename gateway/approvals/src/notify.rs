@@ -63,3 +63,18 @@ impl Notifier {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn one_is_sent_in_30_seconds() {
+        let mut notifier = Notifier::new(Some("/bin/true".into()));
+        for (millis, is_sent) in [(0, true), (29_999, false), (1, true)] {
+            tokio::time::advance(Duration::from_millis(millis)).await;
+            notifier.request_opened();
+            assert_eq!(notifier.sent_at == Some(Instant::now()), is_sent, "{millis}");
+        }
+    }
+}

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::net::TcpStream;
+use tokio::time::Instant;
 
 const HOSTILE: &str = "<img src=x>\u{202e}\x1b";
 const ESCAPED: &str = r"<img src=x>\u{202e}\u{1b}";
@@ -211,4 +212,36 @@ async fn a_log_that_outruns_the_console_leaves_a_marked_gap_and_no_repeats() {
         assert_eq!(subjects.len(), entries(&state).len());
         assert_eq!(entries(&state).iter().any(|entry| entry["kind"] == "gap"), burst == 3000);
     }
+}
+
+#[tokio::test]
+async fn a_body_has_32_kib() {
+    let console = Fixture::start().await;
+    for (bytes, status) in [(32 << 10, 200), ((32 << 10) + 1, 413)] {
+        let body = format!("{:bytes$}", r#"{"watching": true, "after": 0}"#);
+        assert_eq!(console.send("POST /api/state", &body, &[]).await.status, status);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_65th_connection_waits_until_silent_ones_have_had_their_10_seconds() {
+    // While a blocking task runs, the clock moves only when it is told to.
+    let (_running, ended) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || ended.recv_timeout(Duration::from_secs(60)));
+    let (console, start) = (Fixture::start().await, Instant::now());
+    let mut silent = Vec::new();
+    for _ in 0..63 {
+        silent.push(TcpStream::connect(&console.address).await.unwrap());
+    }
+    assert_eq!(console.send("GET /", "", &[]).await.status, 200);
+    silent.push(TcpStream::connect(&console.address).await.unwrap());
+
+    let served = async { (console.send("GET /", "", &[]).await.status, start.elapsed()) };
+    let (served, ()) = tokio::join!(served, async {
+        for millis in [9999, 1] {
+            tokio::task::spawn_blocking(|| std::thread::sleep(Duration::from_millis(100))).await.unwrap();
+            tokio::time::advance(Duration::from_millis(millis)).await;
+        }
+    });
+    assert_eq!(served, (200, Duration::from_secs(10)));
 }

@@ -5,7 +5,9 @@
 mod client;
 mod grants;
 mod hostile_text;
+mod limits;
 mod queue;
 mod races;
 mod scopes;
+mod socket_limits;
 mod support;

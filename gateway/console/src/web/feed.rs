@@ -155,3 +155,49 @@ impl<'a> Fields<'a> {
         Some(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    /// What the page gets after each of these texts is appended to a log, at the last of them.
+    fn entries_after(appended: &[String]) -> Vec<Entry> {
+        let mut log = tempfile::NamedTempFile::new().unwrap();
+        let (mut feed, mut entries) = (Feed::new(log.path()), Vec::new());
+        for text in appended {
+            log.write_all(text.as_bytes()).unwrap();
+            entries = feed.since(0, BTreeSet::from([log.path().to_owned()])).0;
+        }
+        entries
+    }
+
+    fn numbered(count: usize) -> String {
+        (1..=count).map(|number| format!("{number}\n")).collect()
+    }
+
+    #[test]
+    fn which_entries_are_kept() {
+        for (at_first, burst, kept, oldest) in [
+            (300, 0, 300, "1"),
+            (301, 0, 300, "2"),
+            (0, 1000, 1000, "1"),
+            (0, 1001, 1000, "2"),
+            (0, 2000, 1000, "1001"),
+            (0, 2001, 301, ""),
+        ] {
+            let entries = entries_after(&[numbered(at_first), numbered(burst)]);
+            assert_eq!((entries.len(), &*entries[0].line), (kept, oldest), "{at_first} and {burst}");
+            assert_eq!(entries[0].kind == "gap", burst == 2001);
+        }
+    }
+
+    #[test]
+    fn a_line_is_cut_past_8_kib() {
+        let line = "x".repeat(8 << 10);
+        let entries = entries_after(&[format!("{line}\n{line}x\n")]);
+        assert_eq!(entries[0].line, line);
+        assert_eq!(entries[1].line, line + "... (1 more bytes in the log)");
+    }
+}
