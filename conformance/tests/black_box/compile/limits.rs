@@ -64,3 +64,158 @@ fn a_tool() {
         is_annotated("t", (0..count).map(|it| number(format!("n{it}"))).collect())
     });
 }
+
+#[test]
+fn a_tools_schema() {
+    let around = r#"{"type":"object","properties":{"a":{"title":""}}}"#.len();
+    edge(64 << 10, "or 64 KiB", |bytes| {
+        is_annotated("t", Map::from_iter([("a".into(), json!({"title": padded("@", bytes - around)}))]))
+    });
+}
+
+/// A desk whose server has only these tools.
+fn desk_with(tools: impl Iterator<Item = Value>) -> Desk {
+    let desk = Desk::new(Wire::Anthropic);
+    let file = desk.world.write("workspace/tools.json", Value::from_iter(tools).to_string());
+    let server = json!({"command": FIXTURE, "args": [format!("--tools-file={file}")]});
+    desk.world.write(&desk.world.config, json!({"mcpServers": {"fx": server}}).to_string());
+    desk
+}
+
+/// The first question about these tools. The model has no answer to it.
+fn question_about(tools: impl Iterator<Item = Value>) -> Result<String, String> {
+    let desk = desk_with(tools);
+    desk.model.script(ANNOTATE, [Say::Http(401, "", String::new())]);
+    let said = succeeds(&desk.command(&["annotate-tools", "--all"])).unwrap_err();
+    desk.model.take().into_iter().next().map(|asked| asked.text).ok_or(said)
+}
+
+fn plain_tools(count: usize) -> impl Iterator<Item = Value> {
+    (0..count).map(|number| tool(&format!("t{number}"), "A tool", json!({})))
+}
+
+#[test]
+fn tools_of_a_server() {
+    edge(1000, "more than 1000 tools", |count| question_about(plain_tools(count)).map(drop));
+}
+
+#[test]
+fn descriptions_in_a_prompt() {
+    for (excess, mark) in [(0, ""), (1, "...")] {
+        let argument = json!({"a": {"description": "ü".repeat(300 + excess)}});
+        let asked = question_about([tool("t", &"é".repeat(1500 + excess), argument)].into_iter()).unwrap();
+        assert_contains(&asked, &format!("\"{}{mark}\"", "é".repeat(1500)));
+        assert_contains(&asked, &format!("\"{}{mark}\"", "ü".repeat(300)));
+    }
+}
+
+#[test]
+fn a_question() {
+    let length = |mut bytes: usize| {
+        let mut argument = |number| {
+            let share = bytes.min(1500);
+            bytes -= share;
+            // A question spells `<` in six bytes.
+            (format!("a{number}"), json!({"description": "<".repeat(share / 6) + &"x".repeat(share % 6)}))
+        };
+        let tools =
+            (0..8).map(|number| tool(&format!("t{number}"), "", (0..100).map(&mut argument).collect()));
+        // Its last two line breaks are not sent.
+        question_about(tools).map(|text| text.len() + 2)
+    };
+    let empty = length(0).unwrap();
+    edge(1 << 20, "larger than 1 MiB", |bytes| length(bytes - empty).map(|sent| assert_eq!(sent, bytes)));
+}
+
+#[test]
+fn requests_at_once() {
+    // Five questions of 25 tools each.
+    let desk = desk_with(plain_tools(125));
+    desk.model.script(ANNOTATE, [Say::Stall]);
+    let _running = Process::spawn(&mut desk.command(&["annotate-tools", "--all"]));
+    let mut asked = Vec::new();
+    wait_until("four requests", || {
+        asked.extend(desk.model.tasks());
+        asked.len() >= 4
+    });
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    assert_eq!(asked.len() + desk.model.tasks().len(), 4);
+}
+
+#[test]
+fn files_in_the_output_folder() {
+    edge(2000, "holds much besides a policy", |count| {
+        let desk = Desk::new(Wire::Anthropic);
+        (0..count).for_each(|number| drop(desk.world.write(desk.file(&number.to_string()), "")));
+        succeeds(&desk.command(&["annotate-tools", "--all", "--yes"]))
+    });
+}
+
+/// Whether `annotate-tools` succeeds when the model first says these things, and then answers well.
+fn annotates_after(first: Vec<Say>) -> Outcome {
+    let desk = desk_with(plain_tools(1));
+    desk.model.script(ANNOTATE, first.into_iter().chain([annotations(&[("t0", json!({}))]).into()]));
+    succeeds(&desk.command(&["annotate-tools", "--all", "--yes"]))
+}
+
+#[test]
+fn tries_for_one_question() {
+    let (unusable, failed) = (Say::Text("No.".into()), Say::Http(429, "Retry-After: 0\r\n", "{}".into()));
+    edge(3, "no usable answer in 3 tries", |tries| annotates_after(vec![unusable.clone(); tries - 1]));
+    edge(4, "4 requests failed", |tries| annotates_after(vec![failed.clone(); tries - 1]));
+}
+
+#[test]
+fn a_response() {
+    let content = json!([{"type": "text", "text": annotations(&[("t0", json!({}))]).to_string()}]);
+    let response = json!({"id": "@", "content": content, "usage": {"input_tokens": 1, "output_tokens": 1}});
+    edge(1 << 20, "the response is larger than 1 MiB", |bytes| {
+        annotates_after(vec![Say::Http(200, "", padded(&response.to_string(), bytes)); 3])
+    });
+}
+
+#[test]
+fn lists_in_an_answer() {
+    edge(20, "or 20 lists", |count| {
+        let mut answer = rules(&[]);
+        let lists = answer["listDefinitions"].as_array_mut().unwrap();
+        for number in 1..count {
+            lists.push(lists[0].clone());
+            lists[number]["name"] = format!("list{number}").into();
+        }
+        compiles_with(RULES, answer)
+    });
+}
+
+#[test]
+fn repairs() {
+    let greedy = rules(&[allow_in("keys", "read-path", "~/.ssh")]);
+    edge(3, "still fail after 3 repairs", |needed| {
+        let desk = Desk::new(Wire::Anthropic);
+        desk.model.script(RULES, [greedy.clone()]);
+        desk.model.script(REPAIR, vec![greedy.clone(); needed - 1].into_iter().chain([rules(&[])]));
+        succeeds(&desk.command(&["compile-policy", "--yes"]))
+    });
+}
+
+#[test]
+fn look_ups_for_a_list() {
+    let desk = Desk::new(Wire::Anthropic);
+    let mut looked_up = rules(&[]);
+    looked_up["listDefinitions"][0]["requiresMcp"] = true.into();
+    desk.model.script(RULES, [looked_up]);
+    let read = |length: usize| {
+        let path = desk.world.write(format!("workspace/{length}"), "é".repeat(length));
+        json!({"call": {"toolName": "read_file", "arguments": {"path": path}}})
+    };
+    let calls = [32_000, 32_001, 3, 4, 5, 6].map(read);
+    desk.model.script(LOOK_UP, calls.into_iter().chain([json!({"values": ["news.example"]})]));
+    succeeds(&desk.command(&["compile-policy", "--yes"])).unwrap();
+
+    let last = desk.model.take().into_iter().rfind(|asked| asked.task == LOOK_UP).unwrap().text;
+    for mark in ["", "..."] {
+        assert_contains(&last, &format!("\"{}{mark}\"", "é".repeat(32_000)));
+    }
+    assert_contains(&last, "no calls are left");
+    assert_eq!(desk.world.audit("call").len(), 5);
+}

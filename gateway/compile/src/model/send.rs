@@ -112,4 +112,14 @@ mod tests {
             assert_eq!(pause_asked_for(&headers, body).map(|it| it.as_millis()), want, "{header:?}");
         }
     }
+
+    #[test]
+    fn a_pause_of_over_120_seconds_is_not_taken() {
+        let fault = |seconds: u16| {
+            let headers = HeaderMap::from_iter([(hyper::header::RETRY_AFTER, seconds.into())]);
+            refusal(StatusCode::TOO_MANY_REQUESTS, &headers, &Value::Null, "")
+        };
+        assert!(matches!(fault(120), Fault::Service(_, Some(pause)) if pause.as_secs() == 120));
+        assert!(matches!(fault(121), Fault::Final(cause) if cause.contains("a wait of 121 s")));
+    }
 }
