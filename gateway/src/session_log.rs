@@ -43,3 +43,23 @@ impl SessionLog {
 fn create(path: &Path) -> io::Result<File> {
     File::options().append(true).create_new(true).mode(0o600).open(path)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_past_8_mib_is_set_aside() {
+        for (size, is_set_aside) in [(8 << 20, false), ((8 << 20) + 1, true)] {
+            let folder = tempfile::tempdir().unwrap();
+            let log = SessionLog::create(folder.path()).unwrap();
+            let length = |name| folder.path().join(name).metadata().ok().map(|it| it.len() as usize);
+            log.write("s", "");
+            let empty_line = length("session.log").unwrap();
+            log.write("s", &"x".repeat(size - 2 * empty_line));
+            log.write("s", "");
+            assert_eq!(length("session.log.1"), is_set_aside.then_some(size));
+            assert_eq!(length("session.log"), Some(if is_set_aside { 0 } else { size } + empty_line));
+        }
+    }
+}

@@ -103,4 +103,26 @@ mod tests {
         assert_eq!(passed, 2);
         assert!(breaker.generations.lock().iter().all(|times| times.len() <= GENERATION));
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn twenty_calls_count_for_sixty_seconds() {
+        let (breaker, limit) = (Breaker::default(), CircuitBreaker { max_repeats: 20, ..LIMIT });
+        let passes = || breaker.repeat(limit, "stuck").count().is_ok();
+        assert!((0..20).all(|_| passes()));
+        tokio::time::advance(Duration::from_millis(59_999)).await;
+        assert!(!passes());
+        tokio::time::advance(Duration::from_millis(1)).await;
+        assert!(passes());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_is_remembered_among_the_last_4096() {
+        for (place, is_remembered) in [(4096, true), (4097, false)] {
+            let (breaker, limit) = (Breaker::default(), CircuitBreaker { max_repeats: 1, ..LIMIT });
+            // The last call of a generation is the one that is forgotten soonest.
+            let last = 4095;
+            (0..last + place).for_each(|call| breaker.repeat(limit, call).count().unwrap());
+            assert_eq!(breaker.repeat(limit, last).check().is_err(), is_remembered);
+        }
+    }
 }

@@ -225,4 +225,19 @@ mod tests {
         let schema = json!({"$ref": "#/$defs/a", "required": ["x"], "$defs": {"a": {"allOf": [{"$ref": "#/$defs/a"}]}}});
         assert!(check(schema, json!({})).await.is_err());
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_has_five_seconds() {
+        for (millis, passes) in [(4999, true), (5001, false)] {
+            let schema = Arc::new(Schema::new(Some(&raw(&json!({"pattern": "a"})))));
+            let arguments = Arc::new(Arguments::parse(None).unwrap());
+            let turn = schema.turn.clone().lock_owned().await;
+            let (checked, ()) = tokio::join!(schema.check(&arguments), async {
+                tokio::time::sleep(Duration::from_millis(millis)).await;
+                drop(turn);
+            });
+            assert_eq!(checked.is_ok(), passes);
+            assert!(checked.err().is_none_or(|refusal| refusal.contains("takes over 5s")));
+        }
+    }
 }

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::approvals_support::{NO_HOLD, PENDING, POST, id, the_request, world_holding};
+use crate::approvals_support::{
+    DENIED, HOLD, NO_HOLD, PENDING, POST, answer, id, the_request, world_holding,
+};
+use crate::harness::wait_until;
 
 /// A client that cannot show a question, of a gateway that does not hold calls.
 fn asking(world: &World) -> Client {
@@ -70,4 +73,49 @@ fn edits_in_a_diff() {
             |_, request| passes_if(request["preview"]["after"] == *"new".repeat(count), "no diff"),
         )
     });
+}
+
+const ELICIT: &str = "elicitation/create";
+
+/// A client that can show a question, of a gateway that holds calls.
+fn showing(world: &World) -> Client {
+    let command = world.configured(&["serve", "--policy", &world.path("policy.yaml")]);
+    Client::spawn(&mut capped(&command), Era::Legacy).opened()
+}
+
+#[test]
+fn a_form_in_the_client() {
+    let world = world_holding(HOLD);
+    let mut client = showing(&world);
+    let mut form_bytes = |content: usize| {
+        let arguments = json!({"path": world.path("outside/a"), "content": "x".repeat(content)});
+        let call = client.start_call("fx__write_file", arguments);
+        answer(&world, "deny", &[]);
+        client.reply(call).refusal(DENIED);
+        let question = client.backlog.drain(..).find(|reply| reply.message["method"] == ELICIT)?;
+        question.message["params"]["message"].as_str().map(str::len)
+    };
+    let room = 1000 + (8 << 10) - form_bytes(1000).unwrap();
+    assert_eq!([room, room + 1].map(form_bytes), [Some(8 << 10), None]);
+}
+
+#[test]
+fn one_call_instances() {
+    let world = world_holding(HOLD);
+    // Such an instance could not write the fixture's record.
+    world.set_server("fx", json!({"args": []}));
+    world.write("policy.yaml", "extends: default\nannotations: {fx: {hold: {label: [write-path]}}}");
+    let mut client = showing(&world);
+    let started = || world.audit("server").iter().filter(|line| line["event"] == "one-call").count();
+    let calls = Vec::from_iter((1..=9).map(|number| {
+        let call =
+            client.start_call("fx__hold", json!({"label": world.write(format!("outside/{number}"), "")}));
+        answer(&world, "approve", &[]);
+        wait_until("its instance", || started() >= number.min(8));
+        call
+    }));
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(started(), 8);
+    client.notify("notifications/cancelled", json!({"requestId": calls[0]}));
+    wait_until("the ninth instance", || started() == 9);
 }

@@ -124,3 +124,33 @@ fn a_path() {
         read(&link)
     });
 }
+
+#[test]
+fn subscriptions_of_a_stream() {
+    let world = World::with_fixture(&[]);
+    let mut client = serve(&world, Era::Modern);
+    edge(256, "-32602", |count| {
+        let uris = Vec::from_iter((0..count).map(|number| format!("fixture://items/{number}")));
+        client.send("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": uris}}));
+        let reply = client.next("an answer", |reply| reply.failed() || reply.line.contains("acknowledged"));
+        let agreed = &reply.message["params"]["notifications"]["resourceSubscriptions"];
+        passes_if(*agreed == json!(uris), &reply.line)
+    });
+}
+
+#[test]
+fn open_questions_of_a_legacy_server() {
+    edge(16, "too many requests are open at once", |count| {
+        let world = World::with_fixture(&[]);
+        let mut client = serve(&world, Era::Legacy);
+        let form = json!({"message": "Well?", "requestedSchema": {"type": "object", "properties": {}}});
+        let question =
+            |id| json!({"jsonrpc": "2.0", "id": id, "method": "elicitation/create", "params": form});
+        let lines = Vec::from_iter((0..count).map(|id| question(id).to_string()));
+        client.call("fx__print", json!({"stdout": lines.join("\n")})).text();
+        // By this reply the server has read all that it was sent before.
+        client.call("fx__echo", json!({})).text();
+        let received = std::fs::read_to_string(world.path("workspace/fx.received")).unwrap();
+        received.lines().find(|line| line.contains(r#""error":"#)).map_or(Ok(()), |line| Err(line.into()))
+    });
+}

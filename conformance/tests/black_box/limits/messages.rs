@@ -73,3 +73,15 @@ fn text_in_the_audit_log() {
         passes_if(shown.contains(&text), shown)
     });
 }
+
+#[test]
+fn error_text_in_a_log_line() {
+    let world = World::with_fixture(&[]);
+    let mut client = serve(&world, Era::Legacy);
+    for length in [2000, 2001] {
+        let result = json!({"isError": true, "content": [{"type": "text", "text": "é".repeat(length)}]});
+        assert!(client.call("fx__raw", json!({"result": result.to_string()})).failed());
+    }
+    let calls = wait_for("both lines", || Some(world.audit("call")).filter(|calls| calls.len() == 2));
+    calls.iter().for_each(|call| assert_eq!(call["result"]["error"], "é".repeat(2000)));
+}
