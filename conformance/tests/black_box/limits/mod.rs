@@ -5,8 +5,11 @@ mod approvals;
 mod calls;
 mod files;
 mod lists;
+mod lock;
 mod messages;
 mod network;
+mod replays;
+mod waits;
 
 use std::process::Command;
 
