@@ -241,7 +241,8 @@ async fn index(visit: &Visit, name: &str, max_age: Duration) -> Outcome<Arc<Inde
 impl Index {
     fn parse(fetched: Fetched, name: &str) -> Result<Self, String> {
         let (mut lines, mut start) = (Vec::new(), 0);
-        for line in fetched.content.split(|byte| *byte == b'\n') {
+        let text = fetched.content.strip_suffix(b"\n").unwrap_or(&fetched.content);
+        for line in text.split(|byte| *byte == b'\n') {
             if lines.len() == raw::MAX_ITEMS {
                 return Err(format!("it has more than {} lines", raw::MAX_ITEMS));
             }
