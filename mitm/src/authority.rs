@@ -194,3 +194,56 @@ fn passes_strict_checks(certificate: &[u8]) -> bool {
         && extensions.any(|extension| matches!(extension, ParsedExtension::SubjectKeyIdentifier(_)))
         && certificate.validity().time_to_expiration().is_some_and(|left| left > MIN_CA_LIFE_LEFT)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn authority() -> Authority {
+        Authority::open(tempfile::tempdir().unwrap().path()).unwrap()
+    }
+
+    #[test]
+    fn how_many_certificates_are_kept_and_for_how_long() {
+        let authority = authority();
+        let config = |host: &str| authority.server_config(&Target::new(host, 443).unwrap()).unwrap();
+        for (hosts, is_kept) in [(256, true), (257, false)] {
+            let first = config("first.test");
+            (1..hosts).for_each(|number| drop(config(&format!("h{number}.test"))));
+            assert_eq!(Arc::ptr_eq(&first, &config("first.test")), is_kept);
+        }
+        for (minutes, is_kept) in [(24 * 60 - 10, true), (24 * 60, false)] {
+            let (first, made) =
+                (config("first.test"), OffsetDateTime::now_utc() - Duration::minutes(minutes));
+            authority.leaves.lock().get_mut("first.test").unwrap().0 = made;
+            assert_eq!(Arc::ptr_eq(&first, &config("first.test")), is_kept);
+        }
+    }
+
+    #[test]
+    fn the_lives_of_certificates() {
+        let authority = authority();
+        for (certificate, days) in
+            [(&authority.certificate, 3650), (&authority.issue("a.test").unwrap().0, 30)]
+        {
+            let validity = x509_parser::parse_x509_certificate(certificate).unwrap().1.validity().clone();
+            assert_eq!(
+                (validity.not_after - validity.not_before).unwrap(),
+                CLOCK_SKEW + Duration::days(days)
+            );
+        }
+    }
+
+    #[test]
+    fn a_ca_is_replaced_near_its_end() {
+        for (margin, is_kept) in [(Duration::minutes(10), true), (Duration::ZERO, false)] {
+            let (folder, key) = (tempfile::tempdir().unwrap(), KeyPair::generate().unwrap());
+            let mut params = params("old", Duration::days(90) + margin, CertificateParams::default());
+            params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+            params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+            let old = params.self_signed(&key).unwrap();
+            fs::write(folder.path().join(OWN_FILE), old.pem() + &key.serialize_pem()).unwrap();
+            assert_eq!(Authority::open(folder.path()).unwrap().certificate == *old.der(), is_kept);
+        }
+    }
+}

@@ -31,3 +31,21 @@ impl Resolver for SystemResolver {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// The name is an address, so nothing is asked of the network.
+    #[tokio::test(start_paused = true)]
+    async fn lookups_at_once() {
+        let mut running = Vec::new();
+        for (others, proceeds) in [(63, true), (64, false)] {
+            running.resize_with(others, || LOOKUPS.try_acquire().unwrap());
+            let lookup = tokio::time::timeout(Duration::from_secs(1), SystemResolver.resolve("127.0.0.1"));
+            assert_eq!(lookup.await.is_ok(), proceeds);
+        }
+    }
+}

@@ -272,4 +272,18 @@ mod tests {
         meter.guess(600);
         assert_eq!((meter.usage.tokens.input, meter.usage.tokens.output), (9, 102));
     }
+
+    #[test]
+    fn the_size_of_what_is_read_for_usage() {
+        for (start, end) in [("", ""), ("data: ", "\n")] {
+            for (bytes, is_read) in [(16 << 20, true), ((16 << 20) + 1, false)] {
+                let text = format!(r#"{start}{{"usage":{{"output_tokens":7}},"a":""#);
+                let text = format!("{text}{}\"}}", "x".repeat(bytes - text.len() - 2));
+                let mut meter = Meter::new(Wire::Messages, !start.is_empty(), true);
+                let shown = [meter.read(text.into()), meter.read(end.into()), meter.finish()];
+                assert_eq!(meter.usage.is_final, is_read, "{start}{bytes}");
+                assert!(is_read || shown.concat().len() == bytes + end.len());
+            }
+        }
+    }
 }

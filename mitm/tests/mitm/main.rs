@@ -4,7 +4,9 @@
 
 mod authority;
 mod client;
+mod clock;
 mod intercept;
+mod limits;
 mod mask;
 mod mocks;
 mod model;

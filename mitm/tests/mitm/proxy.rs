@@ -186,5 +186,6 @@ async fn a_tunnel_lives_while_it_is_used_and_ends_when_idle() {
     let last_use = Instant::now();
     let read = tokio::time::timeout(Duration::from_mins(32), client.read(&mut [0])).await;
     assert_eq!(read.unwrap().unwrap(), 0);
-    assert!(last_use.elapsed() >= Duration::from_mins(29));
+    // Silence is counted once a minute.
+    assert!((30 * 60..=31 * 60).contains(&last_use.elapsed().as_secs()));
 }

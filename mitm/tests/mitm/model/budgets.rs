@@ -14,7 +14,7 @@ fn limit(value: f64) -> Option<Limit> {
 }
 
 /// The test writes each response itself, through the sender that it receives.
-async fn streaming(budget: Budget) -> (Run, mpsc::UnboundedReceiver<Sender<Bytes, BodyError>>) {
+pub(super) async fn streaming(budget: Budget) -> (Run, mpsc::UnboundedReceiver<Sender<Bytes, BodyError>>) {
     let (opened, streams) = mpsc::unbounded_channel();
     let answer = move |_: &str| {
         let (sender, channel) = Channel::new(4);

@@ -1,9 +1,12 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
+use http_body_util::channel::Channel;
 use serde_json::json;
 
 use super::*;
+use crate::clock::{TICK, lasts, pass, stopped};
 
 const CLAUDE_FILE: &str = ".claude/.credentials.json";
 const FAR_OFF_MS: u64 = 4_000_000_000_000;
@@ -105,4 +108,40 @@ async fn the_anthropic_command_lines_login_is_renewed_with_its_own_client() {
     let run = start(home.path(), true).await;
     assert_eq!(ask(&run).await, 200);
     assert!(grants(&run).concat().ends_with(r#""refresh_token":"refresh-1","client_id":"c"}"#));
+}
+
+/// An expired login, whose token endpoint answers with `grant`.
+async fn renewing(home: &Path, grant: impl Fn() -> Body + Send + Sync + 'static) -> Run {
+    log_in(home, "access-1", 1);
+    let answer = move |request: &str| match request {
+        _ if request.starts_with("POST /token") => Response::new(grant()),
+        _ if request.contains("Bearer access-2") => reply(200, ANSWER),
+        _ => reply(401, ""),
+    };
+    User { home: Some(home), providers: Some(PROVIDERS), ..User::default() }.start(answer).await
+}
+
+#[tokio::test]
+async fn the_size_of_a_grant() {
+    for (bytes, want) in [(64 << 10, 200), ((64 << 10) + 1, 401)] {
+        let (home, grant) = (tempfile::tempdir().unwrap(), r#"{"access_token":"access-2"}"#);
+        let padded = move || body::full(grant.to_owned() + &" ".repeat(bytes - grant.len()));
+        assert_eq!(ask(&renewing(home.path(), padded).await).await, want);
+    }
+}
+
+#[tokio::test]
+async fn the_wait_for_a_grant_and_the_pause_after_it() {
+    stopped(async {
+        let (home, limit) = (tempfile::tempdir().unwrap(), Duration::from_secs(30));
+        let (_open, endless) = Channel::<Bytes>::new(1);
+        let first = Mutex::new(Some(body::boxed(endless)));
+        let run = renewing(home.path(), move || first.lock().unwrap().take().unwrap_or_default()).await;
+        assert_eq!((lasts(limit, ask(&run)).await, grants(&run).len()), (401, 1));
+        for (wait, granted) in [(limit - TICK, 0), (TICK, 1)] {
+            pass(wait).await;
+            assert_eq!((ask(&run).await, grants(&run).len()), (401, granted));
+        }
+    })
+    .await;
 }

@@ -2,9 +2,11 @@
 
 mod budgets;
 mod keys;
+mod limits;
 mod logins;
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -89,7 +91,7 @@ struct Run {
 
 impl User<'_> {
     /// `answer` gets each request as text: its line, its headers and its body.
-    async fn start(mut self, answer: impl Fn(&str) -> Response<Body> + Send + Sync + 'static) -> Run {
+    async fn start(self, answer: impl Fn(&str) -> Response<Body> + Send + Sync + 'static) -> Run {
         let answer = Arc::new(answer);
         let (address, seen) = listen(move |stream, seen| {
             let answer = answer.clone();
@@ -108,6 +110,10 @@ impl User<'_> {
             async move { drop(server.serve_connection(TokioIo::new(stream), service).await) }
         })
         .await;
+        self.start_at(address, seen)
+    }
+
+    fn start_at(mut self, address: SocketAddr, seen: Events) -> Run {
         self.base_url = format!("http://{address}");
         let own = self.providers.map(|text| text.replace("$MOCK", &self.base_url));
         let own = own.map(|text| Document::parse("own", &text, Format::Yaml).unwrap());
