@@ -180,4 +180,14 @@ mod tests {
             assert_eq!(count.get(), fetches);
         }
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_size_of_the_cache() {
+        for (total, is_evicted) in [(128 << 20, false), ((128 << 20) + 1, true)] {
+            let cache = Cache::new(MAX_CACHE_BYTES);
+            assert!(misses(&cache, "a", 1).await);
+            assert!(misses(&cache, "b", total - 1 - 2 * ENTRY_OVERHEAD_BYTES).await);
+            assert_eq!(misses(&cache, "a", 1).await, is_evicted);
+        }
+    }
 }

@@ -4,10 +4,14 @@
 mod apt;
 mod audit;
 mod cargo;
+#[path = "../../../mitm/tests/mitm/clock.rs"]
+mod clock;
 mod downloads;
 mod hostile;
+mod limits;
 mod mocks;
 mod npm;
 mod pypi;
 mod rules;
 mod upstream;
+mod waits;
