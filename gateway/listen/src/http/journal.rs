@@ -108,3 +108,46 @@ impl Journal {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SESSION: Uuid = Uuid::nil();
+
+    /// Events that take up these many bytes.
+    fn journal_of(sizes: &[usize]) -> Journal {
+        let journal = Journal::new(&Limits::default());
+        for (event, size) in (1..).zip(sizes) {
+            let (cursor, event) = (Cursor { stream: 1, event }, vec![0; size - size_of::<Entry>()].into());
+            journal.record(Entry {
+                session: SESSION,
+                cursor,
+                is_response: false,
+                event,
+                made: Instant::now(),
+            });
+        }
+        journal
+    }
+
+    fn kept(journal: &Journal) -> Vec<usize> {
+        let replay = journal.replay(SESSION, Cursor { stream: 1, event: 0 });
+        replay.events.iter().map(|event| event.len() + size_of::<Entry>()).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn how_much_is_kept_and_for_how_long() {
+        assert_eq!(kept(&journal_of(&[1 << 20, 15 << 20])), [1 << 20, 15 << 20]);
+        assert_eq!(kept(&journal_of(&[(1 << 20) + 1, 15 << 20])), [15 << 20]);
+        assert_eq!(kept(&journal_of(&[16 << 20, (16 << 20) + 1])), [16 << 20]);
+
+        let (aging, ending) = (journal_of(&[100]), journal_of(&[100]));
+        ending.forget(SESSION);
+        assert!(kept(&ending).is_empty());
+        for (wait, count) in [(Duration::from_mins(5), 1), (Duration::from_millis(1), 0)] {
+            tokio::time::advance(wait).await;
+            assert_eq!(kept(&aging).len(), count);
+        }
+    }
+}

@@ -12,13 +12,13 @@ use crate::stub::{soon, start};
 
 const BRIEF: Duration = Duration::from_secs(1);
 
-async fn written(client: &Client, text: &str) -> TcpStream {
+pub(crate) async fn written(client: &Client, text: &str) -> TcpStream {
     let mut stream = client.connect().await;
     stream.write_all(text.as_bytes()).await.unwrap();
     stream
 }
 
-async fn until_closed(mut stream: TcpStream) -> String {
+pub(crate) async fn until_closed(mut stream: TcpStream) -> String {
     let mut bytes = Vec::new();
     let _ = soon(stream.read_to_end(&mut bytes)).await;
     String::from_utf8(bytes).unwrap()

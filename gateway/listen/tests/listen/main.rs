@@ -4,7 +4,10 @@
 mod admission;
 mod bounds;
 mod client;
+#[path = "../../../../mitm/tests/mitm/clock.rs"]
+mod clock;
 mod legacy;
+mod limits;
 mod modern;
 mod sockets;
 mod stub;
