@@ -10,6 +10,8 @@ mod oauth;
 mod session;
 mod streamable;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 use std::path::PathBuf;
