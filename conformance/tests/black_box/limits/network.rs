@@ -1,13 +1,15 @@
-//! The listener and the proxy. Nothing here is dialled but the gateway and a mock provider.
+//! The listener and the proxy. Nothing here is dialled but the gateway and mocks.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixStream;
 
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::*;
-use crate::harness::DEADLINE;
+use crate::harness::{DEADLINE, Process, wait_for};
 use crate::listen_support::{Running, listen_command};
 use crate::models::{Agent, provider};
 
@@ -26,6 +28,69 @@ fn a_head_sent_to_the_listener() {
         let stream = TcpStream::connect(&gateway.http.address).unwrap();
         stream.set_read_timeout(Some(DEADLINE)).unwrap();
         takes_head(stream, &padded("GET /healthz HTTP/1.1\r\nHost: localhost\r\nA: @\r\n\r\n", bytes))
+    });
+}
+
+/// The same command, started by a shell after `setup`.
+fn after(setup: &str, command: &Command) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell.arg("-c").arg(format!(r#"{setup} && exec "$@""#)).arg("sh");
+    shell.arg(command.get_program()).args(command.get_args());
+    shell.current_dir(command.get_current_dir().unwrap());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    capped(&shell)
+}
+
+#[test]
+fn a_principal_gets_a_quarter_of_a_low_descriptor_limit() {
+    let world = World::default();
+    let gateway = Running::start(&mut after("ulimit -n 200", &listen_command(&world)));
+    let mut open = Vec::new();
+    fill(200 / 2 / 2, "429", |_| {
+        let stream = gateway.http.ask("GET /sse");
+        let status = stream.status;
+        open.push(stream);
+        passes_if(status == 200, status.to_string())
+    });
+}
+
+#[test]
+fn diagnostics_that_nobody_reads() {
+    for is_full in [false, true] {
+        let (world, (mut reader, mut writer)) = (World::default(), std::io::pipe().unwrap());
+        let size = fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap() as usize;
+        writer.write_all(&vec![b' '; if is_full { size } else { size / 2 }]).unwrap();
+        let process = Process::spawn(after("exec 2>&1", &listen_command(&world)).stdout(writer));
+        let socket = wait_for("the socket", || UnixStream::connect(world.path("mcp.sock")).ok());
+        Client::over(socket.try_clone().unwrap(), socket, Era::Legacy).opened();
+        drop(process);
+        let mut said = String::new();
+        reader.read_to_string(&mut said).unwrap();
+        assert_eq!(said.contains("listening on"), !is_full);
+    }
+}
+
+#[test]
+fn held_packages_named_in_a_summary() {
+    edge(20, "more that `ic-gateway audit tail` shows", |count| {
+        let (world, registry) = (World::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let url = format!("http://{}", registry.local_addr().unwrap());
+        world.settings(json!({"packageInstall": {"registries": {"npm": url}, "deniedPackages": ["held*"]}}));
+        let (socket, file) = (world.path("proxy.sock"), world.path("agent.env"));
+        let mut command = listen_command(&world);
+        command.args([&format!("--proxy-listen=unix:{socket}"), "--agent-env", &file]);
+        let mut gateway = Running::start(&mut capped(&command));
+        for number in 0..count {
+            let stream = wait_for("the proxy", || UnixStream::connect(&socket).ok());
+            stream.set_read_timeout(Some(DEADLINE)).unwrap();
+            takes_head(stream, &format!("GET {url}/held{number} HTTP/1.1\r\n\r\n")).unwrap();
+        }
+        gateway.process.signal(Signal::SIGTERM);
+        gateway.process.wait();
+        let said = gateway.process.stderr();
+        let summary = said.lines().find_map(|line| Some(line.split_once("held back: ")?.1)).unwrap();
+        assert_eq!(summary.matches("held").count(), 20, "{summary}");
+        passes_if(!summary.contains("more"), summary)
     });
 }
 
