@@ -53,3 +53,11 @@ pub(super) fn allow_many_files() -> io::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
+
+/// The same for one step, after which a program must still inherit the usual limit.
+pub(super) fn with_many_files(step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let usual = getrlimit(Resource::Nofile);
+    allow_many_files()?;
+    step()?;
+    Ok(setrlimit(Resource::Nofile, usual)?)
+}

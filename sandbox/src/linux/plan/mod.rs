@@ -201,8 +201,8 @@ impl Plan {
 
     /// The state of a resolved path.
     pub(super) fn state(&self, path: &Path) -> State {
-        let nearest = self.boundaries.iter().rfind(|boundary| path.starts_with(&boundary.path));
-        nearest.map_or(State::OUTSIDE, |boundary| boundary.inside)
+        let place = |path| self.boundaries.binary_search_by_key(&path, |boundary| &*boundary.path).ok();
+        path.ancestors().find_map(place).map_or(State::OUTSIDE, |nearest| self.boundaries[nearest].inside)
     }
 
     pub(super) fn is_writable(&self, path: &Path) -> bool {
