@@ -40,6 +40,10 @@ pub(crate) fn run(script: &str) {
 fn perform(words: &[&str]) -> io::Result<()> {
     match words {
         ["not", rest @ ..] => perform(rest).map_or(Ok(()), |()| Err(io::Error::other("it worked"))),
+        // The steps are joined by commas.
+        ["repeat", count, steps @ ..] => (0..number(count)).try_for_each(|_| {
+            steps.join(" ").split(',').try_for_each(|step| perform(&Vec::from_iter(step.split_whitespace())))
+        }),
         ["file", rest @ ..] => file(rest),
         ["net", rest @ ..] => net(rest),
         ["process", rest @ ..] => process(rest),
@@ -60,6 +64,10 @@ fn file(words: &[&str]) -> io::Result<()> {
         ["open", path] => open(path, OFlags::RDONLY | OFlags::NOCTTY),
         ["list", path] => fs::read_dir(path).map(drop),
         ["stat", path] => fs::metadata(path).map(drop),
+        ["capacity", path] => {
+            let system = rustix::fs::statvfs(path)?;
+            writeln!(io::stdout(), "{}", system.f_blocks * system.f_frsize)
+        }
         ["write", path, text] => fs::write(path, text),
         ["create", path, text] => File::create_new(path)?.write_all(text.as_bytes()),
         ["append", path, text] => File::options().append(true).open(path)?.write_all(text.as_bytes()),
@@ -126,6 +134,9 @@ fn converse(mut stream: impl Read + Write) -> io::Result<()> {
 
 fn net(words: &[&str]) -> io::Result<()> {
     let inet = |text: &str| text.parse::<SocketAddr>().unwrap();
+    let proxy = || {
+        env::var("HTTPS_PROXY").map(|url| inet(url.trim_start_matches("http://"))).map_err(io::Error::other)
+    };
     let send_from_pair = |kind, path: &str| {
         let pair = rustix::net::socketpair(AddressFamily::UNIX, kind, SocketFlags::empty(), None)?;
         Ok(rustix::net::sendto(pair.0, b"x", SendFlags::empty(), &SocketAddrUnix::new(path)?).map(drop)?)
@@ -165,9 +176,12 @@ fn net(words: &[&str]) -> io::Result<()> {
         }
         ["talk", to] => converse(TcpStream::connect(to)?),
         ["talk-unix", path] => converse(UnixStream::connect(path)?),
-        ["talk-proxy"] => {
-            let url = env::var("HTTPS_PROXY").map_err(io::Error::other)?;
-            converse(TcpStream::connect(inet(url.trim_start_matches("http://")))?)
+        ["talk-proxy"] => converse(TcpStream::connect(proxy()?)?),
+        ["talk-proxy-on-first-of", count] => {
+            let open = |_| rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None);
+            let mut sockets = (0..number(count)).map(open).collect::<Result<Vec<_>, _>>().unwrap();
+            rustix::net::connect(&sockets[0], &proxy()?)?;
+            converse(TcpStream::from(sockets.remove(0)))
         }
         ["look-up-many", count] => (0..number(count)).try_for_each(|index| {
             std::net::ToSocketAddrs::to_socket_addrs(&format!("n{index}.test:80")).map(drop)
@@ -188,6 +202,7 @@ fn process(words: &[&str]) -> io::Result<()> {
         ["environment"] => env::vars().for_each(|(name, value)| println!("{name}={value}")),
         ["wait"] => drop(io::stdin().lock().read_line(&mut String::new())?),
         ["sleep"] => thread::sleep(Duration::from_secs(120)),
+        ["nap", milliseconds] => thread::sleep(Duration::from_millis(number(milliseconds) as u64)),
         ["block-signals"] => SigSet::all().thread_block()?,
         ["await-signal"] => println!("{}", SigSet::all().wait()?),
         ["allow-tracing"] => drop(rustix::process::set_ptracer(PTracer::Any)),

@@ -8,6 +8,7 @@ mod approvals;
 mod escapes;
 mod fixture;
 mod lifetime;
+mod limits;
 mod network;
 mod paths;
 mod raw;
@@ -34,7 +35,9 @@ macro_rules! tests {
 }
 
 fn all_tests() -> impl Iterator<Item = Test> {
-    [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS].concat().into_iter()
+    [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS, limits::TESTS]
+        .concat()
+        .into_iter()
 }
 
 fn main() {

@@ -25,7 +25,7 @@ fn answer(mut stream: impl Read + Write) {
 }
 
 /// Answers one connection, and returns where it was aimed.
-fn serve(session: &Session) -> Destination {
+pub(crate) fn serve(session: &Session) -> Destination {
     match session.control.recv_timeout(PATIENCE).unwrap() {
         Event::Connection { stream, to } => {
             answer(stream);
@@ -35,7 +35,7 @@ fn serve(session: &Session) -> Destination {
     }
 }
 
-fn host(host: &str, port: u16) -> Destination {
+pub(crate) fn host(host: &str, port: u16) -> Destination {
     Destination::Host { host: host.into(), port }
 }
 
