@@ -79,6 +79,8 @@ impl<'a> Clients<'a> {
             }),
         };
         let late = |_| format!("{} did not answer within {} s", program.display(), ANSWER_WAIT.as_secs());
-        tokio::time::timeout(ANSWER_WAIT, step::run(&launch, None)).await.map_err(late)?
+        let answer = tokio::time::timeout(ANSWER_WAIT, step::run(&launch, None)).await.map_err(late)??;
+        let most = step::MAX_OUTPUT_BYTES >> 20;
+        answer.ok_or_else(|| format!("{} answered with more than {most} MiB", program.display()))
     }
 }
