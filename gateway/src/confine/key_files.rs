@@ -53,7 +53,7 @@ pub(crate) fn hide_key_files(
                 folder.display()
             ));
         }
-        beside.extend(found);
+        beside.extend(found.into_iter().take(MAX_DOTENVS));
     }
     let all = known.chain(beside).chain([site.environment.user_home.join(LOGIN)]);
     let mut files: Vec<_> = all.map(|file| real(&file)).collect();
