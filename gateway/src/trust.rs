@@ -172,3 +172,58 @@ async fn accept(store: &TrustStore, ticket: &mut Ticket, change: &Change) -> Res
     anyhow::ensure!(is_approved, "the change to {} was not approved, so it is not loaded", printable(&path));
     Ok(store.accept(change)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::confine::testing::{Scene, around};
+
+    /// The report on a run that adds so many hooks, and whose first scan ends `delay` after the run.
+    async fn report(hooks: usize, delay: Duration) -> Value {
+        let scene = Scene::new();
+        let gateway = scene.gateway();
+        let run = TrustStore::new(&gateway.site.home, &gateway.site.workspace).begin_run().unwrap();
+        let before = run.scan()();
+        for number in 0..hooks {
+            scene.write(&format!("workspace/.husky/{number}"), "true");
+        }
+        let scan = tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            before
+        });
+        Exposure { run: Mutex::new(Some((run, scan))), asking: Mutex::default() }.end(&gateway, true).await;
+        let log = std::fs::read_to_string(gateway.audit_file.as_ref().unwrap()).unwrap();
+        serde_json::from_str(log.lines().find(|line| line.contains("host-files")).unwrap()).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_report_names_100_files_and_counts_the_rest() {
+        for hooks in [100, 101] {
+            let report = report(hooks, Duration::ZERO).await;
+            assert_eq!((report["changes"].as_array().unwrap().len(), &report["count"]), (100, &json!(hooks)));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_scan_has_3_seconds() {
+        for (delay, in_time) in around(3) {
+            assert_eq!(report(1, delay).await["complete"], in_time);
+        }
+    }
+
+    #[test]
+    fn a_refusal_shows_200_lines_of_a_diff() {
+        let scene = Scene::new();
+        let site = scene.site();
+        let _run = TrustStore::new(&site.home, &site.workspace).begin_run().unwrap();
+        let planted = Source::read(scene.write("workspace/servers.json", "{}")).unwrap();
+        let mut refusal = Untrusted(untrusted(&site, &[planted]).unwrap());
+        for (lines, ending) in [(200, "+line"), (201, "and 1 more lines, which `ic-gateway trust` shows")] {
+            refusal.0[0].diff = "+line\n".repeat(lines);
+            let shown = refusal.to_string();
+            assert!(shown.matches("+line").count() == 200 && shown.ends_with(ending), "{shown}");
+        }
+    }
+}

@@ -295,3 +295,25 @@ async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr,
         Variables::from([("IC_GATEWAY_URL".into(), url), ("IC_GATEWAY_TOKEN".into(), token)]),
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::confine::testing::around;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_terminal_has_10_seconds_for_the_last_output() {
+        let (_never_run, control) = Launch::default().prepare().unwrap();
+        let keeper = Keeper::new(control).unwrap();
+        for (delay, in_time) in around(10) {
+            let mut is_shown = false;
+            let attached = async {
+                tokio::time::sleep(delay).await;
+                is_shown = true;
+                Ok(())
+            };
+            serve_on_terminal(async {}, attached, &keeper).await;
+            assert_eq!(is_shown, in_time);
+        }
+    }
+}

@@ -10,6 +10,8 @@ mod mounts;
 mod private;
 mod program;
 mod reach;
+#[cfg(test)]
+pub(crate) mod testing;
 mod tracked;
 
 use std::path::{Path, PathBuf};

@@ -35,3 +35,25 @@ fn object_id(file: &Path) -> Option<ring::digest::Digest> {
     hash.update(&text);
     Some(hash.finish())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::os::unix::fs::FileExt;
+
+    use super::*;
+    use crate::confine::testing::Scene;
+
+    #[test]
+    fn an_index_of_32_mib_is_searched_to_its_end() {
+        let scene = Scene::new();
+        let file = scene.write("workspace/servers.json", "{}");
+        let id = object_id(&file).unwrap();
+        for (bytes, is_searched) in [(32 << 20, true), ((32 << 20) + 1, false)] {
+            let index = File::create(scene.write("workspace/.git/index", "")).unwrap();
+            index.set_len(bytes).unwrap();
+            index.write_all_at(id.as_ref(), (32 << 20) - 20).unwrap();
+            assert_eq!(is_in_git(&scene.path("workspace"), &file), is_searched);
+        }
+    }
+}

@@ -7,6 +7,8 @@
 mod folder;
 mod life;
 mod own_binary;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::os::fd::OwnedFd;

@@ -6,6 +6,8 @@ mod places;
 mod search;
 mod siblings;
 mod step;
+#[cfg(test)]
+mod tests;
 mod toolchain;
 
 use std::fs::File;

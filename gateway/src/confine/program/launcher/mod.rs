@@ -4,6 +4,8 @@ mod form;
 mod install;
 mod node_modules;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
