@@ -255,13 +255,48 @@ async fn keyboard_modes_are_off_in_the_picker_and_at_the_end() {
 }
 
 #[tokio::test]
-async fn held_output_is_bounded() {
+async fn the_agent_waits_once_4_mib_of_output_is_held() {
     let mut desk = Desk::asking().await;
-    let accepted = (0..100).take_while(|_| {
-        desk.switch.output(&[b'x'; 1 << 20]);
-        desk.switch.wants_output()
-    });
-    assert_eq!(accepted.count(), 3);
+    desk.print(&"x".repeat((4 << 20) - 1));
+    assert!(desk.switch.wants_output());
+    desk.print("x");
+    assert!(!desk.switch.wants_output());
+}
+
+#[test]
+fn keys_wait_once_64_kib_is_unread() {
+    let mut desk = Desk::new();
+    desk.keys(SETTLE, &"x".repeat((64 << 10) - 1));
+    assert!(desk.switch.wants_keys());
+    desk.keys(SETTLE, "x");
+    assert_eq!((desk.switch.wants_keys(), desk.agent_got().len()), (false, 64 << 10));
+}
+
+#[tokio::test]
+async fn a_paste_is_cut_at_4_kib() {
+    for bytes in [4096, 4097] {
+        let answers =
+            Desk::asking().await.keys(SETTLE, &format!("n\x1b[200~{}\x1b[201~\r", "x".repeat(bytes)));
+        assert_eq!(answers, [Answer::Deny { note: Some("x".repeat(4096)) }]);
+    }
+}
+
+#[tokio::test]
+async fn the_copy_and_the_picker_have_1000_rows_and_columns() {
+    let waiting = writes(["x"]).await.to_vec();
+    for (rows, columns) in [(1000, 80), (1001, 80), (24, 1000), (24, 1001)] {
+        let (size, expected) = (Size { rows, columns }, (rows.min(1000), columns.min(1000)));
+        let mut screen = Screen::new(size);
+        screen.pass(*b"\x1b[9999;9999H");
+        assert!(screen.uncover().contains(&format!("\x1b[{};{}H", expected.0, expected.1)), "{size:?}");
+
+        let terminal = vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0);
+        let mut desk = Desk { switch: Switch::new(size), terminal, ..Desk::new() };
+        desk.news(&waiting);
+        let picker = desk.terminal.screen().contents();
+        let width = picker.lines().map(|line| line.trim_end().chars().count()).max().unwrap();
+        assert_eq!((picker.trim_end().lines().count() as u16, width as u16), expected);
+    }
 }
 
 #[test]

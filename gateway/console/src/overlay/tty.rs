@@ -71,3 +71,22 @@ impl Drop for Tty {
         let _ = disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn last_words_are_given_up_after_2_seconds() {
+        let (_unread, terminal) = io::pipe().unwrap();
+        rustix::fs::fcntl_setfl(&terminal, OFlags::NONBLOCK).unwrap();
+        let mut tty = Tty(OwnedFd::from(terminal).into());
+        while tty.0.write(&[0; 4096]).is_ok() {}
+        let began = Instant::now();
+        tty.write_now(b"x");
+        assert!(began.elapsed() >= Duration::from_secs(2));
+    }
+}
