@@ -3,7 +3,9 @@
 
 mod approvals;
 mod calls;
+mod confined;
 mod files;
+mod health;
 mod lists;
 mod lock;
 mod messages;
