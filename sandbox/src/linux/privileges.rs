@@ -55,9 +55,10 @@ pub(super) fn allow_many_files() -> io::Result<()> {
 }
 
 /// The same for one step, after which a program must still inherit the usual limit.
-pub(super) fn with_many_files(step: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+pub(super) fn with_many_files<T>(step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let usual = getrlimit(Resource::Nofile);
     allow_many_files()?;
-    step()?;
-    Ok(setrlimit(Resource::Nofile, usual)?)
+    let outcome = step();
+    setrlimit(Resource::Nofile, usual)?;
+    outcome
 }

@@ -80,9 +80,10 @@ fn run(launch: &Launch, jail: Jail, progress: Channel, gate: &Gate, control: &Ch
         return Err(error);
     }
     // Every mount's source is open at once.
-    let build = || privileges::with_many_files(|| mounts::build(jail.plan, &launch.cwd));
+    let mount =
+        |network| privileges::with_many_files(|| mounts::build(jail.plan, &launch.cwd).map(|()| network));
     let mut network = InnerNetwork::open(&jail.confinement.network)
-        .and_then(|network| build().map(|()| network))
+        .and_then(mount)
         .inspect_err(|error| drop(progress.send(&Progress::Failed(error.to_string()), None)))?;
     let program = fork_program(launch, Some(Jail { proxy: network.proxy(), ..jail }), progress)?;
     release_streams()?;
