@@ -13,8 +13,10 @@ use parking_lot::Mutex;
 
 use crate::exit::usage;
 use crate::lock::{Lock, LockFile, Pins, Stamp};
+use crate::outbound::PRINCIPAL;
 use crate::registries::Gates;
 use crate::site::Site;
+use crate::tokens::MAIN_PRINCIPAL;
 use crate::trust::{self, Untrusted};
 
 pub(crate) struct Loaded {
@@ -72,6 +74,7 @@ impl Loaded {
             findings.warn(&[Problem { cause: format!("{}, so it is skipped", problem.cause), ..problem }]);
         }
         findings.warn(&settings.warnings);
+        findings.keep(check_client_names(&settings));
         let gates = Gates::new(&settings.packages);
         findings.keep(gates.rules(&site.home.config_file()));
         let list = findings.keep(read_servers(site, &settings)).unwrap_or_default();
@@ -147,6 +150,18 @@ pub(crate) fn facts(config: &ServerConfig) -> ServerFacts {
         trust_hints: config.trust_hints,
         allowed_domains: sandbox.allowed_domains,
         denied_domains: sandbox.denied_domains,
+    }
+}
+
+/// Policies and grants go by name, so a namesake would share them.
+fn check_client_names(settings: &Settings) -> Result<()> {
+    let is_built_in =
+        |name: &str| [MAIN_PRINCIPAL, PRINCIPAL, "stdio", "cli"].contains(&name) || name.starts_with("unix:");
+    match settings.clients.keys().find(|name| is_built_in(name)) {
+        Some(name) => {
+            Err(usage(format!("`{name}` is the name of a built-in principal; rename it in `clients`")))
+        }
+        None => Ok(()),
     }
 }
 

@@ -38,12 +38,6 @@ pub(crate) fn load(gateway: &Gateway) -> Result<Tokens> {
     let (site, loaded) = (&gateway.site, gateway.loaded());
     let mut tokens = Tokens::new();
     for (name, client) in &loaded.settings.clients {
-        // Grants are kept by name, so a namesake would inherit them.
-        if [MAIN_PRINCIPAL, "stdio", "cli"].contains(&&**name) || name.starts_with("unix:") {
-            return Err(usage(format!(
-                "`{name}` is the name of a built-in principal; rename it in `clients`"
-            )));
-        }
         match &client.token {
             Some(token) => tokens.push((name.clone(), token.expose_secret().trim().into())),
             None => tracing::warn!("client `{name}` cannot connect, because {} is not set", client.token_env),

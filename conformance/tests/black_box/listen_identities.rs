@@ -134,9 +134,10 @@ fn a_call_that_waits_for_input_does_not_keep_a_removed_clients_server_running() 
 #[test]
 fn a_client_cannot_take_the_name_of_a_built_in_principal() {
     let world = World::with_fixture(&[]);
-    for name in ["http", "stdio", "cli"] {
+    for name in ["http", "stdio", "cli", "agent"] {
         world.settings(json!({"clients": {name: {"tokenEnv": "ANN_TOKEN"}}}));
         assert_contains(&finish(listen_command(&world).envs(TOKENS), "").expect_code(2).stderr, "built-in");
+        assert_contains(&world.run(&["run", "--", "true"]).expect_code(125).stderr, "built-in");
     }
 }
 
