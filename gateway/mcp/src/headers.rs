@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::{Object, RpcError};
@@ -162,29 +163,28 @@ struct Marking {
     path: Vec<String>,
 }
 
+/// A schema that is too deep to parse has none.
 fn markings(schema: &RawValue) -> Result<Vec<Marking>, MarkingError> {
     let mut found = Vec::new();
-    collect(schema, Some(&[]), &mut found)?;
+    if schema.get().contains(MARK) {
+        collect(&serde_json::from_str(schema.get()).unwrap_or_default(), Some(&[]), &mut found)?;
+    }
     Ok(found)
 }
 
 /// `path` is `None` once the way from the root has left `properties`.
-fn collect(schema: &RawValue, path: Option<&[String]>, found: &mut Vec<Marking>) -> Result<(), MarkingError> {
-    if !schema.get().contains(MARK) {
-        return Ok(());
-    }
-    let Some(keywords) = Object::parse(schema) else {
-        let elements: Vec<&RawValue> = serde_json::from_str(schema.get()).unwrap_or_default();
-        return elements.into_iter().try_for_each(|element| collect(element, None, found));
+fn collect(schema: &Value, path: Option<&[&str]>, found: &mut Vec<Marking>) -> Result<(), MarkingError> {
+    let Some(keywords) = schema.as_object() else {
+        return schema.as_array().into_iter().flatten().try_for_each(|element| collect(element, None, found));
     };
-    for (keyword, value) in keywords.iter() {
-        match keyword {
-            MARK => found.push(marking(&keywords, value, path, found)?),
+    for (keyword, value) in keywords {
+        match keyword.as_str() {
+            MARK => found.push(marking(schema, path, found)?),
             "const" | "default" | "enum" | "examples" => {}
             "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
-                for (key, member) in Object::parse(value).unwrap_or_default().iter() {
+                for (key, member) in value.as_object().into_iter().flatten() {
                     let parent = path.filter(|_| keyword == "properties");
-                    let path = parent.map(|parent| [parent, &[key.to_owned()]].concat());
+                    let path = parent.map(|parent| [parent, &[key.as_str()]].concat());
                     collect(member, path.as_deref(), found)?;
                 }
             }
@@ -194,23 +194,19 @@ fn collect(schema: &RawValue, path: Option<&[String]>, found: &mut Vec<Marking>)
     Ok(())
 }
 
-fn marking(
-    property: &Object,
-    mark: &RawValue,
-    path: Option<&[String]>,
-    earlier: &[Marking],
-) -> Result<Marking, MarkingError> {
+fn marking(property: &Value, path: Option<&[&str]>, earlier: &[Marking]) -> Result<Marking, MarkingError> {
+    let (mark, stated) = (&property[MARK], &property["type"]);
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    let name = property.string(MARK).filter(|name| !name.is_empty() && name.bytes().all(is_token));
-    let name = name.ok_or_else(|| MarkingError::NotAName(mark.get().to_owned()))?.to_ascii_lowercase();
-    let mut types = property.read("type").unwrap_or_else(|| Vec::from_iter(property.string("type")));
-    types.retain(|kind| kind != "null");
-    let primitive = |kind: &String| matches!(&**kind, "string" | "integer" | "boolean");
+    let name = mark.as_str().filter(|name| !name.is_empty() && name.bytes().all(is_token));
+    let name = name.ok_or_else(|| MarkingError::NotAName(mark.to_string()))?.to_ascii_lowercase();
+    let listed = stated.as_array().map_or(std::slice::from_ref(stated), Vec::as_slice);
+    let types: Vec<_> = listed.iter().map(Value::as_str).filter(|kind| *kind != Some("null")).collect();
+    let primitive = |kind: &Option<&str>| matches!(kind, Some("string" | "integer" | "boolean"));
     match path {
         None | Some([]) => Err(MarkingError::Unreachable(name)),
         _ if types.is_empty() || !types.iter().all(primitive) => Err(MarkingError::WrongType(name)),
         _ if earlier.iter().any(|marking| marking.name == name) => Err(MarkingError::Repeated(name)),
-        Some(path) => Ok(Marking { name, path: path.to_vec() }),
+        Some(path) => Ok(Marking { name, path: path.iter().map(|key| (*key).to_owned()).collect() }),
     }
 }
 
@@ -241,6 +237,14 @@ mod tests {
             assert_eq!((&*encode(text), decode(value.as_bytes()).as_deref()), (value, Some(text)));
         }
         assert_eq!((decode(b"=?base64?!?="), decode("é".as_bytes())), (None, None));
+    }
+
+    #[test]
+    fn a_schema_that_is_too_deep_to_parse_is_not_searched() {
+        let nested =
+            |depth| format!(r#"{}{{"x-mcp-header":"A"}}{}"#, r#"{"not":"#.repeat(depth), "}".repeat(depth));
+        let checked = |depth| validate(&RawValue::from_string(nested(depth)).unwrap());
+        assert_eq!((checked(100), checked(900)), (Err(MarkingError::Unreachable("a".into())), Ok(())));
     }
 
     #[test]
