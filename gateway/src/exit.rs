@@ -20,9 +20,9 @@ pub(crate) fn check(passed: bool) -> ExitCode {
 }
 
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
-    // Whoever read our output has had enough, as with `| head`.
+    // Whoever read our output has had enough, as with `| head`. The command did not finish, so it did not pass.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
+        return ExitCode::from(128 + nix::libc::SIGPIPE as u8);
     }
     tracing::error!("{error:#}");
     let is_setup = error.is::<Usage>() || error.is::<ic_config::Problem>() || error.is::<Untrusted>();

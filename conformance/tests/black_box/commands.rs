@@ -1,10 +1,13 @@
 //! The commands for a shell: `tools`, `call`, `policy eval`, `serve -- COMMAND` and `demo`.
 
 use std::fs;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 
 use serde_json::json;
 
-use crate::harness::{Client, Era, FIXTURE, World, assert_contains, finish, json_lines};
+use crate::harness::{Client, Era, FIXTURE, Process, World, assert_contains, finish, json_lines};
 
 #[test]
 fn tools_lists_each_tool_as_text_or_json() {
@@ -24,6 +27,16 @@ fn call_is_mediated_and_its_exit_code_tells_what_happened() {
     assert_contains(&(refused.stdout + &refused.stderr), "DENIED:");
     assert_eq!((world.audit("call").len(), world.received("fx", "tools/call").len()), (2, 1));
     call("{not json").expect_code(2);
+}
+
+#[test]
+fn a_reader_that_has_gone_does_not_turn_a_refusal_into_a_success() {
+    let world = World::with_fixture(&[]);
+    // Unlike closing a pipe, this holds even while another test's child has a copy of the descriptor.
+    let (reader, writer) = UnixStream::pair().unwrap();
+    reader.shutdown(Shutdown::Both).unwrap();
+    let mut command = world.configured(&["call", "fx__read_file", r#"{"path": "~/.ssh/id"}"#]);
+    assert_eq!(Process::spawn(command.stdout(OwnedFd::from(writer))).wait().code(), Some(141));
 }
 
 #[test]
