@@ -217,3 +217,11 @@ fn a_tcp_proxy_wants_the_password_in_the_agents_file() {
     assert_eq!([status(login), status("agent:guess")], ["200", "407"]);
     assert_eq!(world.audit("egress").len(), 1);
 }
+
+#[test]
+fn a_proxy_that_cannot_start_leaves_a_closed_log() {
+    let world = World::default();
+    let flags = ["serve", "--proxy-listen=127.0.0.1:0", "--agent-env=missing/agent.env"];
+    assert_contains(&finish(&mut world.configured(&flags), "").expect_code(2).stderr, "does not exist");
+    assert_eq!(world.run(&["audit", "verify", "--json"]).expect_code(0).json()["closedCleanly"], true);
+}

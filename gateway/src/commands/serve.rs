@@ -44,7 +44,13 @@ pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<Exi
     options.has_agent = proxy.proxy_listen.is_some();
     let mut signals = Signals::listen()?;
     let gateway = Gateway::start(Site::open(options)?)?;
-    let proxy = ProxyListener::start(&gateway, &proxy).await?;
+    let proxy = match ProxyListener::start(&gateway, &proxy).await {
+        Ok(proxy) => proxy,
+        Err(error) => {
+            gateway.shut_down().await;
+            return Err(error);
+        }
+    };
     let served = if on_stdio {
         let stopping = watch::Sender::new(false);
         let signalled_twice = async {
@@ -59,7 +65,9 @@ pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<Exi
     } else {
         serve_listeners(&gateway, &listen, &mut signals).await
     };
-    drop(proxy);
+    if let Some(proxy) = proxy {
+        proxy.close().await;
+    }
     gateway.shut_down().await;
     served.map(|()| ExitCode::SUCCESS)
 }

@@ -41,7 +41,7 @@ pub(crate) struct ProxyOptions {
 /// Listens until it is dropped.
 pub(crate) struct ProxyListener {
     agent: Agent,
-    _accepting: JoinSet<()>,
+    accepting: JoinSet<()>,
 }
 
 impl ProxyListener {
@@ -90,12 +90,13 @@ impl ProxyListener {
         };
         write_variables(&file, &variables).with_context(|| format!("cannot write {}", file.display()))?;
         tracing::info!("proxy on {place}; the agent's variables are in {}", file.display());
-        Ok(Some(Self { agent, _accepting: accepting }))
+        Ok(Some(Self { agent, accepting }))
     }
-}
 
-impl Drop for ProxyListener {
-    fn drop(&mut self) {
+    /// Records the requests that are still open, and sums up.
+    pub(crate) async fn close(self) {
+        drop(self.accepting);
+        self.agent.close().await;
         self.agent.summary().iter().for_each(|line| tracing::info!("{line}"));
     }
 }
