@@ -8,6 +8,7 @@ use super::LoadContext;
 use super::dialect::Dialect;
 use super::entry::{Reader, Stop};
 use super::variables::{Place, is_variable_name};
+use crate::Transport;
 
 /// Whether this command line serves MCP through the gateway. Its other subcommands can be servers.
 pub(super) fn is_gateway(command: &str, args: &[String], context: &LoadContext<'_>) -> bool {
@@ -26,7 +27,7 @@ pub(super) fn adjust(
     env: &mut IndexMap<String, String>,
 ) -> Result<(), Stop> {
     let is_bare_map = reader.variables.dialect == Dialect::IronCurtain;
-    if is_bare_map || ["docker", "podman"].iter().any(|name| Path::new(command).ends_with(name)) {
+    if is_bare_map || Transport::container_client(command).is_some() {
         pass_named_variables(reader, args, env)?;
     }
     if is_bare_map {

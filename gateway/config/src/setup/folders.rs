@@ -24,7 +24,7 @@ pub(super) fn named_by(
     let project = project.map(Path::new).or(location.project.as_deref());
     let Transport::Stdio { command, args, cwd, .. } = &server.transport else { return Vec::new() };
     // A container's paths are not the host's.
-    if ["docker", "podman"].iter().any(|name| Path::new(command).ends_with(name)) {
+    if Transport::container_client(command).is_some() {
         return Vec::new();
     }
     let is_program = |word: &String| PROGRAM_NAMES.iter().any(|name| word.contains(name));
