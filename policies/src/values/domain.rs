@@ -111,6 +111,10 @@ impl DomainPattern {
         };
         let (host, subdomains) = host.strip_prefix("*.").map_or((host, false), |parent| (parent, true));
         let host = if host == "*" && !subdomains { None } else { Some(Host::fold(host)?) };
+        // `10.0.0.0/8` would be the repository `8`, and so match nothing that was meant.
+        if host.as_ref().and_then(Host::ip).is_some() && path.parse::<u8>().is_ok() {
+            return None;
+        }
         Some(Self { host, subdomains, port, repository: repository_name(path) })
     }
 }

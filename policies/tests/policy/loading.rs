@@ -25,6 +25,7 @@ fn a_faulty_rule_is_refused_with_its_line() {
         ("{if: {paths: {roles: fetch-url, within: /a}}, then: deny}", "never match"),
         ("{if: {roles: write-path, paths: {roles: read-path, within: /a}}, then: deny}", "never match"),
         ("{if: {domains: {allowed: 'https://example.com'}}, then: deny}", "without a scheme"),
+        ("{if: {domains: {allowed: '10.0.0.0/8'}}, then: deny}", "not a domain pattern"),
         ("{if: {domains: {allowed: '@blocked'}}, then: deny}", "no list"),
         ("{if: {args: {amount: {max: 1}}}, then: deny}", "`/amount`"),
         ("{if: {args: {/a: {maxx: 1}}}, then: deny}", "`max`"),
