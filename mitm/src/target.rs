@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use url::Host;
 
+use crate::address::{AddressProblem, problem_with};
+
 const MAX_NAME_BYTES: usize = 253;
 const MAX_LABEL_BYTES: usize = 63;
 /// Room for a name written in a script of four bytes a letter.
@@ -51,6 +53,11 @@ impl Target {
 
     pub(crate) fn address(&self) -> Option<IpAddr> {
         address_of(&self.host)
+    }
+
+    /// Whether this is an address on the machine's own link, where clouds serve their credentials.
+    pub fn is_link_local(&self) -> bool {
+        self.address().and_then(problem_with) == Some(AddressProblem::LinkLocal)
     }
 
     /// Whether this is the local machine, whatever DNS may say.

@@ -139,7 +139,7 @@ impl Visit {
             let credential = credential.filter(|_| origin == self.source.registry.origin);
             request.headers_mut().extend(credential.map(|value| (AUTHORIZATION, value)));
 
-            let upstream = self.source.upstream(&origin, &url).await?;
+            let upstream = self.source.upstream(&origin).await?;
             let response = timeout(SILENCE_DEADLINE, upstream.send(request)).await.map_err(|_| silent())?;
             let response = response.map_err(|error| match error.status {
                 StatusCode::FORBIDDEN => Refused::forbidden(

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 
 use crate::Registry;
 use crate::discover::Discovery;
@@ -89,8 +89,8 @@ impl Source {
     }
 
     /// Another host may be private only if the registry is.
-    pub(crate) async fn upstream(&self, origin: &Origin, url: &Url) -> Outcome<Upstream> {
-        if *origin != self.registry.origin && (is_link_local(url) || !self.is_private().await) {
+    pub(crate) async fn upstream(&self, origin: &Origin) -> Outcome<Upstream> {
+        if *origin != self.registry.origin && (origin.target.is_link_local() || !self.is_private().await) {
             return Ok(self.public.clone());
         }
         let connect = || {
@@ -107,16 +107,6 @@ impl Source {
             tokio::time::timeout(LOOKUP_DEADLINE, client.is_private()).await.unwrap_or(false)
         };
         *self.is_private.get_or_init(look_up).await
-    }
-}
-
-fn is_link_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_link_local(),
-        Some(Host::Ipv6(address)) => {
-            address.is_unicast_link_local() || address.to_ipv4_mapped().is_some_and(|it| it.is_link_local())
-        }
-        _ => false,
     }
 }
 

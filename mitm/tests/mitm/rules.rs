@@ -92,3 +92,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_link_local_address_is_known_in_each_spelling() {
+    let is_link_local = |host| ic_mitm::Target::new(host, 80).unwrap().is_link_local();
+    for host in
+        ["169.254.1.1", "0xa9fe0101", "fe80::1", "::ffff:a9fe:101", "64:ff9b::a9fe:101", "2002:a9fe:101::"]
+    {
+        assert!(is_link_local(host), "{host}");
+    }
+    assert!(!["10.0.0.1", "127.0.0.1", "a.test"].into_iter().any(is_link_local));
+}
