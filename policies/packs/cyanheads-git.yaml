@@ -1,6 +1,5 @@
 # @cyanheads/git-mcp-server 2.15.3
 name: cyanheads-git
-workingDirTool: git_set_working_dir
 repository: path
 inRepository: [paths, filePath, filesToStage, worktreePath, newPath]
 revisions: [object, source, target]

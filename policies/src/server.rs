@@ -135,12 +135,6 @@ impl ServerPolicy {
         self.pack?.roots_probe.as_deref().filter(|tool| self.plans.contains_key(*tool))
     }
 
-    /// The tool that sets the server's working directory, and its argument for the path.
-    pub fn working_dir_tool(&self) -> Option<(&str, &str)> {
-        let tool = self.pack?.working_dir_tool.as_deref()?;
-        Some((tool, self.plans.get(tool)?.sets_working_dir.as_deref()?))
-    }
-
     /// The workspace, then each distinct `within` of this server's allow and escalate rules.
     pub fn roots(&self) -> Vec<Root> {
         let folders =

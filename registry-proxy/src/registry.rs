@@ -19,7 +19,6 @@ pub struct Registry {
     pub(crate) origin: Origin,
     /// Marked sensitive, so `Debug` hides it.
     pub(crate) authorization: Option<HeaderValue>,
-    pub(crate) download_origins: Vec<Origin>,
 }
 
 /// These never quote the URL, which may hold a password.
@@ -42,7 +41,7 @@ impl Registry {
         let origin = Origin::of_url(&url).filter(|_| url.query().is_none()).ok_or(BadRegistry::Url)?;
         let base = Url::parse(&format!("{origin}{}/", url.path().trim_end_matches('/')));
         let base = base.map_err(|_| BadRegistry::Url)?;
-        let registry = Self { ecosystem, base, origin, authorization: None, download_origins: Vec::new() };
+        let registry = Self { ecosystem, base, origin, authorization: None };
         if url.username().is_empty() && url.password().is_none() {
             return Ok(registry);
         }
@@ -57,13 +56,6 @@ impl Registry {
         value.set_sensitive(true);
         self.authorization = Some(value);
         Ok(self)
-    }
-
-    /// Names a host that the registry links to, for one that [`crate::PackageGate::discover`] cannot find.
-    #[must_use]
-    pub fn with_download_origin(mut self, origin: Origin) -> Self {
-        self.download_origins.push(origin);
-        self
     }
 
     pub fn ecosystem(&self) -> Ecosystem {

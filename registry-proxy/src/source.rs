@@ -46,7 +46,7 @@ impl Source {
             prefix: decoded(registry.base.path()),
             secrets: Secrets::new(secrets),
             discovery: Discovery::default(),
-            linked: Mutex::new(registry.download_origins.clone()),
+            linked: Mutex::default(),
             dialer: dialer.clone(),
             is_private: OnceCell::new(),
             public: Upstream::checked(&HostRules::default(), dialer.clone()),

@@ -51,9 +51,9 @@ pub(super) async fn seek_approval(
     // A remote server's path names a file of its own machine.
     let preview =
         subject.server.is_local().then(|| preview::of(arguments.value(), &judgement.values)).flatten();
-    let mut waiting =
-        Waiting(Some(queue.ask(Request { preview, ..request }).map_err(|refusal| required(&refusal))?));
-    let Some(ticket) = &mut waiting.0 else { return Err(required(&"")) };
+    let ticket = queue.ask(Request { preview, ..request }).map_err(|refusal| required(&refusal))?;
+    let mut waiting = Waiting(None);
+    let ticket = waiting.0.insert(ticket);
     let outcome = tokio::select! {
         // First, because it has to find the connection before a modern client leaves with a question.
         biased;

@@ -179,7 +179,6 @@ impl Exchange {
         Admitted { head, cleared, filtered }: &Admitted<'_>,
         real: &SecretString,
     ) -> Result<Response<Body>, Refused> {
-        let failed = |rule, status, reason: &str| Refused::new(rule, status, reason);
         let (headers, query) = cleared.with_key(real)?;
         let path =
             service.base_url.as_ref().map_or(head.uri.path(), |base| path_under(base, head.uri.path()));
@@ -187,11 +186,12 @@ impl Exchange {
         (*request.method_mut(), *request.headers_mut()) = (head.method.clone(), headers);
         *request.uri_mut() = format!("{}{path}{query}", service.provider.host.0)
             .parse()
-            .map_err(|_| failed("query", StatusCode::URI_TOO_LONG, "the URL is too long"))?;
+            .map_err(|_| Refused::new("query", StatusCode::URI_TOO_LONG, "the URL is too long"))?;
         let sent = self.within(SILENCE_DEADLINE, service.upstream.send(request)).await;
-        let sent =
-            sent.ok_or_else(|| failed("no-answer", StatusCode::GATEWAY_TIMEOUT, "no answer came in time"))?;
-        let response = sent.map_err(|error| failed("upstream", error.status, &error.to_string()))?;
+        let sent = sent.ok_or_else(|| {
+            Refused::new("no-answer", StatusCode::GATEWAY_TIMEOUT, "no answer came in time")
+        })?;
+        let response = sent.map_err(|error| Refused::new("upstream", error.status, error.to_string()))?;
         Ok(mask(response, &Secrets::new([real.expose_secret()])))
     }
 

@@ -36,8 +36,6 @@ pub(crate) struct Pack {
     pub sibling: Option<String>,
     /// A tool whose answer lists the roots in force.
     pub roots_probe: Option<String>,
-    /// The tool that sets the server's working directory.
-    pub working_dir_tool: Option<String>,
     /// The argument that names the git repository.
     pub repository: Option<String>,
     /// Arguments that hold paths relative to the repository.

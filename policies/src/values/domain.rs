@@ -4,8 +4,6 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use serde::Deserialize;
-
 /// A host in lower case and punycode, with no final dot. An IP address has its usual spelling, without brackets.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host(String);
@@ -57,8 +55,7 @@ pub struct DomainPatternError(String);
 
 /// `*`, `*.example.com` (which includes `example.com`), or a host; then an optional `:port` and, for git
 /// remotes, an optional `/owner/repository`.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DomainPattern {
     /// `None` is `*`.
     host: Option<Host>,
@@ -69,11 +66,6 @@ pub struct DomainPattern {
 
 impl DomainPattern {
     pub(crate) const ANY: Self = Self { host: None, subdomains: false, port: None, repository: None };
-
-    /// Whether a connection to this host and port is covered. A pattern for one repository covers none.
-    pub fn matches(&self, host: &Host, port: Option<u16>) -> bool {
-        self.repository.is_none() && self.matches_endpoint(host, port)
-    }
 
     pub(crate) fn matches_endpoint(&self, host: &Host, port: Option<u16>) -> bool {
         let host_matches = match &self.host {
@@ -131,13 +123,5 @@ impl FromStr for DomainPattern {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::parse(text.trim()).ok_or_else(|| DomainPatternError(text.to_owned()))
-    }
-}
-
-impl TryFrom<String> for DomainPattern {
-    type Error = DomainPatternError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse()
     }
 }

@@ -42,7 +42,6 @@ fn a_remote_is_resolved_for_the_right_direction_before_the_gate() {
 fn the_working_directory_is_filled_in() {
     let world = World::new();
     let server = world.load("default").bind(&local("cyanheads-git"), None);
-    assert_eq!(server.working_dir_tool(), Some(("git_set_working_dir", "path")));
     let folder = call(&server, "git_set_working_dir", r#"{"path":"~/repo"}"#).sets_working_dir;
     for arguments in ["{}", r#"{"path":"."}"#, r#"{"path":null}"#] {
         let status =

@@ -75,9 +75,8 @@ fn missing_features(document: &Document) -> impl Iterator<Item = Problem> {
     ];
     settings.into_iter().filter_map(|(section, key, default, feature)| {
         let value = document.value_at(&[section, key])?;
-        let same_number = value.as_f64().is_some_and(|number| Some(number) == default.as_f64());
         let is_off = value.is_null() || *value == 0;
-        (!is_off && !same_number && *value != default).then(|| {
+        (!is_off && *value != default).then(|| {
             let cause = format!("`{section}.{key}` has no effect: ic-gateway lacks {feature}");
             document.problem_at(&[section, key], cause, "remove it, unless IronCurtain uses this file too")
         })

@@ -33,7 +33,7 @@ impl Proxy {
         let interfaces = fs::read_to_string("/proc/net/route")?;
         ensure!(
             interfaces.lines().count() <= 1,
-            "supergateway would be open to the network; conformance/bench-http runs it with loopback alone"
+            "supergateway would be open to the network; conformance/bench runs it with loopback alone"
         );
         let (mut command, port) = (rival(stage, program), free_port()?);
         let server = shlex::try_join(server_words(stage).iter().map(String::as_str))?;
