@@ -75,6 +75,9 @@ def copy_tree() -> None:
         if source.is_file() and not (copy.exists() and filecmp.cmp(source, copy, shallow=False)):
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(source, copy)
+    for name in {str(copy.relative_to(TREE)) for copy in TREE.rglob("*.rs")}:
+        if not name.startswith("target/") and not (REPOSITORY / name).exists():
+            (TREE / name).unlink()
 
 
 def main() -> int:
