@@ -1,34 +1,25 @@
 //! A pooled HTTP/1.1 client for one origin.
 
 use std::error::Error;
-use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::header::PROXY_AUTHORIZATION;
-use hyper::{Request, Response, Uri};
+use hyper::{Request, Response};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::{Connected, Connection};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use url::Url;
 
-use crate::dialer::{Protocol, Stream, Warrant, describe};
-use crate::{Dialer, HostRules, Target};
-
-pub(crate) const MAX_IDLE_CONNECTIONS: usize = 64;
-/// Node's servers close an idle connection after five seconds, and a request that races the close is lost.
-pub(crate) const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
+use crate::dialer::{Warrant, describe};
+use crate::pool::{self, Connector};
+use crate::{Dialer, HostRules, Origin, Target};
 
 /// Sends requests to one origin and follows no redirect. Clones share their connections.
 #[derive(Clone)]
 pub struct HttpClient {
     origin: Origin,
-    pool: Client<Origin, Full<Bytes>>,
+    dialer: Dialer,
+    pool: Client<Connector, Full<Bytes>>,
 }
 
 /// None of these quotes a path or a query, which may hold a token.
@@ -59,22 +50,16 @@ impl HttpClient {
 
     /// Whether the origin resolves, and to no public address.
     pub async fn is_private(&self) -> bool {
-        self.origin.dialer.is_private(&self.origin.target).await
+        self.dialer.is_private(&self.origin.target).await
     }
 
     fn with_warrant(base_url: &Url, dialer: Dialer, warrant: Warrant) -> Result<Self, ClientError> {
         if !base_url.username().is_empty() || base_url.password().is_some() {
             return Err(ClientError::BadUrl("put the credentials in an Authorization header"));
         }
-        let (target, protocol) = endpoint(base_url.scheme(), base_url.authority())
+        let origin = Origin::of_url(base_url)
             .ok_or(ClientError::BadUrl("it must begin with http:// or https:// and a valid host"))?;
-        let origin = Origin { target, protocol, dialer, warrant: Arc::new(warrant) };
-        let pool = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(MAX_IDLE_TIME)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-            .build(origin.clone());
-        Ok(Self { origin, pool })
+        Ok(Self { origin, pool: pool::builder().build(Connector::new(&dialer, warrant)), dialer })
     }
 
     /// Sends a request for a whole URL on this origin, and returns when the response's head has arrived.
@@ -82,15 +67,13 @@ impl HttpClient {
     /// Connecting has a deadline. Only the caller knows how long an answer may take and how large it may be,
     /// so it must bound both; dropping the future or the body closes the connection.
     pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Incoming>, ClientError> {
-        let Origin { target, protocol, dialer, .. } = &self.origin;
-        let uri = request.uri();
-        let wanted = uri.scheme_str().zip(uri.authority()).and_then(|(s, host)| endpoint(s, host.as_str()));
-        if wanted.is_none_or(|(own, own_protocol)| own != *target || own_protocol != *protocol) {
+        let Origin { scheme, target } = &self.origin;
+        if Origin::of_uri(request.uri()).as_ref() != Some(&self.origin) {
             return Err(ClientError::OtherOrigin(target.clone()));
         }
         let mut request = request.map(Full::new);
-        if let Some(authorization) = dialer.relay_for(target, *protocol).and_then(|p| p.authorization.clone())
-        {
+        let relay = self.dialer.relay_for(target, scheme.protocol());
+        if let Some(authorization) = relay.and_then(|proxy| proxy.authorization.clone()) {
             request.headers_mut().insert(PROXY_AUTHORIZATION, authorization);
         }
         self.pool.request(request).await.map_err(|error| {
@@ -101,76 +84,5 @@ impl HttpClient {
                 ClientError::Interrupted { target, cause }
             }
         })
-    }
-}
-
-fn endpoint(scheme: &str, authority: &str) -> Option<(Target, Protocol)> {
-    let (protocol, default_port) = match scheme {
-        "http" => (Protocol::PlainHttp, 80),
-        "https" => (Protocol::Tls, 443),
-        _ => return None,
-    };
-    Some((Target::from_authority(authority, Some(default_port)).ok()?, protocol))
-}
-
-/// The pool's connector. It ignores the URI that it is given, so no request can steer it elsewhere.
-#[derive(Clone)]
-struct Origin {
-    target: Target,
-    protocol: Protocol,
-    dialer: Dialer,
-    warrant: Arc<Warrant>,
-}
-
-impl tower_service::Service<Uri> for Origin {
-    type Response = Pooled;
-    type Error = crate::DialError;
-    type Future = Pin<Box<dyn Future<Output = Result<Pooled, Self::Error>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Uri) -> Self::Future {
-        let Self { target, protocol, dialer, warrant } = self.clone();
-        Box::pin(async move {
-            let stream = TokioIo::new(dialer.dial(&target, &warrant, protocol).await?);
-            Ok(Pooled { stream, ends_at_proxy: dialer.relay_for(&target, protocol).is_some() })
-        })
-    }
-}
-
-pub(crate) struct Pooled {
-    pub(crate) stream: TokioIo<Stream>,
-    pub(crate) ends_at_proxy: bool,
-}
-
-impl Connection for Pooled {
-    fn connected(&self) -> Connected {
-        Connected::new().proxy(self.ends_at_proxy)
-    }
-}
-
-impl hyper::rt::Read for Pooled {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: hyper::rt::ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
-    }
-}
-
-impl hyper::rt::Write for Pooled {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, buf)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }

@@ -13,6 +13,7 @@ mod intercept;
 mod mask;
 pub mod model;
 mod origin;
+mod pool;
 mod proxy;
 mod resolver;
 mod rules;

@@ -1,20 +1,16 @@
 //! Sends intercepted requests on, over pooled connections, with both bodies streaming.
 
 use std::error::Error;
-use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use hyper::header::{HOST, PROXY_AUTHORIZATION};
-use hyper::{Request, Response, StatusCode, Uri, Version};
+use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use url::Url;
 
-use crate::client::{MAX_IDLE_CONNECTIONS, MAX_IDLE_TIME, Pooled};
 use crate::dialer::{Warrant, describe};
 use crate::forward::drop_hop_by_hop;
+use crate::pool::{self, Connector};
 use crate::{Body, ClientError, DialError, Dialer, HostRules, Origin, body, refuse};
 
 /// The most that is read ahead of a slow client on one connection, and so also the largest head.
@@ -66,12 +62,8 @@ impl Upstream {
     }
 
     fn new(base: Option<Arc<str>>, dialer: Dialer, warrant: Warrant) -> Self {
-        let pool = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(MAX_IDLE_TIME)
-            .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-            .http1_max_buf_size(MAX_BUFFER_BYTES)
-            .build(Connector { dialer: dialer.clone(), warrant: Arc::new(warrant) });
+        let pool =
+            pool::builder().http1_max_buf_size(MAX_BUFFER_BYTES).build(Connector::new(&dialer, warrant));
         Self { base, dialer, pool }
     }
 
@@ -104,31 +96,5 @@ impl Upstream {
         *response.version_mut() = Version::HTTP_11;
         drop_hop_by_hop(response.headers_mut());
         Ok(response.map(body::boxed))
-    }
-}
-
-#[derive(Clone)]
-struct Connector {
-    dialer: Dialer,
-    warrant: Arc<Warrant>,
-}
-
-impl tower_service::Service<Uri> for Connector {
-    type Response = Pooled;
-    type Error = DialError;
-    type Future = Pin<Box<dyn Future<Output = Result<Pooled, DialError>> + Send>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), DialError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let Self { dialer, warrant } = self.clone();
-        Box::pin(async move {
-            let Origin { scheme, target } =
-                Origin::of_uri(&uri).ok_or(DialError::Connect(io::ErrorKind::InvalidInput.into()))?;
-            let stream = TokioIo::new(dialer.dial(&target, &warrant, scheme.protocol()).await?);
-            Ok(Pooled { stream, ends_at_proxy: dialer.relay_for(&target, scheme.protocol()).is_some() })
-        })
     }
 }

@@ -8,7 +8,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 
 use crate::dialer::{Protocol, Stream, describe};
-use crate::{DialError, DialerSettings, Target};
+use crate::{DialError, DialerSettings, Origin, Scheme, Target};
 
 pub(crate) struct UserProxies {
     https: Option<Setting>,
@@ -64,13 +64,8 @@ impl UserProxies {
 impl UserProxy {
     fn parse(value: &str) -> Option<Self> {
         let parsed = Matcher::builder().all(value).build().intercept(&Uri::from_static("http://any"))?;
-        let (uses_tls, default_port) = match parsed.uri().scheme_str()? {
-            "http" => (false, 80),
-            "https" => (true, 443),
-            _ => return None,
-        };
-        let target = Target::from_authority(parsed.uri().authority()?.as_str(), Some(default_port)).ok()?;
-        Some(Self { target, uses_tls, authorization: parsed.basic_auth().cloned() })
+        let Origin { scheme, target } = Origin::of_uri(parsed.uri())?;
+        Some(Self { target, uses_tls: scheme == Scheme::Https, authorization: parsed.basic_auth().cloned() })
     }
 
     /// Asks the proxy at the other end of `stream` for a tunnel.
