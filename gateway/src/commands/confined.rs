@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use ic_audit::Kind;
-use ic_config::{SandboxConfig, ServerConfig};
+use ic_config::ServerConfig;
 use ic_listen::Listeners;
 use ic_sandbox::{Launch, START_FAILED};
 use nix::libc::SIGHUP;
@@ -16,6 +16,7 @@ use serde_json::json;
 use tokio::process::Child;
 use tokio::sync::mpsc::Receiver;
 
+use super::extras::{Extras, users_variable};
 use super::signals::Caught;
 use crate::adapter::Inside;
 use crate::confine::{self, Grants, KEY_FILE_FIX, Keeper, Private, Variables};
@@ -35,47 +36,6 @@ const START_DEADLINE: Duration = Duration::from_secs(60);
 const MAX_RECORDED_REFUSALS: usize = 100;
 /// How long the terminal has to take the last output of a command that has ended.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
-
-/// What a user may add to the command's surroundings.
-#[derive(clap::Args)]
-pub(super) struct Extras {
-    /// Pass one more variable on, or set it; repeatable
-    #[arg(long, short, value_name = "NAME[=VALUE]")]
-    env: Vec<String>,
-
-    /// One more path that the command may read; repeatable
-    #[arg(long, value_name = "PATH")]
-    pub(super) allow_read: Vec<PathBuf>,
-
-    /// One more path that the command may write; repeatable
-    #[arg(long, value_name = "PATH")]
-    pub(super) allow_write: Vec<PathBuf>,
-}
-
-impl Extras {
-    /// The paths that `--allow-read` and `--allow-write` name.
-    pub(super) fn as_config(&self, site: &Site) -> SandboxConfig {
-        let absolute = |paths: &[PathBuf]| paths.iter().map(|path| site.absolute(path)).collect();
-        SandboxConfig {
-            allow_read: absolute(&self.allow_read),
-            allow_write: absolute(&self.allow_write),
-            ..SandboxConfig::default()
-        }
-    }
-
-    /// The variables that `--env` names.
-    pub(super) fn variables(&self, site: &Site) -> Variables {
-        let variable = |item: &String| match item.split_once('=') {
-            Some((name, value)) => Some((name.into(), value.into())),
-            None => users_variable(site, item),
-        };
-        self.env.iter().filter_map(variable).collect()
-    }
-}
-
-pub(super) fn users_variable(site: &Site, name: &str) -> Option<(String, String)> {
-    Some((name.to_owned(), site.environment.get(name)?.to_owned()))
-}
 
 pub(super) fn open_site(options: Options) -> Result<Site> {
     if options.audits_to_stdout() {

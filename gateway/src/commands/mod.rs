@@ -10,6 +10,7 @@ mod console;
 mod demo;
 mod demo_server;
 mod doctor;
+mod extras;
 mod health;
 mod join;
 mod lock;

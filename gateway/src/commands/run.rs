@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::Resettable;
 
-use super::confined::{self, Confined, Extras};
+use super::confined::{self, Confined};
+use super::extras::Extras;
 use super::signals;
 use crate::adapter::{Catalog, Choice, Inside};
 use crate::confine::{self, Private, Variables};

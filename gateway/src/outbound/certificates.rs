@@ -1,15 +1,14 @@
 //! Makes a sandbox's programs trust the gateway's CA, beside all that they trusted before.
 
 use std::collections::BTreeSet;
-use std::fs::Permissions;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 
 use ic_config::Environment;
 use ic_mitm::{Authority, certificates_in, system_certificates};
 
 use crate::confine::Variables;
+use crate::plain_file;
 
 pub(crate) const CA_BUNDLE: &str = "ca-bundle.pem";
 /// The file that these name replaces a program's roots.
@@ -46,17 +45,8 @@ pub(super) fn write(
         [("ca-cert.pem", extra, &EXTRA_VARIABLES[..]), (CA_BUNDLE, bundle, &BUNDLE_VARIABLES)]
     {
         let path = folder.join(name);
-        replace_file(&path, &pem, 0o644)?;
+        plain_file::replace(&path, &pem, 0o644)?;
         variables.extend(names.iter().map(|name| (name.to_string(), path.display().to_string())));
     }
     Ok(variables)
-}
-
-/// Replaces the name in one step, so that a link which a sandbox left there is not followed.
-pub(crate) fn replace_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(Permissions::from_mode(mode))?;
-    file.persist(path)?;
-    Ok(())
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
 use anyhow::{Context, Result};
-pub(crate) use certificates::{CA_BUNDLE, replace_file};
+pub(crate) use certificates::CA_BUNDLE;
 use ic_mitm::{Authority, Interceptor, Interceptors};
 pub(crate) use model::{has_model_key, journal};
 pub(crate) use packages::Packages;

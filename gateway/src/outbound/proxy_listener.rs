@@ -11,11 +11,11 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use super::certificates::replace_file;
 use super::{Agent, AgentOptions, PRINCIPAL};
 use crate::confine::Variables;
 use crate::exit::usage;
 use crate::gateway::Gateway;
+use crate::plain_file;
 
 /// Names a Unix proxy in the agent's file.
 pub(crate) const SOCKET_VARIABLE: &str = "IC_GATEWAY_PROXY_SOCKET";
@@ -121,5 +121,5 @@ fn write_variables(file: &Path, variables: &Variables) -> Result<()> {
         let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.,:/@=+%[]".contains(c));
         text += &format!("{name}={}\n", if is_plain { value.into() } else { shlex::try_quote(value)? });
     }
-    Ok(replace_file(file, &text, 0o600)?)
+    Ok(plain_file::replace(file, &text, 0o600)?)
 }

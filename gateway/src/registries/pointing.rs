@@ -11,7 +11,8 @@ use url::Url;
 
 use super::{Client, Found, Source, cargo};
 use crate::confine::Variables;
-use crate::outbound::{CA_BUNDLE, replace_file};
+use crate::outbound::CA_BUNDLE;
+use crate::plain_file;
 
 const FOLDER: &str = "ic-gateway-clients";
 
@@ -52,7 +53,7 @@ impl Pointers {
     fn write(&mut self, variable: &str, name: &str, text: &str) -> io::Result<()> {
         let path = self.folder.join(name);
         self.set(variable, path.display());
-        replace_file(&path, text, 0o644)
+        plain_file::replace(&path, text, 0o644)
     }
 
     fn npm(&mut self, found: &Found) -> io::Result<()> {
@@ -78,7 +79,7 @@ impl Pointers {
     fn uv(&mut self, found: &Found) -> io::Result<()> {
         let index = |(at, url)| format!("[[index]]\nurl = {}\ndefault = {}\n", json!(url), at == 0);
         let text: String = found.unnamed().map(Url::as_str).enumerate().map(index).collect();
-        replace_file(&subfolder(&self.folder, "uv")?.join("uv.toml"), &text, 0o644)?;
+        plain_file::replace(&subfolder(&self.folder, "uv")?.join("uv.toml"), &text, 0o644)?;
         self.set("XDG_CONFIG_DIRS", self.folder.clone().display());
         Ok(())
     }
@@ -108,7 +109,7 @@ impl Pointers {
             format!("[source]\ncrates-io.replace-with = \"mirror\"\nmirror.registry = {}\n", json!(url));
         let home = subfolder(&self.folder, "cargo")?;
         self.set("CARGO_HOME", home.display());
-        replace_file(&home.join("config.toml"), &text, 0o644)
+        plain_file::replace(&home.join("config.toml"), &text, 0o644)
     }
 }
 

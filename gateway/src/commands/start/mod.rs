@@ -16,7 +16,8 @@ use tokio::sync::mpsc::Receiver;
 
 use self::docker::{Docker, Source};
 use self::state::{Record, State};
-use super::confined::{self, Extras};
+use super::confined;
+use super::extras::Extras;
 use super::signals::{self, Caught};
 use crate::adapter::{Catalog, Choice, Inside, Mode, Rendered};
 use crate::confine::{Private, Variables};

@@ -5,7 +5,8 @@ use tokio::sync::mpsc::Receiver;
 
 use super::Job;
 use crate::adapter::Adapter;
-use crate::commands::confined::{Confined, Extras};
+use crate::commands::confined::Confined;
+use crate::commands::extras::Extras;
 use crate::commands::signals::Caught;
 use crate::confine;
 use crate::loading::Loaded;

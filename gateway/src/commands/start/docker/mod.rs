@@ -18,12 +18,14 @@ pub(super) use self::image::Source;
 use self::streams::Relay;
 use super::Job;
 use crate::adapter::Inside;
-use crate::commands::confined::{report, serve_on_terminal, users_variable};
+use crate::commands::confined::{report, serve_on_terminal};
+use crate::commands::extras::users_variable;
 use crate::commands::signals::Caught;
 use crate::confine::Variables;
 use crate::container::{Container, HOME, Plan, Program, View};
 use crate::loading::{Findings, Loaded};
-use crate::outbound::{Agent, PRINCIPAL, replace_file};
+use crate::outbound::{Agent, PRINCIPAL};
+use crate::plain_file;
 use crate::plain_file;
 use crate::site::Site;
 use crate::tenant::Peer;
@@ -152,7 +154,7 @@ fn move_proxy_files(folder: &Path, variables: &Variables) -> std::io::Result<()>
         let text =
             plain_file::read(file, MAX_PROXY_FILE_BYTES).ok().and_then(|it| String::from_utf8(it).ok());
         if let Some(text) = text.filter(|text| text.contains(&*old)) {
-            replace_file(file, &text.replace(&*old, PROXY_FILES), 0o644)?;
+            plain_file::replace(file, &text.replace(&*old, PROXY_FILES), 0o644)?;
         }
     }
     Ok(())
