@@ -19,6 +19,15 @@ pub(crate) fn check(passed: bool) -> ExitCode {
     ExitCode::from(u8::from(!passed))
 }
 
+/// The command's own code, or 125 for a failure of ours.
+pub(crate) fn of_command(outcome: anyhow::Result<i32>) -> ExitCode {
+    let code = outcome.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ic_sandbox::START_FAILED
+    });
+    ExitCode::from(code as u8)
+}
+
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     // Whoever read our output has had enough, as with `| head`. The command did not finish, so it did not pass.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

@@ -16,6 +16,7 @@ mod options;
 mod outbound;
 mod pipeline;
 mod plain_file;
+mod prompt;
 mod registries;
 mod roster;
 mod servers;

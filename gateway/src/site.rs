@@ -73,8 +73,7 @@ impl Site {
     }
 
     pub(crate) fn remote_context(&self) -> ic_remote::Context {
-        let settings = DialerSettings::from_variables(|name| self.environment.get(name).map(str::to_owned));
-        ic_remote::Context { dialer: Dialer::new(settings), token_folder: self.home.oauth() }
+        ic_remote::Context { dialer: dialer(&self.environment), token_folder: self.home.oauth() }
     }
 
     /// A path from the command line.
@@ -95,4 +94,9 @@ fn canonical(path: &Path) -> PathBuf {
 
 fn too_wide(folder: &Path, environment: &Environment) -> bool {
     folder.parent().is_none() || canonical(folder) == canonical(&environment.user_home)
+}
+
+/// It honours the user's own proxy and roots.
+pub(crate) fn dialer(environment: &Environment) -> Dialer {
+    Dialer::new(DialerSettings::from_variables(|name| environment.get(name).map(str::to_owned)))
 }

@@ -56,6 +56,10 @@ pub(crate) fn load(gateway: &Gateway) -> Result<Tokens> {
     Ok(tokens)
 }
 
+pub(crate) fn generate() -> String {
+    format!("icg_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())
+}
+
 fn file(home: &Home) -> PathBuf {
     home.root().join("token")
 }
@@ -66,7 +70,7 @@ fn stored_or_new(home: &Home) -> Result<SecretString> {
         // A temporary file has mode 0600 from the start. Of two gateways that start at once, the first wins.
         let mut new = NamedTempFile::new_in(home.root())
             .with_context(|| format!("cannot create {}", path.display()))?;
-        writeln!(new, "icg_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())?;
+        writeln!(new, "{}", generate())?;
         let _ = new.persist_noclobber(&path);
     }
     tracing::info!("HTTP clients send `Authorization: Bearer` with the token in {}", path.display());

@@ -1,6 +1,6 @@
 //! `ic-gateway approvals`: the live picker, and the same actions for a script.
 
-use std::io::{self, IsTerminal as _, Write as _};
+use std::io::{self, Write as _};
 use std::process::ExitCode;
 
 use anyhow::bail;
@@ -10,7 +10,7 @@ use ic_approvals::{
 use ic_config::{Environment, Home};
 use serde::Serialize;
 
-use crate::exit;
+use crate::{exit, prompt, terminal};
 
 /// How the audit log names this route.
 const ROUTE: &str = "cli";
@@ -85,7 +85,7 @@ struct Listed<'a> {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(Home::locate(&Environment::capture()?).root());
     match args.action {
-        None if is_interactive() => ic_console::run_picker(client).await?,
+        None if terminal::is_present() => ic_console::run_picker(client).await?,
         None => return Err(exit::usage("the picker needs a terminal; a script can use `approvals list`")),
         Some(Action::List { json }) => list(&overview(&client).await, json)?,
         Some(Action::Grants { json }) => grants(&overview(&client).await.grants, json)?,
@@ -152,7 +152,7 @@ async fn approve(client: &Client, options: Approve) -> anyhow::Result<()> {
         let scope = waiting.pending.scope(reach).ok_or(AnswerError::NoSuchScope(options.id))?;
         let heading = format!("This grant covers {}, {}:", view::reach(scope), view::lifetime(lifetime));
         print_block(&heading, &view::scope(scope))?;
-        if is_interactive() && !options.yes && !confirm()? {
+        if terminal::is_present() && !options.yes && !prompt::confirm("Make this grant?")? {
             bail!("nothing was granted, and request {} is still open", options.id);
         }
         Answer::Grant { lifetime, reach }
@@ -165,18 +165,6 @@ async fn approve(client: &Client, options: Approve) -> anyhow::Result<()> {
         writeln!(io::stdout(), "To undo the grant: ic-gateway approvals revoke {grant}")?;
     }
     Ok(())
-}
-
-fn is_interactive() -> bool {
-    io::stdin().is_terminal() && io::stdout().is_terminal()
-}
-
-fn confirm() -> io::Result<bool> {
-    write!(io::stdout(), "Make this grant? [y/N] ")?;
-    io::stdout().flush()?;
-    let mut reply = String::new();
-    io::stdin().read_line(&mut reply)?;
-    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 fn heading(pending: &Pending) -> String {

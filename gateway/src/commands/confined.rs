@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -44,15 +43,6 @@ pub(super) fn open_site(options: Options) -> Result<Site> {
         );
     }
     Site::open(Options { has_agent: true, ..options })
-}
-
-/// The command's own code, or 125 for a failure of ours.
-pub(super) fn exit_code(outcome: Result<i32>) -> ExitCode {
-    let code = outcome.unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
-        START_FAILED
-    });
-    ExitCode::from(code as u8)
 }
 
 pub(super) struct Confined<'a> {
@@ -244,7 +234,7 @@ fn cannot_hide(file: &Path) -> String {
 /// Serves MCP on loopback, to the holder of a token that lasts for this run.
 async fn open_endpoint(gateway: &Arc<Gateway>) -> Result<(Listeners, SocketAddr, Variables)> {
     let listeners = crate::listeners::with_defaults(gateway);
-    let token = format!("icg_{}{}", uuid::Uuid::new_v4().simple(), uuid::Uuid::new_v4().simple());
+    let token = crate::tokens::generate();
     gateway.audit.redactor().add_secrets([&token]);
     listeners.set_tokens([(PRINCIPAL, &*token)])?;
     let url = listeners.bind(&ic_listen::Address::Tcp { host: "127.0.0.1".into(), port: 0 }).await?;

@@ -15,7 +15,7 @@ use ic_config::{Environment, Home};
 use ic_listen::Address;
 use ic_mcp::RpcError;
 use ic_mcp::wire::{Frame, Line, LineReader, Message, Outbox, Rejected, write_lines};
-use ic_mitm::{Dialer, DialerSettings, HttpClient};
+use ic_mitm::HttpClient;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -96,9 +96,11 @@ impl Bridge {
             None if ic_remote::is_loopback(&url) => tokens::stored(&Home::locate(&environment))?,
             token => token,
         };
-        let dialer =
-            Dialer::new(DialerSettings::from_variables(|name| environment.get(name).map(str::to_owned)));
-        Ok(Self { http: HttpClient::new(&url, dialer).map_err(usage)?, url, token })
+        Ok(Self {
+            http: HttpClient::new(&url, crate::site::dialer(&environment)).map_err(usage)?,
+            url,
+            token,
+        })
     }
 
     async fn run(mut self) -> Result<()> {

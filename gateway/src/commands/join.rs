@@ -37,11 +37,7 @@ pub(crate) struct Args {
 
 /// Exits with the command's code, or 125 if it did not run.
 pub(super) async fn run(args: Args) -> ExitCode {
-    let code = join(args).await.unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
-        START_FAILED
-    });
-    ExitCode::from(code as u8)
+    crate::exit::of_command(join(args).await)
 }
 
 async fn join(Args { agent_env, proxy_host, command }: Args) -> Result<i32> {

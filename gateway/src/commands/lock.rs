@@ -15,6 +15,7 @@ use crate::exit::usage;
 use crate::gateway::Gateway;
 use crate::lock::{Change, Difference, Lock, LockFile, Pins};
 use crate::options::{ApprovalMode, Options};
+use crate::prompt;
 use crate::servers::State;
 use crate::site::Site;
 use crate::tenant::Peer;
@@ -256,10 +257,7 @@ fn describe(server: &str, difference: &Difference) -> Finding {
 
 fn confirm(message: &str, diff: &[String]) -> Result<bool> {
     let diff: String = diff.iter().map(|line| format!("  {line}\n")).collect();
-    write!(std::io::stderr(), "{}\n{diff}Accept this? [y/N] ", ic_audit::printable(message))?;
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(prompt::confirm(&format!("{}\n{diff}Accept this?", ic_audit::printable(message)))?)
 }
 
 /// What the person has just accepted needs no `trust`, even while a gateway runs in the workspace.

@@ -33,7 +33,7 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args) -> Result<ExitCode> {
-    Ok(confined::exit_code(start(args).await))
+    Ok(crate::exit::of_command(start(args).await))
 }
 
 async fn start(Args { agent, mut options, mut budget, extras }: Args) -> Result<i32> {

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::exit;
 use crate::options::Options;
+use crate::prompt::{ask, confirm};
 use crate::registries::Finder;
 use crate::site::Site;
 
@@ -247,15 +248,4 @@ impl Session<'_> {
     fn say(&self, line: &str) -> io::Result<()> {
         if self.args.json { Ok(()) } else { writeln!(io::stdout(), "{line}") }
     }
-}
-
-fn ask(prompt: &str) -> io::Result<String> {
-    write!(io::stderr(), "{prompt}")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    Ok(answer.trim().to_owned())
-}
-
-fn confirm(question: &str) -> io::Result<bool> {
-    Ok(matches!(ask(&format!("{question} [y/N] "))?.to_lowercase().as_str(), "y" | "yes"))
 }

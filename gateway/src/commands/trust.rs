@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::exit::{self, usage};
 use crate::options::Options;
+use crate::prompt::confirm;
 use crate::site::Site;
 
 #[derive(clap::Args)]
@@ -46,7 +47,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     for change in &changes {
         let file = change.path().to_string_lossy();
         let shown = format!("{}\n{}", printable(&file), change.diff);
-        let accepted = !asks || confirm(&shown)?;
+        let accepted = !asks || confirm(&format!("{shown}Trust this change?"))?;
         if !asks && !args.json {
             write!(out, "{shown}")?;
         }
@@ -65,11 +66,4 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         writeln!(out, "No file in {workspace} is waiting for trust.")?;
     }
     Ok(exit::check(all_accepted))
-}
-
-fn confirm(shown: &str) -> Result<bool> {
-    write!(std::io::stderr(), "{shown}Trust this change? [y/N] ")?;
-    let mut answer = String::new();
-    stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

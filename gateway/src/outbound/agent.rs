@@ -29,7 +29,7 @@ pub(crate) struct AgentOptions {
     pub(crate) unasked_domains: Vec<String>,
 }
 
-fn dollars(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn dollars(text: &str) -> Result<f64, &'static str> {
     let amount = text.trim_start_matches('$').parse::<f64>().ok();
     amount
         .filter(|amount| amount.is_finite() && *amount > 0.0)

@@ -11,7 +11,7 @@ mod secrets;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL};
+pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL, dollars};
 use anyhow::{Context, Result};
 pub(crate) use certificates::CA_BUNDLE;
 use ic_mitm::{Authority, Interceptor, Interceptors};

@@ -91,8 +91,7 @@ impl Shelf {
             lists.extend(filed.map(Vec::as_slice));
         }
         if let Some(host) = item.address.as_ref().and_then(|address| address.host.as_ref()) {
-            let parents = std::iter::successors(Some(host.as_str()), |name| Some(name.split_once('.')?.1));
-            lists.extend(parents.filter_map(|name| self.by_host.get(name)).map(Vec::as_slice));
+            lists.extend(host.and_parents().filter_map(|name| self.by_host.get(name)).map(Vec::as_slice));
         }
     }
 }

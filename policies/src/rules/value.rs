@@ -14,6 +14,9 @@ use crate::values::address::Address;
 use crate::values::path::is_within;
 use crate::{DomainPattern, Role, is_host_executed};
 
+/// What may stand between two addresses in one value.
+pub(crate) const EMAIL_SEPARATORS: [char; 8] = [',', ';', '<', '>', ' ', '\t', '\r', '\n'];
+
 #[derive(Debug)]
 pub(crate) struct ValueTest {
     pub roles: Vec<Role>,
@@ -67,7 +70,7 @@ impl ValueTest {
             }
             TestKind::Emails(listed) => {
                 let text = item.text.to_ascii_lowercase();
-                let mut parts = text.split([',', ';', '<', '>', ' ', '\t', '\r', '\n']);
+                let mut parts = text.split(EMAIL_SEPARATORS);
                 match listed.contains(&text) {
                     false if parts.any(|part| listed.contains(part)) => Match::Partly,
                     exact => exact.into(),

@@ -33,6 +33,11 @@ impl Host {
         &self.0
     }
 
+    /// `a.example.com`, `example.com` and `com`.
+    pub(crate) fn and_parents(&self) -> impl Iterator<Item = &str> {
+        std::iter::successors(Some(self.as_str()), |name| Some(name.split_once('.')?.1))
+    }
+
     pub fn ip(&self) -> Option<IpAddr> {
         self.0.parse().ok()
     }

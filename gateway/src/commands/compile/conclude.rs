@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{Args, INTERRUPTED, Interruption, fault};
 use crate::commands::policy::diff;
-use crate::exit;
+use crate::{exit, prompt};
 
 pub(super) async fn conclude(
     args: &Args,
@@ -64,13 +64,9 @@ pub(super) async fn conclude(
 
 /// `unseen` is the diff, if stdout did not put it before the person.
 async fn confirm(unseen: Option<String>, interruption: &mut Interruption) -> Result<bool> {
-    write!(std::io::stderr(), "{}\nPut this policy in force? [y/N] ", unseen.unwrap_or_default())?;
-    let reading = tokio::task::spawn_blocking(|| stdin().lines().next());
+    let question = format!("{}\nPut this policy in force?", unseen.unwrap_or_default());
     tokio::select! {
-        answer = reading => {
-            let answer = answer?.transpose()?.unwrap_or_default();
-            Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-        }
+        answer = tokio::task::spawn_blocking(move || prompt::confirm(&question)) => Ok(answer??),
         () = interruption.wait() => Ok(false),
     }
 }

@@ -85,7 +85,7 @@ pub(crate) struct Args {
     model: Option<ModelId>,
 
     /// Send no further request once the estimated cost reaches this many US dollars [default: 5]
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    #[arg(long, value_name = "USD", value_parser = crate::outbound::dollars)]
     max_cost: Option<f64>,
 
     /// How long one request to the model may take
@@ -123,10 +123,6 @@ impl Command {
         | Self::RefreshLists { args, .. }) = self;
         args
     }
-}
-
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("write a number above 0")
 }
 
 /// Exits 1 if no policy passed, or if a widening was not accepted.

@@ -4,9 +4,7 @@ use std::net::TcpStream;
 
 use anyhow::Result;
 use ic_config::{Environment, SandboxConfig};
-use ic_mitm::{
-    DialError, Dialer, DialerSettings, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target,
-};
+use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target};
 use ic_sandbox::{Destination, Network};
 
 use crate::confine::egress::{hand_over, network_for};
@@ -22,8 +20,7 @@ impl Hosts {
             return Ok(None);
         }
         let rules = HostRules::new(&config.allowed_domains, &config.denied_domains)?;
-        let settings = DialerSettings::from_variables(|name| environment.get(name).map(str::to_owned));
-        Ok(Some(Self(Proxy::new(Listed(rules), Dialer::new(settings)))))
+        Ok(Some(Self(Proxy::new(Listed(rules), crate::site::dialer(environment)))))
     }
 
     pub(super) fn network(&self) -> Network {

@@ -49,11 +49,7 @@ pub(crate) struct Args {
 
 /// Exits with the command's code, or 125 if it did not run.
 pub(super) async fn run(args: Args) -> ExitCode {
-    let code = confine(args).await.unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
-        START_FAILED
-    });
-    ExitCode::from(u8::try_from(code).unwrap_or(u8::MAX))
+    crate::exit::of_command(confine(args).await)
 }
 
 async fn confine(args: Args) -> Result<i32> {

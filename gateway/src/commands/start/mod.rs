@@ -132,7 +132,7 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
         return list::run(args.json);
     }
     let outcome = start(args).await.or_else(|error| error.downcast().map(|Interrupted(signal)| 128 + signal));
-    Ok(confined::exit_code(outcome))
+    Ok(crate::exit::of_command(outcome))
 }
 
 /// Whatever can be checked is checked before the first file is made.

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Universe;
 use super::text::OTHER;
 use crate::analysis::targets::SUPPOSED_DOMAINS;
+use crate::rules::value::EMAIL_SEPARATORS;
 use crate::rules::value::TestKind;
 use crate::{DomainPattern, Host};
 
@@ -35,8 +36,7 @@ fn hosts<'a>(lists: &[&'a [DomainPattern]]) -> Vec<(String, BTreeSet<Demand<'a>>
     let names = others.into_iter().chain(named.keys().map(|host| Some((*host).to_owned())));
     let mut classes = IndexMap::new();
     for host in names.chain(subdomains).flatten().filter_map(|name| Host::fold(&name)) {
-        let parents = std::iter::successors(Some(host.as_str()), |name| Some(name.split_once('.')?.1));
-        let patterns = parents.filter_map(|name| named.get(name)).flatten().chain(&wild);
+        let patterns = host.and_parents().filter_map(|name| named.get(name)).flatten().chain(&wild);
         let fitting = patterns.filter(|(_, pattern)| pattern.matches_endpoint(&host, pattern.port()));
         let demands: BTreeSet<_> = fitting.map(|(list, it)| (*list, it.port(), it.repository())).collect();
         classes.entry(demands).or_insert(host);
@@ -135,8 +135,7 @@ pub(super) fn words(universe: &Universe) -> Vec<String> {
         .for_each(|(it, lists)| by_lower_case.entry(it.to_ascii_lowercase()).or_default().push(lists));
     let mut seen = HashSet::new();
     for (member, lists) in &lists_of {
-        let is_special =
-            has_domains || (has_emails && member.contains([',', ';', '<', '>', ' ', '\t', '\r', '\n']));
+        let is_special = has_domains || (has_emails && member.contains(EMAIL_SEPARATORS));
         let is_lower = *member == member.to_ascii_lowercase();
         if seen.insert((lists, is_lower, &by_lower_case[&member.to_ascii_lowercase()])) || is_special {
             words.insert((*member).to_owned());

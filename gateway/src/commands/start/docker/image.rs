@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use ic_config::Settings;
 use ic_docker::{AGENT_DOCKERFILE, Engine, Image, Recipe};
-use url::{Host, Url};
+use url::Url;
 
 use crate::adapter::Adapter;
 use crate::site::Site;
@@ -59,13 +59,6 @@ fn ways_out(site: &Site, settings: &Settings) -> Vec<(String, String)> {
     // Unlike a proxy's, this value stays in the image's history.
     let mirror = default.map(|entry| &entry.url).filter(|url| !url.authority().contains('@'));
     let all = proxies.chain(mirror.map(|url| ("NPM_CONFIG_REGISTRY", url.as_str())));
+    let is_on_loopback = |url| Url::parse(url).is_ok_and(|url| ic_remote::is_loopback(&url));
     all.filter(|(_, url)| !is_on_loopback(url)).map(|(name, url)| (name.into(), url.into())).collect()
-}
-
-fn is_on_loopback(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    })
 }
