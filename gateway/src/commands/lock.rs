@@ -1,6 +1,6 @@
 //! `ic-gateway lock`: pin what the servers offer, or check that it is what was pinned.
 
-use std::io::{IsTerminal, Write, stdin};
+use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use ic_audit::printable;
 use ic_config::trust::{Run, TrustStore};
 use ic_config::{Environment, Home, SrtSettings};
-use ic_sandbox::{Enforced, Event, Launch, START_FAILED};
+use ic_sandbox::{Enforced, Event, Launch};
 use tokio::process::{Child, Command};
 
 use self::hosts::Hosts;

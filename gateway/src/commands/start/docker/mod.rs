@@ -26,7 +26,6 @@ use crate::container::{Container, HOME, Plan, Program, View};
 use crate::loading::{Findings, Loaded};
 use crate::outbound::{Agent, PRINCIPAL};
 use crate::plain_file;
-use crate::plain_file;
 use crate::site::Site;
 use crate::tenant::Peer;
 use crate::terminal::Pty;
