@@ -39,7 +39,7 @@ fn main() -> ExitCode {
     ic_sandbox::use_built_in_name_services();
     let cli = commands::Cli::parse();
     diagnostics::install(cli.log_format);
-    // One thread: a call is a few microseconds of work, and waking a second core costs more than that.
+    // One thread: a call is too little work to hand to another core.
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
         let outcome = runtime.block_on(cli.run());
         // A blocked read of a terminal's input would otherwise hold up the exit.

@@ -42,7 +42,7 @@ pub(super) async fn run(Args { address }: Args) -> Result<ExitCode> {
     let answer = tokio::time::timeout(ANSWER_WAIT, ask).await;
     let answer =
         answer.with_context(|| format!("the gateway did not answer within {} s", ANSWER_WAIT.as_secs()))?;
-    // A broken pipe is no failure only if it is our own output's.
+    // A broken pipe is quiet only if it is our own output's.
     answer.map_err(|error| if error.is::<Usage>() { error } else { anyhow!("{error:#}") })?;
     writeln!(io::stdout(), "ok")?;
     Ok(ExitCode::SUCCESS)

@@ -272,7 +272,11 @@ impl Compiler<'_> {
             self.expand(key, allowed)?.into_iter().partition(|it| it == "$SERVER_DOMAINS");
         let patterns = own.iter().map(|text| text.parse()).collect::<Result<_, crate::DomainPatternError>>();
         let patterns = patterns.map_err(|error| {
-            self.problem(&["if", key, "allowed"], error.to_string(), "write the host without a scheme")
+            self.problem(
+                &["if", key, "allowed"],
+                error.to_string(),
+                "write one host, without a scheme or an address range",
+            )
         })?;
         Ok(TestKind::Domains { patterns, of_server: !server.is_empty() })
     }

@@ -270,7 +270,7 @@ fn bad_usage_is_named_before_any_request() {
         (&["compile-policy", "--output-dir", "."], "a folder of its own"),
         (&["compile-policy", "--no-mcp"], "no tools are annotated"),
         (&["compile-policy", "--server", "fy"], "no server `fy`"),
-        (&["compile-policy", "--max-cost", "NaN"], "above 0"),
+        (&["compile-policy", "--max-cost", "NaN"], "above zero"),
         (&["annotate-tools"], "--server"),
         (&["refresh-lists"], "holds no policy"),
     ] {
