@@ -36,22 +36,26 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<ExitCode> {
-    let on_stdio = listen.addresses.is_empty();
-    if on_stdio && options.audits_to_stdout() {
+    if listen.addresses.is_empty() && options.audits_to_stdout() {
         return Err(usage("--audit-log - cannot be used on stdio, where stdout carries MCP; name a file"));
     }
     options.protect.extend(listen.tls_key.clone());
     options.has_agent = proxy.proxy_listen.is_some();
     let mut signals = Signals::listen()?;
     let gateway = Gateway::start(Site::open(options)?)?;
-    let proxy = match ProxyListener::start(&gateway, &proxy).await {
-        Ok(proxy) => proxy,
-        Err(error) => {
-            gateway.shut_down().await;
-            return Err(error);
-        }
-    };
-    let served = if on_stdio {
+    let served = serve(&gateway, &listen, &proxy, &mut signals).await;
+    gateway.shut_down().await;
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(
+    gateway: &Arc<Gateway>,
+    listen: &ListenOptions,
+    proxy: &ProxyOptions,
+    signals: &mut Signals,
+) -> Result<()> {
+    let proxy = ProxyListener::start(gateway, proxy).await?;
+    let served = if listen.addresses.is_empty() {
         let stopping = watch::Sender::new(false);
         let signalled_twice = async {
             signals.until_stop(|| gateway.reload()).await;
@@ -59,17 +63,16 @@ pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<Exi
             signals.until_stop(|| ()).await;
         };
         tokio::select! {
-            served = serve_stdio(&gateway, &stopping) => served,
+            served = serve_stdio(gateway, &stopping) => served,
             () = signalled_twice => Ok(()),
         }
     } else {
-        serve_listeners(&gateway, &listen, &mut signals).await
+        serve_listeners(gateway, listen, signals).await
     };
     if let Some(proxy) = proxy {
         proxy.close().await;
     }
-    gateway.shut_down().await;
-    served.map(|()| ExitCode::SUCCESS)
+    served
 }
 
 async fn serve_listeners(
