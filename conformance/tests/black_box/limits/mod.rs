@@ -52,8 +52,13 @@ fn answered(reply: Reply) -> Outcome {
 
 /// The same command under the cap, which its children inherit.
 fn capped(command: &Command) -> Command {
+    capped_after(":", command)
+}
+
+/// The same, once a shell has run `setup`.
+fn capped_after(setup: &str, command: &Command) -> Command {
     let mut shell = Command::new("/bin/sh");
-    shell.arg("-c").arg(format!(r#"ulimit -d {MEMORY_CAP_KIB} && exec "$@""#)).arg("sh");
+    shell.arg("-c").arg(format!(r#"ulimit -d {MEMORY_CAP_KIB} && {setup} && exec "$@""#)).arg("sh");
     shell.arg(command.get_program()).args(command.get_args());
     shell.current_dir(command.get_current_dir().unwrap()).env_clear();
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -31,20 +31,10 @@ fn a_head_sent_to_the_listener() {
     });
 }
 
-/// The same command, started by a shell after `setup`.
-fn after(setup: &str, command: &Command) -> Command {
-    let mut shell = Command::new("/bin/sh");
-    shell.arg("-c").arg(format!(r#"{setup} && exec "$@""#)).arg("sh");
-    shell.arg(command.get_program()).args(command.get_args());
-    shell.current_dir(command.get_current_dir().unwrap());
-    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    capped(&shell)
-}
-
 #[test]
 fn a_principal_gets_a_quarter_of_a_low_descriptor_limit() {
     let world = World::default();
-    let gateway = Running::start(&mut after("ulimit -n 200", &listen_command(&world)));
+    let gateway = Running::start(&mut capped_after("ulimit -n 200", &listen_command(&world)));
     let mut open = Vec::new();
     fill(200 / 2 / 2, "429", |_| {
         let stream = gateway.http.ask("GET /sse");
@@ -60,7 +50,7 @@ fn diagnostics_that_nobody_reads() {
         let (world, (mut reader, mut writer)) = (World::default(), std::io::pipe().unwrap());
         let size = fcntl(&writer, FcntlArg::F_GETPIPE_SZ).unwrap() as usize;
         writer.write_all(&vec![b' '; if is_full { size } else { size / 2 }]).unwrap();
-        let process = Process::spawn(after("exec 2>&1", &listen_command(&world)).stdout(writer));
+        let process = Process::spawn(capped_after("exec 2>&1", &listen_command(&world)).stdout(writer));
         let socket = wait_for("the socket", || UnixStream::connect(world.path("mcp.sock")).ok());
         Client::over(socket.try_clone().unwrap(), socket, Era::Legacy).opened();
         drop(process);
