@@ -7,8 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Universe;
 use super::text::OTHER;
 use crate::analysis::targets::SUPPOSED_DOMAINS;
-use crate::rules::value::EMAIL_SEPARATORS;
-use crate::rules::value::TestKind;
+use crate::rules::value::{EMAIL_SEPARATORS, TestKind};
 use crate::{DomainPattern, Host};
 
 /// What a pattern asks beyond its host, and which list it is in.
