@@ -1,0 +1,125 @@
+//! Which files of a git folder decide what git runs, and which folders git takes for its own.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use crate::disk::Disk;
+use crate::names::{folded, is_below_hooks, is_git_hook};
+
+/// How the host reads a file, which says what a harmless change to it is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A script, or settings of which any may name one.
+    Code,
+    GitConfig,
+    /// A `.git` file, which names the git folder.
+    GitFile,
+    CommonDir,
+    RebaseTodo,
+    MergeStrategy,
+    /// A new `HEAD`, which makes git read the files that are already beside it.
+    Head,
+}
+
+/// Below a git folder, the files other than hooks.
+pub(crate) const FILES: [(&[&str], Kind); 6] = [
+    (&["config"], Kind::GitConfig),
+    (&["config.worktree"], Kind::GitConfig),
+    (&["commondir"], Kind::CommonDir),
+    (&["sequencer", "opts"], Kind::GitConfig),
+    (&["rebase-merge", "git-rebase-todo"], Kind::RebaseTodo),
+    (&["rebase-merge", "strategy"], Kind::MergeStrategy),
+];
+/// Below a git folder, the folders that hold such files.
+pub(crate) const FOLDERS: [&str; 5] = ["hooks", "rebase-merge", "sequencer", "modules", "worktrees"];
+
+/// Tells git folders by their names, by their shape, and by what is known to point at them.
+pub(crate) struct Layout<'a> {
+    pub disk: &'a Disk,
+    pub is_pointed_at: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Layout<'_> {
+    /// `parts` are the last names of `path`, folded.
+    pub(crate) fn kind(&self, path: &Path, parts: &[&str]) -> Option<Kind> {
+        let above = |levels: usize| path.ancestors().nth(levels);
+        let is_hook = |at: usize| {
+            let rest = &parts[at + 1..];
+            // A submodule at `src/hooks` keeps its index in `.git/modules/src/hooks`.
+            let is_sure =
+                |folder: &Path| matches!(rest, [name] if is_git_hook(name)) || self.is_in_use(folder);
+            is_below_hooks(rest)
+                && above(rest.len() + 1).is_some_and(|it| self.is_git_folder(it) && is_sure(it))
+        };
+        if (0..parts.len()).any(|at| parts[at] == "hooks" && is_hook(at)) {
+            return Some(Kind::Code);
+        }
+        match *parts.last()? {
+            ".git" => Some(Kind::GitFile),
+            "head" => self.would_awaken(above(1)?).then_some(Kind::Head),
+            _ => {
+                let (names, kind) = FILES.iter().find(|(names, _)| parts.ends_with(names))?;
+                self.is_git_folder(above(names.len())?).then_some(*kind)
+            }
+        }
+    }
+
+    pub(crate) fn leads_to(&self, path: &Path, parts: &[&str]) -> bool {
+        let is_in_git = || path.parent().is_some_and(|parent| self.is_git_folder(parent));
+        parts.last().is_some_and(|name| FOLDERS.contains(name) && is_in_git()) || self.is_named(path)
+    }
+
+    /// Git also wants `objects` and `refs`, but folders can be made later without anybody being asked.
+    pub(crate) fn is_git_folder(&self, folder: &Path) -> bool {
+        self.is_named(folder) || (self.has_head(folder) && !self.is_data(folder))
+    }
+
+    fn is_named(&self, folder: &Path) -> bool {
+        let is_kept_in =
+            |store: &Path, name| has_name(store, name) && store.parent().is_some_and(|it| self.is_in_use(it));
+        let is_kept = folder.parent().is_some_and(|parent| is_kept_in(parent, "worktrees"))
+            || folder.ancestors().skip(1).any(|store| is_kept_in(store, "modules"));
+        has_name(folder, ".git") || (self.is_pointed_at)(folder) || (is_kept && !self.is_data(folder))
+    }
+
+    fn is_in_use(&self, folder: &Path) -> bool {
+        has_name(folder, ".git") || (self.is_pointed_at)(folder) || self.has_head(folder)
+    }
+
+    /// A branch may be called `config` or `hooks/x`, and `refs/remotes/origin` has a `HEAD`.
+    fn is_data(&self, folder: &Path) -> bool {
+        let is_store = |it: &Path| ["refs", "logs", "objects"].iter().any(|name| has_name(it, name));
+        let is_in_store =
+            folder.ancestors().any(|it| is_store(it) && it.parent().is_some_and(|it| self.is_in_use(it)));
+        is_in_store && self.disk.kind(&folder.join("objects")).is_none()
+    }
+
+    fn has_head(&self, folder: &Path) -> bool {
+        self.disk.kind(&folder.join("HEAD")).is_some_and(|kind| !kind.is_dir())
+    }
+
+    fn would_awaken(&self, folder: &Path) -> bool {
+        let mut names = FILES.iter().map(|(names, _)| names[0]).chain(["hooks"]);
+        !self.is_in_use(folder)
+            && !self.is_data(folder)
+            && names.any(|name| self.disk.kind(&folder.join(name)).is_some())
+    }
+}
+
+fn has_name(path: &Path, name: &str) -> bool {
+    path.file_name()
+        .is_some_and(|own: &OsStr| own.eq_ignore_ascii_case(name) || (!own.is_ascii() && folded(own) == name))
+}
+
+/// The path in a `.git` file, or with an empty `prefix` in a `commondir`.
+pub(crate) fn pointer<'a>(content: &'a [u8], prefix: &str) -> Option<&'a Path> {
+    let mut path = content.strip_prefix(prefix.as_bytes())?;
+    while let [rest @ .., b'\n' | b'\r'] = path {
+        path = rest;
+    }
+    (!path.is_empty() && !path.contains(&0)).then(|| as_path(path))
+}
+
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes))
+}

@@ -1,0 +1,227 @@
+//! Says whether the host executes a file, from its name and from a short-lived cache of what leads to it.
+
+use std::collections::{HashSet, VecDeque};
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::disk::Disk;
+use crate::git_layout::{Kind, Layout};
+use crate::names::{self, folded};
+use crate::routes::{Finder, Role, Route, User};
+
+/// How long a setting or a link that the user changed can go unnoticed.
+const FRESH_FOR: Duration = Duration::from_millis(250);
+/// The folders above a path are always examined. So that a link from a side folder is found too, this many of
+/// the workspace's shallowest folders are examined once, and this many that lead anywhere are remembered.
+const MAX_SURVEYED: usize = 512;
+const MAX_SOURCES: usize = 128;
+/// The cache starts anew when it holds more folders or routes than this.
+const MAX_CACHED: usize = 16_384;
+
+/// The files of one workspace that git, an editor, an agent or a shell runs outside any sandbox.
+#[derive(Debug)]
+pub struct HostExecuted {
+    pub(crate) disk: Disk,
+    pub(crate) user: User,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Debug, Default)]
+struct Cache {
+    filled: Option<Instant>,
+    examined: HashSet<OsString>,
+    routes: Vec<Route>,
+    /// `None` until the workspace has been surveyed.
+    sources: Option<Vec<PathBuf>>,
+}
+
+impl HostExecuted {
+    /// `workspace` is canonical. The user's git settings are found through this process's environment.
+    pub fn new(workspace: &Path) -> Self {
+        let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        let mut git_configs = vec![PathBuf::from("/etc/gitconfig")];
+        git_configs.extend(["GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"].into_iter().filter_map(variable));
+        git_configs.extend(variable("XDG_CONFIG_HOME").map(|folder| folder.join("git/config")));
+        let own = Self {
+            disk: Disk { workspace: workspace.components().collect(), mount: None },
+            user: User { home: None, git_configs },
+            cache: Mutex::default(),
+        };
+        match variable("HOME") {
+            Some(home) => own.with_home(&home),
+            None => own,
+        }
+    }
+
+    /// Names the user's home, where `HOME` does not.
+    #[must_use]
+    pub fn with_home(mut self, home: &Path) -> Self {
+        let configs = |home: &Path| [home.join(".gitconfig"), home.join(".config/git/config")];
+        if let Some(old) = self.user.home.replace(home.to_owned()) {
+            self.user.git_configs.retain(|config| !configs(&old).contains(config));
+        }
+        self.user.git_configs.extend(configs(home));
+        Self { cache: Mutex::default(), ..self }
+    }
+
+    /// For a process that sees the workspace at `mount`: files are read there, and queries name them there.
+    #[must_use]
+    pub fn seen_at(mut self, mount: &Path) -> Self {
+        self.disk.mount = Some(mount.to_owned());
+        Self { cache: Mutex::default(), ..self }
+    }
+
+    /// Whether the host executes the file at this canonical path, which need not exist.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.kind(&self.disk.host_name(path)).is_some()
+    }
+
+    /// Whether a link or a folder put at this name would change which files the host executes.
+    pub fn leads_to(&self, path: &Path) -> bool {
+        self.look_up(&self.disk.host_name(path), |query| query.kind().is_some() || query.leads_to())
+    }
+
+    /// Drops what is cached. Call it after changing a path that is covered or that leads to one.
+    pub fn forget(&self) {
+        self.cache().filled = None;
+    }
+
+    pub(crate) fn kind(&self, path: &Path) -> Option<Kind> {
+        self.look_up(path, |query| query.kind())
+    }
+
+    fn cache(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn look_up<T>(&self, path: &Path, answer: impl FnOnce(&Query) -> T) -> T {
+        let mut cache = self.cache();
+        let is_full = cache.examined.len().max(cache.routes.len()) > MAX_CACHED;
+        if is_full || cache.filled.is_none_or(|filled| filled.elapsed() > FRESH_FOR) {
+            self.refill(&mut cache);
+        }
+        let whole = folded(path.as_os_str());
+        // The workspace may itself lie in `.claude/worktrees` or in `node_modules`.
+        let own = below(&whole, &folded(self.disk.workspace.as_os_str())).map(str::len);
+        let parts = split(&whole[whole.len() - own.unwrap_or(whole.len())..]);
+        let in_packages =
+            parts.iter().position(|name| names::holds_packages(name)).map_or(0, |at| parts.len() - at);
+        for folder in path.ancestors().skip(in_packages.max(1)) {
+            if !self.examine(folder, &mut cache) {
+                break;
+            }
+        }
+        answer(&Query { disk: &self.disk, routes: &cache.routes, path, whole: &whole, parts: &parts })
+    }
+
+    fn refill(&self, cache: &mut Cache) {
+        let mut finder = Finder::new(&self.disk, &self.user);
+        finder.follow_user();
+        let sources = cache.sources.take().unwrap_or_else(|| self.survey());
+        *cache = Cache { routes: finder.found, sources: Some(Vec::new()), ..Cache::default() };
+        for source in [&self.disk.workspace].into_iter().chain(&sources) {
+            _ = source.ancestors().all(|folder| self.examine(folder, cache));
+        }
+        cache.filled = Some(Instant::now());
+    }
+
+    /// False if the folder was examined already, and so were those above it.
+    fn examine(&self, folder: &Path, cache: &mut Cache) -> bool {
+        if cache.examined.contains(folder.as_os_str()) {
+            return false;
+        }
+        cache.examined.insert(folder.into());
+        let mut finder = Finder::new(&self.disk, &self.user);
+        finder.follow_folder(folder);
+        let sources = cache.sources.get_or_insert_default();
+        if !finder.found.is_empty() && sources.len() < MAX_SOURCES {
+            sources.push(folder.to_owned());
+        }
+        for route in finder.found {
+            if !cache.routes.iter().any(|known| known.role == route.role && known.folded == route.folded) {
+                cache.routes.push(route);
+            }
+        }
+        true
+    }
+
+    fn survey(&self) -> Vec<PathBuf> {
+        let (mut waiting, mut folders) = (VecDeque::from([self.disk.workspace.clone()]), Vec::new());
+        while let Some(folder) = waiting.pop_front() {
+            let is_project =
+                |name: &str| !name.starts_with('.') && name != "target" && !names::holds_packages(name);
+            let children = self.disk.list(&folder).take(MAX_SURVEYED);
+            let children = children.filter(|(name, kind)| kind.is_dir() && is_project(&folded(name)));
+            let room = MAX_SURVEYED.saturating_sub(folders.len() + waiting.len());
+            waiting.extend(children.take(room).map(|(name, _)| folder.join(name)));
+            folders.push(folder);
+        }
+        folders
+    }
+}
+
+struct Query<'a> {
+    disk: &'a Disk,
+    routes: &'a [Route],
+    path: &'a Path,
+    /// The folded path, and its names below the workspace.
+    whole: &'a str,
+    parts: &'a [&'a str],
+}
+
+impl Query<'_> {
+    /// A file that is read in two ways is code: what is harmless in one of them may not be in the other.
+    fn kind(&self) -> Option<Kind> {
+        let by_name = names::is_client_path(self.parts).then_some(Kind::Code);
+        let in_git = self.with_layout(|layout| layout.kind(self.path, self.parts));
+        let by_route = self.routes.iter().filter_map(|route| {
+            let rest = split(below(self.whole, &route.folded).filter(|_| route.role != Role::GitFolder)?);
+            let is_code = match route.role {
+                Role::File(kind) => return rest.is_empty().then_some(kind),
+                Role::GitFolder => false,
+                Role::Link => rest.is_empty(),
+                Role::Tree => !rest.iter().any(|name| names::holds_packages(name)),
+                Role::Hooks => names::is_below_hooks(&rest),
+                Role::HooksAmongOthers => matches!(rest[..], [name] if names::is_git_hook(name)),
+                Role::ClientFolder => names::is_below_client(&rest),
+            };
+            is_code.then_some(Kind::Code)
+        });
+        by_name
+            .into_iter()
+            .chain(in_git)
+            .chain(by_route)
+            .reduce(|one, other| if one == other { one } else { Kind::Code })
+    }
+
+    fn leads_to(&self) -> bool {
+        // A repository's own `.git` moves with its folder, and is covered wherever that goes.
+        let is_by_name = |route: &Route| route.folded.ends_with("/.git") || route.folded.contains("/.git/");
+        names::leads_to_client(self.parts)
+            || self.with_layout(|layout| layout.leads_to(self.path, self.parts))
+            || self
+                .routes
+                .iter()
+                .any(|route| !is_by_name(route) && below(&route.folded, self.whole).is_some())
+    }
+
+    fn with_layout<T>(&self, ask: impl FnOnce(&Layout) -> T) -> T {
+        let is_pointed_at = |folder: &Path| {
+            let mut folders = self.routes.iter().filter(|route| route.role == Role::GitFolder);
+            folders.any(|route| route.path.as_os_str().eq_ignore_ascii_case(folder))
+        };
+        ask(&Layout { disk: self.disk, is_pointed_at: &is_pointed_at })
+    }
+}
+
+/// The rest of `path`, if it is `folder` or lies below it.
+fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    path.strip_prefix(folder.trim_end_matches('/')).filter(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+fn split(path: &str) -> Vec<&str> {
+    path.split('/').filter(|name| !name.is_empty()).collect()
+}
