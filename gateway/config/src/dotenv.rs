@@ -1,8 +1,12 @@
 //! `.env` files. An agent can write one, so it never supplies a variable that makes a program load code.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use crate::{Problem, Source};
+
+const MAX_WARNINGS: usize = 10;
 
 const LOADER_PREFIXES: [&str; 8] =
     ["LD_", "DYLD_", "NPM_CONFIG_", "UV_", "PIP_", "GIT_CONFIG", "GIT_SSH", "BASH_FUNC_"];
@@ -43,27 +47,46 @@ pub(crate) fn is_loader_variable(name: &str) -> bool {
     LOADER_VARIABLES.contains(&name.as_str()) || LOADER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// The file's variables. A bad line is a warning, because the file usually belongs to the user's project.
+/// The file's variables, with no `$NAME` filled in, which would let the file copy our secrets to a server.
+///
+/// A doubtful line is only a warning, because the file usually belongs to the user's project.
 pub(crate) fn parse(source: &Source, warnings: &mut Vec<Problem>) -> IndexMap<String, String> {
-    // dotenvy fills `$NAME` from this process's variables, which would let the file copy any of our
-    // secrets to a server. NUL cannot occur in a variable, so it stands in for `$` while parsing.
-    let text = source.text().replace("\\$", "$").replace('$', "\0");
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let mut variables = IndexMap::new();
-    let mut first_fault = None;
-    for item in dotenvy::from_read_iter(text.as_bytes()) {
-        match item {
-            Ok((name, _)) if is_loader_variable(&name) => {}
-            Ok((name, value)) => drop(variables.insert(name, value.replace('\0', "$"))),
-            Err(error) => drop(first_fault.get_or_insert(error)),
-        }
+    let text = source.text().replace("\r\n", "\n").replace('\r', "\n");
+    let variables = dotenv_compat::parse(text.as_bytes());
+    let continuations: HashSet<_> =
+        variables.values().flat_map(|value| value.split('\n').skip(1)).map(bare).collect();
+    let lines = text.lines().zip(1..).filter(|(line, _)| !continuations.contains(bare(line)));
+    let doubts = lines.filter_map(|(line, number)| {
+        let (cause, fix) = doubt(line.trim())?;
+        Some(Problem::new(source.path(), cause, fix).on_line(Some(number)))
+    });
+    warnings.extend(doubts.take(MAX_WARNINGS));
+    let allowed = variables.iter().filter(|(name, _)| !is_loader_variable(name));
+    allowed.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// A line of a quoted value, without the quote that may close it.
+fn bare(line: &str) -> &str {
+    line.split(['"', '\'', '`']).next().unwrap_or_default().trim()
+}
+
+/// The cause and the fix, if the line is no assignment, or one that Node and python-dotenv read differently.
+fn doubt(line: &str) -> Option<(&'static str, &'static str)> {
+    if line.is_empty() || line.starts_with('#') {
+        return None;
     }
-    if let Some(dotenvy::Error::LineParse(fragment, _)) = first_fault {
-        let fragment = fragment.lines().next().unwrap_or_default();
-        let line = text.lines().position(|line| line.ends_with(fragment)).map(|index| index + 1);
-        let fix = "write NAME=value, with quotes around a value that holds spaces or quotes";
-        warnings
-            .push(Problem::new(source.path(), "this line cannot be read and is skipped", fix).on_line(line));
+    let assigned = dotenv_compat::parse(line.as_bytes());
+    let Some(value) = assigned.values().next() else {
+        return Some(("this line cannot be read and is skipped", "write NAME=value"));
+    };
+    let written = line.split_once('=')?.1;
+    if written.starts_with('#') || (!value.is_empty() && written.trim().starts_with(&format!("{value}#"))) {
+        let fix = "put the value in single quotes, or a space before a comment";
+        return Some(("this value ends at its `#`, as in Node, but python-dotenv would read on", fix));
     }
-    variables
+    let has_escape = written.trim().starts_with('"') && (value.contains("\\\"") || value.contains("\\\\"));
+    has_escape.then_some((
+        "this value keeps its backslashes, as in Node, but python-dotenv would drop some",
+        "put the value in single quotes, with no escapes",
+    ))
 }

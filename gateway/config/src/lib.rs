@@ -4,6 +4,7 @@
 //! Loading starts nothing and writes nothing, and returns the bytes it read for the caller to vet.
 
 mod dotenv;
+mod env_fakes;
 mod environment;
 mod home;
 mod masking;
@@ -16,6 +17,7 @@ mod srt;
 mod storage;
 pub mod trust;
 
+pub use env_fakes::env_with_fakes;
 pub use environment::Environment;
 pub use home::Home;
 pub use ic_documents::{Problem, Source};

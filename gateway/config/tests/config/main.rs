@@ -1,6 +1,7 @@
 //! Tests of the public API, each on a temporary home.
 
 mod dialects;
+mod dotenv;
 mod host_files;
 mod limits;
 mod machine;

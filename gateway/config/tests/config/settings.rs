@@ -109,20 +109,19 @@ fn dotenv_reaches_only_env_and_headers_and_no_loader_variable() {
 
 #[test]
 fn dotenv_cannot_copy_the_gateways_own_variables() {
-    let text = "OPENAI_API_KEY=${CARGO_PKG_NAME}\n";
-    let control = dotenvy::from_read_iter(text.as_bytes()).next().unwrap().unwrap();
-    assert_eq!(control.1, "ic-config");
+    let text = "OPENAI_API_KEY=${CARGO_MANIFEST_DIR}\n";
+    assert!(std::env::var("CARGO_MANIFEST_DIR").is_ok(), "there is something to copy");
 
-    let machine = Machine::new(&[]);
+    let machine = Machine::new(&[("CARGO_MANIFEST_DIR", "ours")]);
     machine.write(".env", text);
     let settings = machine.settings().unwrap();
-    assert_eq!(settings.api_key(Provider::OpenAi).unwrap().expose_secret(), "${CARGO_PKG_NAME}");
+    assert_eq!(settings.api_key(Provider::OpenAi).unwrap().expose_secret(), "${CARGO_MANIFEST_DIR}");
 }
 
 #[test]
 fn a_bad_dotenv_line_is_skipped_unquoted_and_a_folder_is_ignored() {
     let machine = Machine::new(&[]);
-    let path = machine.write(".env", "A=1\nPHRASE=two secrets\nOPENAI_API_KEY=kept\n");
+    let path = machine.write(".env", "A=1\ntwo secrets\nOPENAI_API_KEY=kept\n");
     let settings = machine.settings().unwrap();
     assert!(settings.api_key(Provider::OpenAi).is_some());
     assert!(settings.warnings[0].line == Some(2) && !settings.warnings[0].to_string().contains("secrets"));
