@@ -1,5 +1,7 @@
 //! The user's terminal, while an agent runs on one of its own.
 
+mod relay;
+
 use std::io::{self, IsTerminal};
 use std::os::fd::OwnedFd;
 
@@ -10,8 +12,29 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 
+pub(crate) use self::relay::{Redirected, Relay};
 use crate::diagnostics;
 use crate::gateway::Gateway;
+
+/// What stands between a confined command and the user's terminal.
+pub(crate) enum Streams {
+    /// A terminal of the command's own, with the picker over it.
+    Terminal(Pty),
+    Relayed(Relay),
+}
+
+impl Streams {
+    /// Also gives the command's stdin, stdout and stderr.
+    pub(crate) fn open(is_interactive: bool, redirected: Redirected) -> Result<(Self, [OwnedFd; 3])> {
+        if is_interactive {
+            let (ours, theirs) = Pty::open().context("cannot open a terminal for the agent")?;
+            Ok((Self::Terminal(ours), [theirs.try_clone()?, theirs.try_clone()?, theirs]))
+        } else {
+            let (relay, theirs) = Relay::start(redirected).context("cannot relay the agent's output")?;
+            Ok((Self::Relayed(relay), theirs))
+        }
+    }
+}
 
 pub(crate) fn is_present() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
@@ -38,7 +61,7 @@ pub(crate) struct Pty(OwnedFd);
 
 impl Pty {
     /// Also gives the agent's end.
-    pub(crate) fn open() -> io::Result<(Self, OwnedFd)> {
+    fn open() -> io::Result<(Self, OwnedFd)> {
         let pair = nix::pty::openpty(None, &nix::sys::termios::tcgetattr(io::stdin())?)?;
         // Unlike the originals, the copies close on `exec`.
         let (ours, theirs) = (pair.master.try_clone()?, pair.slave.try_clone()?);

@@ -1,6 +1,7 @@
 //! `start --runtime native` and `run --agent`, with shell scripts as the agents.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 
@@ -283,4 +284,73 @@ fn run_applies_an_adapter_only_when_it_is_named() {
     assert_eq!(with.stdout, format!("hello from {}\nnotes.txt\n", world.workspace.display()));
     assert_eq!(world.run(&[&["run"], &script[..]].concat()).stdout, "\n");
     assert_contains(&world.run(&["run", "--agent=nobody", "--", "true"]).expect_code(125).stderr, "no agent");
+}
+
+/// Runs the gateway on a terminal that is its controlling one, and gives its code and all that the terminal got.
+/// `keys` are typed once the agent has made the file `ready`.
+fn on_terminal(world: &World, arguments: &[&str], keys: &str) -> (Option<i32>, String) {
+    let pair = nix::pty::openpty(None, None).unwrap();
+    let name = nix::unistd::ttyname(&pair.slave).unwrap();
+    world.write("workspace/terminal", name.to_str().unwrap());
+    let gateway = world.command(arguments);
+    let mut command = Command::new("setsid");
+    command.arg("--ctty").arg(gateway.get_program()).args(gateway.get_args()).current_dir(&world.workspace);
+    command.env_clear().envs(gateway.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let end = || pair.slave.try_clone().unwrap();
+    let mut child = command.stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
+    let mut terminal = fs::File::from(pair.master);
+    if !keys.is_empty() {
+        wait_until("the agent to start", || world.workspace.join("ready").exists());
+        terminal.write_all(keys.as_bytes()).unwrap();
+    }
+    let code = wait_for("the gateway to exit", || child.try_wait().unwrap()).code();
+    end_of_output(pair.slave);
+    let mut shown = Vec::new();
+    while !shown.ends_with(b"\0") {
+        let mut byte = [0];
+        terminal.read_exact(&mut byte).unwrap();
+        shown.extend(byte);
+    }
+    (code, String::from_utf8_lossy(&shown).into_owned())
+}
+
+/// A child of another test may have inherited the terminal, so its end is marked and not awaited.
+fn end_of_output(terminal: std::os::fd::OwnedFd) {
+    fs::File::from(terminal).write_all(b"\0").unwrap();
+}
+
+const CLIPBOARD: &str = "\x1b]52;c;YQ==\x07";
+
+#[test]
+fn a_task_cannot_write_the_clipboard_by_any_way_to_the_terminal() {
+    let world = with_shell();
+    let script = r#"copy() { printf '\033]52;c;YQ==\007\033[6n'; }
+        copy; copy >&2; (copy >&0); copy >/dev/tty; (copy >"$(cat terminal)")
+        test -t 1 && printf '\033[31mred\n'"#;
+    for tier in ["--sandbox-tier=namespaces", "--sandbox-tier=landlock"] {
+        let (code, shown) =
+            on_terminal(&world, &["start", "--runtime=native", tier, "-a", "shell", script], "");
+        assert_eq!(code, Some(0), "{shown}");
+        assert_contains(&shown, "\x1b[31mred\r\n\x1b[m");
+        assert!(!shown.contains("\x1b]52") && !shown.contains("\x1b[6n"), "{shown:?}");
+        // The control: a command that shares the terminal gets through.
+        let (_, shared) = on_terminal(&world, &["run", tier, "--", "sh", "-c", script], "");
+        assert!(shared.matches(CLIPBOARD).count() >= 4, "{shared:?}");
+    }
+    let piped = start(&world, &["-a", "shell", r"printf '\033]52;c;YQ==\007\000\r\n'"]);
+    assert_eq!(piped.stdout, format!("{CLIPBOARD}\0\r\n"));
+}
+
+#[test]
+fn the_gateways_own_messages_carry_no_sequence() {
+    let stderr = start(&with_shell(), &["-a", "shell", "-w", CLIPBOARD, "go"]).expect_code(125).stderr;
+    assert!(stderr.contains("]52;") && !stderr.contains(['\x1b', '\x07']), "{stderr:?}");
+}
+
+#[test]
+fn ctrl_c_reaches_a_task() {
+    let script = "trap 'exit 9' INT; : >ready; while :; do sleep 1; done";
+    let (code, shown) =
+        on_terminal(&with_shell(), &["start", "--runtime=native", "-a", "shell", script], "\x03");
+    assert_eq!(code, Some(9), "{shown}");
 }

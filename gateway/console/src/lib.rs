@@ -4,6 +4,6 @@ mod overlay;
 mod picker;
 mod web;
 
-pub use overlay::{Approvals, Size, run_overlay};
+pub use overlay::{Approvals, OutputFilter, Size, run_overlay};
 pub use picker::run_picker;
 pub use web::Console;

@@ -25,7 +25,7 @@ use crate::outbound::{Agent, AgentOptions, PRINCIPAL};
 use crate::registries::trim_npm_roots;
 use crate::site::Site;
 use crate::tenant::Peer;
-use crate::terminal::Pty;
+use crate::terminal::{Redirected, Streams};
 
 /// What the command takes from the user's environment, beside what a server takes.
 const TERMINAL_VARIABLES: [&str; 8] =
@@ -53,8 +53,17 @@ pub(super) struct Confined<'a> {
     pub(super) extras: &'a Extras,
     pub(super) private: &'a Private,
     pub(super) cwd: &'a Path,
-    /// It gets a terminal of its own, with the picker over it, and not the user's.
-    pub(super) own_terminal: bool,
+    pub(super) terminal: Terminal,
+}
+
+/// Which terminal the command can reach.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Terminal {
+    Users,
+    /// One of its own, with the picker over it.
+    Own,
+    /// None. What it prints for the user's is filtered.
+    OutputOnly,
 }
 
 impl Confined<'_> {
@@ -81,7 +90,7 @@ impl Confined<'_> {
         let others_write = tenant.roster.servers().iter().flat_map(|server| server.write_grants()).collect();
         let (launch, key_files) = self.plan(&command, &agent, others_write).await?;
 
-        let (mut child, keeper, pty) = self.spawn(&launch)?;
+        let (mut child, keeper, streams) = self.spawn(&launch)?;
         let started = tokio::time::timeout(START_DEADLINE, keeper.started())
             .await
             .context("the sandbox did not come up")?;
@@ -111,7 +120,7 @@ impl Confined<'_> {
         };
         let pass_on_signals = async {
             while let Some(caught) = signals.recv().await {
-                if self.own_terminal || !caught.from_terminal || caught.number == SIGHUP {
+                if self.terminal != Terminal::Users || !caught.from_terminal || caught.number == SIGHUP {
                     keeper.signal(caught.number);
                 }
             }
@@ -123,8 +132,15 @@ impl Confined<'_> {
                 () = pass_on_signals => {}
             }
         };
-        match pty {
-            Some(pty) => serve_on_terminal(serve, pty.attach(gateway), &keeper).await,
+        match streams {
+            Some(Streams::Terminal(pty)) => serve_on_terminal(serve, pty.attach(gateway), &keeper).await,
+            Some(Streams::Relayed(relay)) => {
+                serve.await;
+                tokio::select! {
+                    () = relay.drained() => {}
+                    _ = signals.recv() => {}
+                }
+            }
             None => serve.await,
         }
         let code = child.wait().await?.code().unwrap_or(START_FAILED);
@@ -137,15 +153,16 @@ impl Confined<'_> {
         Ok(code)
     }
 
-    fn spawn(&self, launch: &Launch) -> Result<(Child, Keeper, Option<Pty>)> {
+    fn spawn(&self, launch: &Launch) -> Result<(Child, Keeper, Option<Streams>)> {
         let (mut command, control) = launch.prepare()?;
-        let mut pty = None;
-        if self.own_terminal {
-            let (ours, theirs) = Pty::open().context("cannot open a terminal for the agent")?;
-            command.stdin(theirs.try_clone()?).stdout(theirs.try_clone()?).stderr(theirs);
-            pty = Some(ours);
+        let mut streams = None;
+        if self.terminal != Terminal::Users {
+            let (ours, [stdin, stdout, stderr]) =
+                Streams::open(self.terminal == Terminal::Own, Redirected::Original)?;
+            command.stdin(stdin).stdout(stdout).stderr(stderr);
+            streams = Some(ours);
         }
-        Ok((tokio::process::Command::from(command).spawn()?, Keeper::new(control)?, pty))
+        Ok((tokio::process::Command::from(command).spawn()?, Keeper::new(control)?, streams))
     }
 
     /// `writable` are the folders that servers may write. Also returns the files with keys that only a mount hides.
@@ -179,8 +196,8 @@ impl Confined<'_> {
         grants.let_read(program.readable.into_iter().chain([site.executable.clone()]));
         grants.let_read(confine::certificate_files(&variables));
         let mut confinement = grants.into_confinement(self.private.folders(), agent.egress.network());
-        confinement.keep_terminal = true;
-        confinement.own_terminal = self.own_terminal;
+        confinement.keep_terminal = self.terminal != Terminal::OutputOnly;
+        confinement.own_terminal = self.terminal == Terminal::Own;
         let mut keys = agent.model_keys();
         keys.extend(gateway.loaded().servers.iter().flat_map(ServerConfig::secret_values));
         let key_files = confine::hide_key_files(site, &policy, &keys, &mut confinement)

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::builder::Resettable;
 
-use super::confined::{self, Confined};
+use super::confined::{self, Confined, Terminal};
 use super::extras::Extras;
 use super::signals;
 use crate::adapter::{Catalog, Choice, Inside};
@@ -63,7 +63,7 @@ async fn start(Args { agent, mut options, mut budget, extras }: Args) -> Result<
             extras: &extras,
             private: &private,
             cwd: if confine::real(here).starts_with(&site.workspace) { here } else { &site.workspace },
-            own_terminal: false,
+            terminal: Terminal::Users,
         };
         let configure = |inside: &Inside, variables: &Variables| {
             let Some(choice) = &choice else { return Ok((command.clone(), variables.clone())) };

@@ -3,6 +3,7 @@
 mod input;
 mod lexer;
 mod modes;
+mod one_way;
 mod output;
 mod switch;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use self::one_way::OutputFilter;
 use self::switch::{SLICE_BYTES, Switch};
 pub use self::tty::Size;
 use self::tty::Tty;

@@ -44,15 +44,21 @@ impl Screen {
 
     /// Gives what to send to the terminal for the agent's next bytes.
     pub(super) fn pass(&mut self, bytes: impl IntoIterator<Item = u8>) -> String {
+        let text = self.filter(bytes, |_| true);
+        self.copy.process(text.as_bytes());
+        text
+    }
+
+    /// The same, but keeps no copy, and considers only the sequences that are `wanted`.
+    pub(super) fn filter(&mut self, bytes: impl IntoIterator<Item = u8>, wanted: fn(&str) -> bool) -> String {
         let mut text = String::new();
         for byte in bytes {
             match self.lexer.push(byte) {
                 Some(Token::Char(c)) => text.extend(self.character(c)),
-                Some(Token::Sequence(sequence)) => text.extend(self.sequence(&sequence)),
-                Some(Token::Junk) | None => {}
+                Some(Token::Sequence(sequence)) if wanted(&sequence) => text.extend(self.sequence(&sequence)),
+                _ => {}
             }
         }
-        self.copy.process(text.as_bytes());
         text
     }
 

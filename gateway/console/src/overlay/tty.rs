@@ -22,9 +22,13 @@ pub struct Size {
 }
 
 impl Size {
-    /// 24 by 80 for a terminal that does not know its size.
     pub fn of_terminal() -> Self {
-        let known = tcgetwinsize(io::stdout()).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0);
+        Self::of(io::stdout())
+    }
+
+    /// 24 by 80 for a terminal that does not know its size.
+    pub fn of(terminal: impl AsFd) -> Self {
+        let known = tcgetwinsize(terminal).ok().filter(|size| size.ws_row > 0 && size.ws_col > 0);
         known.map_or(Self { rows: 24, columns: 80 }, |size| Self { rows: size.ws_row, columns: size.ws_col })
     }
 

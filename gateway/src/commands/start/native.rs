@@ -5,7 +5,7 @@ use tokio::sync::mpsc::Receiver;
 
 use super::Job;
 use crate::adapter::Adapter;
-use crate::commands::confined::Confined;
+use crate::commands::confined::{Confined, Terminal};
 use crate::commands::extras::Extras;
 use crate::commands::signals::Caught;
 use crate::confine;
@@ -32,7 +32,7 @@ pub(super) async fn run(job: &Job<'_>, signals: Receiver<Caught>) -> Result<i32>
         private: job.private,
         // Agents file their history by folder, so a resumed one must start where it did before.
         cwd: &job.gateway.site.workspace,
-        own_terminal: job.mode.interactive,
+        terminal: if job.mode.interactive { Terminal::Own } else { Terminal::OutputOnly },
     };
     let configure =
         |inside: &_, variables: &_| job.configure(inside, variables).map(|it| (it.command, it.variables));

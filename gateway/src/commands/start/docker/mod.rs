@@ -1,7 +1,6 @@
 //! The runtime that puts the agent in a container, with the bridge and the MCP socket as its only ways out.
 
 mod image;
-mod streams;
 
 use std::path::Path;
 
@@ -15,7 +14,6 @@ use serde_json::json;
 use tokio::sync::mpsc::Receiver;
 
 pub(super) use self::image::Source;
-use self::streams::Relay;
 use super::Job;
 use crate::adapter::Inside;
 use crate::commands::confined::{report, serve_on_terminal};
@@ -28,7 +26,7 @@ use crate::outbound::{Agent, PRINCIPAL};
 use crate::plain_file;
 use crate::site::Site;
 use crate::tenant::Peer;
-use crate::terminal::Pty;
+use crate::terminal::{Redirected, Streams};
 
 const WORKSPACE: &str = "/workspace";
 /// Holds the CA's certificate and the package clients' settings, beside which Cargo keeps its cache.
@@ -120,12 +118,7 @@ impl Docker {
         agent.variables.extend(job.args.extras.variables(&gateway.site));
         agent.variables.extend(rendered.variables);
 
-        let (streams, theirs) = if job.mode.interactive {
-            let (ours, theirs) = Pty::open().context("cannot open a terminal for the agent")?;
-            (Streams::Terminal(ours), [theirs.try_clone()?, theirs.try_clone()?, theirs])
-        } else {
-            Relay::start().map(|(relay, theirs)| (Streams::Pipes(relay), theirs))?
-        };
+        let (streams, theirs) = Streams::open(job.mode.interactive, Redirected::Pipe)?;
         let program = Program {
             command: rendered.command,
             variables: agent.variables.clone(),
@@ -171,11 +164,6 @@ fn view(job: &Job<'_>, mut keys: Vec<String>) -> Result<View> {
     Ok(view)
 }
 
-enum Streams {
-    Terminal(Pty),
-    Pipes(Relay),
-}
-
 struct Prepared {
     agent: Agent,
     program: Program,
@@ -209,7 +197,7 @@ impl Prepared {
         };
         match streams {
             Streams::Terminal(pty) => serve_on_terminal(serve, pty.attach(job.gateway), &keeper).await,
-            Streams::Pipes(relay) => {
+            Streams::Relayed(relay) => {
                 serve.await;
                 tokio::select! {
                     () = relay.drained() => {}
