@@ -1,12 +1,13 @@
 """The console in real Chromium, in front of a real gateway and the real filesystem server."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import Page, expect, sync_playwright
 
-from support.approver import PENDING, serve_asking, wait_for
+from support.approver import PENDING, answer, serve_asking, wait_for
 from support.client import Client
 from support.programs import GATEWAY, node_server, on_path
 from support.world import DEADLINE_SECONDS, World
@@ -88,3 +89,67 @@ def test_markup_stays_text_and_a_phone_needs_no_sideways_scroll(
     # The control: markup that did reach the page would be refused, and the refusal seen.
     page.evaluate("markup => { try { document.body.innerHTML = markup } catch {} }", MARKUP)
     assert wait_for(lambda: page.evaluate("violations")) == ["require-trusted-types-for"]
+
+
+def events(world: World) -> list[str]:
+    lines = [line for log in world.root.rglob("audit.jsonl") for line in log.read_text().splitlines()]
+    return [entry["event"] for entry in map(json.loads, lines) if entry["kind"] == "approval"]
+
+
+def ask_to_write(world: World, client: Client, page: Page, content: str) -> None:
+    client.call("fs__write_file", path=str(world.user_home / "list.txt"), content=content).refused(PENDING)
+    expect(page.locator("#request-lines")).to_contain_text(content)
+    expect(page.locator("#approve")).to_be_enabled()
+
+
+def test_a_note_outlasts_a_failed_poll_and_denies_only_its_own_request(
+    world: World, client: Client, page: Page
+) -> None:
+    ask_to_write(world, client, page, "first")
+    page.locator("#note").click()
+    page.keyboard.type("no, le")
+    page.route("**/api/state", lambda route: route.abort())
+    expect(page.locator("#connection")).to_have_text("not connected")
+    page.unroute("**/api/state")
+    expect(page.locator("#approve")).to_be_enabled()
+    page.keyboard.type("ave it", delay=50)
+    expect(page.locator("#note")).to_have_value("no, leave it")
+
+    answer(world, "deny")
+    expect(page.locator("#request-title")).to_contain_text("no longer waiting")
+    ask_to_write(world, client, page, "second")
+    page.keyboard.type(" alone\n", delay=50)
+    expect(page.locator("#result")).to_contain_text("begun for another request")
+    assert events(world) == ["opened", "denied", "opened"]
+
+    # The control: once the person has turned to this request, Enter denies it.
+    page.locator("#note").click()
+    page.keyboard.press("Enter")
+    expect(page.locator("#result")).to_contain_text("Denied")
+    refusal = client.call("fs__write_file", path=str(world.user_home / "list.txt"), content="second")
+    refusal.refused("ESCALATION DENIED:")
+    assert "no, leave it alone" in refusal.text
+
+
+def test_typing_outside_a_field_answers_nothing(world: World, client: Client, page: Page) -> None:
+    ask_to_write(world, client, page, "first")
+    page.locator("#approve").click()
+    expect(page.locator("#result")).to_contain_text("Approved")
+    ask_to_write(world, client, page, "second")
+    for text, delay in [(" \n", 50), ("all good", 50), ("don't\n", 50), ("was it\n", 50), ("no a d", 900)]:
+        page.keyboard.type(text, delay=delay)
+        page.wait_for_timeout(1000)
+        page.keyboard.press("Escape")
+    assert events(world) == ["opened", "approved", "opened"]
+
+    page.keyboard.press("d")
+    expect(page.locator("#result")).to_contain_text("Denied")
+
+
+def test_what_an_overwrite_loses_is_shown_and_kept_current(world: World, client: Client, page: Page) -> None:
+    path = world.user_home / "list.txt"
+    path.write_bytes(b"\0" * 9)
+    ask_to_write(world, client, page, "first")
+    expect(page.locator("#request-lines .warning").last).to_contain_text("(9 bytes) is replaced")
+    path.write_bytes(b"caf\xe9\n")
+    expect(page.locator("#request-lines .removed")).to_contain_text(r"caf\xe9")

@@ -5,7 +5,7 @@ import { api, button, byId, element, linesElement, messageOf, report, showList }
 /** @import { Detail, Scope, Waiting } from "./shared.js" */
 
 /** How long a request is on show before it can be answered, so that a click meant for another cannot land on it. */
-const SETTLE_MS = 700;
+export const SETTLE_MS = 700;
 
 const list = byId("waiting", HTMLElement);
 const lines = byId("request-lines", HTMLElement);
@@ -23,6 +23,11 @@ let selected;
 let shown;
 let settled = false;
 let settleTimer = 0;
+/**
+ * The request that the note was begun for. Enter denies no other.
+ * @type {string | undefined}
+ */
+let noteFor;
 
 /** @param {Waiting[]} latest */
 export function showWaiting(latest) {
@@ -31,8 +36,10 @@ export function showWaiting(latest) {
   const count = byId("waiting-count", HTMLElement);
   count.textContent = String(waiting.length);
   count.hidden = waiting.length === 0;
-  byId("approvals", HTMLElement).hidden = waiting.length === 0;
-  byId("nothing-waiting", HTMLElement).hidden = waiting.length > 0;
+  // Hiding a note that is being typed would hand its letters to the rest of the page.
+  const isOpen = waiting.length > 0 || document.activeElement === note;
+  byId("approvals", HTMLElement).hidden = !isOpen;
+  byId("nothing-waiting", HTMLElement).hidden = isOpen;
   document.title = waiting.length ? `(${waiting.length}) ic-gateway` : "ic-gateway";
   if (placeOfSelected() < 0) select((waiting[place] ?? waiting.at(-1))?.id);
   drawList();
@@ -44,6 +51,9 @@ export function moveSelection(step) {
   if (next) select(next.id);
   list.children[placeOfSelected()]?.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
+
+/** The request that a key would answer now, if any. */
+export const answerable = () => (settled ? shown : undefined);
 
 const placeOfSelected = () => waiting.findIndex(({ id }) => id === selected);
 
@@ -76,9 +86,8 @@ async function select(id) {
   shown = undefined;
   unsettle();
   lines.replaceChildren();
-  byId("request-title", HTMLElement).textContent = "Loading";
-  // A note that is still being typed keeps the focus, so that its letters are not taken for shortcuts.
-  note.value = "";
+  byId("request-title", HTMLElement).textContent = id ? "Loading" : "This request is no longer waiting";
+  if (id && id !== noteFor && document.activeElement !== note) note.value = "";
   drawList();
   if (id === undefined) return;
   try {
@@ -133,9 +142,12 @@ function markOverflow() {
  */
 async function send(id, answer, verb) {
   unsettle();
+  // A space or an Enter would press a button that kept the focus again, for the next request.
+  if (document.activeElement instanceof HTMLButtonElement) document.activeElement.blur();
   try {
     await api(`requests/${id}`, answer);
     report(`${verb} ${id}`);
+    if (id === noteFor) note.value = "";
     showWaiting(waiting.filter((request) => request.id !== id));
   } catch (error) {
     report(`Not answered: ${messageOf(error)}`);
@@ -170,8 +182,21 @@ function offerGrant({ id, scopes }) {
 approve.onclick = whenSettled(({ id }) => send(id, "approve", "Approved"));
 deny.onclick = whenSettled(({ id }) => send(id, { deny: { note: note.value } }, "Denied"));
 widen.onclick = whenSettled(offerGrant);
+note.onpointerdown = () => {
+  noteFor = selected;
+};
+note.onfocus = (event) => {
+  // The window's return to the front also gives a focus event, which chooses no request.
+  if (noteFor === undefined || event.relatedTarget) noteFor = selected;
+};
+note.onblur = () => {
+  if (document.activeElement !== note && !note.value) noteFor = undefined;
+};
 note.onkeydown = (event) => {
-  if (event.key === "Enter" && !event.isComposing) deny.click();
+  if (event.key === "Escape") note.blur();
+  if (event.key !== "Enter" || event.isComposing) return;
+  if (noteFor === selected) deny.click();
+  else report("The note was begun for another request. To deny this one, press Deny");
 };
 byId("grant-cancel", HTMLButtonElement).onclick = () => dialog.close();
 lines.onscroll = markOverflow;

@@ -1,23 +1,14 @@
-// Polls the console, hands each part of the page its share, and maps the keyboard.
+// Polls the console, and hands each part of the page its share.
 
 import { addEntries } from "./activity.js";
-import { moveSelection, showWaiting } from "./approvals.js";
+import { showWaiting } from "./approvals.js";
+import { onClick, onKey } from "./keyboard.js";
 import { showGateways } from "./servers.js";
 import { api, byId, element, messageOf, showList, takeToken } from "./shared.js";
 
 /** @import { State } from "./shared.js" */
 
 const POLL_MS = 500;
-
-/** @type {Record<string, () => void>} */
-const SHORTCUTS = {
-  a: () => byId("approve", HTMLElement).click(),
-  d: () => byId("deny", HTMLElement).click(),
-  w: () => byId("widen", HTMLElement).click(),
-  j: () => moveSelection(1),
-  k: () => moveSelection(-1),
-  "/": () => byId("filter", HTMLElement).focus(),
-};
 
 let after = 0;
 
@@ -50,13 +41,8 @@ function showConnection(text, tone, problems) {
   showList(byId("problems", HTMLElement), problems, String, (problem) => element("li", "", problem));
 }
 
-addEventListener("keydown", (event) => {
-  const typing = event.target instanceof HTMLInputElement || byId("grant", HTMLDialogElement).open;
-  const shortcut = SHORTCUTS[event.key];
-  if (!shortcut || typing || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  shortcut();
-});
+addEventListener("keydown", onKey);
+addEventListener("pointerdown", onClick);
 // A restarted console's link differs only in its fragment, which loads nothing by itself.
 addEventListener("hashchange", () => takeToken() && location.reload());
 

@@ -100,6 +100,7 @@ pub async fn run_overlay(
     let (mut printed, mut typed) = (vec![0; SLICE_BYTES], vec![0; SLICE_BYTES]);
     let (mut has_ended, mut is_flushed) = (false, true);
     while !(has_ended && switch.is_drained()) {
+        let mut answers = Vec::new();
         tokio::select! {
             count = display.write(&switch.to_terminal), if !switch.to_terminal.is_empty() => {
                 switch.to_terminal.drain(..count?);
@@ -118,11 +119,7 @@ pub async fn run_overlay(
             },
             count = keys.read(&mut typed), if switch.wants_keys() => {
                 let count = Some(count?).filter(|count| *count > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
-                for (waiting, answer) in switch.keys(&typed[..count], Instant::now()) {
-                    if let Some(approvals) = &approvals {
-                        answering.spawn(send_answer(approvals.client.clone(), waiting, answer));
-                    }
-                }
+                answers = switch.keys(&typed[..count], Instant::now());
             }
             Some(overview) = news.recv(), if !has_ended => switch.news(overview, Instant::now()),
             Some(Ok(message)) = answering.join_next() => switch.tell(message),
@@ -132,6 +129,11 @@ pub async fn run_overlay(
                 resize(size).await;
             }
             () = tokio::task::yield_now(), if switch.has_output() => {}
+        }
+        for (waiting, answer) in answers.into_iter().chain(switch.due(Instant::now())) {
+            if let Some(approvals) = &approvals {
+                answering.spawn(send_answer(approvals.client.clone(), waiting, answer));
+            }
         }
         switch.step(Instant::now())?;
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
 
-use crossterm::event::{Event, KeyCode};
+use crossterm::event::Event;
 use ic_approvals::{Answer, Id, Overview, Waiting};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
@@ -23,7 +23,6 @@ const MAX_UNREAD_BYTES: usize = 64 << 10;
 /// The gateway's other work gets a turn after this much output.
 pub(super) const SLICE_BYTES: usize = 8 << 10;
 const STATUS_QUERY: &str = "\x1b[5n";
-const PICKER_KEYS: &str = "adwnjkqb ";
 
 pub(super) struct Switch {
     pub(super) to_terminal: Vec<u8>,
@@ -150,6 +149,11 @@ impl Switch {
         answers
     }
 
+    /// Gives the answer of a letter that no other has followed.
+    pub(super) fn due(&mut self, now: Instant) -> Option<(Waiting, Answer)> {
+        self.picker.as_mut()?.model.due(now)
+    }
+
     /// Call it after every event. It does nothing until the terminal has taken all that is due to it.
     pub(super) fn step(&mut self, now: Instant) -> io::Result<()> {
         if !self.to_terminal.is_empty() {
@@ -235,13 +239,14 @@ impl Picker {
     fn listens_to(&mut self, event: &Event, now: Instant) -> bool {
         let is_stray = match event {
             Event::Key(key) if !key.modifiers.is_empty() => return true,
-            Event::Key(key) => matches!(key.code, KeyCode::Char(c) if !PICKER_KEYS.contains(c)),
+            Event::Key(key) => self.model.is_stray(key.code),
             _ => true,
         };
         let Some(deaf_until) = &mut self.deaf_until else { return false };
         let listens = now >= *deaf_until && !(is_stray && matches!(self.model.mode, Mode::Browse));
         if !listens {
             *deaf_until = now + SETTLE;
+            self.model.note_typing(now);
             self.model.message = TOO_SOON.into();
         }
         listens

@@ -64,7 +64,7 @@ impl Desk {
         self.now += after;
         let answers = self.switch.keys(bytes.as_bytes(), self.now);
         self.run();
-        answers.into_iter().map(|(_, answer)| answer).collect()
+        answers.into_iter().chain(self.switch.due(self.now + SETTLE)).map(|(_, answer)| answer).collect()
     }
 
     fn settle_up(&mut self) {
@@ -183,6 +183,9 @@ async fn typing_must_pause_before_a_key_answers() {
         assert_eq!(desk.keys(SETTLE / 3, &key.to_string()), [], "{key}");
     }
     assert_eq!(desk.keys(5 * SETTLE, "that"), [], "a word that starts after a pause");
+    for word in ["and", "add", "do", "was", "bad"] {
+        assert_eq!(desk.keys(5 * SETTLE, word), [], "{word}");
+    }
     assert_eq!(desk.keys(SETTLE, "a"), [Answer::Approve]);
     assert_eq!(desk.agent_got(), "");
 }

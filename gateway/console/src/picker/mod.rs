@@ -49,17 +49,23 @@ async fn interact(terminal: &mut DefaultTerminal, client: Client) -> io::Result<
 
     let mut model = Model::default();
     let mut rang_at: Option<Instant> = None;
+    let send = |waiting, answer| {
+        let (answered, sender) = (send_answer(client.clone(), waiting, answer), sender.clone());
+        tokio::spawn(async move { sender.send(Message::Answered(answered.await)).await.is_ok() });
+    };
     while let Some(message) = messages.recv().await {
         match message {
             Message::Input(event, at) => match model.input(event?, at) {
                 Some(Action::Quit) => break,
-                Some(Action::Answer(waiting, answer)) => {
-                    let (answered, sender) = (send_answer(client.clone(), waiting, answer), sender.clone());
-                    tokio::spawn(async move { sender.send(Message::Answered(answered.await)).await.is_ok() });
-                }
+                Some(Action::Answer(waiting, answer)) => send(waiting, answer),
                 None => {}
             },
             Message::News(overview) => {
+                if let Some((waiting, answer)) =
+                    messages.is_empty().then(|| model.due(Instant::now())).flatten()
+                {
+                    send(waiting, answer);
+                }
                 if model.update(overview) && rang_at.is_none_or(|rang_at| rang_at.elapsed() > BELL_PAUSE) {
                     rang_at = Some(Instant::now());
                     io::stdout().write_all(b"\x07")?;

@@ -9,6 +9,10 @@ use ic_approvals::{Answer, Id, Lifetime, Overview, Reach, Scope, Waiting};
 pub(crate) const SETTLE: Duration = Duration::from_millis(700);
 pub(crate) const TOO_SOON: &str = "This request has only just appeared. Read it, then press the key again.";
 
+const TYPING: &str = "That looked like typing, so nothing was answered. Press one key, then wait.";
+const BROWSE_KEYS: &str = "adwnjkqb ";
+const GRANT_KEYS: &str = "sAqb ";
+
 pub(crate) enum Action {
     Quit,
     Answer(Waiting, Answer),
@@ -37,6 +41,12 @@ pub(crate) struct Model {
     selected: Option<Id>,
     /// The request last drawn, and the time from which keys count for it.
     settled: Option<(Id, Instant)>,
+    /// Until then, a letter belongs to the same word as the last.
+    word_ends: Option<Instant>,
+    /// That word is text, and no series of commands.
+    is_typing: bool,
+    /// An answer by a letter, which counts once no other letter has followed it.
+    held: Option<(Waiting, Answer)>,
 }
 
 /// The scrolling part of the screen, wrapped once for each screen and width.
@@ -88,6 +98,26 @@ impl Model {
         waiting.pending.scopes.get(*choice)
     }
 
+    /// Gives the answer of a letter that has proved to stand alone. Call it a few times a second.
+    pub(crate) fn due(&mut self, now: Instant) -> Option<(Waiting, Answer)> {
+        self.word_ends.filter(|end| now >= *end).and_then(|_| self.held.take())
+    }
+
+    /// Whether the key is a letter that means nothing here.
+    pub(crate) fn is_stray(&self, code: KeyCode) -> bool {
+        match (&self.mode, code) {
+            (Mode::Browse, KeyCode::Char(letter)) => !BROWSE_KEYS.contains(letter),
+            (Mode::Grant(..), KeyCode::Char(letter)) => !GRANT_KEYS.contains(letter),
+            _ => false,
+        }
+    }
+
+    /// Takes back what the first letters of a word began.
+    pub(crate) fn note_typing(&mut self, at: Instant) {
+        (self.held, self.is_typing, self.word_ends) = (None, true, Some(at + SETTLE));
+        (self.mode, self.message) = (Mode::Browse, TYPING.into());
+    }
+
     pub(crate) fn input(&mut self, event: Event, at: Instant) -> Option<Action> {
         match (event, &mut self.mode) {
             (Event::Key(key), _) if key.is_press() => return self.key(key, at),
@@ -102,23 +132,37 @@ impl Model {
             return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
         }
         self.message.clear();
+        let is_in_word = self.word_ends.is_some_and(|end| at < end);
+        self.is_typing &= is_in_word;
+        if let KeyCode::Char(_) = key.code {
+            self.word_ends = Some(at + SETTLE);
+            if self.is_typing || self.held.is_some() || self.is_stray(key.code) {
+                self.note_typing(at);
+                return None;
+            }
+        } else if key.code == KeyCode::Esc {
+            self.held = None;
+        }
         let page = self.body.height.saturating_sub(1).max(1);
         match (&mut self.mode, key.code) {
             (Mode::Note(_, note), KeyCode::Char(character)) => note.push(character),
             (Mode::Note(_, note), KeyCode::Backspace) => drop(note.pop()),
             (Mode::Note(_, note), KeyCode::Enter) => {
                 let note = Some(std::mem::take(note));
-                return self.answer(Answer::Deny { note });
+                (self.is_typing, self.word_ends) = (true, Some(at + SETTLE));
+                return self
+                    .answer(Answer::Deny { note })
+                    .map(|(waiting, answer)| Action::Answer(waiting, answer));
             }
 
             (Mode::Grant(waiting, choice), KeyCode::Tab | KeyCode::Left | KeyCode::Right) => {
                 *choice = (*choice + 1) % waiting.pending.scopes.len();
             }
-            (Mode::Grant(..), KeyCode::Char('s')) => return self.grant(Lifetime::Session),
-            (Mode::Grant(..), KeyCode::Char('A')) => return self.grant(Lifetime::Always),
+            (Mode::Grant(..), KeyCode::Char('s')) => self.grant(Lifetime::Session),
+            (Mode::Grant(..), KeyCode::Char('A')) => self.grant(Lifetime::Always),
 
             (Mode::Browse, KeyCode::Char(letter @ ('a' | 'd' | 'w' | 'n'))) => {
-                return self.choose(letter, at);
+                self.choose(letter, at, is_in_word)
             }
             (Mode::Browse, KeyCode::Down | KeyCode::Char('j')) => self.select(self.place()? + 1),
             (Mode::Browse, KeyCode::Up | KeyCode::Char('k')) => self.select(self.place()?.saturating_sub(1)),
@@ -134,35 +178,44 @@ impl Model {
         None
     }
 
-    fn choose(&mut self, letter: char, at: Instant) -> Option<Action> {
-        let waiting = self.shown()?.clone();
+    fn choose(&mut self, letter: char, at: Instant, is_in_word: bool) {
+        let Some(waiting) = self.shown().cloned() else { return self.note_typing(at) };
         let id = waiting.pending.id;
         if !self.settled.is_some_and(|(drawn, from)| drawn == id && at >= from) {
             // Starting the wait again keeps out a key that is held down or hammered.
             self.settled = self.settled.map(|(drawn, from)| (drawn, from.max(at + SETTLE)));
             self.message = TOO_SOON.into();
-            return None;
+            return;
+        }
+        if is_in_word {
+            return self.note_typing(at);
         }
         match letter {
-            'a' => return self.answer(Answer::Approve),
-            'd' => return self.answer(Answer::Deny { note: None }),
+            'a' => self.hold(Answer::Approve),
+            'd' => self.hold(Answer::Deny { note: None }),
             'n' => self.mode = Mode::Note(waiting, String::new()),
             _ if waiting.pending.scopes.is_empty() => {
                 self.message = "This call can only be approved once.".into()
             }
             _ => self.mode = Mode::Grant(waiting, 0),
         }
-        None
     }
 
-    fn grant(&mut self, lifetime: Lifetime) -> Option<Action> {
-        self.answer(Answer::Grant { lifetime, reach: self.scope()?.reach })
+    fn grant(&mut self, lifetime: Lifetime) {
+        if let Some(reach) = self.scope().map(|scope| scope.reach) {
+            self.hold(Answer::Grant { lifetime, reach });
+        }
     }
 
-    fn answer(&mut self, answer: Answer) -> Option<Action> {
+    fn hold(&mut self, answer: Answer) {
+        self.held = self.answer(answer);
+        self.message = "Answering. Esc takes it back.".into();
+    }
+
+    fn answer(&mut self, answer: Answer) -> Option<(Waiting, Answer)> {
         let waiting = self.shown()?.clone();
         self.mode = Mode::Browse;
-        Some(Action::Answer(waiting, answer))
+        Some((waiting, answer))
     }
 
     fn select(&mut self, place: usize) {

@@ -45,7 +45,10 @@ impl Picker {
         self.now += after;
         let action = self.model.input(Event::Key(code.into()), self.now);
         self.screen();
-        let Some(Action::Answer(waiting, answer)) = action else { return None };
+        let (waiting, answer) = match action {
+            Some(Action::Answer(waiting, answer)) => (waiting, answer),
+            _ => self.model.due(self.now + SETTLE)?,
+        };
         Some((waiting.pending.id, answer))
     }
 
@@ -94,6 +97,25 @@ async fn a_key_meant_for_one_request_never_answers_the_next() {
     }
     assert!(picker.screen().contains("only just appeared"));
     assert_eq!(picker.type_slowly("a"), Some((second.pending.id, Answer::Approve)));
+}
+
+#[tokio::test]
+async fn typing_neither_answers_nor_quits() {
+    let waiting = writes(["1"]).await;
+    for text in ["leave it alone", "all good", "don't", "was it a quirk", "bad", "a dad", "aaaa"] {
+        let mut picker = Picker::showing(&waiting, 80, 24);
+        picker.now += SETTLE;
+        for letter in text.chars() {
+            picker.now += SETTLE / 2;
+            assert!(picker.model.due(picker.now).is_none(), "{text}");
+            assert!(
+                picker.model.input(Event::Key(KeyCode::Char(letter).into()), picker.now).is_none(),
+                "{text}"
+            );
+        }
+        assert!(picker.model.due(picker.now + SETTLE).is_none(), "{text}");
+        assert_eq!(picker.type_slowly("a"), Some((waiting[0].pending.id, Answer::Approve)), "the control");
+    }
 }
 
 #[tokio::test]

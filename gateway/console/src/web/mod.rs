@@ -27,13 +27,14 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// These hold no data, and so need no token.
-const ASSETS: [(&str, &str, &str); 8] = [
+const ASSETS: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("../../page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
     ("/style.css", "text/css; charset=utf-8", include_str!("../../page/style.css")),
     ("/main.js", SCRIPT, include_str!("../../page/main.js")),
     ("/shared.js", SCRIPT, include_str!("../../page/shared.js")),
     ("/approvals.js", SCRIPT, include_str!("../../page/approvals.js")),
+    ("/keyboard.js", SCRIPT, include_str!("../../page/keyboard.js")),
     ("/activity.js", SCRIPT, include_str!("../../page/activity.js")),
     ("/servers.js", SCRIPT, include_str!("../../page/servers.js")),
 ];

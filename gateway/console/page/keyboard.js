@@ -1,0 +1,66 @@
+// Tells shortcuts from typing. A letter answers only if it stands alone, with a pause before and after it.
+
+import { answerable, moveSelection, SETTLE_MS } from "./approvals.js";
+import { byId, report } from "./shared.js";
+
+/** @type {Record<string, string>} */
+const BUTTONS = { a: "approve", d: "deny", w: "widen" };
+/** @type {Record<string, () => void>} */
+const MOVES = {
+  j: () => moveSelection(1),
+  k: () => moveSelection(-1),
+  "/": () => byId("filter", HTMLElement).focus(),
+};
+
+let lastLetterAt = Number.NEGATIVE_INFINITY;
+/** The timer of a letter that is waiting to prove that it stands alone. */
+let held = 0;
+/** Text was typed outside a field. However slowly it goes on, none of it counts until a click or Escape. */
+let typing = false;
+
+function release() {
+  clearTimeout(held);
+  held = 0;
+}
+
+export function onClick() {
+  release();
+  typing = false;
+}
+
+/** @param {KeyboardEvent} event */
+export function onKey(event) {
+  const { key, target } = event;
+  if (key === "Escape") return onClick();
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const inField = target instanceof HTMLInputElement;
+  const inWord = event.timeStamp - lastLetterAt < SETTLE_MS;
+  const isLetter = [...key].length === 1;
+  if (isLetter) lastLetterAt = event.timeStamp;
+  if (inField) return;
+
+  const isCommand = key === " " || key in MOVES || (key in BUTTONS && !inWord);
+  if (isLetter && !event.repeat && (held || !(isCommand || key in BUTTONS))) typing = true;
+  if (isLetter) release();
+  if (typing) {
+    // A space or an Enter would press the button that has the focus.
+    if (isLetter || key === "Enter") event.preventDefault();
+    return report("That looked like typing, so the keys are off. Press Escape or click to use them");
+  }
+  if (!isCommand || key === " " || event.repeat || byId("grant", HTMLDialogElement).open) return;
+  event.preventDefault();
+  const button = BUTTONS[key];
+  if (button) pressIfAlone(byId(button, HTMLElement));
+  else MOVES[key]?.();
+}
+
+/** @param {HTMLElement} button */
+function pressIfAlone(button) {
+  const request = answerable();
+  // Too early a press answers nothing, and starts the request's wait again.
+  if (!request) return button.click();
+  held = setTimeout(() => {
+    held = 0;
+    if (answerable() === request) button.click();
+  }, SETTLE_MS);
+}
