@@ -161,7 +161,11 @@ fn question(change: &Change) -> Request {
             "This file changed while a confined server or agent could write it. Approve only your own edit."
                 .into(),
         rule: "changed-gateway-file".into(),
-        preview: Some(Preview { path, before: change.before.clone(), after: change.after.clone() }),
+        preview: Some(Preview::of_change(
+            &path,
+            Some(change.before.as_bytes()),
+            Some(change.after.as_bytes()),
+        )),
         ..Request::default()
     }
 }

@@ -5,6 +5,7 @@
 pub mod harness;
 
 mod approvals;
+mod approvals_content;
 mod approvals_in_client;
 mod approvals_one_call;
 mod approvals_races;

@@ -8,12 +8,11 @@ use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
 use crate::json::Json;
-use crate::{Id, Reach, Scope};
+use crate::preview::Look;
+use crate::{Id, Preview, Reach, Scope};
 
 /// The most text that one request may hold, its preview aside.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
-const MAX_PREVIEW_BYTES: usize = 1 << 20;
-const MAX_PREVIEW_LINES: usize = 20_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -52,14 +51,6 @@ pub struct Binding {
     pub policy: String,
 }
 
-/// A file's text before and after the call. `before` is empty for a new file.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Preview {
-    pub path: String,
-    pub before: String,
-    pub after: String,
-}
-
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Request {
     pub kind: Kind,
@@ -80,7 +71,7 @@ pub struct Request {
     pub preview: Option<Preview>,
 }
 
-/// A digest of everything that an approval covers.
+/// A digest of what makes two requests the same call.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Identity(String);
 
@@ -89,7 +80,9 @@ impl Request {
         let arguments = Json::parse(&self.arguments)?;
         let values: BTreeSet<_> = self.values.iter().collect();
         let call = (self.kind, &self.principal, &self.server, &self.method, &self.tool, arguments);
-        let canonical = serde_json::to_vec(&(call, values, &self.binding, &self.notes))?;
+        // A call whose files change is still the same call, and its new request takes the place of the old.
+        let content = self.preview.as_ref().filter(|it| it.look.is_none()).map(|it| &it.digest);
+        let canonical = serde_json::to_vec(&(call, values, &self.binding, &self.notes, content))?;
         Ok(Identity(hex::encode(Sha256::digest(canonical))))
     }
 
@@ -101,15 +94,13 @@ impl Request {
         self.arguments.get().len() + rest
     }
 
-    /// Drops a preview that is too large to show, and says whether it did.
-    pub(crate) fn drop_large_preview(&mut self) -> bool {
-        let too_large = |file: &mut Preview| {
-            file.before.len() + file.after.len() > MAX_PREVIEW_BYTES
-                || [&file.before, &file.after]
-                    .iter()
-                    .any(|text| text.matches(['\n', '\r']).count() > MAX_PREVIEW_LINES)
-        };
-        self.preview.take_if(too_large).is_some()
+    /// Of the content that the preview stands for.
+    pub(crate) fn digest(&self) -> &str {
+        self.preview.as_ref().map_or("", |preview| &preview.digest)
+    }
+
+    pub(crate) fn look(&self) -> Option<&Look> {
+        self.preview.as_ref()?.look.as_ref()
     }
 }
 
@@ -122,7 +113,8 @@ pub struct Pending {
     pub request: Request,
     pub opened_at: Timestamp,
     pub expires_at: Timestamp,
-    pub preview_dropped: bool,
+    /// The request for the same call that was shown before its files changed.
+    pub replaces: Option<Id>,
     /// The grants on offer, narrowest first.
     pub scopes: Vec<Scope>,
 }

@@ -28,15 +28,28 @@ pub struct Approval {
     pub by: String,
     pub grant: Option<GrantId>,
     identity: Identity,
+    digest: String,
 }
 
 impl Approval {
     pub(crate) fn new(pending: &Pending, by: String, grant: Option<GrantId>) -> Self {
-        Self { id: pending.id, by, grant, identity: pending.identity.clone() }
+        Self {
+            id: pending.id,
+            by,
+            grant,
+            identity: pending.identity.clone(),
+            digest: pending.request.digest().to_owned(),
+        }
     }
 
     /// Whether `request`, resolved afresh after the wait, is still what was shown.
     pub fn covers(&self, request: &Request) -> bool {
+        // A grant is for any content.
+        self.is_for_call(request) && (self.grant.is_some() || self.digest == request.digest())
+    }
+
+    /// The same, whatever its files now hold.
+    pub fn is_for_call(&self, request: &Request) -> bool {
         request.identity().is_ok_and(|identity| identity == self.identity)
     }
 }
@@ -53,7 +66,7 @@ impl Ticket {
         Self { queue, pending, phase }
     }
 
-    /// The request waited for. It changes during [`Self::wait`] if another waiter spends the approval.
+    /// The request waited for. It changes during a wait if another waiter spends the approval, or its files change.
     pub fn pending(&self) -> &Arc<Pending> {
         &self.pending
     }
@@ -70,19 +83,30 @@ impl Ticket {
     /// Waits for the answer. Safe to drop and call again: an approval is spent only by the poll that returns it.
     pub async fn wait(&mut self) -> Outcome {
         loop {
-            if let Some(outcome) = self.queue.collect(&self.pending, &self.phase) {
+            if let Some(outcome) = self.wait_for_this().await {
                 return outcome;
+            }
+        }
+    }
+
+    /// The same, but gives `None` as soon as the ticket has passed to another request.
+    pub async fn wait_for_this(&mut self) -> Option<Outcome> {
+        loop {
+            if let Some(outcome) = self.queue.collect(&self.pending, &self.phase) {
+                return Some(outcome);
             }
             if matches!(*self.phase.borrow(), Phase::Gone) {
                 if let Some(grant) = self.queue.granted(&self.pending.request) {
-                    return Outcome::Approved(Approval::new(&self.pending, "grant".into(), Some(grant)));
+                    return Some(Outcome::Approved(Approval::new(
+                        &self.pending,
+                        "grant".into(),
+                        Some(grant),
+                    )));
                 }
-                match self.queue.ask_as(self.pending.request.clone(), self.pending.preview_dropped) {
-                    Ok(ticket) => *self = ticket,
-                    Err(refusal) => return Outcome::Refused(refusal),
-                }
+                let joined = self.queue.rejoin(self.pending.request.clone());
+                return joined.map(|ticket| *self = ticket).err().map(Outcome::Refused);
             } else if self.phase.wait_for(|phase| !matches!(phase, Phase::Open)).await.is_err() {
-                return Outcome::TimedOut;
+                return Some(Outcome::TimedOut);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Words a request or a scope once, for every front end.
 //!
-//! Nothing is left out or shortened, and every string here has passed through [`printable`].
+//! No argument is left out or shortened, and every string here has passed through [`printable`].
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -95,24 +95,27 @@ pub fn subject(request: &Request) -> String {
 
 /// All that an approval of this request covers.
 pub fn details(pending: &Pending) -> Vec<Line> {
-    describe(&pending.request, pending.request.preview.as_ref(), pending.preview_dropped)
+    describe(pending, pending.request.preview.as_ref().map(changes))
 }
 
 /// The same for a reader who may not read the file. Even that there is a diff tells that an edit's text is in it.
 pub fn details_without_file(pending: &Pending) -> Vec<Line> {
-    describe(&pending.request, None, false)
+    describe(pending, pending.request.preview.as_ref().map(|preview| preview.for_client.clone()))
 }
 
-fn describe(request: &Request, preview: Option<&Preview>, preview_dropped: bool) -> Vec<Line> {
+fn describe(pending: &Pending, changes: Option<Vec<Line>>) -> Vec<Line> {
+    let request = &pending.request;
     let mut lines = vec![
         Line::field("why", &format!("{} [{}]", request.reason, request.rule)),
         Line::field("asked by", &request.principal),
         Line::field("workspace", &request.binding.workspace),
     ];
     lines.extend(request.notes.iter().map(|note| Line::new(Style::Warning, note)));
-    if preview_dropped {
-        lines
-            .push(Line::new(Style::Warning, "The file is too large for a diff. The arguments are complete."));
+    if let Some(id) = pending.replaces {
+        lines.push(Line::new(
+            Style::Warning,
+            &format!("The files have changed since request {id} was shown."),
+        ));
     }
     let mut section = |heading: &str, body: Vec<Line>| {
         if !body.is_empty() {
@@ -123,7 +126,7 @@ fn describe(request: &Request, preview: Option<&Preview>, preview_dropped: bool)
     let (short, long) = arguments(&request.arguments);
     section("Touches", request.values.iter().map(|value| Line::field(&value.role, &value.value)).collect());
     section("Arguments", short);
-    section("Changes", preview.map(diff).unwrap_or_default());
+    section("Changes", changes.unwrap_or_default());
     section("Long arguments", long);
     lines
 }
@@ -153,9 +156,33 @@ fn arguments(raw: &RawValue) -> (Vec<Line>, Vec<Line>) {
     (short, long)
 }
 
+/// Each file of a preview, with its warnings and its diff.
+pub fn changes(preview: &Preview) -> Vec<Line> {
+    let mut lines = Vec::new();
+    if preview.unlisted > 0 {
+        lines.push(Line::new(
+            Style::Warning,
+            &format!("Further files, not listed here: {}.", preview.unlisted),
+        ));
+    }
+    lines.extend([preview].into_iter().chain(&preview.others).flat_map(diff));
+    lines
+}
+
 fn diff(file: &Preview) -> Vec<Line> {
+    if file.after.is_none() && file.warnings.is_empty() {
+        return Vec::new();
+    }
     let mut lines = vec![Line::field("file", &file.path)];
-    let diff = ic_documents::line_diff(&file.before, &file.after, DIFF_EFFORT);
+    lines.extend(file.warnings.iter().map(|warning| Line::new(Style::Warning, warning)));
+    let Some(after) = &file.after else { return lines };
+    if file.skipped_lines > 0 {
+        lines.push(Line::new(
+            Style::Hunk,
+            &format!("(lines are counted from line {})", file.skipped_lines + 1),
+        ));
+    }
+    let diff = ic_documents::line_diff(file.before.as_deref().unwrap_or_default(), after, DIFF_EFFORT);
     for hunk in diff.unified_diff().iter_hunks() {
         lines.push(Line::new(Style::Hunk, &hunk.header().to_string()));
         for change in hunk.iter_changes() {
@@ -186,7 +213,9 @@ pub fn scope_title(scope: &Scope) -> String {
 pub fn reach(scope: &Scope) -> &'static str {
     let targets = || scope.roles.values().flatten();
     match scope.reach {
-        Reach::Exact if scope.arguments.values().any(|bound| *bound == Argument::AnyText) => {
+        Reach::Exact
+            if changes_files(scope) || scope.arguments.values().any(|it| *it == Argument::AnyText) =>
+        {
             "these paths, with any content"
         }
         Reach::Exact => "exactly this call",
@@ -225,8 +254,15 @@ pub fn scope(scope: &Scope) -> Vec<Line> {
     lines.push(Line::field("asked by", &scope.principal));
     lines.push(Line::field("workspace", &scope.binding.workspace));
     lines.push(Line::field("only with", "these arguments, this server command and this policy"));
+    if changes_files(scope) {
+        lines.push(Line::field("content", "whatever these files hold at the time"));
+    }
     lines.extend(scope.notes.iter().map(|note| Line::new(Style::Warning, note)));
     lines
+}
+
+fn changes_files(scope: &Scope) -> bool {
+    ["write-path", "delete-path"].iter().any(|role| scope.roles.contains_key(*role))
 }
 
 fn call_name(kind: Kind, server: &str, tool: &str, method: &str) -> String {

@@ -55,8 +55,8 @@ impl Pipeline {
         if judgement.verdict.decision == Decision::Escalate {
             // Nobody is asked about a call that the breaker would then refuse.
             repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
-            judgement = Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
-            instance = Box::pin(subject.instance_for_approved(&judgement)).await?;
+            (judgement, instance) =
+                Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
             // The tool may have changed during the wait, and so be withheld.
             Box::pin(subject.validate(&arguments)).await?;
         }
@@ -140,7 +140,7 @@ impl<'a> Subject<'a> {
     }
 
     /// The standing instance if it can reach what was approved, else one for this call alone.
-    async fn instance_for_approved(&self, judgement: &Judgement) -> Result<Arc<Instance>, Stop> {
+    pub(super) async fn instance_for_approved(&self, judgement: &Judgement) -> Result<Arc<Instance>, Stop> {
         let standing = self.instance().await?;
         let Some(widening) = self.widening(&standing, judgement)? else { return Ok(standing) };
         let failed = |reason: String| {

@@ -29,6 +29,8 @@ pub enum Answer {
 pub enum AnswerError {
     #[error("request {0} is not open: it was answered, withdrawn or timed out")]
     NotOpen(Id),
+    #[error("the files of request {0} have changed since it was shown, so it is asked anew")]
+    Changed(Id),
     #[error("request {0} offers no grant of that reach; a narrower answer still works")]
     NoSuchScope(Id),
     #[error("a note holds at most {MAX_NOTE_CHARS} characters")]
@@ -54,6 +56,9 @@ impl Queue {
         answer: Answer,
         by: &str,
     ) -> Result<Option<GrantId>, AnswerError> {
+        if matches!(answer, Answer::Grant { .. }) && self.proves_outdated(id) {
+            return Err(AnswerError::Changed(id));
+        }
         let mut state = self.state();
         let pending = state
             .open()
@@ -95,6 +100,15 @@ impl Queue {
         Ok(grant_id)
     }
 
+    /// A grant is for any content, so no later check would stop one that was made on an old diff. A request that
+    /// already warns of a change is exempt, or a file that keeps changing could never be approved.
+    fn proves_outdated(&self, id: Id) -> bool {
+        let first_showing = self.pending().into_iter().find(|it| it.id == id && it.replaces.is_none());
+        first_showing.is_some_and(|it| {
+            it.request.look().is_some_and(|look| self.replace_if_changed(&it, look.again()))
+        })
+    }
+
     fn add_grant(&self, state: &mut State, pending: &Pending, grant: &Grant) -> Result<(), AnswerError> {
         let add = |grants: &mut Vec<Grant>| {
             if grants.len() >= MAX_GRANTS {
@@ -125,7 +139,8 @@ impl Queue {
             self.close(state, &oldest, Event::Expired);
         }
         if let Some(entry) = state.entry(pending) {
-            (entry.deadline, entry._timer) = self.deadline();
+            (entry.deadline, entry._timer) = self.deadline(self.shared.timeout);
+            entry._follower = None;
             entry.phase.send_replace(answer);
         }
     }

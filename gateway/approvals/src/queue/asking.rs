@@ -1,6 +1,7 @@
 //! The caller's side of the queue: opening a request, collecting its answer, withdrawing it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ic_audit::AuditError;
 use jiff::Timestamp;
@@ -8,7 +9,8 @@ use tokio::sync::watch;
 
 use super::{Entry, Phase, Queue, State};
 use crate::journal::Event;
-use crate::{Approval, MAX_REQUEST_BYTES, Outcome, Pending, Request, Scope, Ticket};
+use crate::request::Identity;
+use crate::{Approval, Id, MAX_REQUEST_BYTES, Outcome, Pending, Request, Scope, Ticket};
 
 /// The most requests that wait for an answer in one gateway.
 pub const MAX_OPEN: usize = 64;
@@ -32,36 +34,65 @@ pub enum Refusal {
 impl Queue {
     /// Joins the identical request if it is open or has an answer waiting, and otherwise opens one.
     pub fn ask(&self, request: Request) -> Result<Ticket, Refusal> {
-        self.ask_as(request, false)
+        self.ask_anew(request, None)
     }
 
-    pub(crate) fn ask_as(&self, mut request: Request, preview_dropped: bool) -> Result<Ticket, Refusal> {
-        if request.size() > MAX_REQUEST_BYTES {
-            return Err(Refusal::TooLarge);
-        }
-        let identity = request.identity()?;
+    /// The same for a call whose files changed after the request `replaces` was shown.
+    pub fn ask_anew(&self, request: Request, replaces: Option<Id>) -> Result<Ticket, Refusal> {
+        let identity = identify(&request)?;
         let mut state = self.state();
-        if let Some(entry) = state.entries.get(&identity) {
-            return Ok(Ticket::new(self.clone(), entry.pending.clone(), entry.phase.subscribe()));
+        let Some(entry) = state.entries.get(&identity) else {
+            return self.open_request(&mut state, identity, request, replaces, self.shared.timeout);
+        };
+        let is_denied = matches!(*entry.phase.borrow(), Phase::Denied { .. });
+        if is_denied || entry.pending.request.digest() == request.digest() {
+            return Ok(self.join(entry));
         }
-        if !has_room(&state, &request) {
+        let outdated = entry.pending.clone();
+        self.replace(&mut state, &outdated, request)
+    }
+
+    /// For a waiter whose request has gone. Its preview is old, and so must not replace another.
+    pub(crate) fn rejoin(&self, request: Request) -> Result<Ticket, Refusal> {
+        let identity = identify(&request)?;
+        let mut state = self.state();
+        match state.entries.get(&identity) {
+            Some(entry) => Ok(self.join(entry)),
+            None => self.open_request(&mut state, identity, request, None, self.shared.timeout),
+        }
+    }
+
+    fn join(&self, entry: &Entry) -> Ticket {
+        Ticket::new(self.clone(), entry.pending.clone(), entry.phase.subscribe())
+    }
+
+    pub(super) fn open_request(
+        &self,
+        state: &mut State,
+        identity: Identity,
+        request: Request,
+        replaces: Option<Id>,
+        timeout: Duration,
+    ) -> Result<Ticket, Refusal> {
+        if !has_room(state, &request) {
             return Err(Refusal::Full);
         }
-
         let opened_at = Timestamp::now();
         let pending = Arc::new(Pending {
             id: state.ids.next(),
             identity: identity.clone(),
             opened_at,
-            expires_at: opened_at.checked_add(self.shared.timeout).unwrap_or(Timestamp::MAX),
-            preview_dropped: request.drop_large_preview() || preview_dropped,
+            expires_at: opened_at.checked_add(timeout).unwrap_or(Timestamp::MAX),
+            replaces,
             scopes: Scope::offers(&request, &self.shared.homes),
             request,
         });
         self.shared.journal.record(&pending, Event::opened(&pending)).map_err(Refusal::Unrecorded)?;
         let (phase, receiver) = watch::channel(Phase::Open);
-        let (deadline, _timer) = self.deadline();
-        state.entries.insert(identity, Entry { pending: pending.clone(), phase, deadline, _timer });
+        let ((deadline, _timer), _follower) = (self.deadline(timeout), self.follow(&pending));
+        state
+            .entries
+            .insert(identity, Entry { pending: pending.clone(), phase, deadline, _timer, _follower });
         state.notifier.request_opened();
         Ok(Ticket::new(self.clone(), pending, receiver))
     }
@@ -96,6 +127,13 @@ impl Queue {
             self.close(&mut state, pending, Event::Withdrawn { why: "the call was cancelled" });
         }
     }
+}
+
+fn identify(request: &Request) -> Result<Identity, Refusal> {
+    if request.size() > MAX_REQUEST_BYTES {
+        return Err(Refusal::TooLarge);
+    }
+    Ok(request.identity()?)
 }
 
 fn has_room(state: &State, request: &Request) -> bool {

@@ -5,6 +5,7 @@
 
 mod answering;
 mod asking;
+mod following;
 
 use std::io;
 use std::path::PathBuf;
@@ -76,6 +77,7 @@ struct Entry {
     phase: watch::Sender<Phase>,
     deadline: Instant,
     _timer: Task,
+    _follower: Option<Task>,
 }
 
 #[derive(Clone)]
@@ -190,8 +192,8 @@ impl Queue {
         state
     }
 
-    fn deadline(&self) -> (Instant, Task) {
-        let deadline = Instant::now() + self.shared.timeout;
+    fn deadline(&self, timeout: Duration) -> (Instant, Task) {
+        let deadline = Instant::now() + timeout;
         let shared = Arc::downgrade(&self.shared);
         let timer = tokio::spawn(async move {
             tokio::time::sleep_until(deadline).await;

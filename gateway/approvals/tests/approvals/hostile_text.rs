@@ -23,7 +23,7 @@ async fn no_field_carries_a_control_or_an_invisible_character_to_the_screen() {
         reason: format!("{HOSTILE}\n"),
         rule: text(),
         notes: vec![text()],
-        preview: Some(Preview { path: text(), before: String::new(), after: text() }),
+        preview: Some(Preview::of_change(HOSTILE, None, Some(HOSTILE.as_bytes()))),
         ..call(HOSTILE, arguments, &[(HOSTILE, HOSTILE, Category::Path)])
     };
     let ticket = Gateway::start().ask(&request);
@@ -47,23 +47,57 @@ async fn long_text_is_complete_and_comes_after_the_options() {
     }
 }
 
-#[tokio::test]
-async fn an_edit_is_shown_as_a_diff_or_says_why_not() {
-    let edit = |before: &str| Request {
-        preview: Some(Preview { path: "/data/a".into(), before: before.into(), after: "one\n2\n".into() }),
-        ..write("/data/a", "one\n2\n")
-    };
-    let of_styles = |request: &Request, styles: &[Style]| {
-        shown(request)
-            .iter()
-            .filter(|line| styles.contains(&line.style))
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-    };
-    let styles = [Style::Context, Style::Added, Style::Removed, Style::Warning];
-    assert_eq!(of_styles(&edit("one\ntwo\n"), &styles), ["    one", "  - two", "  + 2"]);
+fn changes(preview: &Preview) -> String {
+    let lines =
+        view::changes(preview).into_iter().filter(|line| !matches!(line.style, Style::Field | Style::Hunk));
+    lines.map(|line| format!("{line}\n")).collect()
+}
+
+#[test]
+fn a_change_is_shown_as_a_diff_or_says_what_is_lost() {
+    let shown = |old: &[u8], new: &[u8]| changes(&Preview::of_change("/data/a", Some(old), Some(new)));
+    assert_eq!(shown(b"one\ntwo\n", b"one\n2\n"), "    one\n  - two\n  + 2\n");
+    let large = |middle: &str| format!("{0}{middle}\n{0}", "x\n".repeat(300_000)).into_bytes();
+    assert_eq!(shown(&large("old"), &large("new")), format!("{0}  - old\n  + new\n{0}", "    x\n".repeat(3)));
+    for (old, new, parts) in [
+        (&large("old")[..], &b"new"[..], ["(1200004 bytes) is replaced", "+ new"]),
+        (b"", &large("new"), ["only the first 8192 are shown", "+ x"]),
+        (b"caf\xe9\n", "café\n".as_bytes(), ["is not UTF-8", "- caf\\xe9\n  + café"]),
+        (b"\0\x01", b"new", ["(2 bytes) is replaced", "+ new"]),
+        (b"old", b"run me\n\0", ["(3 bytes) is replaced", "+ run me"]),
+    ] {
+        let shown = shown(old, new);
+        assert!(parts.iter().all(|part| shown.contains(part)), "{shown:.400}");
+    }
     assert_eq!(
-        of_styles(&edit(&"x".repeat(2 << 20)), &styles),
-        ["  ! The file is too large for a diff. The arguments are complete."]
+        changes(&Preview::of_change("/data/a", Some(b"x\n"), None)),
+        "  ! The file is deleted.\n  - x\n"
     );
+}
+
+#[test]
+fn files_past_the_limits_are_still_accounted_for() {
+    let file = |content: &[u8]| Preview::of_change("/data/a", None, Some(content));
+    let mut preview = file(&vec![b'x'; (1 << 20) - 1]);
+    preview.add(file(b"y"));
+    preview.add(file(b"z"));
+    assert!(
+        changes(&preview)
+            .ends_with("+ y\n  ! This file changes too, but there is no room left to show how.\n")
+    );
+    let mut preview = file(b"");
+    (0..1001).for_each(|_| preview.add(file(b"")));
+    assert_eq!(changes(&preview), "  ! Further files, not listed here: 1.\n");
+}
+
+#[tokio::test]
+async fn changes_to_different_bytes_are_different_requests() {
+    let change = |new: &[u8]| Request {
+        preview: Some(Preview::of_change("/data/a", None, Some(new))),
+        ..write("/data/a", "")
+    };
+    let gateway = Gateway::start();
+    let tickets = [b"1", b"1", b"2"].map(|new| gateway.ask(&change(new)));
+    assert!(tickets[0].id() == tickets[1].id() && tickets[0].id() != tickets[2].id());
+    assert!(tickets.iter().all(ic_approvals::Ticket::is_open));
 }
