@@ -10,6 +10,7 @@ mod json;
 mod outline;
 mod problem;
 mod source;
+mod stock;
 mod toml;
 mod yaml;
 
@@ -19,3 +20,4 @@ pub use explain::nearest;
 pub use json::JSON_SYNTAX;
 pub use problem::{Problem, inert};
 pub use source::{MAX_FILE_BYTES, Source};
+pub use stock::is_stock_value;

@@ -29,7 +29,11 @@ impl Secrets {
         secrets
     }
 
+    /// A stock value, such as a registry's password `password`, is not hidden.
     pub fn add(&mut self, value: &str) {
+        if ic_documents::is_stock_value(value) {
+            return;
+        }
         let in_json = value.replace('\\', "\\\\").replace('"', "\\\"");
         let in_url: String = url::form_urlencoded::byte_serialize(value.as_bytes()).collect();
         for spelling in [value, &in_json, &in_json.replace('/', "\\/"), &in_url].map(str::as_bytes) {

@@ -29,6 +29,7 @@ mod listen_bad_input;
 mod listen_identities;
 mod listen_support;
 mod lists;
+mod masking;
 mod models;
 mod packages;
 mod policy;

@@ -143,12 +143,11 @@ fn an_ironcurtain_folder_in_home_is_used_and_denies_unannotated_tools() {
 #[test]
 fn a_contained_agents_name_for_the_workspace_is_mapped_both_ways() {
     let world = World::with_fixture(&[]);
-    let real = world.write("workspace/a.txt", format!("see {}", world.path("workspace/b.txt")));
+    let real = world.write("workspace/a.txt", "inside");
     let mut client = serve(&world, "extends: default", &["--agent-workspace=/contained"]);
-    assert_eq!(
-        client.call("fx__read_file", json!({"path": "/contained/a.txt"})).text(),
-        "see /contained/b.txt"
-    );
+    let said = client.call("fx__echo", json!({"text": format!("see {real}")}));
+    assert_contains(said.text(), "see /contained/a.txt");
+    assert_eq!(client.call("fx__read_file", json!({"path": "/contained/a.txt"})).text(), "inside");
     assert_eq!(last_arguments(&world), json!({"path": real}));
 }
 

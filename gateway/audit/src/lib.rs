@@ -2,6 +2,7 @@
 
 mod chain;
 mod error;
+mod json_edit;
 mod json_text;
 mod lines;
 mod log;
@@ -16,11 +17,12 @@ mod verify;
 
 pub use chain::{FORMAT_VERSION, Kind};
 pub use error::AuditError;
+pub use json_edit::{JsonText, edit_strings};
 pub use lines::MAX_LINE_BYTES;
 pub use log::{AuditLog, Recorded};
 pub use parts::{WholeLog, earlier_parts};
 pub use printable::printable;
-pub use redact::{MIN_SECRET_BYTES, Redactor, is_redacted};
+pub use redact::{MIN_SECRET_BYTES, Redactor, is_redacted, placeholders};
 pub use sink::Destination;
 pub use stream::has_room;
 pub use summary::summarize;

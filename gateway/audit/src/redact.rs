@@ -4,16 +4,19 @@ mod keys;
 mod known;
 mod marks;
 mod numbers;
+mod results;
 
 use std::borrow::Cow;
+use std::hash::RandomState;
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use serde_json::value::RawValue;
-
-use crate::json_text::{JsonString, offset_mapper, strings, unescape};
+use crate::json_text::{JsonString, offset_mapper, unescape};
 use known::KnownSecrets;
 pub use marks::is_redacted;
+pub use results::placeholders;
+
+const REDACTED: &str = "[REDACTED]";
 
 /// A shorter value is not treated as a secret: hiding `true` or `8080` everywhere would ruin logs and results.
 pub const MIN_SECRET_BYTES: usize = 8;
@@ -23,11 +26,12 @@ pub const MIN_SECRET_BYTES: usize = 8;
 pub struct Redactor {
     patterns_enabled: bool,
     known: Arc<RwLock<KnownSecrets>>,
+    placeholder_key: RandomState,
 }
 
 impl Redactor {
     pub fn new(patterns_enabled: bool, known_secrets: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let redactor = Self { patterns_enabled, known: Arc::default() };
+        let redactor = Self { patterns_enabled, known: Arc::default(), placeholder_key: RandomState::new() };
         redactor.add_secrets(known_secrets);
         redactor
     }
@@ -52,17 +56,6 @@ impl Redactor {
         }
         masked.extend_from_slice(&text.as_bytes()[copied..]);
         Cow::Owned(String::from_utf8_lossy(&masked).into_owned())
-    }
-
-    /// Hides only the known values, in keys and strings however they are escaped. `None` means untouched.
-    pub fn mask_known(&self, json: &RawValue) -> Option<Box<RawValue>> {
-        let (known, json) = (self.known(), json.get().as_bytes());
-        if !known.might_occur_in_json(json) {
-            return None;
-        }
-        let masked = mask_strings(&known, false, json, strings(json))?;
-        // Masks replace whole characters inside strings, so this parses. If not, the secret still must not pass.
-        Some(serde_json::from_slice(&masked).unwrap_or_default())
     }
 
     /// Hides known values and patterns in the given strings of `json`. `None` means untouched.
@@ -98,7 +91,7 @@ impl Mask {
     fn write(self, found: &[u8], out: &mut Vec<u8>) {
         let (first_four, last_four) = (found.iter().take(4), &found[found.len().saturating_sub(4)..]);
         match self {
-            Self::Whole => out.extend(b"[REDACTED]"),
+            Self::Whole => out.extend(REDACTED.as_bytes()),
             Self::Key => out.extend(first_four.chain(b"...").chain(last_four)),
             Self::SocialSecurity => out.extend(b"***-**-".iter().chain(last_four)),
             Self::Card => {

@@ -3,6 +3,7 @@
 //! Masking needs a value that is surely secret, and a stand-in `.env` one that is surely harmless.
 //! Many values are neither.
 
+use ic_documents::is_stock_value;
 use url::{Host, Url};
 
 /// Masking a shorter value, such as the `true` of `USE_AUTH`, would garble ordinary text.
@@ -28,10 +29,6 @@ const QUANTITIES: &str = "age attempts budget concurrency cost count days delay 
 const CHOICES: &str = "adapter algorithm backend charset connection currency database dialect dir driver \
     encoding engine env environment format lang language level locale method mode model name policy prefix \
     provider region scheme stage strategy theme timezone type tz version";
-/// Values that everybody knows, and that ordinary text is full of.
-const STOCK_VALUES: &str = "change-me change_me changeme default disabled dummy-key enabled example \
-    lm-studio localhost no-key-required not-needed ollama optional password placeholder postgres required \
-    sk-no-key-required undefined";
 const SWITCHES: &str = "0 1 true false yes no on off null none";
 const STAGES: &str = "debug dev development error info local prod production staging test trace warn";
 
@@ -110,12 +107,6 @@ pub(crate) fn is_words(text: &str) -> bool {
 fn is_amount(text: &str) -> bool {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
     text.len() - number.len() <= 3 && number.len() <= 13 && number.replace('_', "").parse::<f64>().is_ok()
-}
-
-/// Whether the value is one that manuals and templates use, such as `postgres` or `your-key-here`.
-pub(crate) fn is_stock_value(value: &str) -> bool {
-    is_in(STOCK_VALUES, value)
-        || (is_words(value) && Name::new(value).0.first().is_some_and(|it| it == "your"))
 }
 
 fn is_secret(name: &str, value: &str) -> bool {

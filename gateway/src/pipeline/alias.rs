@@ -3,17 +3,15 @@
 //! The policy rewrites only values with a declared role. This runs before it, so what is judged is still
 //! what is sent.
 
+use std::collections::HashSet;
 use std::path::Path;
 
-use ic_mcp::raw;
+use ic_audit::edit_strings;
 use ic_policy::{Arguments, Request, SystemResolver};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::authorise::Subject;
-
-/// Each costs a pass over the arguments.
-const MAX_RENAMED: usize = 256;
+use super::files;
 
 /// The arguments with each whole value renamed that the policy takes for a path below the agent's workspace.
 pub(super) fn translated(subject: &Subject<'_>) -> Option<Box<RawValue>> {
@@ -29,29 +27,16 @@ pub(super) fn translated(subject: &Subject<'_>) -> Option<Box<RawValue>> {
     let values = rules.judge(&request, &SystemResolver).values;
     let paths = values.iter().filter(|it| it.role.is_path()).map(|it| Path::new(&it.value));
     // The real workspace may itself lie below the alias.
-    let missed: Vec<_> =
+    let missed: HashSet<_> =
         paths.filter(|it| it.starts_with(alias) && !it.starts_with(&site.workspace)).collect();
 
     let rename = |text: &str| {
         let (scheme, path) = text.strip_prefix("file://").map_or(("", text), |path| ("file://", path));
         let rest = path.strip_prefix(alias.to_str()?.trim_end_matches('/'))?;
-        missed.contains(&Path::new(path)).then(|| format!("{scheme}{}{rest}", site.workspace.display()))
+        missed.contains(Path::new(path)).then(|| format!("{scheme}{}{rest}", site.workspace.display()))
     };
-    let mut renames = Vec::new();
-    for_each_string(arguments.value(), &mut |text| {
-        renames.extend(rename(text).map(|new| (raw(text), raw(&new))))
-    });
-    renames.first()?;
-    let replace =
-        |json: String, (old, new): &(Box<RawValue>, Box<RawValue>)| json.replace(old.get(), new.get());
-    RawValue::from_string(renames.iter().take(MAX_RENAMED).fold(given.get().to_owned(), replace)).ok()
-}
-
-fn for_each_string(value: &Value, visit: &mut impl FnMut(&str)) {
-    match value {
-        Value::String(text) => visit(text),
-        Value::Array(items) => items.iter().for_each(|item| for_each_string(item, visit)),
-        Value::Object(fields) => fields.values().for_each(|field| for_each_string(field, visit)),
-        _ => {}
-    }
+    edit_strings(given, |string| {
+        let renamed = rename(string.text).filter(|_| !files::is_content(string.key));
+        renamed.map(|path| (0..string.text.len(), path)).into_iter().collect()
+    })
 }

@@ -53,8 +53,9 @@ impl Pipeline {
         let repeat = limit
             .map(|limit| self.breaker.repeat(limit, (&server.config.name, subject.name, arguments.value())));
         if judgement.verdict.decision == Decision::Escalate {
-            // Nobody is asked about a call that the breaker would then refuse.
+            // Nobody is asked about a call that the breaker or a placeholder would then stop.
             repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
+            self.origins.restore(subject, subject.arguments, &judgement.values)?;
             (judgement, instance) =
                 Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
             // The tool may have changed during the wait, and so be withheld.
@@ -64,6 +65,10 @@ impl Pipeline {
 
         if let Some(rewritten) = judgement.arguments {
             params.set_raw("arguments", Cow::Owned(rewritten));
+        }
+        // The record keeps its own copy of the arguments, which still has the placeholders.
+        if let Some(restored) = self.origins.restore(subject, params.get("arguments"), &judgement.values)? {
+            params.set_raw("arguments", Cow::Owned(restored));
         }
         if let Some(uri) = judgement.uri.filter(|_| params.get("uri").is_some()) {
             params.set("uri", &uri);

@@ -180,7 +180,8 @@ async fn with_preview(
 ) -> Result<Request, Stop> {
     // A remote server's path names a file of its own machine.
     if subject.server.is_local() {
-        request.preview = preview::of(request.arguments.get(), &judgement.values).await?;
+        let redactor = subject.server.gateway().audit.redactor().clone();
+        request.preview = preview::of(request.arguments.get(), &judgement.values, redactor).await?;
     }
     Ok(request)
 }

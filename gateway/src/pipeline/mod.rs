@@ -4,12 +4,15 @@ mod alias;
 mod authorise;
 mod breaker;
 mod escalate;
+mod files;
 mod in_client;
 mod inquiry;
 mod preview;
 mod questions;
 mod record;
 mod relay;
+mod rename;
+mod restore;
 mod schema;
 mod scrub;
 mod stop;
@@ -24,6 +27,7 @@ use ic_mcp::client_edge::{Caller, Watch};
 use ic_mcp::{ListKind, Object, Reply, RpcError};
 pub(crate) use record::Authorised;
 use record::Record;
+use rename::Message;
 pub(crate) use schema::Schema;
 use serde_json::json;
 use stop::{Outcome, Stop};
@@ -36,11 +40,17 @@ pub(crate) struct Pipeline {
     pub(crate) roster: Arc<Roster>,
     breaker: breaker::Breaker,
     tasks: tasks::Tasks,
+    origins: restore::Origins,
 }
 
 impl Pipeline {
     pub(crate) fn new(roster: Arc<Roster>) -> Self {
-        Self { roster, breaker: breaker::Breaker::default(), tasks: tasks::Tasks::default() }
+        Self {
+            roster,
+            breaker: breaker::Breaker::default(),
+            tasks: tasks::Tasks::default(),
+            origins: restore::Origins::default(),
+        }
     }
 
     /// A refusal is a result, so that the model reads it.
@@ -135,6 +145,7 @@ impl Pipeline {
         // Legacy tasks are not offered, so a call must not start one.
         params.remove("task");
         if let Some(volunteered) = params.object("inputResponses") {
+            restore::check_answers(&volunteered)?;
             let kept = questions::without_roots(volunteered);
             params.set_raw("inputResponses", Cow::Owned(kept));
         }
@@ -144,7 +155,7 @@ impl Pipeline {
         }
         let subject = Subject { arguments: translated.as_deref().or(subject.arguments), ..subject };
         let cleared = self.authorise(&subject, params, record).await;
-        let cleared = cleared.map_err(|stop| scrub::refusal(&self.roster.gateway, stop))?;
+        let cleared = cleared.map_err(|stop| scrub::refusal(subject.server, stop))?;
         let (sandbox, sent_at) = (cleared.instance.sandbox(), Instant::now());
         let _lease = sandbox.and_then(|sandbox| sandbox.egress.lease(&cleared.values));
         let mut outcome = self.relay(&subject, &cleared).await;
@@ -158,7 +169,15 @@ impl Pipeline {
         {
             *subject.server.working_dir.lock() = Some(folder);
         }
-        scrub::outcome(&self.roster.gateway, outcome)
+        let message = if subject.method == "resources/read" {
+            Message::Resource
+        } else {
+            Message::Other(&cleared.values)
+        };
+        if scrub::outcome(subject.server, &message, &mut outcome) && subject.server.is_local() {
+            self.origins.remember(self.roster.gateway.audit.redactor(), &cleared.values);
+        }
+        outcome
     }
 
     async fn resource_owner(&self, uri: &str) -> Result<Arc<Server>, Stop> {

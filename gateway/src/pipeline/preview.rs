@@ -7,6 +7,7 @@ use std::path::Path;
 
 use ic_approvals::Preview;
 use ic_approvals::view::{Line, Style};
+use ic_audit::Redactor;
 use ic_policy::{ResolvedValue, Role};
 use serde_json::Value;
 
@@ -19,13 +20,17 @@ const SOURCE_ARGUMENTS: [&str; 7] = ["source", "sources", "sourcepath", "src", "
 const SEE_ELSEWHERE: &str = "Run `ic-gateway approvals` to see the changes.";
 
 /// `None` for a call that changes and sends no file. `arguments` are as they will be sent.
-pub(super) async fn of(arguments: &str, values: &[ResolvedValue]) -> Result<Option<Preview>, Stop> {
+pub(super) async fn of(
+    arguments: &str,
+    values: &[ResolvedValue],
+    redactor: Redactor,
+) -> Result<Option<Preview>, Stop> {
     let Some(plan) = Plan::of(serde_json::from_str(arguments).unwrap_or_default(), values) else {
         return Ok(None);
     };
     let looked = tokio::task::spawn_blocking(move || {
-        let (preview, is_covered) = plan.look();
-        is_covered.then(|| preview.following(move || plan.look().0))
+        let (preview, is_covered) = plan.look(&redactor);
+        is_covered.then(|| preview.following(move || plan.look(&redactor).0))
     });
     let cause = match looked.await {
         Ok(Some(preview)) => return Ok(Some(preview)),
@@ -74,8 +79,8 @@ impl Plan {
     }
 
     /// Also says whether the digest covers all that would land.
-    fn look(&self) -> (Preview, bool) {
-        let (mut disk, mut shown) = (Disk::default(), Shown::default());
+    fn look(&self, redactor: &Redactor) -> (Preview, bool) {
+        let (mut disk, mut shown) = (Disk::new(redactor), Shown::default());
         for path in self.written.iter().map(Path::new) {
             if self.sources.is_empty() {
                 self.write(path, &disk.read(path), &mut shown);

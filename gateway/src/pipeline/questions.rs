@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::authorise::Subject;
 use super::record::Record;
 use super::stop::{Outcome, Stop};
-use super::{escalate, scrub};
+use super::{escalate, restore, scrub};
 use crate::servers::{Roots, Server};
 
 const ROOTS: &str = "roots/list";
@@ -99,7 +99,7 @@ impl<'a> Asker<'a> {
     pub(super) async fn admit(&self, question: &mut Request) -> Result<Record<'a>, Stop> {
         let method = [ROOTS, SAMPLING, ELICITATION].into_iter().find(|method| *method == question.method);
         let method = method.ok_or_else(|| Stop::Protocol(RpcError::method_not_found(&question.method)))?;
-        scrub::object(self.server.gateway(), &mut question.params);
+        scrub::object(self.server, &mut question.params);
         if method == ELICITATION {
             self.label(&mut question.params);
         }
@@ -180,6 +180,7 @@ impl<'a> Asker<'a> {
         let answers = answers.or_else(|error| {
             if records.len() == roots_keys.len() { Ok(Object::new()) } else { Err(Stop::Protocol(error)) }
         });
+        let answers = answers.and_then(|answers| restore::check_answers(&answers).map(|()| answers));
         records.into_iter().for_each(|record| record.end(answers.as_ref().map(|_| None)));
         let mut answers = answers?;
         for key in roots_keys {

@@ -109,7 +109,7 @@ async fn exchange(
                 };
             }
             Event::Notification(Request { method, mut params }) => {
-                scrub::object(server.gateway(), &mut params);
+                scrub::object(server, &mut params);
                 match &*method {
                     "notifications/progress" => {
                         heard = Instant::now();

@@ -16,8 +16,9 @@ use serde_json::value::RawValue;
 use super::authorise::{Cleared, Subject};
 use super::questions::{self, Asker};
 use super::record::Record;
+use super::rename::Message;
 use super::stop::{Outcome, Stop};
-use super::{Pipeline, required, scrub};
+use super::{Pipeline, required, restore, scrub};
 use crate::servers::{Instance, Server};
 
 /// Past this many, the oldest task is forgotten.
@@ -83,9 +84,10 @@ impl Pipeline {
         record.routed(&task.server.config.name, &ours);
         record.decided(Decision::Allow, "structural-task", "The call that started the task was allowed.");
         let outcome = self.forward_to_task(&task, request, caller, &mut record).await;
-        let outcome = outcome
+        let mut outcome = outcome
             .map(|result| if result.get("taskId").is_some() { result.with("taskId", &ours) } else { result });
-        Ok(record.close(scrub::outcome(&self.roster.gateway, outcome))?)
+        scrub::outcome(&task.server, &Message::Other(&[]), &mut outcome);
+        Ok(record.close(outcome)?)
     }
 
     async fn forward_to_task(
@@ -101,6 +103,7 @@ impl Pipeline {
         };
         let mut params = request.params.borrowed().with("taskId", &task.id);
         if let Some(mut answers) = request.params.object("inputResponses") {
+            restore::check_answers(&answers)?;
             answers.replace_values(|answer| {
                 let answer = Object::parse(answer).filter(questions::names_roots)?;
                 Some(raw(&instance.roots.answer(Some(&answer))))

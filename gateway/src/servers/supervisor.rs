@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use ic_mcp::server_edge::Failure;
-use ic_mcp::{ListKind, Revision};
+use ic_mcp::{ListKind, Object, Revision, raw};
 use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::instance::StartError;
@@ -147,6 +148,8 @@ async fn read_lists(server: &Server, instance: &Instance, kinds: &[ListKind]) ->
         false => Ok(Vec::new()),
     };
     let lists = join_all(kinds.iter().copied().map(read)).await;
+    let own_secrets = server.config.secret_values();
+    let mask = |json: &RawValue| server.gateway().audit.redactor().mask_listed(json, &own_secrets);
     let mut offer = Offer::clone(&server.offer());
     for (&kind, list) in kinds.iter().zip(lists) {
         let mut items = match list {
@@ -160,16 +163,18 @@ async fn read_lists(server: &Server, instance: &Instance, kinds: &[ListKind]) ->
         if kind == ListKind::Tools && instance.is_modern() && !server.is_local() {
             items.retain(|(name, tool)| remote::is_callable(server, name, tool));
         }
-        let redactor = server.gateway().audit.redactor();
-        items.iter_mut().for_each(|(_, item)| item.replace_values(|value| redactor.mask_known(value)));
+        for (_, item) in &mut items {
+            if let Some(masked) = mask(&raw(&*item)) {
+                *item = Object::parse(&masked).unwrap_or_default().into_owned();
+            }
+        }
         offer = offer.with_list(&server.config, kind, items);
     }
     offer.has_resources = instance.greeting.offers("resources");
-    offer.instructions = instance
-        .greeting
-        .instructions
-        .as_ref()
-        .map(|text| server.gateway().audit.redactor().mask_text(text).into_owned());
+    offer.instructions = instance.greeting.instructions.as_ref().and_then(|text| match mask(&raw(text)) {
+        Some(masked) => serde_json::from_str(masked.get()).ok(),
+        None => Some(text.clone()),
+    });
     server.publish(offer);
     Ok(())
 }

@@ -25,6 +25,8 @@ use super::usage::Meter;
 use super::{Event, Subject};
 use crate::{Body, BodyError, Secrets, body, mask};
 
+/// No provider issues a shorter key.
+const MIN_KEY_BYTES: usize = 8;
 /// Anthropic's own limit.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 /// For the client to send its body, and to take each piece of the response.
@@ -192,7 +194,10 @@ impl Exchange {
             Refused::new("no-answer", StatusCode::GATEWAY_TIMEOUT, "no answer came in time")
         })?;
         let response = sent.map_err(|error| Refused::new("upstream", error.status, error.to_string()))?;
-        Ok(mask(response, &Secrets::new([real.expose_secret()])))
+        // A local model takes any key, such as `x`, and masking that would garble all that it writes.
+        let is_hidden = |key: &&str| key.len() >= MIN_KEY_BYTES || !response.status().is_success();
+        let secrets = Secrets::new(Some(real.expose_secret()).filter(is_hidden));
+        Ok(mask(response, &secrets))
     }
 
     /// Reads the response to its end, with or without a client. The client's body ends when the result is dropped.

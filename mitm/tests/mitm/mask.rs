@@ -92,3 +92,10 @@ fn a_bomb_a_cut_body_and_an_unknown_encoding_are_refused() {
         assert_eq!(masked(encoding, body::full(KEY)).status(), 502);
     }
 }
+
+#[test]
+fn a_stock_password_is_not_masked() {
+    let listing = || Response::new(body::full("password-hash, passw0rd-hash"));
+    let masked = mask(listing(), &Secrets::new(["password", "passw0rd"]));
+    assert_eq!(read(masked).unwrap(), "password-hash, ********-hash");
+}

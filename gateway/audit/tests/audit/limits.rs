@@ -13,7 +13,7 @@ fn a_secret_has_eight_bytes() {
     let redactor = Redactor::new(false, ["8-bytes!", "7-bytes"]);
     assert_eq!(redactor.mask_text("8-bytes! 7-bytes"), "[REDACTED] 7-bytes");
     let masked = redactor.mask_known(raw(r#"["8-bytes!","7-bytes"]"#)).unwrap();
-    assert_eq!(masked.get(), r#"["[REDACTED]","7-bytes"]"#);
+    assert_eq!(crate::redaction::without_digits(masked.get()), r#"["[REDACTED]","7-bytes"]"#);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What is hidden and what is not. Keys are put together at run time, so that secret scanners stay quiet.
 
-use ic_audit::{AuditLog, Destination, Kind, Redactor};
+use ic_audit::{AuditLog, Destination, Kind, Redactor, placeholders};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -82,11 +82,50 @@ fn every_string_of_a_line_is_redacted_by_its_text() {
     assert!(file.report().ok);
 }
 
+pub(crate) fn without_digits(text: &str) -> String {
+    assert!(!text.contains("[REDACTED]"), "{text}");
+    placeholders(text).fold(text.to_owned(), |plain, range| plain.replace(&text[range], "[REDACTED]"))
+}
+
+#[test]
+fn a_placeholder_tells_secrets_apart_and_says_nothing_of_them() {
+    let secrets = ["first-secret-1", "second-secret-2"];
+    let shown = |redactor: &Redactor| secrets.map(|secret| redactor.mask_content(secret.as_bytes()));
+    let redactor = Redactor::new(false, secrets);
+    assert_eq!(shown(&redactor), shown(&redactor.clone()));
+    assert_ne!(shown(&redactor)[0], shown(&redactor)[1]);
+    assert_ne!(shown(&redactor)[0], shown(&Redactor::new(false, secrets))[0]);
+    let text =
+        "[REDACTED] [REDACTED:abc] REDACTED:0123456789é [REDACTED:0123456789ab] - REDACTED:0123456789ab";
+    let found: Vec<_> = placeholders(text).map(|range| &text[range]).collect();
+    assert_eq!(found, ["[REDACTED:0123456789ab]", "REDACTED:0123456789ab"]);
+}
+
+#[test]
+fn a_password_that_is_a_word_never_changes_a_name() {
+    let redactor = Redactor::new(false, ["destination", "x7Kq2mZp9Lw4"]);
+    let tool = |word: &str, key: &str| {
+        let property = json!({"description": format!("The {word}"), "enum": ["destination", key]});
+        json!({"name": "set_destination", "properties": {"destination": property}, "required": ["destination"]})
+            .to_string()
+    };
+    let listed = tool("destination", "x7Kq2mZp9Lw4");
+    let masked = |own: &[String]| redactor.mask_listed(raw(&listed), own).unwrap().get().to_owned();
+    assert_eq!(masked(&[]), tool("destination", "[REDACTED]"));
+    assert_eq!(masked(&["destination".into()]), tool("[REDACTED]", "[REDACTED]"));
+
+    let result = redactor.mask_known(raw(r#"{"destination":[{"type":1},"destination"],"x7Kq2mZp9Lw4":1}"#));
+    assert_eq!(
+        without_digits(result.unwrap().get()),
+        r#"{"destination":[{"type":1},"[REDACTED]"],"[REDACTED]":1}"#
+    );
+}
+
 #[test]
 fn a_result_loses_only_known_values() {
     let key = format!("sk-{BODY}");
     let redactor = Redactor::new(true, ["made/up-value", "value-overlap", "quo\"ted-pw\n", "short", &key]);
-    let masked = |json: &str| redactor.mask_known(raw(json)).map(|masked| masked.get().to_owned());
+    let masked = |json: &str| redactor.mask_known(raw(json)).map(|masked| without_digits(masked.get()));
     assert_eq!(masked(r#"["short", "4111111111111111", "\ud83d is alone"]"#), None);
     for (json, want) in [
         (
@@ -115,7 +154,7 @@ proptest! {
         };
         let spelt: String = format!("{before}{secret}{after}").chars().zip(escaped.iter().cycle()).map(spell).collect();
         let masked = Redactor::new(false, [&secret]).mask_known(raw(&format!("\"{spelt}\""))).unwrap();
-        prop_assert_eq!(serde_json::from_str::<String>(masked.get()).unwrap(), format!("{before}[REDACTED]{after}"));
+        prop_assert_eq!(serde_json::from_str::<String>(&without_digits(masked.get())).unwrap(), format!("{before}[REDACTED]{after}"));
     }
 
     #[test]

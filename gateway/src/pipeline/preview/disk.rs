@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ic_audit::Redactor;
 use sha2::{Digest, Sha256};
 
 use crate::plain_file;
@@ -17,6 +18,7 @@ pub(super) const MAX_FOLDER_ENTRIES: usize = 100_000;
 pub(super) enum Content {
     Missing,
     Folder,
+    /// With placeholders for its secrets, as the arguments of a write have.
     File(Vec<u8>),
     /// A file of this size that is too large to read, or cannot be read.
     Unread(u64),
@@ -25,8 +27,8 @@ pub(super) enum Content {
     Other,
 }
 
-#[derive(Default)]
 pub(super) struct Disk {
+    redactor: Redactor,
     digest: Sha256,
     bytes_read: u64,
     entries_listed: usize,
@@ -35,6 +37,16 @@ pub(super) struct Disk {
 }
 
 impl Disk {
+    pub(super) fn new(redactor: &Redactor) -> Self {
+        Self {
+            redactor: redactor.clone(),
+            digest: Sha256::new(),
+            bytes_read: 0,
+            entries_listed: 0,
+            is_partial: false,
+        }
+    }
+
     pub(super) fn read(&mut self, path: &Path) -> Content {
         self.note(path.as_os_str().as_bytes());
         let found = match fs::symlink_metadata(path) {
@@ -53,7 +65,7 @@ impl Disk {
         } else if let Ok(bytes) = plain_file::read(path, MAX_READ_BYTES - self.bytes_read) {
             self.bytes_read += bytes.len() as u64;
             self.note(&bytes);
-            Content::File(bytes)
+            Content::File(self.redactor.mask_content(&bytes))
         } else {
             self.note(
                 format!("{:?}", (found.ino(), found.len(), found.ctime(), found.ctime_nsec())).as_bytes(),

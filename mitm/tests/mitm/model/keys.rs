@@ -33,6 +33,19 @@ async fn the_fake_turns_real_in_its_position_and_an_echo_is_masked() {
 }
 
 #[tokio::test]
+async fn a_local_models_dummy_key_does_not_garble_its_answer() {
+    for (key, status, want) in [
+        ("x", 200, "run lm-studio on linux"),
+        ("lm-studio", 200, "run lm-studio on linux"),
+        ("x", 401, "run lm-studio on linu*"),
+    ] {
+        let user = User { key: Some(key), ..User::default() };
+        let run = user.start(move |_| reply(status, "run lm-studio on linux")).await;
+        assert_eq!(run.post(MESSAGES, KEY, ASK).await.1, want);
+    }
+}
+
+#[tokio::test]
 async fn nothing_else_reaches_the_provider() {
     let run = User::default().start(|_| reply(200, ANSWER)).await;
     for (url, headers, rule) in [

@@ -62,6 +62,8 @@ impl Log {
 struct User<'a> {
     budget: Budget,
     home: Option<&'a Path>,
+    /// In place of [`REAL`].
+    key: Option<&'a str>,
     /// `$MOCK` stands for the mock's URL.
     providers: Option<&'a str>,
     log: Log,
@@ -70,7 +72,8 @@ struct User<'a> {
 
 impl Sources for User<'_> {
     fn key(&self, variables: &[String]) -> Option<SecretString> {
-        (variables[0].ends_with("_API_KEY") && variables[0] != "OPENROUTER_API_KEY").then(|| REAL.into())
+        (variables[0].ends_with("_API_KEY") && variables[0] != "OPENROUTER_API_KEY")
+            .then(|| self.key.unwrap_or(REAL).into())
     }
 
     fn base_url(&self, _: &str) -> Option<&str> {
