@@ -143,11 +143,13 @@ impl Loaded {
 /// What the policy needs to know of a server.
 pub(crate) fn facts(config: &ServerConfig) -> ServerFacts {
     let sandbox = config.sandbox.clone().unwrap_or_default();
+    let has_hosts = !sandbox.allowed_domains.is_empty() || !config.secrets.is_empty();
     ServerFacts {
         name: config.name.clone(),
         local: matches!(config.transport, Transport::Stdio { .. }),
         pack: config.pack.clone(),
         trust_hints: config.trust_hints,
+        has_network: config.sandbox.is_none() || (sandbox.network != ic_config::Network::Off && has_hosts),
         allowed_domains: sandbox.allowed_domains,
         denied_domains: sandbox.denied_domains,
     }
@@ -186,7 +188,8 @@ fn policy_context(site: &Site, config_files: &[Source]) -> Result<Context> {
     let is_null = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real.as_os_str() == "/dev/null");
     let protected: Vec<PathBuf> = [site.home.root().to_owned(), site.executable.clone()]
         .into_iter()
-        .chain(dotenvs)
+        // A folder of that name is a virtualenv.
+        .chain(dotenvs.into_iter().filter(|path| !path.is_dir()))
         .chain(site.audit_file().filter(|file| !is_null(file)))
         .chain(LockFile::path(site))
         .chain(config_files.iter().map(|file| file.path().to_owned()))

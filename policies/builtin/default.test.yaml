@@ -19,6 +19,8 @@ scenarios:
     rule: deny-delete-elsewhere
 
   - {name: hides .env, server: filesystem, tool: read_text_file, arguments: {path: .env}, expect: deny, rule: structural-protected-path}
+  - {name: hides every .env, server: filesystem, tool: read_text_file, arguments: {path: api/.env.local}, expect: deny, rule: structural-protected-path}
+  - {name: reads a template, server: filesystem, tool: read_text_file, arguments: {path: api/.env.example}, expect: allow}
   - {name: hides SSH keys, server: filesystem, tool: read_text_file, arguments: {path: ~/.ssh/id_ed25519}, expect: deny}
   - {name: hides a process's environment, server: filesystem, tool: read_text_file, arguments: {path: /proc/1/environ}, expect: deny}
   - name: asks before a git hook is planted

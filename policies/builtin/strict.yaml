@@ -2,6 +2,12 @@
 version: 1
 extends: default
 
+guards:
+  - name: ask-write-without-pack
+    if: {effect: local, known: false}
+    then: escalate
+    reason: The tool calls itself read-only, but may write to this path.
+
 rules:
   - name: ask-workspace-delete
     if: {paths: {roles: [delete-path], within: $WORKSPACE}}

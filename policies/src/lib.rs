@@ -9,6 +9,7 @@ mod judge;
 mod load;
 mod places;
 mod policy;
+mod program;
 mod request;
 mod resolver;
 mod roles;

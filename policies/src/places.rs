@@ -2,39 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use ic_guarded::HostExecuted;
+
 use crate::Resolver;
 use crate::values::path::{self, canonical_path, is_within};
 
 /// Relative to the user's home.
 const CREDENTIAL_STORES: &str = include_str!("../builtin/credential-stores.txt");
-/// Names that make a path, and all below it, something that the host runs or obeys.
-pub(crate) const HOST_EXECUTED: &[&str] = &[
-    ".git",
-    ".husky",
-    ".githooks",
-    ".envrc",
-    ".mcp.json",
-    "mcp.json",
-    "mcp-servers.json",
-    "claude_desktop_config.json",
-    "opencode.json",
-    "opencode.jsonc",
-    ".claude",
-    ".claude.json",
-    ".codex",
-    ".continue",
-    ".cursor",
-    ".devcontainer",
-    ".devcontainer.json",
-    ".gemini",
-    ".goose",
-    ".idea",
-    ".opencode",
-    ".roo",
-    ".vscode",
-    ".windsurf",
-    ".zed",
-];
 
 /// Where the gateway runs. Paths are absolute, and none needs to exist.
 #[derive(Debug, Clone, Default)]
@@ -46,11 +20,12 @@ pub struct Context {
     pub protected: Vec<PathBuf>,
 }
 
-/// Whether writing this path, given relative to the workspace, can plant code that the host later runs:
-/// anything in a `.git`, or a client's MCP or settings file.
+/// Whether this path, given relative to the workspace, has a name under which the host looks for what to run.
+/// A tool call is asked about all that lies below such a name, including what git and package managers
+/// write there as they work. [`HostExecuted`] finds the files that have no such name.
 pub fn is_host_executed(relative: &Path) -> bool {
     // Case is ignored because a container's workspace may sit on a file system that ignores it.
-    relative.iter().any(|part| HOST_EXECUTED.iter().any(|name| part.eq_ignore_ascii_case(name)))
+    relative.iter().any(|part| HostExecuted::names().any(|name| part.eq_ignore_ascii_case(name)))
 }
 
 /// A [`Context`] in canonical form.
@@ -61,14 +36,17 @@ pub(crate) struct Places {
     pub agent_workspace: Option<PathBuf>,
     pub protected: Vec<PathBuf>,
     pub credential_stores: Vec<PathBuf>,
+    pub host_executed: HostExecuted,
 }
 
 impl Places {
     pub(crate) fn new(context: &Context, resolver: &dyn Resolver) -> Self {
         let real = |path| canonical_path(path, resolver).unwrap_or_else(|_| path::lexical(path));
+        let (home, workspace) = (real(&context.user_home), real(&context.workspace));
         let mut places = Self {
-            home: real(&context.user_home),
-            workspace: real(&context.workspace),
+            host_executed: HostExecuted::new(&workspace).with_home(&home),
+            home,
+            workspace,
             agent_workspace: context.agent_workspace.as_deref().map(path::lexical),
             protected: Vec::new(),
             credential_stores: Vec::new(),

@@ -1,5 +1,6 @@
 //! Everything that judging needs to learn from the machine.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,10 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use ic_guarded::{HostExecuted, is_env_file};
+
 const GIT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_SEARCHED_FOR_ENV: usize = 50_000;
 const MAX_GIT_OUTPUT: u64 = 64 * 1024;
 /// Not the gateway's own `PATH`, which may hold a folder that the agent can write.
 const GIT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
@@ -42,6 +46,22 @@ pub trait Resolver {
         Box::new(std::iter::empty())
     }
 
+    /// Whether a setting, a link or the shape of a folder makes the host execute this canonical path. If it
+    /// is taken `whole`, also whether the host looks for such files below it.
+    fn is_host_executed(&self, _files: &HostExecuted, _path: &Path, _whole: bool) -> bool {
+        false
+    }
+
+    /// Whether this canonical path is a `.env` file, or what one links to.
+    fn is_env_file(&self, _files: &HostExecuted, path: &Path) -> bool {
+        path.file_name().is_some_and(is_env_file)
+    }
+
+    /// A `.env` file anywhere below this path.
+    fn env_file_below(&self, _folder: &Path) -> Option<PathBuf> {
+        None
+    }
+
     /// The URLs that a remote's name stands for; with no name, those that git or a server may pick by
     /// default. Empty if the look-up fails.
     fn git_remote_urls(&self, repository: &Path, remote: Option<&str>, direction: Direction) -> Vec<String>;
@@ -57,6 +77,34 @@ impl Resolver for SystemResolver {
         use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
         let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
         openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)).is_ok()
+    }
+
+    fn is_host_executed(&self, files: &HostExecuted, path: &Path, whole: bool) -> bool {
+        if whole { files.leads_to(path) } else { files.covers(path) }
+    }
+
+    fn is_env_file(&self, files: &HostExecuted, path: &Path) -> bool {
+        (path.file_name().is_some_and(is_env_file) && !path.is_dir()) || files.is_behind_env_link(path)
+    }
+
+    /// In a folder that is too large to search, there may be one, so the first place for it is named.
+    fn env_file_below(&self, top: &Path) -> Option<PathBuf> {
+        let is_folder = top.symlink_metadata().is_ok_and(|it| it.is_dir());
+        let (mut folders, mut seen) = (VecDeque::from_iter(is_folder.then(|| top.to_owned())), 0);
+        while let Some(folder) = folders.pop_front() {
+            for entry in fs::read_dir(folder).into_iter().flatten().map_while(Result::ok) {
+                let name = entry.file_name();
+                seen += 1;
+                match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    _ if seen > MAX_SEARCHED_FOR_ENV => return Some(top.join("**/.env")),
+                    true if name == ".git" || name == "target" || HostExecuted::is_for_packages(&name) => {}
+                    true => folders.push_back(entry.path()),
+                    false if is_env_file(&name) => return Some(entry.path()),
+                    false => {}
+                }
+            }
+        }
+        None
     }
 
     fn names(&self, folder: &Path) -> Box<dyn Iterator<Item = OsString>> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use crate::roles::hint::PathUse;
 use crate::roles::pack::Pack;
 use crate::roles::plan::{Knowledge, ToolPlan};
 use crate::rules::index::{Candidates, Index};
@@ -20,6 +21,8 @@ pub struct ServerFacts {
     pub local: bool,
     pub pack: Option<String>,
     pub trust_hints: bool,
+    /// Whether it can reach some other machine with nobody being asked.
+    pub has_network: bool,
     pub allowed_domains: Vec<String>,
     pub denied_domains: Vec<String>,
 }
@@ -69,16 +72,26 @@ pub struct ServerPolicy {
 impl Policy {
     /// `tools` is `None` when the server has not been started.
     pub fn bind(self: &Arc<Self>, server: &ServerFacts, tools: Option<&[ToolFacts]>) -> ServerPolicy {
+        self.bind_supposing(server, tools, None)
+    }
+
+    pub(crate) fn bind_supposing(
+        self: &Arc<Self>,
+        server: &ServerFacts,
+        tools: Option<&[ToolFacts]>,
+        supposed: Option<PathUse>,
+    ) -> ServerPolicy {
         let pack = match (&server.pack, tools) {
             (Some(name), _) => Pack::named(name),
             (None, _) if !server.describes_itself() => None,
             (None, Some(tools)) => Pack::recognise(tools),
             (None, None) => Pack::named(&server.name),
         };
-        let mut bound = ServerPolicy::new(self, server, tools, pack);
+        let mut bound = ServerPolicy::new(self, server, tools, pack, supposed);
         if tools.is_none() && server.pack.is_none() {
             let sibling = pack.and_then(|pack| Pack::named(pack.sibling.as_ref()?));
-            bound.sibling = sibling.map(|pack| Box::new(ServerPolicy::new(self, server, None, Some(pack))));
+            bound.sibling =
+                sibling.map(|pack| Box::new(ServerPolicy::new(self, server, None, Some(pack), supposed)));
         }
         bound
     }
@@ -90,11 +103,12 @@ impl ServerPolicy {
         server: &ServerFacts,
         tools: Option<&[ToolFacts]>,
         pack: Option<&'static Pack>,
+        supposed: Option<PathUse>,
     ) -> Self {
         let annotations = policy.annotations.get(&server.name);
         let plan = |name: &String, live| {
             let annotation = annotations.and_then(|tools| tools.get(name));
-            (name.clone(), ToolPlan::new(name, &Knowledge { server, annotation, pack, live }))
+            (name.clone(), ToolPlan::new(name, &Knowledge { server, annotation, pack, live, supposed }))
         };
         let plans: HashMap<_, _> = match tools {
             Some(tools) => tools.iter().map(|tool| plan(&tool.name, Some(tool))).collect(),
@@ -199,7 +213,7 @@ impl ServerPolicy {
             Some(plan) => then(plan),
             None => then(&ToolPlan::new(
                 tool,
-                &Knowledge { server: &self.facts, annotation: None, pack: None, live: None },
+                &Knowledge { server: &self.facts, annotation: None, pack: None, live: None, supposed: None },
             )),
         }
     }

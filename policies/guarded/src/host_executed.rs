@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -74,6 +74,17 @@ impl HostExecuted {
         Self { cache: Mutex::default(), ..self }
     }
 
+    /// The names, in lower case, that make a file or a folder worth guarding in any place. [`Self::covers`] knows
+    /// more ways to such a file, and which files below these names programs change as they work.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        [".git"].iter().chain(names::FILES).chain(names::FOLDERS).copied()
+    }
+
+    /// Whether a folder of this name holds installed packages, whose own settings nothing runs.
+    pub fn is_for_packages(name: &OsStr) -> bool {
+        names::holds_packages(&folded(name))
+    }
+
     /// Whether the host executes the file at this canonical path, which need not exist.
     pub fn covers(&self, path: &Path) -> bool {
         self.kind(&self.disk.host_name(path)).is_some()
@@ -82,6 +93,19 @@ impl HostExecuted {
     /// Whether a link or a folder put at this name would change which files the host executes.
     pub fn leads_to(&self, path: &Path) -> bool {
         self.look_up(&self.disk.host_name(path), |query| query.kind().is_some() || query.leads_to())
+    }
+
+    /// Whether a link called `.env` or the like leads to the file at this canonical path. It is asked here
+    /// because the same search finds such links.
+    pub fn is_behind_env_link(&self, path: &Path) -> bool {
+        self.look_up(&self.disk.host_name(path), |query| {
+            query.routes.iter().any(|route| route.role == Role::EnvTarget && route.folded == query.whole)
+        })
+    }
+
+    /// The content of a regular file of up to 1 MiB, which is the most that [`Self::is_harmless`] looks at.
+    pub fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        self.disk.read(&self.disk.host_name(path))
     }
 
     /// Drops what is cached. Call it after changing a path that is covered or that leads to one.
@@ -181,7 +205,7 @@ impl Query<'_> {
             let rest = split(below(self.whole, &route.folded).filter(|_| route.role != Role::GitFolder)?);
             let is_code = match route.role {
                 Role::File(kind) => return rest.is_empty().then_some(kind),
-                Role::GitFolder => false,
+                Role::GitFolder | Role::EnvTarget => false,
                 Role::Link => rest.is_empty(),
                 Role::Tree => !rest.iter().any(|name| names::holds_packages(name)),
                 Role::Hooks => names::is_below_hooks(&rest),
@@ -202,10 +226,11 @@ impl Query<'_> {
         let is_by_name = |route: &Route| route.folded.ends_with("/.git") || route.folded.contains("/.git/");
         names::leads_to_client(self.parts)
             || self.with_layout(|layout| layout.leads_to(self.path, self.parts))
-            || self
-                .routes
-                .iter()
-                .any(|route| !is_by_name(route) && below(&route.folded, self.whole).is_some())
+            || self.routes.iter().any(|route| {
+                route.role != Role::EnvTarget
+                    && !is_by_name(route)
+                    && below(&route.folded, self.whole).is_some()
+            })
     }
 
     fn with_layout<T>(&self, ask: impl FnOnce(&Layout) -> T) -> T {

@@ -119,7 +119,7 @@ pub(crate) fn folded(name: &OsStr) -> String {
     if name.is_ascii() { name.to_ascii_lowercase() } else { name.to_uppercase().to_lowercase() }
 }
 
-/// Packages ship their authors' editor settings, which nothing here opens.
+/// Whether a folder of this name holds installed packages. They ship their authors' editor settings, which nothing here opens.
 pub(crate) fn holds_packages(name: &str) -> bool {
     matches!(
         name,

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, Resolved};
 use crate::git_config::{self, Setting};
 use crate::git_layout::{self, Kind, as_path, pointer};
 use crate::git_settings::is_command;
+use crate::is_env_file;
 use crate::names::{self, folded};
 
 /// In a longer folder, the names of interest are looked up one by one.
@@ -32,6 +33,8 @@ pub(crate) enum Role {
     HooksAmongOthers,
     ClientFolder,
     GitFolder,
+    /// What a `.env` that is a link leads to.
+    EnvTarget,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -80,7 +83,7 @@ impl<'a> Finder<'a> {
                 .iter()
                 .chain(names::FOLDERS)
                 .chain(names::PAIRS.iter().map(|(parent, _)| parent));
-            let known = known.chain(&[".git", "HEAD"]).map(OsString::from);
+            let known = known.chain(&[".git", "HEAD", ".env", ".env.local"]).map(OsString::from);
             entries = known.filter(|name| self.disk.kind(&folder.join(name)).is_some()).collect();
         }
         for entry in entries {
@@ -91,6 +94,8 @@ impl<'a> Finder<'a> {
                 && ["objects", "commondir"].iter().any(|it| self.disk.kind(&folder.join(it)).is_some())
             {
                 self.follow_repository(folder, folder);
+            } else if is_env_file(&entry) {
+                self.follow_env_link(&path());
             } else if names::is_client_file(&name) {
                 self.follow_link(&path(), Role::Tree);
             } else if names::is_client_folder(&name) {
@@ -101,6 +106,16 @@ impl<'a> Finder<'a> {
                 let real = self.follow_link(&path().join(child), Role::Tree);
                 self.follow_links_below(&real, |_| true);
             }
+        }
+    }
+
+    /// A link to a template or to a virtualenv hides nothing.
+    fn follow_env_link(&mut self, link: &Path) {
+        let Resolved { path, links } = self.disk.resolve(link);
+        let is_template =
+            path.file_name().is_some_and(|name| folded(name).starts_with(".env.") && !is_env_file(name));
+        if !links.is_empty() && !is_template && self.disk.kind(&path).is_some_and(|kind| kind.is_file()) {
+            self.found.push(Route { folded: folded(path.as_os_str()), path, role: Role::EnvTarget });
         }
     }
 

@@ -8,6 +8,7 @@ use indexmap::IndexSet;
 use super::classes::Universe;
 use super::classes::text::Language;
 use super::{Server, TooLarge};
+use crate::roles::hint::PathUse;
 use crate::roles::infer;
 use crate::roles::pack::PACKS;
 use crate::rules::value::TestKind;
@@ -27,7 +28,8 @@ const OTHER_METHODS: [(Method, &str); 5] = [
 /// What may be true of a server that has not been started or configured.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Supposition {
-    hint: bool,
+    /// The tool declares `readOnlyHint`, and is believed this far.
+    hint: Option<PathUse>,
     pack: Option<&'static str>,
     domain: Option<&'static str>,
 }
@@ -41,7 +43,7 @@ impl Supposition {
 impl fmt::Display for Supposition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
-            self.hint.then(|| "the tool declares readOnlyHint".to_owned()),
+            self.hint.map(|_| "the tool declares readOnlyHint".to_owned()),
             self.pack.map(|pack| format!("the server is recognised as `{pack}`")),
             self.domain.map(|domain| format!("the server's allowedDomains are `{domain}`")),
         ];
@@ -135,7 +137,7 @@ impl Universe<'_> {
 
     /// The server as `policy eval` sees it.
     pub(super) fn bind(&self, server: Server) -> Result<Binding, TooLarge> {
-        let sides = self.fit(&server)?;
+        let sides = self.fit(&server, None)?;
         let rules: Vec<_> = self.rules().filter(|rule| rule.covers_server(&server.facts.name)).collect();
         let patterns: Vec<_> = rules.iter().flat_map(|rule| &rule.tools).collect();
         let mut language = Language::default();
@@ -154,9 +156,13 @@ impl Universe<'_> {
         Ok(Binding { server, sides, supposition, named, others: others.texts, is_partial: others.is_partial })
     }
 
-    fn fit(&self, server: &Server) -> Result<Vec<ServerPolicy>, TooLarge> {
+    fn fit(&self, server: &Server, hint: Option<PathUse>) -> Result<Vec<ServerPolicy>, TooLarge> {
         self.budget.spend(1000 + 4 * self.rules().count())?;
-        Ok(self.policies.iter().map(|it| it.bind(&server.facts, server.tools.as_deref())).collect())
+        Ok(self
+            .policies
+            .iter()
+            .map(|it| it.bind_supposing(&server.facts, server.tools.as_deref(), hint))
+            .collect())
     }
 
     /// The other ways in which the server may turn out once it runs.
@@ -164,7 +170,9 @@ impl Universe<'_> {
         let Server { facts, tools } = &plain.server;
         let mut kinds = vec![Supposition::default()];
         if tools.is_none() && facts.describes_itself() {
-            kinds.push(Supposition { hint: true, ..Default::default() });
+            // Where a path may be sent, a call with one is judged as if there were no hint.
+            let uses = [PathUse::Read, PathUse::LikelyRead, PathUse::Written];
+            kinds.extend(uses.map(|it| Supposition { hint: Some(it), ..Default::default() }));
             let packs = PACKS.iter().filter(|_| plain.sides[0].pack().is_none());
             kinds.extend(packs.map(|pack| Supposition { pack: Some(&pack.name), ..Default::default() }));
         }
@@ -187,7 +195,7 @@ impl Universe<'_> {
             server.facts.pack = Some(pack.name.clone());
             (named, others) = (pack.tools.keys().cloned().collect(), Vec::new());
         }
-        if supposition.hint {
+        if supposition.hint.is_some() {
             let variants = plain.sides[0].variants();
             named
                 .retain(|tool| variants.iter().any(|(it, _)| it.with_plan(tool, |plan| plan.pack.is_none())));
@@ -195,7 +203,14 @@ impl Universe<'_> {
                 |name: &String| ToolFacts { name: name.clone(), read_only_hint: true, ..Default::default() };
             server.tools = Some(named.iter().chain(&others).map(hinted).collect());
         }
-        Ok(Binding { sides: self.fit(&server)?, server, supposition, named, others, is_partial: false })
+        Ok(Binding {
+            sides: self.fit(&server, supposition.hint)?,
+            server,
+            supposition,
+            named,
+            others,
+            is_partial: false,
+        })
     }
 }
 
@@ -217,7 +232,7 @@ impl Binding {
             order.sort_by_key(|variant| variants[0][*variant].0.with_plan(tool, |plan| plan.pack.is_none()));
             targets.extend(order.into_iter().map(|it| target(it, (Method::CallTool, "tools/call"), &**tool)));
         }
-        if !self.supposition.hint && self.supposition.pack.is_none() {
+        if self.supposition.hint.is_none() && self.supposition.pack.is_none() {
             targets.extend(OTHER_METHODS.map(|method| target(0, method, "")));
         }
         targets

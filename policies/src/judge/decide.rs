@@ -63,7 +63,7 @@ pub(super) fn observed(call: &Call, observer: &mut impl Observer) -> Result<(Ver
 fn touches_protected_path(call: &Call) -> Option<Verdict> {
     let places = &call.server.policy.places;
     call.items.iter().filter(|item| item.role.is_path()).find_map(|item| {
-        let fault = if places.is_protected(item.path()) {
+        let fault = if item.env_file || places.is_protected(item.path()) {
             "is protected"
         } else if item.tree && !places.protected_below(item.path()).is_empty() {
             "holds a protected path"
@@ -218,7 +218,7 @@ fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool], obse
         }
     }
     let escalate = |rule, reason| Verdict::new(Decision::Escalate, rule, reason);
-    *verdict = match (verdict.decision, floor, call.swept) {
+    *verdict = match (verdict.decision, floor, &call.swept) {
         (Decision::Allow | Decision::Escalate, Some(reason), _) => {
             escalate("structural-domain-escalate", reason)
         }

@@ -8,7 +8,7 @@ mod tool;
 pub mod trace;
 mod urls;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::roles::Effect;
 use crate::values::address::Address;
@@ -27,11 +27,14 @@ pub(crate) struct Item {
     /// False for another name of a judged value, such as a link on the way to it. Only protected paths
     /// and guards look at those.
     pub judged: bool,
+    /// A path that the host executes, whatever it is called.
+    pub host_executed: bool,
+    pub env_file: bool,
 }
 
 impl Item {
     pub(crate) fn new(role: Role, text: String) -> Self {
-        Self { role, text, address: None, tree: false, judged: true }
+        Self { role, text, address: None, tree: false, judged: true, host_executed: false, env_file: false }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -63,7 +66,21 @@ pub(crate) struct Call<'a> {
     /// A git remote was left out and its default could not be looked up.
     pub remote_unknown: bool,
     /// An existing protected path among the files that the call takes wholesale.
-    pub swept: Option<&'a Path>,
+    pub swept: Option<PathBuf>,
+}
+
+impl Call<'_> {
+    /// Notes what each path is on this machine, once it is known which are taken whole.
+    fn examine_paths(&mut self, resolver: &dyn Resolver) {
+        let files = &self.server.policy.places.host_executed;
+        for item in self.items.iter_mut().filter(|item| item.role.is_path()) {
+            item.host_executed = resolver.is_host_executed(files, item.path(), item.tree);
+            item.env_file = resolver.is_env_file(files, item.path());
+            if item.tree && self.swept.is_none() && self.server.facts.local {
+                self.swept = resolver.env_file_below(item.path());
+            }
+        }
+    }
 }
 
 impl ServerPolicy {

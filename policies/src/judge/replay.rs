@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use ic_guarded::HostExecuted;
 use serde_json::Value;
 
 use super::decide::decide;
@@ -35,6 +36,14 @@ impl Resolver for Recorded<'_> {
     /// Links were followed at the time. Whether a protected file existed shows only in the verdict.
     fn entry(&self, _: &Path) -> io::Result<Entry> {
         Ok(if self.rule == "structural-protected-contents" { Entry::Other } else { Entry::Missing })
+    }
+
+    fn is_host_executed(&self, _: &HostExecuted, _: &Path, _: bool) -> bool {
+        self.rule == "ask-host-executed-files"
+    }
+
+    fn env_file_below(&self, folder: &Path) -> Option<PathBuf> {
+        (self.rule == "structural-protected-contents").then(|| folder.join("**/.env"))
     }
 
     fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {
@@ -71,6 +80,7 @@ impl ServerPolicy {
         };
         if let Some(values) = recorded.values.filter(|values| self.reads_alike(&call, values)) {
             self.restore(&mut call, values);
+            call.examine_paths(recorded);
         }
         match self.hidden_input(&call, recorded.is_redacted) {
             Some(input) => Err(Undecidable(input)),
@@ -100,7 +110,9 @@ impl ServerPolicy {
         let was_recorded = |role: Role| recorded.iter().any(|(it, _)| *it == role);
         if !call.known {
             call.roles.retain(|role| was_recorded(*role));
-            call.items.retain(|item| was_recorded(item.role));
+            // A path that was only read then was not assumed to be written, but guards may have seen it so.
+            let is_watched = |item: &Item| item.role == Role::WritePath && !item.judged;
+            call.items.retain(|item| was_recorded(item.role) || is_watched(item));
         }
         call.items
             .retain(|item| !recorded.iter().any(|(role, text)| item.role == *role && item.text == *text));

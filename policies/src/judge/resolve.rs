@@ -10,10 +10,11 @@ use url::Url;
 use super::paths::Handling;
 use super::{Call, Item};
 use crate::roles::Effect;
+use crate::roles::hint::PathUse;
 use crate::roles::infer::{Clues, Kind};
 use crate::roles::plan::ToolPlan;
 use crate::verdict::{Method, quoted};
-use crate::{Request, Resolver, Role, ServerPolicy, Verdict};
+use crate::{Entry, Request, Resolver, Role, ServerPolicy, Verdict};
 
 const MAX_VALUES: usize = 4096;
 
@@ -23,6 +24,14 @@ pub(crate) struct Resolved<'a> {
     pub uri: Option<String>,
     pub repository: Option<PathBuf>,
     pub sets_working_dir: Option<PathBuf>,
+}
+
+/// What becomes of the paths that inference finds.
+#[derive(Clone, Copy)]
+pub(super) struct Inferred {
+    pub roles: &'static [Role],
+    pub judged: bool,
+    pub hinted: Option<PathUse>,
 }
 
 pub(super) struct Resolution<'a> {
@@ -90,6 +99,7 @@ pub(crate) fn resolve_by<'a>(
         Method::GetPrompt => resolution.prompt()?,
         Method::Sample | Method::Elicit | Method::Complete => {}
     }
+    resolution.call.examine_paths(resolver);
     let Resolution { call, repository, sets_working_dir, .. } = resolution;
     Ok(Resolved { call, arguments, uri, repository, sets_working_dir })
 }
@@ -148,8 +158,8 @@ impl<'a> Resolution<'a> {
     fn prompt(&mut self) -> Result<(), Verdict> {
         self.call.uri_readings.push(self.call.name.to_owned());
         let mut arguments = self.call.arguments.entries();
-        arguments
-            .try_for_each(|(key, value)| self.infer(&Clues::default(), key, value, &[Role::ReadPath], false))
+        let how = Inferred { roles: &[Role::ReadPath], judged: false, hinted: None };
+        arguments.try_for_each(|(key, value)| self.infer(&Clues::default(), key, value, how))
     }
 
     pub(super) fn infer(
@@ -157,24 +167,35 @@ impl<'a> Resolution<'a> {
         clues: &Clues,
         key: &str,
         value: &Value,
-        roles: &[Role],
-        judged: bool,
+        how: Inferred,
     ) -> Result<(), Verdict> {
-        clues.search(key, value, self.call.server.facts.local, &mut |kind, text| {
+        clues.search(key, value, self.call.server.facts.local, &mut |kind, text, is_guess| {
             let file = Url::parse(text).ok().filter(|url| kind == Kind::Url && url.scheme() == "file");
             let file = file.and_then(|url| url.to_file_path().ok());
-            let handling = self.as_written(roles, judged);
             match (kind, file.as_deref().and_then(Path::to_str)) {
-                (Kind::Url, None) => self.add_url(Role::FetchUrl, text, judged).map(drop),
-                (Kind::Url, Some(path)) => self.add_path(path, handling).map(drop),
+                (Kind::Url, None) => self.add_url(Role::FetchUrl, text, how.judged).map(drop),
+                (Kind::Url, Some(path)) => self.add_inferred(path, how, false),
                 (Kind::Path, _) => {
                     if text.trim() != text {
-                        self.add_path(text.trim(), handling)?;
+                        self.add_inferred(text.trim(), how, is_guess)?;
                     }
-                    self.add_path(text, handling).map(drop)
+                    self.add_inferred(text, how, is_guess)
                 }
             }
         })
+    }
+
+    fn add_inferred(&mut self, text: &str, how: Inferred, is_guess: bool) -> Result<(), Verdict> {
+        // A `location` of "Paris" is no reason to doubt a hint, unless there is such a file.
+        let is_word = is_guess
+            && matches!(how.hinted, Some(PathUse::Written | PathUse::Sent))
+            && matches!(self.resolver.entry(&self.workspace.join(text)), Ok(Entry::Missing));
+        let roles = if is_word { &[Role::ReadPath] } else { how.roles };
+        self.add_path(text, self.as_written(roles, how.judged))?;
+        if is_word || how.hinted == Some(PathUse::LikelyRead) {
+            self.add_path(text, self.as_written(&[Role::WritePath], false))?;
+        }
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::paths::Handling;
-use super::resolve::{Resolution, unclassified};
+use super::resolve::{Inferred, Resolution, unclassified};
 use super::{Item, unannotated_tool};
 use crate::roles::plan::{Form, PlannedArgument, ToolPlan};
 use crate::values::address::is_remote_name;
@@ -40,7 +40,12 @@ impl<'a> Resolution<'a> {
             }
         }
         for (key, value) in arguments.entries().filter(|(key, _)| !plan.describes(key)) {
-            self.infer(&plan.clues, key, value, plan.inferred_roles, true)?;
+            self.infer(
+                &plan.clues,
+                key,
+                value,
+                Inferred { roles: plan.inferred_roles, judged: true, hinted: plan.path_use },
+            )?;
         }
         self.mark_trees(plan);
         self.find_swept(plan)?;
@@ -212,8 +217,8 @@ impl<'a> Resolution<'a> {
             && condition.holds(self.call.arguments)?
         {
             let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(Entry::Missing));
-            self.call.swept =
-                self.call.server.policy.places.protected_below(repository).into_iter().find(exists);
+            let listed = self.call.server.policy.places.protected_below(repository).into_iter().find(exists);
+            self.call.swept = listed.map(Path::to_owned).or_else(|| self.resolver.env_file_below(repository));
         }
         Ok(())
     }

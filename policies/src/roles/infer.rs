@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::hint::WRITING_WORDS;
 use crate::Role;
 use crate::values::path::MAX_PATH_BYTES;
 
@@ -31,7 +32,10 @@ pub(super) enum Clue {
 
 /// Clues from a tool's live schema, by property name at any depth.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Clues(HashMap<String, Clue>);
+pub(crate) struct Clues {
+    by_name: HashMap<String, Clue>,
+    names_an_output: bool,
+}
 
 impl Clues {
     pub(crate) fn of_schema(schema: &Value) -> Self {
@@ -41,7 +45,12 @@ impl Clues {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_name.is_empty()
+    }
+
+    /// Whether a property that may be a path says that it is written to.
+    pub(super) fn names_an_output(&self) -> bool {
+        self.names_an_output
     }
 
     fn collect(&mut self, schema: &Value, depth: usize) {
@@ -51,7 +60,9 @@ impl Clues {
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             let clue = clue_of_property(name, property);
             if matches!(clue, Clue::Is(_) | Clue::MaybePath) {
-                self.0.insert(name.clone(), clue);
+                self.by_name.insert(name.clone(), clue);
+                let description = property["description"].as_str().unwrap_or_default();
+                self.names_an_output |= [name, description].iter().any(|text| tool_says(text, WRITING_WORDS));
             }
         }
         let members = schema.as_object().into_iter().flat_map(|object| object.values());
@@ -62,24 +73,26 @@ impl Clues {
 
     /// The kinds that the schema announces, with the property that announces each.
     pub(crate) fn announced(&self) -> impl Iterator<Item = (&str, Kind)> {
-        self.0.iter().filter_map(|(name, clue)| match clue {
+        self.by_name.iter().filter_map(|(name, clue)| match clue {
             Clue::Is(kind) => Some((name.as_str(), *kind)),
             _ => None,
         })
     }
 
-    /// Calls `found` for each string in `value`, at any depth, that may be a path or URL.
+    /// Calls `found` for each string in `value`, at any depth, that may be a path or URL. It is also told
+    /// whether that is a mere guess: a plain word under a name such as `target`.
     pub(crate) fn search<'a, E>(
         &self,
         key: &str,
         value: &'a Value,
         local: bool,
-        found: &mut impl FnMut(Kind, &'a str) -> Result<(), E>,
+        found: &mut impl FnMut(Kind, &'a str, bool) -> Result<(), E>,
     ) -> Result<(), E> {
         match value {
             Value::String(text) => {
-                let clue = self.0.get(key).copied().unwrap_or_else(|| clue_of_name(key));
-                classify(clue, text, local).map_or(Ok(()), |(kind, text)| found(kind, text))
+                let clue = self.by_name.get(key).copied().unwrap_or_else(|| clue_of_name(key));
+                let is_guess = |text: &str| clue == Clue::MaybePath && !looks_like_file_name(text);
+                classify(clue, text, local).map_or(Ok(()), |(kind, text)| found(kind, text, is_guess(text)))
             }
             Value::Array(elements) => {
                 elements.iter().try_for_each(|item| self.search(key, item, local, found))
@@ -87,7 +100,7 @@ impl Clues {
             Value::Object(members) => members.iter().try_for_each(|(key, member)| {
                 // A map from file name to content has its paths in its keys.
                 if let Some((kind, text)) = classify(Clue::None, key, local) {
-                    found(kind, text)?;
+                    found(kind, text, false)?;
                 }
                 self.search(key, member, local, found)
             }),
@@ -136,6 +149,14 @@ fn classify(clue: Clue, text: &str, local: bool) -> Option<(Kind, &str)> {
         Clue::MaybePath if local && is_usable => Some((Kind::Path, text)),
         _ => (looks_like_path && is_usable).then_some((Kind::Path, text)),
     }
+}
+
+fn looks_like_file_name(text: &str) -> bool {
+    let is_ending =
+        |ending: &str| !ending.is_empty() && ending.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    text.contains('/')
+        || text.trim().starts_with(['.', '~'])
+        || text.trim().rsplit_once('.').is_some_and(|it| is_ending(it.1))
 }
 
 /// Rules out source code and base64, which often start with `/`. A server may first remove `.`, `..` and
@@ -188,7 +209,7 @@ fn clue_of_name(name: &str) -> Clue {
 }
 
 /// `outputFile` and `output_file` both become `output file`.
-fn words(name: &str) -> String {
+pub(super) fn words(name: &str) -> String {
     let mut words = String::with_capacity(name.len() + 4);
     let mut after_lower = false;
     for letter in name.chars() {

@@ -2,6 +2,7 @@
 
 pub(crate) mod annotation;
 pub(crate) mod describe;
+pub(crate) mod hint;
 pub(crate) mod infer;
 pub(crate) mod pack;
 pub(crate) mod plan;

@@ -1,6 +1,7 @@
 //! Everything known about one tool, merged once so that a call only has to follow it.
 
 use super::annotation::{RoleSpec, ToolAnnotation};
+use super::hint::PathUse;
 use super::infer::{self, Clues};
 use super::pack::{Pack, PackTool};
 use super::{Effect, Role, RoleSource};
@@ -37,6 +38,8 @@ pub(crate) struct ToolPlan {
     pub pack: Option<(&'static Pack, &'static PackTool)>,
     pub clues: Clues,
     pub inferred_roles: &'static [Role],
+    /// For a local tool that is read-only on its own word alone.
+    pub path_use: Option<PathUse>,
     pub takes_trees: bool,
     pub direction: Direction,
     pub sets_working_dir: Option<String>,
@@ -47,11 +50,13 @@ pub(crate) struct Knowledge<'a> {
     pub annotation: Option<&'a ToolAnnotation>,
     pub pack: Option<&'static Pack>,
     pub live: Option<&'a ToolFacts>,
+    /// Stands in for what a name and a schema would say, where the analysis has neither.
+    pub supposed: Option<PathUse>,
 }
 
 impl ToolPlan {
     pub(crate) fn new(tool: &str, knowledge: &Knowledge) -> Self {
-        let Knowledge { server, annotation, pack, live } = *knowledge;
+        let Knowledge { server, annotation, pack, live, supposed } = *knowledge;
         let pack = pack
             .filter(|pack| live.is_none_or(|live| pack.fits(live)))
             .and_then(|pack| Some((pack, pack.tools.get(tool)?)));
@@ -63,7 +68,11 @@ impl ToolPlan {
             (None, _) => Some(if hinted { Effect::Read } else { Effect::Unknown }),
         };
         let may_change = arguments.iter().any(|argument| argument.roles.possible().any(Role::changes));
-        let read_only = effect.map_or(pack.is_some() && !may_change, |it| it == Effect::Read);
+        let clues = live.map(|live| Clues::of_schema(&live.input_schema)).unwrap_or_default();
+        let path_use = (server.local && pack.is_none() && effect == Some(Effect::Read))
+            .then(|| supposed.unwrap_or_else(|| PathUse::of(tool, &clues, server.has_network)));
+        let read_only = effect.map_or(pack.is_some() && !may_change, |it| it == Effect::Read)
+            && !matches!(path_use, Some(PathUse::Written | PathUse::Sent));
         let sets_working_dir = match (pack, tool) {
             (Some((_, known)), _) => known.sets_working_dir.clone(),
             (None, "git_set_working_dir") if server.name == "git" => Some("path".to_owned()),
@@ -79,7 +88,8 @@ impl ToolPlan {
             },
             effect,
             pack,
-            clues: live.map(|live| Clues::of_schema(&live.input_schema)).unwrap_or_default(),
+            clues,
+            path_use,
             inferred_roles: infer::path_roles(tool, read_only, server.local),
             takes_trees: infer::takes_trees(tool),
             direction: if tool.contains("push") { Direction::Push } else { Direction::Fetch },
@@ -89,7 +99,9 @@ impl ToolPlan {
 
     pub(crate) fn effect(&self, roles: &[Role]) -> Effect {
         match self.effect {
-            None | Some(Effect::Read) if roles.iter().any(|role| role.changes()) => Effect::Local,
+            None | Some(Effect::Read) if roles.iter().any(|role| role.changes()) => {
+                if self.path_use == Some(PathUse::Sent) { Effect::Unknown } else { Effect::Local }
+            }
             effect => effect.unwrap_or(Effect::Read),
         }
     }

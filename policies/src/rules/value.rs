@@ -120,9 +120,9 @@ impl PathTest {
             Some(PathClass::CredentialStore) => {
                 places.credential_stores.iter().map(|store| inside(store)).max().unwrap_or(Match::No)
             }
-            Some(PathClass::HostExecuted) => {
-                is_host_executed(path.strip_prefix(&places.workspace).unwrap_or(path)).into()
-            }
+            Some(PathClass::HostExecuted) => (item.host_executed
+                || is_host_executed(path.strip_prefix(&places.workspace).unwrap_or(path)))
+            .into(),
         })
     }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ic_documents::{Document, Format};
+use ic_guarded::HostExecuted;
 use ic_policy::analysis::{self, Change, Fault, Invariant, Scope, Server};
 use ic_policy::{
     Context, Decision, Direction, Entry, Policy, PolicySource, Resolver, Role, ServerPolicy, ServerRequest,
@@ -15,12 +16,16 @@ use crate::support::{World, local};
 
 const CALLS_PER_PAIR: usize = 300;
 
-/// No links and no git remotes, whatever this machine has.
+/// No links and no git remotes, whatever this machine has. A setting makes the host execute two ordinary paths.
 struct Empty;
 
 impl Resolver for Empty {
     fn entry(&self, _: &Path) -> std::io::Result<Entry> {
         Ok(Entry::Missing)
+    }
+
+    fn is_host_executed(&self, _: &HostExecuted, path: &Path, _: bool) -> bool {
+        path == "/ws/src/m.rs" || path == "/srv/a/b"
     }
 
     fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {

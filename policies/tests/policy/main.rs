@@ -6,6 +6,8 @@ mod built_in;
 mod check;
 mod diff;
 mod git;
+mod guarded;
+mod hints;
 mod ironcurtain;
 mod limits;
 mod loading;

@@ -107,7 +107,8 @@ fn a_rewrite_keeps_every_other_byte() {
 
 #[test]
 fn too_many_values_are_refused() {
-    let server = World::new().load("default").bind(&local("filesystem"), None);
+    let world = World::new();
+    let server = world.load("default").bind(&local("filesystem"), None);
     let paths = |count| json!({"paths": vec!["a"; count]});
     check(&server, &format!("read_multiple_files {} => allow", paths(4096)));
     check(&server, &format!("read_multiple_files {} => deny structural-too-many-values", paths(4097)));

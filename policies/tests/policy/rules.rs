@@ -58,7 +58,7 @@ rules:
 #[test]
 fn guards_hold_inside_the_workspace_and_for_resources() {
     let world = World::new();
-    world.link("ws/.env.prod", "ws/a.txt");
+    world.link("ws/.env-prod", "ws/a.txt");
     let server = world
         .yaml(
             r#"
@@ -74,15 +74,15 @@ rules:
     check(
         &server,
         r#"read_file {"path":"a.txt"} => allow all
-        read_multiple_files {"paths":["a.txt","sub/.env.local"]} => deny dotenv
-        read_file {"path":".env.prod"} => deny dotenv
+        read_multiple_files {"paths":["a.txt","sub/.envrc"]} => deny dotenv
+        read_file {"path":".env-prod"} => deny dotenv
         read_file {"path":"deploy/keys/a.pem"} => deny keys
         read_file {"path":"deploy/keys/sub/a.pem"} => allow
         move_file {"source":"deploy","destination":"x"} => deny keys
         read_file {"path":"private/a"} => deny private
         read_file {"path":"~/.ssh/id"} => deny protect-credential-stores"#,
     );
-    for (path, expected) in [(".env.local", "deny dotenv"), ("private/a", "deny private")] {
+    for (path, expected) in [(".envrc", "deny dotenv"), ("private/a", "deny private")] {
         assert_eq!(summary(&ask(&server, "resources/read", &format!("file:///workspace/{path}"))), expected);
     }
 }

@@ -7,33 +7,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ic_documents::inert;
+use ic_guarded::HostExecuted;
 use serde::Serialize;
 
-use super::git_config;
 use super::ledger::{Time, changed_at};
-use crate::Source;
 
 /// A scan stops past either limit, and says so. Shallow folders come first.
 const MAX_FOLDERS: usize = 20_000;
 const MAX_ENTRIES: usize = 400_000;
-/// A larger file, or one past the total, is compared by its change time.
-const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_TOTAL_BYTES: u64 = 32 << 20;
+/// A file past this total, or over 1 MiB, is compared by its change time.
 
-/// By the name of an entry in any folder: the files below it, where `*` is all of a folder's.
-const CLIENT_FILES: [(&str, &[&str]); 9] = [
-    (".mcp.json", &[]),
-    (".envrc", &[]),
-    (".claude", &["settings.json", "settings.local.json", "hooks/*"]),
-    (".codex", &["config.toml"]),
-    (".cursor", &["mcp.json", "hooks.json"]),
-    (".gemini", &["settings.json"]),
-    (".vscode", &["mcp.json", "settings.json", "tasks.json", "launch.json"]),
-    (".githooks", &["*"]),
-    (".husky", &["*"]),
-];
-const GIT_FILES: [&str; 5] =
-    ["config", "config.worktree", "commondir", "hooks/*", "rebase-merge/git-rebase-todo"];
+const MAX_TOTAL_BYTES: usize = 32 << 20;
+
 const GIT_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
 /// Big and seldom entered by a person, so they get what is left of the limits.
 const SCANNED_LAST: [&str; 5] = ["node_modules", "target", ".venv", "vendor", "__pycache__"];
@@ -82,21 +67,25 @@ impl fmt::Display for HostChange {
 impl HostFiles {
     /// Blocks while it scans. Servers may start meanwhile: what changes during the scan is reported too.
     pub(super) fn since(started: Time, workspace: &Path) -> Self {
-        let mut before = Scan::of(workspace);
+        let mut before = Scan::of(workspace, &HostExecuted::new(workspace));
         before.files.retain(|_, file| file.changed_at < started);
         Self { workspace: workspace.to_owned(), started, before }
     }
 
     pub fn compare(&self) -> HostReport {
-        let (before, after) = (&self.before, Scan::of(&self.workspace));
-        let present = after.files.iter().filter_map(|(path, file)| match before.files.get(path) {
-            Some(old) => (old.fingerprint != file.fingerprint).then_some((path, HostChangeKind::Changed)),
+        let host = HostExecuted::new(&self.workspace);
+        let (before, after) = (&self.before, Scan::of(&self.workspace, &host));
+        let present = after.files.iter().filter_map(|(path, file)| {
+            let old = before.files.get(path);
             // An old file that the first scan did not reach is not news.
-            None => {
-                (before.complete || file.changed_at >= self.started).then_some((path, HostChangeKind::Added))
-            }
+            let is_news = old.is_some() || before.complete || file.changed_at >= self.started;
+            let kind = if old.is_some() { HostChangeKind::Changed } else { HostChangeKind::Added };
+            (is_news && !is_harmless(&host, path, old, Some(file))).then_some((path, kind))
         });
-        let removed = before.files.keys().filter(|path| !after.files.contains_key(*path) && !path.exists());
+        let removed = before.files.iter().filter(|(path, old)| {
+            path.symlink_metadata().is_err() && !is_harmless(&host, path, Some(old), None)
+        });
+        let removed = removed.map(|(path, _)| path);
         let changes =
             present.chain(removed.map(|path| (path, HostChangeKind::Removed))).map(|(path, kind)| {
                 HostChange {
@@ -108,28 +97,44 @@ impl HostFiles {
     }
 }
 
+fn is_harmless(host: &HostExecuted, path: &Path, old: Option<&Watched>, new: Option<&Watched>) -> bool {
+    if let (Some(old), Some(new)) = (old, new) {
+        if (old.is_executable, &old.link) != (new.is_executable, &new.link) {
+            return false;
+        }
+        if old.changed_at == new.changed_at && old.content == new.content {
+            return true;
+        }
+    }
+    let [old, new] = [old, new].map(|file| file.map(|file| file.content.as_deref()));
+    old != Some(None) && new != Some(None) && host.is_harmless(path, old.flatten(), new.flatten())
+}
+
 #[derive(Debug, Default)]
 struct Scan {
     files: BTreeMap<PathBuf, Watched>,
     complete: bool,
     entries: usize,
-    bytes: u64,
+    bytes: usize,
 }
 
 #[derive(Debug)]
 struct Watched {
-    fingerprint: String,
+    /// Read through a link. `None` if it is too large, or no regular file.
+    content: Option<Vec<u8>>,
+    is_executable: bool,
+    link: Option<PathBuf>,
     changed_at: Time,
 }
 
 impl Scan {
-    fn of(workspace: &Path) -> Self {
+    fn of(workspace: &Path, host: &HostExecuted) -> Self {
         let mut scan = Self::default();
         let (mut first, mut last) = (VecDeque::from([workspace.to_owned()]), VecDeque::new());
         for _ in 0..MAX_FOLDERS {
             let is_late = first.is_empty();
             let Some(folder) = first.pop_front().or_else(|| last.pop_front()) else { break };
-            for child in scan.visit(&folder) {
+            for child in scan.visit(&folder, host) {
                 let is_bulk = is_late || SCANNED_LAST.iter().any(|name| child.ends_with(name));
                 if is_bulk { &mut last } else { &mut first }.push_back(child);
             }
@@ -139,26 +144,17 @@ impl Scan {
     }
 
     /// Notes the folder's watched files, and returns the folders to visit below it.
-    fn visit(&mut self, folder: &Path) -> Vec<PathBuf> {
+    fn visit(&mut self, folder: &Path, host: &HostExecuted) -> Vec<PathBuf> {
         let entries: Vec<_> = self.list(folder).into_iter().map(|entry| (entry.file_name(), entry)).collect();
         let has = |wanted: &str| entries.iter().any(|(name, _)| name == wanted);
-        // Git takes any folder of this shape for a repository, whatever it is called.
         let is_git = has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
-        if is_git {
-            self.watch_below(folder, &GIT_FILES);
-        }
         let mut children = Vec::new();
         for (name, entry) in &entries {
-            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            match CLIENT_FILES.iter().find(|(watched, _)| name == watched) {
-                Some((_, [])) => self.watch(entry.path()),
-                Some((_, below)) => self.watch_below(&entry.path(), below),
-                None if name == ".git" && is_folder => self.watch_below(&entry.path(), &GIT_FILES),
-                None if name == ".git" => self.watch(entry.path()),
-                None => {}
-            }
-            if is_folder && !(is_git && GIT_DATA.iter().any(|data| name == data)) {
-                children.push(entry.path());
+            let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+            if kind.is_dir() {
+                children.extend((!is_git || !GIT_DATA.iter().any(|data| name == data)).then_some(path));
+            } else if host.covers(&path) || (kind.is_symlink() && host.leads_to(&path)) {
+                self.watch(path, host);
             }
         }
         children
@@ -172,41 +168,13 @@ impl Scan {
         entries
     }
 
-    fn watch_below(&mut self, folder: &Path, patterns: &[&str]) {
-        for pattern in patterns {
-            let Some(subfolder) = pattern.strip_suffix('*') else {
-                self.watch(folder.join(pattern));
-                continue;
-            };
-            for entry in self.list(&folder.join(subfolder)) {
-                if !entry.file_name().as_encoded_bytes().ends_with(b".sample") {
-                    self.watch(entry.path());
-                }
-            }
-        }
-    }
-
-    fn watch(&mut self, path: PathBuf) {
+    fn watch(&mut self, path: PathBuf, host: &HostExecuted) {
         let Ok(own) = path.symlink_metadata() else { return };
-        if own.is_dir() || self.files.contains_key(&path) {
-            return;
-        }
-        let target = path.metadata().unwrap_or_else(|_| own.clone());
+        let content = (self.bytes < MAX_TOTAL_BYTES).then(|| host.read(&path)).flatten();
+        self.bytes += content.as_ref().map_or(0, Vec::len);
+        let target = path.metadata().ok().filter(|target| !target.is_dir()).unwrap_or_else(|| own.clone());
+        let (is_executable, link) = (target.mode() & 0o111 != 0, path.read_link().ok());
         let changed_at = changed_at(&own).max(changed_at(&target));
-        let is_affordable = target.len() <= MAX_FILE_BYTES && self.bytes < MAX_TOTAL_BYTES;
-        self.bytes += if is_affordable { target.len() } else { 0 };
-        let content = match is_affordable.then(|| Source::read(&path).ok()).flatten() {
-            Some(source) if path.ends_with("config") || path.ends_with("config.worktree") => {
-                match git_config::notable_lines(source.content()) {
-                    lines if lines.is_empty() => return,
-                    lines => Source::new("", &lines).digest(),
-                }
-            }
-            Some(source) => source.digest(),
-            None if target.is_dir() => String::new(),
-            None => changed_at.to_string(),
-        };
-        let fingerprint = format!("{content} {:o} {:?}", target.mode() & 0o111, path.read_link().ok());
-        self.files.insert(path, Watched { fingerprint, changed_at });
+        self.files.insert(path, Watched { content, is_executable, link, changed_at });
     }
 }

@@ -4,7 +4,6 @@
 //! [`TrustStore::begin_run`], start the servers, and [`Run::finish`] once they have all ended.
 
 mod diff;
-mod git_config;
 mod host_files;
 mod ledger;
 

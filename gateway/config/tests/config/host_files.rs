@@ -67,6 +67,35 @@ fn planted_programs_are_reported() {
 }
 
 #[test]
+fn files_that_a_setting_or_a_link_leads_to_are_reported() {
+    let machine = Machine::new(&[]);
+    add_repository(&machine, ".git", "[core]\n\thooksPath = tools\n");
+    symlink("scripts/env.sh", machine.path(".envrc")).unwrap();
+    let snapshot = snapshot(&machine);
+    let planted =
+        [".devcontainer/devcontainer.json", ".idea/workspace.xml", ".zed/tasks.json", "opencode.json"];
+    let ordinary = ["scripts/other.sh", "node_modules/a/.vscode/tasks.json"];
+    for path in
+        planted.into_iter().chain(ordinary).chain(["scripts/env.sh", "tools/pre-commit", "other/pre-commit"])
+    {
+        machine.write(path, "x");
+    }
+    symlink("other", machine.path(".claude")).unwrap();
+    let want = [
+        "added .claude",
+        "added .devcontainer/devcontainer.json",
+        "changed .envrc",
+        "added .idea/workspace.xml",
+        "added .zed/tasks.json",
+        "added opencode.json",
+        "added other/pre-commit",
+        "added scripts/env.sh",
+        "added tools/pre-commit",
+    ];
+    assert_eq!(changes(&snapshot), want);
+}
+
+#[test]
 fn a_tree_past_the_limit_says_so_and_still_covers_its_top() {
     let machine = Machine::new(&[]);
     let add_folder = |n| fs::create_dir_all(machine.path(format!("node_modules/{n}"))).unwrap();
@@ -85,11 +114,11 @@ fn a_tree_past_the_limit_says_so_and_still_covers_its_top() {
 #[test]
 fn a_scan_reads_400_000_entries() {
     let machine = Machine::new(&[]);
-    // Each folder counts 1,000 times: itself, its link, and the hooks that all of them share.
-    (0..998).for_each(|n| drop(machine.write(&format!("~/hooks/{n}.sample"), "")));
-    for folder in (0..400).map(|n| machine.path(n.to_string())) {
-        fs::create_dir(&folder).unwrap();
-        symlink(machine.path("~/hooks"), folder.join(".githooks")).unwrap();
+    // `node_modules` is the first entry. Each folder in it counts as one, and holds names for one file.
+    for folder in 0..399 {
+        let file = machine.write(&format!("node_modules/{folder}/0"), "");
+        let names = if folder == 0 { 1998 } else { 999 };
+        (1..names).for_each(|name| fs::hard_link(&file, file.with_file_name(name.to_string())).unwrap());
     }
     let snapshot = snapshot(&machine);
     assert!(snapshot.compare().complete);

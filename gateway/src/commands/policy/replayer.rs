@@ -85,6 +85,7 @@ fn bind(offline: &Offline, logged: &LoggedCall, is_named: bool) -> ServerPolicy 
         facts = ServerFacts {
             local: server.local,
             trust_hints: logged.read_only_hint,
+            has_network: !server.allowed_domains.is_empty(),
             allowed_domains: server.allowed_domains.clone(),
             denied_domains: server.denied_domains.clone(),
             ..facts

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use automaton::Dfa;
 pub(super) use automaton::Samples;
-pub(super) use paths::MAX_PATH_TESTS;
+pub(super) use paths::{MAX_PATH_TESTS, SUPPOSED_HOST_EXECUTED};
 
 use super::{Budget, Invariant, Scope, TooLarge};
 use crate::rules::Rule;

@@ -4,10 +4,11 @@
 //! leaves it at one node, and from there on only globs and host-executed names can tell two paths apart.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use ic_guarded::{HostExecuted, is_env_file};
 use indexmap::IndexMap;
 
 use super::Universe;
@@ -15,13 +16,16 @@ use super::automaton::{Dfa, Machine, Samples, Traits, cover};
 use super::text::{Expression, avoiding, built_in, example_of};
 use crate::analysis::TooLarge;
 use crate::judge::Item;
-use crate::places::{HOST_EXECUTED, Places};
+use crate::places::Places;
 use crate::rules::Match;
 use crate::rules::value::{PathClass, PathTest};
 use crate::values::path::{is_within, lexical};
 use crate::{Entry, Role, is_host_executed};
 
 pub(crate) const MAX_PATH_TESTS: usize = 2_000;
+/// `core.hooksPath` or a link can make the host execute any path. A sample that starts with this detour stands
+/// for the same path on a machine where that is so.
+pub(crate) const SUPPOSED_HOST_EXECUTED: &str = "/if-the-host-executes/..";
 const EXAMPLE: &str = "example";
 
 static RELATIVE_PATH: LazyLock<Dfa> = LazyLock::new(|| {
@@ -29,7 +33,7 @@ static RELATIVE_PATH: LazyLock<Dfa> = LazyLock::new(|| {
     built_in(&format!("^{name}(/{name})*$"))
 });
 static HOST_EXECUTED_PATH: LazyLock<Dfa> = LazyLock::new(|| {
-    let names: Vec<_> = HOST_EXECUTED.iter().map(|name| regex::escape(name)).collect();
+    let names: Vec<_> = HostExecuted::names().map(regex::escape).collect();
     built_in(&format!("(?i-u)(^|/)({})(/|$)", names.join("|")))
 });
 
@@ -80,9 +84,18 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
     }
     paths.extend(folders.into_iter().map(Path::to_owned));
 
-    universe.budget.spend(paths.len() * (8 + tests.len() / 4))?;
+    // The model lets a `.env` pass, as the engine does if it is a folder. A template makes a better witness.
+    let is_env = |path: &PathBuf| path.file_name().is_some_and(is_env_file);
+    let templates: Vec<_> =
+        paths.iter().filter(|path| is_env(path)).map(|it| it.with_added_extension(EXAMPLE)).collect();
+    paths.extend(templates);
+    paths.sort_by_key(is_env);
+    let mut cases: Vec<_> = paths.iter().map(|path| (path, false)).collect();
+    cases.extend(paths.iter().filter(|_| tests_host_executed).map(|path| (path, true)));
+
+    universe.budget.spend(cases.len() * (8 + tests.len() / 4))?;
     let mut seen = HashSet::new();
-    paths.retain(|path| seen.insert(signature(universe, &tests, path)));
+    cases.retain(|(path, is_supposed)| seen.insert(signature(universe, &tests, path, *is_supposed)));
     // `/..` keeps a path that lies below the agent's name for the workspace from being mapped into it.
     let is_aliased = |path: &Path| places.agent_workspace.as_ref().is_some_and(|it| is_within(path, it));
     let spelling = |path: &Path| {
@@ -91,7 +104,8 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
         let back = if path.to_string_lossy().ends_with(char::is_whitespace) { "/." } else { "" };
         format!("{front}{}{back}", path.display())
     };
-    samples.texts = paths.iter().map(|path| spelling(path)).collect();
+    let detour = |is_supposed| if is_supposed { SUPPOSED_HOST_EXECUTED } else { "" };
+    samples.texts = cases.into_iter().map(|(path, it)| format!("{}{}", detour(it), spelling(path))).collect();
     Ok(samples)
 }
 
@@ -169,8 +183,9 @@ fn signature(
     universe: &Universe,
     tests: &[&PathTest],
     path: &Path,
+    host_executed: bool,
 ) -> (Vec<(usize, Match, Match)>, Vec<bool>) {
-    let plain = Item::new(Role::ReadPath, path.to_string_lossy().into_owned());
+    let plain = Item { host_executed, ..Item::new(Role::ReadPath, path.to_string_lossy().into_owned()) };
     let tree = Item { tree: true, ..plain.clone() };
     let places = &universe.policies[0].places;
     let levels = tests.iter().enumerate().filter_map(|(index, test)| match test.matches(&tree, places) {

@@ -124,7 +124,7 @@ impl<'a> Outline<'a> {
             let _ = write!(
                 text,
                 "{:?}",
-                (arguments, plan.source, effects, plan.inferred_roles, plan.takes_trees, pack)
+                (arguments, plan.source, effects, plan.inferred_roles, plan.path_use, plan.takes_trees, pack)
             );
         }
         text

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::path::Path;
 
+use ic_guarded::HostExecuted;
 use indexmap::IndexSet;
+use serde_json::Value;
 
 use super::outline::{RuleId, Side};
-use crate::analysis::classes::Universe;
+use crate::analysis::classes::{SUPPOSED_HOST_EXECUTED, Universe};
 use crate::analysis::targets::Target;
 use crate::judge::resolve::resolve_by;
 use crate::judge::{Call, Item};
@@ -55,15 +57,31 @@ pub(super) struct Reading {
 }
 
 /// A machine with no links and no git remotes. What either adds is a value that a call can also give outright.
-struct Bare;
+struct Bare {
+    /// The sample stands for a path that a setting makes the host execute.
+    executes: bool,
+}
 
 impl Resolver for Bare {
     fn entry(&self, _: &Path) -> io::Result<Entry> {
         Ok(Entry::Missing)
     }
 
+    fn is_host_executed(&self, _: &HostExecuted, _: &Path, _: bool) -> bool {
+        self.executes
+    }
+
     fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {
         Vec::new()
+    }
+}
+
+pub(super) fn is_supposed(sample: &Value) -> bool {
+    match sample {
+        Value::String(text) => text.contains(SUPPOSED_HOST_EXECUTED),
+        Value::Array(elements) => elements.iter().any(is_supposed),
+        Value::Object(members) => members.values().any(is_supposed),
+        _ => false,
     }
 }
 
@@ -73,7 +91,7 @@ pub(super) struct Reader<'a> {
     pub side: &'a Side<'a>,
     may_take_trees: bool,
     pub facts: IndexSet<Fact>,
-    known: HashMap<(Role, String, bool, bool), [usize; 2]>,
+    known: HashMap<(Role, String, [bool; 3]), [usize; 2]>,
     pub steps: usize,
 }
 
@@ -104,7 +122,8 @@ impl<'a> Reader<'a> {
         const COST: usize = 20;
         self.steps += COST;
         let request = Request { method: self.target.method_name, name, arguments, working_dir: None };
-        let Ok(resolved) = resolve_by(self.side.server, self.target.method, &request, &Bare, plan) else {
+        let bare = Bare { executes: name.contains(SUPPOSED_HOST_EXECUTED) || is_supposed(arguments.value()) };
+        let Ok(resolved) = resolve_by(self.side.server, self.target.method, &request, &bare, plan) else {
             return (Reading { refused: true, ..Reading::default() }, Vec::new());
         };
         let call = resolved.call;
@@ -130,7 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     fn both_forms(&mut self, item: &Item, call: &Call) -> [usize; 2] {
-        let key = (item.role, item.text.clone(), item.judged, item.tree);
+        let key = (item.role, item.text.clone(), [item.judged, item.tree, item.host_executed]);
         if let Some(known) = self.known.get(&key) {
             return *known;
         }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Space;
 use super::demands::Demands;
+use super::reading::is_supposed;
 use crate::analysis::TooLarge;
 use crate::analysis::logic::{Assignment, FALSE, Formula, Level, TRUE};
 use crate::rules::Match;
@@ -24,6 +25,7 @@ pub(super) mod cost {
     pub(crate) const LEFT_OUT: u32 = 400;
     pub(crate) const EMPTY: u32 = 500;
     pub(crate) const UNDECLARED: u32 = 600;
+    pub(crate) const SUPPOSED: u32 = 2000;
 }
 
 /// What the roles of an argument add to the demands of its conditions.
@@ -79,6 +81,7 @@ impl Shape {
         space.universe.budget.spend(count * (1 + tests.len()))?;
         let cost_of = |value: &Value, levels: &[Match], rank: usize| match value {
             _ if value.is_null() || value == "" || *value == json!([]) => cost::EMPTY,
+            _ if is_supposed(value) => cost::SUPPOSED,
             _ if levels.contains(&Match::Partly) => cost::VALUE + cost::ODD_VALUE,
             _ => cost::VALUE + rank.min(40) as u32,
         };

@@ -1,0 +1,62 @@
+//! What a policy says about a confined program, which is no server and calls no tool.
+
+use std::path::Path;
+
+use crate::judge::Item;
+use crate::rules::value::{PathClass, PathTest};
+use crate::rules::{Match, Rule};
+use crate::{Decision, Policy, Role, Verdict};
+
+impl Policy {
+    /// The verdict on a program that writes, or else deletes, this canonical path, which the host executes.
+    ///
+    /// Rules and guards count if their only conditions are on paths. A rule that allows a folder does not
+    /// speak of such files, so a policy that says nothing of them asks.
+    pub fn host_executed_change(&self, path: &Path, deletes: bool) -> Verdict {
+        if self.workspace_read_only && self.places.in_workspace(path) {
+            return Verdict::deny("structural-read-only", "The policy is read-only.");
+        }
+        let role = if deletes { Role::DeletePath } else { Role::WritePath };
+        let item = Item { host_executed: true, ..Item::new(role, path.to_string_lossy().into_owned()) };
+        let holds = |rule: &&Rule| {
+            let mut tests =
+                rule.values.iter().map(|test| test.as_paths().filter(|_| test.roles.contains(&role)));
+            is_about_paths_alone(rule, role)
+                && tests
+                    .all(|test| test.is_some_and(|test| test.matches(&item, &self.places) == Match::Fully))
+        };
+        let speaks = |rule: &&Rule| rule.decision() != Decision::Allow || names_the_class(rule);
+        let by_rule = self
+            .rules
+            .iter()
+            .find(holds)
+            .filter(speaks)
+            .or_else(|| self.rules.iter().find(|rule| rule.origin.path() == Path::new("allow-all")));
+        let by_guard = self.guards.iter().filter(holds).rev().max_by_key(|guard| guard.decision());
+        match by_rule.into_iter().chain(by_guard).max_by_key(|rule| rule.decision()) {
+            Some(rule) => rule.verdict.clone(),
+            None => Verdict::new(
+                Decision::Escalate,
+                "structural-host-executed",
+                "Git, an editor or an agent on this machine runs what this file says.",
+            ),
+        }
+    }
+}
+
+fn is_about_paths_alone(rule: &Rule, role: Role) -> bool {
+    !rule.values.is_empty()
+        && rule.servers.is_empty()
+        && rule.tools.is_empty()
+        && rule.uris.is_empty()
+        && rule.arguments.is_empty()
+        && rule.effects.is_empty()
+        && rule.known.is_none()
+        && rule.is_for_tool_calls()
+        && (rule.roles.is_empty() || rule.roles.contains(&role))
+}
+
+fn names_the_class(rule: &Rule) -> bool {
+    let mut tests = rule.values.iter().filter_map(|test| test.as_paths());
+    tests.any(|test| matches!(test, PathTest { class: Some(PathClass::HostExecuted), .. }))
+}
