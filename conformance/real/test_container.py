@@ -266,6 +266,16 @@ def test_the_terminal_its_size_and_its_keys_pass_through(world: World, shell: Sh
     assert not shell.leftovers()
 
 
+def test_a_task_cannot_write_the_clipboard(world: World, shell: Shell) -> None:
+    script = r"""copy() { printf '\033]52;c;YQ==\007'; }
+        copy; copy >&2; copy >/dev/tty; (copy >&0); printf '\033[31mred\n'"""
+    with in_terminal(world, shell.command(script), shell.env) as terminal:
+        assert terminal.exit_code() == 0
+    assert b"\x1b[31mred\r\n" in terminal.output
+    assert b"\x1b]52" not in terminal.output
+    assert "\x1b]52;c;YQ==\a" in shell.run(script).stdout, "the control: a pipe gets every byte"
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_reaches_the_agent(shell: Shell, number: signal.Signals) -> None:
     with shell.running(
