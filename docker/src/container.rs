@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bollard::Docker;
 use bollard::errors::Error as Api;
-use bollard::models::ContainerSummaryStateEnum as State;
+use bollard::models::{ContainerCreateBody, ContainerSummaryStateEnum as State};
 use bollard::query_parameters::{
     CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
 };
@@ -33,8 +33,17 @@ pub struct Exit {
 
 impl Engine {
     pub async fn create(&self, spec: &Spec) -> Result<Container, Error> {
-        let options = CreateContainerOptions { name: Some(spec.name.clone()), ..Default::default() };
-        let body = spec.to_api(self.has_security_option("name=userns"))?;
+        let remaps_users = self.has_security_option("name=userns");
+        // The paths that an engine closes depend on its version and its machine, and only a container shows them.
+        let probe = self.create_named(format!("{}-probe", spec.name), spec.to_probe(remaps_users)?).await?;
+        let inspected = self.api.inspect_container(&probe.id, None).await;
+        probe.remove().await?;
+        let defaults = inspected.map_err(Error::during("say which paths it masks"))?.host_config;
+        self.create_named(spec.name.clone(), spec.to_api(remaps_users, defaults.unwrap_or_default())?).await
+    }
+
+    async fn create_named(&self, name: String, body: ContainerCreateBody) -> Result<Container, Error> {
+        let options = CreateContainerOptions { name: Some(name), ..Default::default() };
         let created = self.api.create_container(Some(options), body).await;
         Ok(Container { api: self.api.clone(), id: created.map_err(Error::during("create a container"))?.id })
     }

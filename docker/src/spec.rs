@@ -12,7 +12,7 @@ pub(crate) const OWNER_LABEL: &str = "ic-gateway.owner";
 const ROLE_LABEL: &str = "ic-gateway.role";
 const SHARED_MEMORY_BYTES: i64 = 1 << 30;
 
-/// A list of our own replaces the engine's, so these two repeat what it would have applied.
+/// The least that is closed, since an old engine's own lists lack some of these.
 const KERNEL_MASKED: [&str; 12] = [
     "/proc/acpi",
     "/proc/asound",
@@ -88,12 +88,36 @@ impl Mount {
 }
 
 impl Spec {
+    /// A container that is never started. It names no closed paths, so the engine fills in its own.
+    pub(crate) fn to_probe(&self, remaps_users: bool) -> Result<ContainerCreateBody, Error> {
+        let mut body = self.to_api(remaps_users, HostConfig::default())?;
+        if let Some(host) = &mut body.host_config {
+            (host.masked_paths, host.readonly_paths, host.mounts) = (None, None, None);
+        }
+        Ok(body)
+    }
+
     /// An engine that `remaps_users` would give the container ids that own none of the user's files.
-    pub(crate) fn to_api(&self, remaps_users: bool) -> Result<ContainerCreateBody, Error> {
+    ///
+    /// Our lists of closed paths replace the engine's, so they begin with those in its `defaults`.
+    pub(crate) fn to_api(
+        &self,
+        remaps_users: bool,
+        defaults: HostConfig,
+    ) -> Result<ContainerCreateBody, Error> {
         let words = |words: &[&str]| Some(words.iter().map(|word| word.to_string()).collect());
-        let paths = |kernel: &[&str], ours: &[PathBuf]| {
-            let all = kernel.iter().map(Path::new).chain(ours.iter().map(PathBuf::as_path));
-            all.map(text).collect::<Result<_, _>>().map(Some)
+        let paths = |engines: Option<Vec<String>>, least: &[&str], ours: &[PathBuf]| {
+            let mut all = engines.unwrap_or_default();
+            for path in least.iter().map(Path::new) {
+                if !all.iter().any(|known| path == Path::new(known)) {
+                    all.push(text(path)?);
+                }
+            }
+            all.into_iter()
+                .map(Ok)
+                .chain(ours.iter().map(|path| text(path)))
+                .collect::<Result<_, Error>>()
+                .map(Some)
         };
         let host = HostConfig {
             network_mode: Some("none".into()),
@@ -106,8 +130,8 @@ impl Spec {
             sysctls: Some(HashMap::from([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())])),
             init: Some(false),
             mounts: Some(self.mounts.iter().map(Mount::to_api).collect::<Result<_, _>>()?),
-            masked_paths: paths(&KERNEL_MASKED, &self.masked)?,
-            readonly_paths: paths(&KERNEL_READ_ONLY, &self.read_only)?,
+            masked_paths: paths(defaults.masked_paths, &KERNEL_MASKED, &self.masked)?,
+            readonly_paths: paths(defaults.readonly_paths, &KERNEL_READ_ONLY, &self.read_only)?,
             memory: self.limits.memory_bytes,
             memory_swap: self.limits.memory_bytes,
             nano_cpus: self.limits.cpus.map(|cpus| (cpus * 1e9) as i64),
@@ -142,4 +166,29 @@ impl Spec {
 
 fn text(path: &Path) -> Result<String, Error> {
     path.to_str().map(str::to_owned).ok_or_else(|| Error::NotUnicode(path.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_the_engine_closes_stays_closed_beside_our_own() {
+        let spec = Spec { masked: vec!["/workspace/.env".into()], ..Spec::default() };
+        let probe = spec.to_probe(false).unwrap().host_config.unwrap();
+        assert_eq!((probe.masked_paths, probe.readonly_paths), (None, None));
+
+        let throttle = "/sys/devices/system/cpu/cpu0/thermal_throttle";
+        let defaults = HostConfig {
+            masked_paths: Some(vec![throttle.into(), "/proc/kcore".into()]),
+            readonly_paths: Some(vec!["/proc/future".into()]),
+            ..HostConfig::default()
+        };
+        let host = spec.to_api(false, defaults).unwrap().host_config.unwrap();
+        let masked = host.masked_paths.unwrap();
+        for path in [throttle, "/proc/kcore", "/proc/interrupts", "/workspace/.env"] {
+            assert_eq!(masked.iter().filter(|own| *own == path).count(), 1, "{path}");
+        }
+        assert_eq!(host.readonly_paths.unwrap()[..2], ["/proc/future", "/proc/bus"]);
+    }
 }
