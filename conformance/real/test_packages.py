@@ -89,6 +89,51 @@ def test_a_version_is_kept_out_by_range_pin_and_lock_file(
     assert not [file for file in stored if TOKEN in file.read_text()]
 
 
+@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
+@pytest.mark.parametrize("kind", INSTALLERS)
+def test_a_registry_that_only_the_command_names_is_gated(world: World, kind: type[Installer], tier: str) -> None:
+    """TLS hides the requests, and no file names the host, so only the client's process gives it away."""
+    client = kind()
+    with sites(world, secure=True, private=False) as (index, store, roots):
+        client.private = False  # type: ignore[attr-defined]
+        client.publish(index, store, "1.0.0", OLD)
+        client.publish(index, store, "1.1.0", FRESH)
+        npm = ["npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"]
+        names = {name: f"{index.url}/npm/" for name in npm if name != "YARN_REGISTRY" or kind is installers.Yarn}
+        names |= dict.fromkeys(["PIP_INDEX_URL", "UV_DEFAULT_INDEX"], f"{index.url}/simple")
+        command = ["env", *(f"{name}={url}" for name, url in names.items()), *client.command(False)]
+        if kind is installers.Cargo:
+            command += ["--config=source.crates-io.replace-with='own'"]
+            command += [f"--config=source.own.registry='sparse+{index.url}/cargo/'"]
+        network = {"allowedDomains": [site.url.split("//")[1] for site in (index, store)]}
+
+        def install(days: int, wanted: str | None) -> Outcome:
+            settings(world, network=network, packageInstall={"quarantineDays": days})
+            gate = [*REFUSING, f"--sandbox-tier={tier}"]
+            return attempt(world, command, client.project(wanted, None), roots, gate)
+
+        install(2, "1.1.0").refused()
+        if kind is not installers.YarnBerry:  # Its request for a listing looks like any other program's.
+            assert client.installed(install(2, None).ok().folder) == "1.0.0"
+        assert not [request for request in index.requests + store.requests if "1.1.0" in request]
+        assert client.installed(install(0, "1.1.0").ok().folder) == "1.1.0"
+
+
+def test_npm_installs_with_a_token_in_the_registrys_path(world: World) -> None:
+    client, token = installers.Npm(), "Xk3jP9qLm2Zr8TbW"
+    with serve_site() as index:
+        registries.publish_npm(index, "demo", "1.0.0", OLD)
+        for path, (kind, body) in list(index.pages.items()):
+            index.put(f"/{token}{path}", body.replace(b"/npm/", f"/{token}/npm/".encode()), kind)
+        world.write("user/.npmrc", f"registry={index.url}/{token}/npm/\n")
+        script = "npm install --no-audit && env && cat $NPM_CONFIG_USERCONFIG && npm view demo"
+        outcome = attempt(world, ["sh", "-c", script], client.project(None, None), {}, REFUSING).ok()
+        lock = client.lock(outcome.folder)
+        outside = attempt(world, client.command(True), client.project(None, lock), {}, None).ok()
+    assert client.installed(outcome.folder) == client.installed(outside.folder) == "1.0.0"
+    assert token not in outcome.output + lock + "".join(log.read_text() for log in world.audit_logs())
+
+
 @each_case
 def test_apt_is_kept_from_a_denied_name(world: World, secure: bool, tier: str) -> None:
     with sites(world, secure, private=False) as (index, _, roots):

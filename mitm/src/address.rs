@@ -44,8 +44,8 @@ fn ipv4_problem(address: Ipv4Addr) -> Option<AddressProblem> {
     Some(match address.octets() {
         [127, ..] => AddressProblem::Loopback,
         [10, ..] | [172, 16..=31, ..] | [192, 168, ..] => AddressProblem::Private,
-        // Azure's host agent has a public-looking address that never leaves the machine's own link.
-        [169, 254, ..] | [168, 63, 129, 16] => AddressProblem::LinkLocal,
+        // Azure's host agent and Alibaba's metadata have other addresses that never leave the machine's own link.
+        [169, 254, ..] | [168, 63, 129, 16] | [100, 100, 100, 200] => AddressProblem::LinkLocal,
         [100, 64..=127, ..] => AddressProblem::CarrierNat,
         [224..=239, ..] => AddressProblem::Multicast,
         [0 | 240.., ..] | [192, 0, 0 | 2, _] | [192, 88, 99, _] => AddressProblem::Reserved,
@@ -57,6 +57,8 @@ fn ipv4_problem(address: Ipv4Addr) -> Option<AddressProblem> {
 fn ipv6_problem(address: Ipv6Addr) -> Option<AddressProblem> {
     Some(match address.segments() {
         [0, 0, 0, 0, 0, 0, 0, 1] => AddressProblem::Loopback,
+        // The metadata services of AWS and Google.
+        [0xfd00, 0xec2, ..] | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254] => AddressProblem::LinkLocal,
         [0xfc00..=0xfdff | 0xfec0..=0xfeff, ..] => AddressProblem::Private,
         [0xfe80..=0xfebf, ..] => AddressProblem::LinkLocal,
         [0xff00..=0xffff, ..] => AddressProblem::Multicast,
@@ -90,6 +92,7 @@ mod tests {
                 "10.0.0.0 172.16.0.0 172.31.255.255 192.168.0.1 fc00:: fdff::1 fec0::1 2002:a00:1::",
             ),
             (Some(LinkLocal), "169.254.0.0 169.254.255.255 168.63.129.16 fe80::1 febf::1 64:ff9b::a9fe:1"),
+            (Some(LinkLocal), "100.100.100.200 fd00:ec2::254 fd20:ce::254"),
             (Some(CarrierNat), "100.64.0.0 100.127.255.255"),
             (Some(Multicast), "224.0.0.0 239.255.255.255 ff02::1"),
         ] {

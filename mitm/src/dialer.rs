@@ -104,6 +104,8 @@ pub(crate) enum Warrant {
     Admitted(HostRules),
     /// The operator wrote this URL down, so its addresses may be private.
     BaseUrl,
+    /// A private server that the operator wrote down links to it, so it may be private, but not link-local.
+    PrivateLink,
 }
 
 /// Makes every outbound connection. Cheap to make and to clone.
@@ -163,7 +165,7 @@ impl Dialer {
         warrant: &Warrant,
         protocol: Protocol,
     ) -> Result<Stream, DialError> {
-        if let Warrant::Admitted(_) = warrant
+        if !matches!(warrant, Warrant::BaseUrl)
             && let Ok(Ok(addresses)) = timeout(LOOKUP_DEADLINE_BEHIND_PROXY, self.resolve(target)).await
         {
             checked(addresses, warrant)?;
@@ -192,9 +194,14 @@ impl Dialer {
 
 /// One bad address refuses them all: an honest name does not mix public and private ones.
 fn checked(addresses: Vec<SocketAddr>, warrant: &Warrant) -> Result<Vec<SocketAddr>, DialError> {
-    if let Warrant::Admitted(rules) = warrant {
-        for &address in &addresses {
-            rules.check_address(address).map_err(|problem| DialError::Refused { address, problem })?;
+    for &address in &addresses {
+        let problem = match warrant {
+            Warrant::Admitted(rules) => rules.check_address(address).err(),
+            Warrant::PrivateLink => problem_with(address.ip()).filter(|it| *it == AddressProblem::LinkLocal),
+            Warrant::BaseUrl => None,
+        };
+        if let Some(problem) = problem {
+            return Err(DialError::Refused { address, problem });
         }
     }
     Ok(addresses)

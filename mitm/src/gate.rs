@@ -1,7 +1,7 @@
 //! The hook through which the gateway decides and records each connection.
 
 use crate::intercept::Interception;
-use crate::{DialError, HostRules, Target};
+use crate::{DialError, HostRules, Opening, Target};
 
 /// The judge of one sandbox's connections.
 pub trait Gate: Send + Sync + 'static {
@@ -9,6 +9,11 @@ pub trait Gate: Send + Sync + 'static {
     ///
     /// It may wait for a person. The future is dropped if the client hangs up first.
     fn admit(&self, target: &Target) -> impl Future<Output = Result<Permit, Refusal>> + Send;
+
+    /// Asked once a client has begun to speak on a tunnel, and before any of it is passed on.
+    fn divert(&self, _opening: &Opening) -> impl Future<Output = Option<Diversion>> + Send {
+        async { None }
+    }
 
     /// An admitted target was not reached. [`DialError::Refused`] means that its address was not allowed.
     fn dial_failed(&self, target: &Target, error: &DialError);
@@ -33,6 +38,9 @@ impl Permit {
         Self(Route::Tunnel(rules.clone()))
     }
 }
+
+/// Hands a connection that would have been tunnelled to an interceptor. [`crate::Interceptors`] makes it.
+pub struct Diversion(pub(crate) Interception);
 
 /// The client is shown `reason`.
 #[derive(Debug)]

@@ -14,7 +14,9 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use subtle::ConstantTimeEq;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{
+    AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, copy_bidirectional_with_sizes,
+};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 
@@ -23,7 +25,7 @@ use crate::forward::{self, MAX_HEAD_BYTES};
 use crate::gate::Route;
 use crate::idle::until_idle;
 use crate::intercept::Interception;
-use crate::{Body, Dialer, Gate, Permit, Target, body, refuse};
+use crate::{Body, Dialer, Gate, Opening, Permit, Target, body, refuse};
 
 /// The most connections that one [`Proxy`] serves at once.
 pub const MAX_CONNECTIONS: usize = 256;
@@ -141,9 +143,13 @@ impl<G: Gate> Proxy<G> {
     async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
         let target = forward::target_of(&request).map_err(Failure::bad_request)?;
         let server = match self.open(&target, Protocol::PlainHttp).await? {
-            FarEnd::Server(server) => server,
+            FarEnd::Server(server, _) => server,
             FarEnd::Intercepted(interception) => return Ok(interception.answer(request, &self.0.gate).await),
         };
+        if let Some(interception) = self.divert(Opening::of_request(&target, &request)).await {
+            drop(server);
+            return Ok(interception.answer(request, &self.0.gate).await);
+        }
         let relay = self.0.dialer.relay_for(&target, Protocol::PlainHttp);
         match forward::exchange(request, &target, server, relay).await {
             Ok(response) => Ok(response.map(body::boxed)),
@@ -160,21 +166,36 @@ impl<G: Gate> Proxy<G> {
             Route::Tunnel(rules) => rules,
             Route::Intercept(interception) => return Ok(FarEnd::Intercepted(interception)),
         };
-        dialer.dial(target, &Warrant::Admitted(rules), protocol).await.map(FarEnd::Server).map_err(|error| {
+        let dialled = dialer.dial(target, &Warrant::Admitted(rules), protocol).await;
+        dialled.map(|server| FarEnd::Server(server, target.clone())).map_err(|error| {
             gate.dial_failed(target, &error);
             Failure(error.status(), format!("{target}: {error}"))
         })
     }
 
-    async fn join(&self, mut client: impl Io + 'static, far_end: FarEnd) {
-        match far_end {
-            FarEnd::Intercepted(interception) => interception.serve(client, self.clone()).await,
-            FarEnd::Server(mut server) => {
-                let size = TUNNEL_BUFFER_BYTES;
-                // Either side resetting is an ordinary way for a tunnel to end.
-                let _ = copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
-            }
+    async fn divert(&self, opening: Option<Opening>) -> Option<Interception> {
+        Some(self.0.gate.divert(&opening?).await?.0)
+    }
+
+    async fn join(&self, client: impl Io + 'static, far_end: FarEnd) {
+        let (server, target) = match far_end {
+            FarEnd::Intercepted(interception) => return interception.serve(client, self.clone()).await,
+            FarEnd::Server(server, target) => (server, target),
+        };
+        let (mut client, mut server) = (BufReader::new(client), BufReader::new(server));
+        let opening = tokio::select! {
+            biased;
+            first = client.fill_buf() => first.ok().and_then(|first| Opening::of_bytes(&target, first)),
+            // In neither TLS nor HTTP does the server speak first.
+            _ = server.fill_buf() => None,
+        };
+        if let Some(interception) = self.divert(opening).await {
+            drop(server);
+            return interception.serve(client, self.clone()).await;
         }
+        let size = TUNNEL_BUFFER_BYTES;
+        // Either side resetting is an ordinary way for a tunnel to end.
+        let _ = copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
     }
 
     pub fn gate(&self) -> &G {
@@ -183,7 +204,7 @@ impl<G: Gate> Proxy<G> {
 }
 
 enum FarEnd {
-    Server(Stream),
+    Server(Stream, Target),
     Intercepted(Interception),
 }
 

@@ -61,6 +61,11 @@ impl Upstream {
         Self::new(None, dialer, Warrant::Admitted(rules.clone()))
     }
 
+    /// Sends each request where its whole URL says, unless one of its addresses is link-local.
+    pub fn for_private_links(dialer: Dialer) -> Self {
+        Self::new(None, dialer, Warrant::PrivateLink)
+    }
+
     fn new(base: Option<Arc<str>>, dialer: Dialer, warrant: Warrant) -> Self {
         let pool =
             pool::builder().http1_max_buf_size(MAX_BUFFER_BYTES).build(Connector::new(&dialer, warrant));

@@ -23,7 +23,7 @@ use crate::refused::Outcome;
 use crate::sift::{Item, date, require_survivor};
 use crate::source::decoded;
 use crate::visit::{Visit, work};
-use crate::{Ecosystem, Event, Step};
+use crate::{Ecosystem, Event, PathTokens, Step};
 
 const CONFIG: &str = "config.json";
 const MAX_CONFIG_BYTES: usize = 16 << 10;
@@ -65,8 +65,9 @@ pub(crate) async fn serve(visit: &Visit, route: &Route) -> Outcome<Response<Body
         let config = config(visit, RECENT).await?;
         let mut fields = config.fields.clone();
         // Cargo would ask for a token, which the gateway holds in its place.
-        let is_changed =
-            visit.source.registry.authorization.is_some() && fields.shift_remove("auth-required").is_some();
+        let holds_token =
+            visit.source.registry.authorization.is_some() && visit.source.adopted_under.is_none();
+        let is_changed = holds_token && fields.shift_remove("auth-required").is_some();
         return Ok(json_document(if is_changed {
             Value::from(fields).to_string().into()
         } else {
@@ -130,11 +131,14 @@ pub(crate) async fn find(
 ) -> Outcome<Option<Download>> {
     let (config, index) = (config(visit, KEPT).await?, index(visit, name, max_age).await?);
     let asked = format!("{}?{}", wanted.path, wanted.query.as_deref().unwrap_or_default());
+    let tokens = &visit.source.registry.tokens;
     let releases = index.lines.iter().filter_map(|(_, release)| release.as_ref());
     for release in releases.filter(|release| asked.contains(&release.vers) || asked.contains(&release.cksum))
     {
-        let is_wanted =
-            |url: &Url| wanted.is(url) && url.query().is_none_or(|it| Some(decoded(it)) == wanted.query);
+        let is_wanted = |url: &Url| {
+            wanted.is(visit, url)
+                && url.query().is_none_or(|it| Some(tokens.hide(&decoded(it))) == wanted.query)
+        };
         if let Some(url) = config.url_of(release).filter(is_wanted) {
             let digest = Digest::from_hex([("sha256", release.cksum.as_str())])?;
             let (version, unit) = (release.vers.clone(), release.vers.clone());
@@ -156,11 +160,12 @@ struct Config {
 
 async fn config(visit: &Visit, max_age: Duration) -> Outcome<Arc<Config>> {
     let lookup = Lookup { url: visit.source.url(CONFIG)?, accept: "*/*", package: None, max_age };
-    visit.document(lookup, Config::parse).await
+    let tokens = visit.source.registry.tokens.clone();
+    visit.document(lookup, move |fetched| Config::parse(fetched, &tokens)).await
 }
 
 impl Config {
-    fn parse(fetched: Fetched) -> Result<Self, String> {
+    fn parse(fetched: Fetched, tokens: &PathTokens) -> Result<Self, String> {
         if fetched.content.len() > MAX_CONFIG_BYTES {
             return Err(format!("{CONFIG} is larger than {} KiB", MAX_CONFIG_BYTES >> 10));
         }
@@ -173,7 +178,8 @@ impl Config {
         let unusable = "the `dl` of config.json is not a URL with the crate's name in its path or query";
         let url = Url::parse(&template).map_err(|_| unusable)?;
         let origin = Origin::of_url(&url).ok_or(unusable)?;
-        let mut shape = regex::escape(&decoded(&url[Position::BeforePath..Position::AfterQuery]));
+        let mut shape =
+            regex::escape(&tokens.hide(&decoded(&url[Position::BeforePath..Position::AfterQuery])));
         let patterns = [
             "([A-Za-z0-9_-]+)",
             r"[0-9]+\.[0-9]+\.[0-9]+[0-9A-Za-z.+-]*",

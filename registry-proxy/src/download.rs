@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hyper::{Method, Response};
+use hyper::{Method, Response, Uri};
 use ic_mitm::{Body, Origin};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -17,21 +17,30 @@ use crate::source::decoded;
 use crate::visit::Visit;
 use crate::{Ecosystem, Event, Rule, Step, apt, cargo, npm, pypi};
 
-/// The URL that a client asks for, decoded.
+/// The URL that a client asks for, decoded. A token in it has become its stand-in, and never the reverse:
+/// a client could otherwise have the token put where it is shown, as in a package's name.
 pub(crate) struct Wanted<'a> {
     pub(crate) origin: &'a Origin,
     pub(crate) path: String,
     pub(crate) query: Option<String>,
 }
 
-impl Wanted<'_> {
+impl<'a> Wanted<'a> {
+    pub(crate) fn new(origin: &'a Origin, uri: &Uri, visits: &[Visit]) -> Self {
+        let read = |text: &str| {
+            visits.iter().fold(decoded(text), |text, visit| visit.source.registry.tokens.hide(&text))
+        };
+        Self { origin, path: read(uri.path()), query: uri.query().map(read) }
+    }
+
     pub(crate) fn file(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
     /// Queries are not compared: the one that is sent on is the registry's own.
-    pub(crate) fn is(&self, url: &Url) -> bool {
-        decoded(url.path()) == self.path && Origin::of_url(url).as_ref() == Some(self.origin)
+    pub(crate) fn is(&self, visit: &Visit, url: &Url) -> bool {
+        visit.source.registry.tokens.hide(&decoded(url.path())) == self.path
+            && Origin::of_url(url).as_ref() == Some(self.origin)
     }
 }
 
@@ -47,13 +56,28 @@ pub(crate) struct Download {
     pub(crate) digest: Option<Digest>,
 }
 
-/// Looks for the file in each of `visits`' registries in turn. `None` if it is not shaped like any download.
+/// Why a registry did not list a file. It has not been logged.
+pub(crate) type Miss<'a> = (&'a Visit, Event, Refused);
+
+/// `None` if it is not shaped like any download.
 pub(crate) async fn serve(
     visits: &[Visit],
     method: &Method,
     wanted: &Wanted<'_>,
 ) -> Option<Outcome<Response<Body>>> {
-    let mut misses: Vec<(&Visit, Event, Refused)> = Vec::new();
+    match serve_listed(visits, method, wanted).await {
+        Ok(outcome) => Some(outcome),
+        Err(miss) => miss.map(|(visit, about, refused)| Err(visit.log(about, refused))),
+    }
+}
+
+/// Looks for the file in each of `visits`' registries in turn. If none lists it, gives the miss that tells most.
+pub(crate) async fn serve_listed<'a>(
+    visits: &'a [Visit],
+    method: &Method,
+    wanted: &Wanted<'_>,
+) -> Result<Outcome<Response<Body>>, Option<Miss<'a>>> {
+    let mut misses: Vec<Miss<'a>> = Vec::new();
     // apt consults no listing, so it must not serve a Python archive that its base URL happens to cover.
     let is_last_resort =
         |visit: &Visit| visit.ecosystem() == Ecosystem::Apt && pypi::is_archive(wanted.file());
@@ -71,14 +95,13 @@ pub(crate) async fn serve(
         });
         for package in &packages {
             match visit.find(package, wanted).await {
-                Ok(download) => return Some(visit.deliver(method, package, download).await),
+                Ok(download) => return Ok(visit.deliver(method, package, download).await),
                 Err(refused) => misses.push((visit, about(Some(package.as_str())), refused)),
             }
         }
     }
     let tells_least = |refused: &Refused| (refused.is_not_found(), refused.rule == Rule::UnknownFile);
-    let (visit, about, refused) = misses.into_iter().min_by_key(|(.., refused)| tells_least(refused))?;
-    Some(Err(visit.log(about, refused)))
+    Err(misses.into_iter().min_by_key(|(.., refused)| tells_least(refused)))
 }
 
 impl Visit {
@@ -124,7 +147,7 @@ impl Visit {
             Ecosystem::Npm => npm::find(self, package, wanted, max_age).await,
             Ecosystem::Pypi => pypi::find(self, package, wanted, max_age).await,
             Ecosystem::Cargo => cargo::find(self, package, wanted, max_age).await,
-            Ecosystem::Apt => apt::find(self, wanted),
+            Ecosystem::Apt => apt::find(self, package, wanted, max_age).await,
         }
     }
 

@@ -11,7 +11,7 @@ use hyper::header::{
     LOCATION, USER_AGENT,
 };
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
-use ic_mitm::{Body, Origin, Scheme, body};
+use ic_mitm::{Body, HostVerdict, Origin, Scheme, body};
 use tokio::time::{Instant, timeout};
 use url::{Position, Url};
 
@@ -139,10 +139,10 @@ impl Visit {
             let credential = credential.filter(|_| origin == self.source.registry.origin);
             request.headers_mut().extend(credential.map(|value| (AUTHORIZATION, value)));
 
-            let upstream = self.source.upstream(&origin).await?;
+            let upstream = self.source.upstream(&origin).await;
             let response = timeout(SILENCE_DEADLINE, upstream.send(request)).await.map_err(|_| silent())?;
             let response = response.map_err(|error| match error.status {
-                StatusCode::FORBIDDEN => Refused::forbidden(
+                StatusCode::FORBIDDEN if self.source.adopted_under.is_none() => Refused::forbidden(
                     Rule::Upstream,
                     format!("the registry links to {origin}, which is not public"),
                 ),
@@ -163,6 +163,12 @@ impl Visit {
             let reason = format!("the registry links to {next}, which is in deniedDomains");
             return Err(Refused::forbidden(Rule::Denied, reason));
         }
+        if let Some(rules) = &self.source.adopted_under
+            && ![Some(&self.source.registry.origin), self.admitted.as_ref()].contains(&Some(next))
+            && !matches!(rules.judge(&next.target), HostVerdict::Allowed { .. })
+        {
+            return Err(Refused::closed(self.ecosystem(), &format!("the registry leads to {next}")));
+        }
         match previous {
             None => self.record(event),
             Some(previous) if previous == next => Ok(()),
@@ -180,6 +186,10 @@ impl Visit {
     /// The whole of a response that should be metadata.
     pub(crate) async fn read(&self, url: Url, response: Response<Body>) -> Outcome<Fetched> {
         let (head, mut body) = response.into_parts();
+        if head.status == StatusCode::UNAUTHORIZED && self.source.adopted_under.is_some() {
+            // The login is the client's own, and some send it only once they are asked.
+            return Err(Refused::new(head.status, Rule::Upstream, "the registry wants a login").quiet());
+        }
         if head.status != StatusCode::OK {
             return Err(Refused::of_status(head.status));
         }

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
+use http_body_util::BodyExt;
+use hyper::header::CONTENT_LENGTH;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use ic_mitm::{Answer, Body, Dialer, Interceptor, Origin, body, mask};
@@ -15,9 +18,9 @@ use crate::cache::{Cache, MAX_CACHE_BYTES};
 use crate::download::{self, Wanted};
 use crate::refused::{Outcome, Refused};
 use crate::sift::{Memory, quoted};
-use crate::source::{Source, decoded};
-use crate::visit::Visit;
-use crate::{Ecosystem, Host, Registry, Rule, Rules, Step, apt, cargo, discover, npm, pypi};
+use crate::source::Source;
+use crate::visit::{Visit, work};
+use crate::{Ecosystem, Host, PathTokens, Registry, Rule, Rules, Step, apt, cargo, discover, npm, pypi};
 
 /// Each for one sandbox. One more waits its turn.
 const MAX_LISTINGS: usize = 64;
@@ -34,12 +37,16 @@ pub(crate) struct Shared {
     pub(crate) cache: Cache,
     /// A permit for each byte of metadata that may be held.
     pub(crate) room: Arc<Semaphore>,
-    sources: Vec<Arc<Source>>,
+    pub(crate) sources: Vec<Arc<Source>>,
+    /// The index for the next source that a sandbox adopts.
+    pub(crate) next_index: AtomicUsize,
+    pub(crate) dialer: Dialer,
 }
 
 impl Registries {
     /// Sets of registries that share their `rules` read the advisories once between them.
     pub fn new(rules: impl Into<Arc<Rules>>, registries: Vec<Registry>, dialer: Dialer) -> Self {
+        let next_index = registries.len().into();
         let sources = registries.into_iter().enumerate();
         Self(Arc::new(Shared {
             rules: rules.into(),
@@ -47,16 +54,19 @@ impl Registries {
             cache: Cache::new(MAX_CACHE_BYTES),
             room: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
             sources: sources
-                .map(|(index, registry)| Arc::new(Source::new(index, registry, &dialer)))
+                .map(|(index, registry)| Arc::new(Source::new(index, registry, &dialer, None)))
                 .collect(),
+            next_index,
+            dialer,
         }))
     }
 }
 
 /// One sandbox's way to the registries.
+#[derive(Clone)]
 pub struct PackageGate {
-    shared: Arc<Shared>,
-    sandbox: Arc<Sandbox>,
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) sandbox: Arc<Sandbox>,
 }
 
 pub(crate) struct Sandbox {
@@ -67,7 +77,7 @@ pub(crate) struct Sandbox {
 }
 
 /// A known request that is not a download.
-enum Route {
+pub(crate) enum Route {
     Npm(npm::Route),
     Pypi(pypi::Route),
     Cargo(cargo::Route),
@@ -94,20 +104,24 @@ impl PackageGate {
         discover::discover(self.visits(Client::Other, |source| is_wanted(&source.registry.origin))).await;
     }
 
+    pub(crate) fn visit(&self, source: &Arc<Source>, client: Client) -> Visit {
+        let (shared, sandbox) = (self.shared.clone(), self.sandbox.clone());
+        Visit { shared, sandbox, source: source.clone(), client, admitted: None }
+    }
+
     fn visits(&self, client: Client, is_wanted: impl Fn(&Source) -> bool) -> Vec<Visit> {
-        let visit = |source: &Arc<Source>| Visit {
-            shared: self.shared.clone(),
-            sandbox: self.sandbox.clone(),
-            source: source.clone(),
-            client,
-        };
-        self.shared.sources.iter().filter(|source| is_wanted(source)).map(visit).collect()
+        self.shared
+            .sources
+            .iter()
+            .filter(|source| is_wanted(source))
+            .map(|it| self.visit(it, client))
+            .collect()
     }
 
     async fn answer(&self, origin: &Origin, request: Request<Body>) -> Response<Body> {
         let (head, mut content) = request.into_parts();
-        let wanted = Wanted { origin, path: decoded(head.uri.path()), query: head.uri.query().map(decoded) };
         let mut visits = self.visits(Client::of(&head.headers), |source| source.serves(origin));
+        let wanted = Wanted::new(origin, &head.uri, &visits);
         visits.sort_by_key(|visit| {
             Reverse(visit.source.under(origin, &wanted.path).map(|rest| Reverse(rest.len())))
         });
@@ -156,11 +170,11 @@ async fn dispatch(
     Err(nearest.log(nearest.event(Step::Request, None), Refused::forbidden(Rule::UnknownRequest, reason)))
 }
 
-fn is_read(method: &Method) -> bool {
+pub(crate) fn is_read(method: &Method) -> bool {
     method == Method::GET || method == Method::HEAD
 }
 
-fn route(ecosystem: Ecosystem, method: &Method, rest: &str) -> Option<Route> {
+pub(crate) fn route(ecosystem: Ecosystem, method: &Method, rest: &str) -> Option<Route> {
     match ecosystem {
         Ecosystem::Npm if method == Method::POST => npm::Route::of_post(rest).map(Route::Npm),
         _ if !is_read(method) => None,
@@ -171,7 +185,12 @@ fn route(ecosystem: Ecosystem, method: &Method, rest: &str) -> Option<Route> {
     }
 }
 
-async fn serve(visit: &Visit, route: Route, head: &Parts, content: &mut Body) -> Outcome<Response<Body>> {
+pub(crate) async fn serve(
+    visit: &Visit,
+    route: Route,
+    head: &Parts,
+    content: &mut Body,
+) -> Outcome<Response<Body>> {
     let _turn = visit.sandbox.listings.acquire().await;
     let (about, outcome) = match &route {
         Route::Npm(route) => (route.about(visit), npm::serve(visit, route, &head.headers, content).await),
@@ -180,8 +199,24 @@ async fn serve(visit: &Visit, route: Route, head: &Parts, content: &mut Body) ->
         Route::Apt(index) => (visit.event(Step::Lookup, None), apt::serve(visit, index, &head.method).await),
     };
     let response = outcome.map_err(|refused| visit.log(about, refused))?;
-    let is_masked = visit.source.registry.authorization.is_some() && !matches!(route, Route::Apt(_));
-    Ok(if is_masked { mask(response, &visit.source.secrets) } else { response })
+    if matches!(route, Route::Apt(_)) {
+        return Ok(response);
+    }
+    let Registry { tokens, authorization, .. } = &visit.source.registry;
+    let response =
+        if tokens.is_empty() { response } else { with_stand_ins(response, tokens.clone()).await? };
+    Ok(if authorization.is_some() { mask(response, &visit.source.secrets) } else { response })
+}
+
+/// A document's links repeat the registry's URL, and a client would write them into its lock file.
+async fn with_stand_ins(response: Response<Body>, tokens: PathTokens) -> Outcome<Response<Body>> {
+    let (mut head, content) = response.into_parts();
+    let content =
+        content.collect().await.map_err(|_| Refused::upstream("the registry's answer was cut short"))?;
+    let content = content.to_bytes();
+    let hidden = work(content.len(), move || tokens.hide(&String::from_utf8_lossy(&content))).await?;
+    head.headers.insert(CONTENT_LENGTH, hidden.len().into());
+    Ok(Response::from_parts(head, body::full(hidden)))
 }
 
 impl Interceptor for PackageGate {

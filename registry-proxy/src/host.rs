@@ -6,7 +6,7 @@ use ic_mitm::Target;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::Ecosystem;
+use crate::{Ecosystem, Registry};
 
 /// `Err` says why not, and the client is shown it.
 pub type Approval<'a> = Pin<Box<dyn Future<Output = Result<(), String>> + Send + 'a>>;
@@ -25,6 +25,11 @@ pub trait Host: Send + Sync + 'static {
     /// Whether the sandbox's `deniedDomains` covers a host that a registry links or redirects to.
     fn denies(&self, _target: &Target) -> bool {
         false
+    }
+
+    /// The registries that the project's own files name. They are untrusted. This may block.
+    fn named_by_project(&self) -> Vec<Registry> {
+        Vec::new()
     }
 }
 

@@ -24,10 +24,14 @@ mod relay;
 mod rules;
 mod sift;
 mod source;
+mod tokens;
 mod visit;
+mod watch;
 
 pub use ecosystem::Ecosystem;
 pub use gate::{PackageGate, Registries};
 pub use host::{Approval, Decision, Event, Host, Rule, Step};
 pub use registry::{BadRegistry, Registry};
 pub use rules::{RuleSettings, Rules, RulesError};
+pub use tokens::PathTokens;
+pub use watch::Watcher;

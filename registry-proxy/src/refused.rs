@@ -4,7 +4,7 @@ use hyper::StatusCode;
 use jiff::Timestamp;
 
 use crate::rules::Hold;
-use crate::{Event, Rule};
+use crate::{Ecosystem, Event, Rule};
 
 pub(crate) type Outcome<T> = Result<T, Refused>;
 
@@ -29,6 +29,12 @@ impl Refused {
 
     pub(crate) fn upstream(reason: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_GATEWAY, Rule::Upstream, reason)
+    }
+
+    /// `cause` ends with a host that the sandbox may not reach.
+    pub(crate) fn closed(ecosystem: Ecosystem, cause: &str) -> Self {
+        let fix = format!("add that host to it, or the registry to packageInstall.registries.{ecosystem}");
+        Self::forbidden(Rule::UnknownRequest, format!("{cause}, which is not in allowedDomains; {fix}"))
     }
 
     pub(crate) fn not_found() -> Self {
@@ -56,6 +62,11 @@ impl Refused {
 
     pub(crate) fn is_not_found(&self) -> bool {
         matches!(self.status, StatusCode::NOT_FOUND | StatusCode::GONE)
+    }
+
+    /// The registry has no such package, or none that it will show us.
+    pub(crate) fn is_withheld(&self) -> bool {
+        self.is_not_found() || (self.rule, self.status) == (Rule::Upstream, StatusCode::FORBIDDEN)
     }
 
     /// `about` with this as its verdict.

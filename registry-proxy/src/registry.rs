@@ -1,5 +1,7 @@
 //! Where a registry is, and the credential that the gateway holds for it.
 
+use std::fmt;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::header::HeaderValue;
@@ -8,17 +10,23 @@ use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::Ecosystem;
+use crate::{Ecosystem, PathTokens};
 
 /// An ecosystem may have several: scoped npm registries, extra indexes, apt's main and security archives.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Registry {
     pub(crate) ecosystem: Ecosystem,
     /// Ends in a slash, and has no credentials, query or fragment.
     pub(crate) base: Url,
+    pub(crate) tokens: PathTokens,
     pub(crate) origin: Origin,
-    /// Marked sensitive, so `Debug` hides it.
     pub(crate) authorization: Option<HeaderValue>,
+}
+
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.ecosystem, self.url())
+    }
 }
 
 /// These never quote the URL, which may hold a password.
@@ -41,7 +49,7 @@ impl Registry {
         let origin = Origin::of_url(&url).filter(|_| url.query().is_none()).ok_or(BadRegistry::Url)?;
         let base = Url::parse(&format!("{origin}{}/", url.path().trim_end_matches('/')));
         let base = base.map_err(|_| BadRegistry::Url)?;
-        let registry = Self { ecosystem, base, origin, authorization: None };
+        let registry = Self { ecosystem, tokens: PathTokens::of(&base), base, origin, authorization: None };
         if url.username().is_empty() && url.password().is_none() {
             return Ok(registry);
         }
@@ -62,9 +70,9 @@ impl Registry {
         self.ecosystem
     }
 
-    /// The base URL with a final slash and no credentials, as a sandbox's clients should be given it.
-    pub fn url(&self) -> &Url {
-        &self.base
+    /// The base URL with a final slash and no credentials or tokens, as a sandbox's clients should be given it.
+    pub fn url(&self) -> Url {
+        PathTokens::shown(&self.base)
     }
 
     pub fn origin(&self) -> &Origin {
@@ -73,6 +81,10 @@ impl Registry {
 
     /// The parts of the credential that must stay out of every log and response.
     pub fn secrets(&self) -> Vec<SecretString> {
+        self.tokens.secrets().map(SecretString::from).chain(self.login_secrets()).collect()
+    }
+
+    fn login_secrets(&self) -> Vec<SecretString> {
         let Some(value) = self.authorization.as_ref().and_then(|value| value.to_str().ok()) else {
             return Vec::new();
         };

@@ -1,10 +1,8 @@
 //! One registry at run time: its connections, and the other hosts that it links to.
 
-use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use ic_mitm::{Dialer, HostRules, HttpClient, Origin, Secrets, Upstream};
-use lru::LruCache;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
@@ -12,11 +10,11 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use crate::Registry;
+use crate::apt::Suites;
 use crate::discover::Discovery;
 use crate::refused::{Outcome, Refused};
 
 pub(crate) const MAX_LINKED_ORIGINS: usize = 64;
-const MAX_POOLS: NonZeroUsize = NonZeroUsize::new(16).expect("it is not zero");
 /// Behind a proxy, the local resolver often has no answer for outside names.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
 /// Masking a shorter one would change ordinary words.
@@ -25,32 +23,45 @@ const MIN_SECRET_BYTES: usize = 8;
 pub(crate) struct Source {
     pub(crate) index: usize,
     pub(crate) registry: Registry,
-    /// The base URL's path, decoded, with both its slashes.
+    /// The base URL's path, decoded, with both its slashes and with stand-ins for its tokens.
     pub(crate) prefix: String,
     pub(crate) secrets: Secrets,
     pub(crate) discovery: Discovery,
+    pub(crate) suites: Suites,
+    /// For a registry that a sandbox chose and the user did not: that sandbox's rules, which bind every request.
+    pub(crate) adopted_under: Option<HostRules>,
     linked: Mutex<Vec<Origin>>,
     dialer: Dialer,
     is_private: OnceCell<bool>,
-    public: Upstream,
-    /// For the registry's own origin, and for those that a private registry links to.
-    unchecked: Mutex<LruCache<Origin, Upstream>>,
+    checked: Upstream,
+    private_links: Upstream,
+    /// For the registry's own origin, wherever it leads.
+    own: Option<Upstream>,
 }
 
 impl Source {
-    pub(crate) fn new(index: usize, registry: Registry, dialer: &Dialer) -> Self {
+    pub(crate) fn new(
+        index: usize,
+        registry: Registry,
+        dialer: &Dialer,
+        adopted_under: Option<HostRules>,
+    ) -> Self {
+        let root = Url::parse(&registry.origin.to_string()).ok();
         let secrets = registry.secrets();
         let secrets = secrets.iter().map(|it| it.expose_secret()).filter(|it| it.len() >= MIN_SECRET_BYTES);
         Self {
             index,
-            prefix: decoded(registry.base.path()),
+            prefix: registry.tokens.hide(&decoded(registry.base.path())),
             secrets: Secrets::new(secrets),
             discovery: Discovery::default(),
             linked: Mutex::default(),
             dialer: dialer.clone(),
             is_private: OnceCell::new(),
-            public: Upstream::checked(&HostRules::default(), dialer.clone()),
-            unchecked: Mutex::new(LruCache::new(MAX_POOLS)),
+            suites: Suites::default(),
+            checked: Upstream::checked(&adopted_under.clone().unwrap_or_default(), dialer.clone()),
+            private_links: Upstream::for_private_links(dialer.clone()),
+            own: root.and_then(|root| Upstream::for_base(&root, dialer.clone()).ok()),
+            adopted_under,
             registry,
         }
     }
@@ -88,17 +99,14 @@ impl Source {
         Ok(())
     }
 
-    /// Another host may be private only if the registry is.
-    pub(crate) async fn upstream(&self, origin: &Origin) -> Outcome<Upstream> {
-        if *origin != self.registry.origin && (origin.target.is_link_local() || !self.is_private().await) {
-            return Ok(self.public.clone());
+    /// Another host may be private only if the registry is, and is never link-local.
+    pub(crate) async fn upstream(&self, origin: &Origin) -> &Upstream {
+        match &self.own {
+            _ if self.adopted_under.is_some() => &self.checked,
+            Some(own) if *origin == self.registry.origin => own,
+            _ if self.is_private().await => &self.private_links,
+            _ => &self.checked,
         }
-        let connect = || {
-            let root = Url::parse(&origin.to_string()).ok();
-            let upstream = root.and_then(|root| Upstream::for_base(&root, self.dialer.clone()).ok());
-            upstream.ok_or_else(|| Refused::upstream("the registry links to a URL that is not valid"))
-        };
-        self.unchecked.lock().try_get_or_insert(origin.clone(), connect).cloned()
     }
 
     async fn is_private(&self) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ic_documents::inert;
+use ic_mitm::Origin;
 use jiff::Timestamp;
 
 use crate::answer::Client;
@@ -21,6 +22,8 @@ pub(crate) struct Visit {
     pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) source: Arc<Source>,
     pub(crate) client: Client,
+    /// The host that the sandbox was allowed to connect to, if the request came by a [`crate::Watcher`].
+    pub(crate) admitted: Option<Origin>,
 }
 
 impl Visit {

@@ -94,9 +94,13 @@ impl Proxy {
     }
 
     fn get(&self, registry: &Registry, path: &str) -> String {
+        self.get_as("a-browser", registry, path)
+    }
+
+    fn get_as(&self, agent: &str, registry: &Registry, path: &str) -> String {
         let mut stream = UnixStream::connect(self.variable("IC_GATEWAY_PROXY_SOCKET")).unwrap();
         let (host, mut response) = (&registry.address, String::new());
-        write!(stream, "GET http://{host}{path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n")
+        write!(stream, "GET http://{host}{path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {agent}\r\nConnection: close\r\n\r\n")
             .unwrap();
         stream.read_to_string(&mut response).unwrap();
         response
@@ -166,6 +170,72 @@ fn an_unknown_registry_is_refused_with_the_settings_name() {
 }
 
 #[test]
+fn a_registry_that_no_client_named_is_gated_once_its_host_is_allowed() {
+    let (world, registry) = (World::default(), Registry::start());
+    world.write("workspace/.npmrc", format!("registry={}\n", registry.url()));
+    let proxy = Proxy::start(&world, &["--approvals=deny"]);
+    assert_contains(&proxy.get_as("npm/11", &registry, FRESH), "It is not in `allowedDomains`");
+    assert!(!registry.saw("GET"));
+    drop(proxy);
+
+    let path = fake_npm(&world, &registry.url());
+    world.write("broken", "");
+    fs::remove_file(world.path("workspace/.npmrc")).unwrap();
+    let script = format!(
+        "exec 3<>/dev/tcp/{}; printf 'GET {FRESH} HTTP/1.1\\r\\nHost: {}\\r\\nConnection: close\\r\\n\\r\\n' >&3; cat <&3",
+        registry.address.replace(':', "/"),
+        registry.address
+    );
+    for (days, want) in [(2, "demo@1.1.0 is held until"), (0, "\r\n\r\ntarball")] {
+        let network = json!({"allowedDomains": [registry.address]});
+        world.settings(json!({"network": network, "packageInstall": {"quarantineDays": days}}));
+        assert_contains(
+            &Proxy::start(&world, &["--approvals=deny"]).get_as("npm/11", &registry, FRESH),
+            want,
+        );
+        for tier in TIERS {
+            let mut command = world.command(&["run", "--approvals=deny", tier, "--", "bash", "-c", &script]);
+            assert_contains(&finish(command.env("PATH", &path), "").expect_code(0).stdout, want);
+        }
+        assert_eq!(registry.saw(FRESH), days == 0);
+    }
+}
+
+#[test]
+fn a_token_in_a_registrys_path_reaches_the_registry_alone() {
+    const IN_PATH: &str = "Xk3jP9qLm2Zr8TbW";
+    let (world, registry) = (World::default(), Registry::start());
+    let url = format!("{}/{IN_PATH}/corp/", registry.url());
+    world.settings(json!({"packageInstall": {"registries": {"npm": url, "pypi": url, "cargo": url}}}));
+    let script = "env; cd ${NPM_CONFIG_USERCONFIG%/*}; cat npmrc uv/uv.toml cargo/config.toml";
+    let seen = world.run(&["run", "--", "sh", "-c", script]).expect_code(0).stdout;
+    let shown =
+        seen.lines().find_map(|line| line.strip_prefix(&format!("registry={}", registry.url()))).unwrap();
+    assert_contains(
+        &Proxy::start(&world, &[]).get(&registry, &format!("{shown}demo")),
+        r#""latest":"1.0.0""#,
+    );
+    assert!(registry.saw(&format!("GET /{IN_PATH}/corp/demo ")));
+    let report = world.run(&["doctor", "--json"]).stdout;
+    let logs = fs::read_dir(world.gateway_home.join("sessions")).unwrap();
+    let logs =
+        logs.filter_map(|session| fs::read_to_string(session.unwrap().path().join("audit.jsonl")).ok());
+    let said = logs.fold(seen.clone() + &report, |said, log| said + &log);
+    assert!(said.contains(r#""packageName":"demo""#) && !said.contains(IN_PATH), "{said}");
+}
+
+#[test]
+fn a_projects_own_registry_for_yarn_is_not_overridden() {
+    let world = World::default();
+    world.settings(json!({"packageInstall": {"registries": {"npm": "http://users.test"}}}));
+    let pointed =
+        || world.run(&["run", "--", "sh", "-c", "echo $YARN_NPM_REGISTRY_SERVER"]).expect_code(0).stdout;
+    assert_eq!(pointed(), "http://users.test\n");
+    world.write("workspace/.yarnrc.yml", "npmRegistryServer: http://projects.test\n");
+    assert_eq!(pointed(), "\n");
+}
+
+#[test]
 fn a_servers_registry_is_closed_until_it_is_allowed_and_gated_after() {
     let registry = Registry::start();
     for tier in TIERS {
@@ -205,7 +275,7 @@ fn a_file_host_stays_gated_once_the_other_clients_are_asked() {
     let mut get =
         |host: &Registry, path: &str| attempt(&mut client, "get", &format!("{}{path}", host.address));
     assert!(!get(&registry, "/demo").failed());
-    assert_eq!(get(&other, FRESH).text(), "tarball");
+    assert_eq!(get(&other, "/plain.tgz").text(), "tarball");
     assert_contains(&get(&files, FRESH).line, "demo@1.1.0 is held until");
     assert!(!files.saw(FRESH));
     assert_contains(&client.process().stderr(), "cargo's registries are not known");

@@ -74,7 +74,7 @@ impl Gates {
             .flat_map(|found| found.entries().iter().map(|entry| (found.client, entry)))
             .collect();
         // Where two clients share a registry, the one that has a login counts.
-        entries.sort_by_key(|(_, entry)| !entry.has_login());
+        entries.sort_by_key(|(_, entry)| entry.authorization.is_none());
         let (mut list, mut digest) = (Vec::<Registry>::new(), Sha256::new());
         for (client, entry) in entries {
             let ecosystem = client.ecosystem();
@@ -82,7 +82,7 @@ impl Gates {
             let registry = entry.registry(ecosystem).map_err(unusable)?;
             if !list.iter().any(|other| (other.ecosystem(), other.url()) == (ecosystem, registry.url())) {
                 let login = entry.authorization.as_ref().map(ExposeSecret::expose_secret);
-                digest.update(format!("{:?}", (ecosystem, registry.url().as_str(), login)));
+                digest.update(format!("{:?}", (ecosystem, entry.address.url.as_str(), login)));
                 list.push(registry);
             }
         }

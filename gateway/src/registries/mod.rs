@@ -8,6 +8,7 @@ mod logins;
 mod memory;
 mod npm_roots;
 mod pointing;
+mod project;
 mod saving;
 
 use std::path::{Path, PathBuf};
@@ -17,9 +18,10 @@ use client::Inputs;
 use futures_util::future::join_all;
 pub(crate) use gates::Gates;
 use ic_config::{PackageSettings, RegistryEntry, ServerConfig};
-use ic_registry::Ecosystem;
+use ic_registry::{Ecosystem, PathTokens};
 pub(crate) use npm_roots::{give_npm_extra_roots_only, trim_npm_roots};
 pub(crate) use pointing::point_clients;
+pub(crate) use project::named_by_project;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -29,7 +31,7 @@ use crate::site::Site;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Address {
-    /// It has no login. Its path is as the user wrote it, since some lock files repeat it.
+    /// It has no login. Its path is as the user wrote it, since some lock files repeat it, and may hold a token.
     pub(crate) url: Url,
     /// npm's `@scope`, or the name by which Cargo knows it.
     pub(crate) name: Option<String>,
@@ -38,6 +40,8 @@ pub(crate) struct Address {
 #[derive(Clone)]
 pub(crate) struct Entry {
     pub(crate) address: Address,
+    /// The URL for sandboxes and logs, with a stand-in for any token in its path.
+    shown: Url,
     /// A whole `Authorization` header.
     authorization: Option<SecretString>,
 }
@@ -94,7 +98,7 @@ impl Address {
 
 impl Entry {
     pub(crate) fn has_login(&self) -> bool {
-        self.authorization.is_some()
+        self.authorization.is_some() || self.shown != self.address.url
     }
 }
 
@@ -112,16 +116,13 @@ impl Found {
         self.entries.as_ref()?.as_ref().err().filter(|_| self.is_installed).map(String::as_str)
     }
 
-    /// Its default registry, and then its extra ones.
+    /// Its default registry, and then its extra ones, as a sandbox may be shown them.
     pub(crate) fn unnamed(&self) -> impl Iterator<Item = &Url> {
-        let addresses = self.entries().iter().map(|entry| &entry.address);
-        addresses.filter(|address| address.name.is_none()).map(|address| &address.url)
+        self.entries().iter().filter(|entry| entry.address.name.is_none()).map(|entry| &entry.shown)
     }
 
     pub(crate) fn named(&self) -> impl Iterator<Item = (&str, &Url)> {
-        self.entries()
-            .iter()
-            .filter_map(|Entry { address, .. }| Some((address.name.as_deref()?, &address.url)))
+        self.entries().iter().filter_map(|entry| Some((entry.address.name.as_deref()?, &entry.shown)))
     }
 }
 
@@ -171,7 +172,8 @@ impl<'a> Finder<'a> {
         let (inputs, is_installed) = (Inputs::read(self.site, client, program.as_deref()), program.is_some());
         let with_login = |address: Address| {
             let own = variable.and_then(|url| logins::in_text(url, &address.url));
-            Entry { authorization: own.or_else(|| logins::find(self.site, &inputs, &address)), address }
+            let authorization = own.or_else(|| logins::find(self.site, &inputs, &address));
+            Entry { authorization, shown: PathTokens::shown(&address.url), address }
         };
         if let Some(written) = setting(self.settings, client.ecosystem()) {
             let entry = |RegistryEntry { url, name, token }: &RegistryEntry| {
@@ -199,7 +201,7 @@ impl<'a> Finder<'a> {
             None => Some(Err(format!("`{}` was not found", client.name()))),
         };
         let entries = answer.map(|answer| {
-            let mut addresses = answer?;
+            let mut addresses = answer.map_err(|complaint| PathTokens::hide_all(&complaint))?;
             if let Some(url) = variable {
                 let default = addresses.iter().position(|address| address.name.is_none());
                 addresses.splice(default.map_or(0..0, |at| at..at + 1), [Address::parse(url, None)?]);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use url::Url;
 
-use super::{Client, Found, Source, cargo};
+use super::{Client, Found, Source, cargo, project};
 use crate::confine::Variables;
 use crate::outbound::CA_BUNDLE;
 use crate::plain_file;
@@ -17,7 +17,7 @@ use crate::plain_file;
 const FOLDER: &str = "ic-gateway-clients";
 
 /// Writes the files below `folder`, which also holds the CA bundle, and returns the variables.
-pub(crate) fn point_clients(found: &[Found], folder: &Path) -> io::Result<Variables> {
+pub(crate) fn point_clients(found: &[Found], folder: &Path, workspace: &Path) -> io::Result<Variables> {
     let of = |client| found.iter().find(|found| found.client == client);
     let chosen = |client| of(client).filter(|it| it.source != Source::Default && !it.entries().is_empty());
     // A sandbox may have a client that this machine lacks.
@@ -26,7 +26,8 @@ pub(crate) fn point_clients(found: &[Found], folder: &Path) -> io::Result<Variab
     };
     let mut pointers = Pointers { folder: subfolder(folder, FOLDER)?, variables: Variables::new() };
     chosen(Client::Npm).map(|found| pointers.npm(found)).transpose()?;
-    if let Some(url) = or_borrowed(Client::Yarn, Client::Npm).and_then(|found| found.unnamed().next()) {
+    let for_yarn = or_borrowed(Client::Yarn, Client::Npm).filter(|_| !project::chooses_for_yarn(workspace));
+    if let Some(url) = for_yarn.and_then(|found| found.unnamed().next()) {
         // Yarn 1 reads npm's file, and later ones read only their own settings.
         pointers.set("YARN_NPM_REGISTRY_SERVER", url.as_str().trim_end_matches('/'));
     }
@@ -59,7 +60,14 @@ impl Pointers {
     fn npm(&mut self, found: &Found) -> io::Result<()> {
         let default = found.unnamed().take(1).map(|url| format!("registry={url}\n"));
         let scopes = found.named().map(|(scope, url)| format!("{scope}:registry={url}\n"));
-        self.write("NPM_CONFIG_USERCONFIG", "npmrc", &default.chain(scopes).collect::<String>())
+        // A stand-in for a token means nothing outside the gateway, so npm is to keep it out of lock files.
+        let has_stand_in = found.entries().iter().any(|entry| entry.shown != entry.address.url);
+        let omission = has_stand_in.then(|| "omit-lockfile-registry-resolved=true\n".to_owned());
+        self.write(
+            "NPM_CONFIG_USERCONFIG",
+            "npmrc",
+            &default.chain(scopes).chain(omission).collect::<String>(),
+        )
     }
 
     fn pip(&mut self, found: &Found) {

@@ -11,7 +11,7 @@ use hyper::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 use hyper::{Request, Response, StatusCode};
 
 use crate::gate::Route;
-use crate::{Authority, Body, Origin, Permit, Refusal, Target, body};
+use crate::{Authority, Body, Diversion, Origin, Permit, Refusal, Target, body};
 
 pub type Answer<'a> = Pin<Box<dyn Future<Output = Response<Body>> + Send + 'a>>;
 
@@ -43,6 +43,11 @@ impl Interceptors {
 
     pub fn origins(&self) -> Vec<Origin> {
         self.list.iter().flat_map(|interceptor| interceptor.origins()).collect()
+    }
+
+    /// Has `interceptor` answer one connection to an origin that it does not list.
+    pub fn divert(&self, origin: Origin, interceptor: Arc<dyn Interceptor>) -> Diversion {
+        Diversion(Interception { origin, interceptor, authority: self.authority.clone() })
     }
 
     /// A gate's answer for an intercepted host, or `None` for any other. Ask before any allowlist.

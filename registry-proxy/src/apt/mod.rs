@@ -2,15 +2,20 @@
 //!
 //! apt checks each file against the digest in those indexes itself.
 
-use hyper::{Method, Response};
+mod listing;
+
+use std::time::Duration;
+
+use hyper::{Method, Response, StatusCode};
 use ic_mitm::Body;
 use url::Url;
 
+pub(crate) use self::listing::Suites;
 use crate::download::{Download, Wanted};
 use crate::ecosystem::is_word;
-use crate::refused::Outcome;
+use crate::refused::{Outcome, Refused};
 use crate::visit::Visit;
-use crate::{Event, Step};
+use crate::{Event, Rule, Step};
 
 const MAX_FOLDERS: usize = 8;
 const MAX_SEGMENT_BYTES: usize = 200;
@@ -72,9 +77,17 @@ fn url(visit: &Visit, rest: &str) -> Outcome<Url> {
 }
 
 pub(crate) async fn serve(visit: &Visit, index: &Index, method: &Method) -> Outcome<Response<Body>> {
+    let suite = listing::suite_of_release(&index.0);
+    if suite.is_none() && !listing::has_index(visit, &index.0).await? {
+        // apt takes a missing patch or hash as its cue to ask for the whole index.
+        let reason = format!("'{}' is refused: no Release file of the archive lists it", index.0);
+        return Err(Refused::new(StatusCode::NOT_FOUND, Rule::UnknownFile, reason));
+    }
     let event =
         Event { file: Some(index.0.clone()), reason: "an index".into(), ..visit.event(Step::Lookup, None) };
-    visit.relay(method, url(visit, &index.0)?, None, event).await
+    let response = visit.relay(method, url(visit, &index.0)?, None, event).await?;
+    suite.inspect(|suite| visit.source.suites.remember(suite));
+    Ok(response)
 }
 
 /// The name and the version in `NAME_VERSION_ARCH.deb`, or in a part of a source package.
@@ -98,8 +111,16 @@ pub(crate) fn packages_at(visit: &Visit, wanted: &Wanted<'_>) -> Vec<String> {
     path(visit, wanted).and(release(wanted.file())).map(|(name, _)| name.into()).into_iter().collect()
 }
 
-pub(crate) fn find(visit: &Visit, wanted: &Wanted<'_>) -> Outcome<Option<Download>> {
+pub(crate) async fn find(
+    visit: &Visit,
+    package: &str,
+    wanted: &Wanted<'_>,
+    max_age: Duration,
+) -> Outcome<Option<Download>> {
     let Some((path, (_, version))) = path(visit, wanted).zip(release(wanted.file())) else { return Ok(None) };
+    if !listing::has_folder(visit, package, path, max_age).await? {
+        return Ok(None);
+    }
     let (version, file, unit) = (version.into(), wanted.file().into(), wanted.file().into());
     Ok(Some(Download { version, file, unit, url: url(visit, path)?, published: None, digest: None }))
 }

@@ -1,16 +1,17 @@
-//! `npm audit`. The request that leaves is built again from the valid names and versions in the client's.
+//! `npm audit`. The request that leaves is built again from those releases in the client's that the registry has.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 
 use bytes::Bytes;
 use flate2::read::MultiGzDecoder;
 use hyper::{Response, StatusCode};
 use ic_mitm::Body;
-use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::task::JoinSet;
 
-use super::is_semver;
+use super::{is_semver, published};
 use crate::answer::json_document;
 use crate::fetch::{Outgoing, SILENCE_DEADLINE, next_chunk};
 use crate::refused::{Outcome, Refused};
@@ -19,6 +20,9 @@ use crate::{Ecosystem, Event, Rule, Step, raw};
 
 /// Before and after it is decompressed.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
+const MAX_PACKAGES: usize = 20_000;
+const MAX_LOOKUPS_AT_ONCE: usize = 16;
+const FOLDER_VERSION: &str = "0.0.0";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const BULK: &str = "-/npm/v1/security/advisories/bulk";
 /// These take a tree of dependencies. yarn 1 and older releases of pnpm and npm use them.
@@ -37,7 +41,10 @@ impl Form {
 pub(super) async fn serve(visit: &Visit, form: Form, content: &mut Body) -> Outcome<Response<Body>> {
     let reading = tokio::time::timeout(SILENCE_DEADLINE, read(content)).await;
     let content = reading.map_err(|_| unreadable("it did not arrive in time".into()))??;
-    let (rebuilt, packages) = work(usize::MAX, move || rebuild(form, &inflated(content)?)).await??;
+    let (tree, asked) = work(usize::MAX, move || parse(form, &inflated(content)?)).await??;
+    let listed = listed(visit, asked).await?;
+    let packages = listed.len();
+    let rebuilt = work(usize::MAX, move || rebuild(tree, &listed)).await?;
     let event =
         Event { reason: format!("an audit of {packages} packages"), ..visit.event(Step::Audit, None) };
     let (url, response) =
@@ -67,25 +74,61 @@ fn inflated(content: Bytes) -> Outcome<Bytes> {
     if plain.len() > MAX_REQUEST_BYTES { Err(too_large()) } else { Ok(plain.into()) }
 }
 
-fn rebuild(form: Form, content: &[u8]) -> Outcome<(String, usize)> {
+/// The versions of each name. They are sorted, so that their order says nothing.
+type Releases = BTreeMap<String, BTreeSet<String>>;
+
+/// The tree, if the form has one, and the valid names and versions.
+fn parse(form: Form, content: &[u8]) -> Outcome<(Option<Node>, Releases)> {
     let text = raw::text_of(content).map_err(unreadable)?;
-    if form.0 == BULK {
-        let asked: IndexMap<String, Vec<Option<String>>> = raw::parse(text).map_err(unreadable)?;
-        let valid =
-            |versions: &[Option<String>]| versions.iter().flatten().filter_map(|it| version(it)).collect();
-        let named = asked.iter().filter(|(name, _)| Ecosystem::Npm.is_name(name));
-        let mut rebuilt: IndexMap<_, IndexSet<_>> = named.map(|(name, all)| (name, valid(all))).collect();
-        rebuilt.retain(|_, versions| !versions.is_empty());
-        return Ok((json!(rebuilt).to_string(), rebuilt.len()));
+    let mut asked = Releases::new();
+    let mut note = |name: &str, text: Option<&str>| {
+        if let Some(version) = text.and_then(version).filter(|_| Ecosystem::Npm.is_name(name)) {
+            asked.entry(name.into()).or_default().insert(version);
+        }
+    };
+    let tree = if form.0 == BULK {
+        let bulk: BTreeMap<String, Vec<Option<String>>> = raw::parse(text).map_err(unreadable)?;
+        for (name, versions) in &bulk {
+            versions.iter().for_each(|version| note(name, version.as_deref()));
+        }
+        None
+    } else {
+        let tree: Node = raw::parse(text).map_err(unreadable)?;
+        let mut unseen: Vec<_> = tree.dependencies.iter().collect();
+        while let Some((name, node)) = unseen.pop() {
+            note(name, node.version.as_deref());
+            unseen.extend(&node.dependencies);
+        }
+        Some(tree)
+    };
+    if asked.len() > MAX_PACKAGES {
+        return Err(unreadable(format!("it names more than {MAX_PACKAGES} packages")));
     }
-    let mut packages = 0;
-    let Node { requires, dependencies, .. } =
-        raw::parse::<Node>(text).map_err(unreadable)?.cleaned(&mut packages);
+    Ok((tree, asked))
+}
+
+async fn listed(visit: &Visit, asked: Releases) -> Outcome<Releases> {
+    let (mut asked, mut lookups, mut listed) = (asked.into_iter(), JoinSet::new(), Releases::new());
+    loop {
+        for (name, versions) in asked.by_ref().take(MAX_LOOKUPS_AT_ONCE - lookups.len()) {
+            let visit = visit.clone();
+            lookups.spawn(async move { (published(&visit, &name, versions).await, name) });
+        }
+        let Some(lookup) = lookups.join_next().await else { return Ok(listed) };
+        let (versions, name) = lookup.map_err(|_| Refused::upstream("a package could not be looked up"))?;
+        listed.extend(Some((name, versions?)).filter(|(_, versions)| !versions.is_empty()));
+    }
+}
+
+fn rebuild(tree: Option<Node>, listed: &Releases) -> String {
+    let Some(Node { requires, dependencies, .. }) = tree.map(|tree| tree.cleaned(listed)) else {
+        return json!(listed).to_string();
+    };
     let root = json!({
-        "name": "project", "version": "0.0.0", "requires": requires, "dependencies": dependencies,
+        "name": "project", "version": FOLDER_VERSION, "requires": requires, "dependencies": dependencies,
         "install": [], "remove": [], "metadata": {},
     });
-    Ok((root.to_string(), packages))
+    root.to_string()
 }
 
 #[derive(Deserialize, Serialize)]
@@ -97,35 +140,36 @@ struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     optional: Option<bool>,
     #[serde(default)]
-    requires: IndexMap<String, Option<String>>,
+    requires: BTreeMap<String, Option<String>>,
     #[serde(default)]
-    dependencies: IndexMap<String, Node>,
+    dependencies: BTreeMap<String, Node>,
 }
 
 impl Node {
     /// A folder of a workspace is no package, but those under it are, so it stays under a made-up name.
-    fn cleaned(self, packages: &mut usize) -> Self {
-        let name = |name: &str| {
-            if name == "." || Ecosystem::Npm.is_name(name) {
-                return Some(name.to_owned());
-            }
-            self.dependencies.get_index_of(name).map(|index| format!("unnamed-folder-{index}"))
+    fn cleaned(self, listed: &Releases) -> Self {
+        let release = |name: &str, text: &Option<String>| {
+            text.as_deref()
+                .and_then(version)
+                .filter(|it| listed.get(name).is_some_and(|all| all.contains(it)))
         };
-        let pinned = |range: &Option<String>| range.as_deref().and_then(version).or_else(|| Some("*".into()));
-        let requires =
-            self.requires.iter().filter_map(|(own, range)| Some((name(own)?, pinned(range)))).collect();
-        let names: Vec<_> = self.dependencies.keys().filter_map(|own| name(own)).collect();
-        *packages += names.len();
-        let dependencies =
-            names.into_iter().zip(self.dependencies.into_values().map(|it| it.cleaned(packages)));
-        let version = self.version.as_deref().and_then(version);
-        Self {
-            version,
-            dev: self.dev,
-            optional: self.optional,
-            requires,
-            dependencies: dependencies.collect(),
+        let known = self.requires.iter().filter(|(name, _)| listed.contains_key(*name));
+        let pinned = |name: &str, range| release(name, range).unwrap_or_else(|| "*".into());
+        let mut requires: BTreeMap<_, _> =
+            known.map(|(name, range)| (name.clone(), Some(pinned(name, range)))).collect();
+        let mut dependencies = BTreeMap::new();
+        for (index, (name, node)) in self.dependencies.into_iter().enumerate() {
+            let node = Self { version: release(&name, &node.version), ..node.cleaned(listed) };
+            if node.version.is_some() {
+                dependencies.insert(name, node);
+                continue;
+            }
+            requires.remove(&name);
+            let folder = if name == "." { name } else { format!("unnamed-folder-{index}") };
+            requires.insert(folder.clone(), Some(FOLDER_VERSION.into()));
+            dependencies.insert(folder, Self { version: Some(FOLDER_VERSION.into()), ..node });
         }
+        Self { version: None, dev: self.dev, optional: self.optional, requires, dependencies }
     }
 }
 

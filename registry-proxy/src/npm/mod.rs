@@ -5,6 +5,7 @@ mod packument;
 mod tags;
 mod view;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,6 +36,8 @@ pub(crate) enum Route {
     Package(String, Part),
     /// A path that the gate has built, whose answer lists no versions.
     Plain(String),
+    /// Of a name and a version.
+    Attestations(String, String),
     Audit(audit::Form),
 }
 
@@ -54,8 +57,7 @@ impl Route {
         if let Some(release) = rest.strip_prefix("-/npm/v1/attestations/") {
             let (name, version) = release.rsplit_once('@')?;
             let is_valid = Ecosystem::Npm.is_name(name) && is_semver(version);
-            return is_valid
-                .then(|| Self::Plain(format!("-/npm/v1/attestations/{}@{version}", escaped(name))));
+            return is_valid.then(|| Self::Attestations(name.into(), version.into()));
         }
         if let Some(name) = rest.strip_prefix("-/package/").and_then(|rest| rest.strip_suffix("/dist-tags")) {
             return Ecosystem::Npm.is_name(name).then(|| Self::Package(name.into(), Part::Tags));
@@ -75,7 +77,7 @@ impl Route {
 
     pub(crate) fn about(&self, visit: &Visit) -> Event {
         match self {
-            Self::Package(name, _) => visit.event(Step::Lookup, Some(name)),
+            Self::Package(name, _) | Self::Attestations(name, _) => visit.event(Step::Lookup, Some(name)),
             Self::Plain(_) => visit.event(Step::Lookup, None),
             Self::Audit(_) => visit.event(Step::Audit, None),
         }
@@ -91,13 +93,38 @@ pub(crate) async fn serve(
     match route {
         Route::Package(name, part) => package(visit, name, part.clone(), headers).await,
         Route::Audit(form) => audit::serve(visit, *form, content).await,
-        Route::Plain(path) => {
-            let event = Event { reason: path.clone(), ..route.about(visit) };
-            let (url, response) =
-                visit.send(Outgoing::for_document(visit.source.url(path)?, JSON), &event).await?;
-            Ok(json_document(visit.read(url, response).await?.content))
+        Route::Plain(path) => plain(visit, path, route.about(visit)).await,
+        Route::Attestations(name, version) => {
+            if published(visit, name, [version.clone()].into()).await?.is_empty() {
+                return Err(Refused::not_found());
+            }
+            let path = format!("-/npm/v1/attestations/{}@{version}", escaped(name));
+            plain(visit, &path, route.about(visit)).await
         }
     }
+}
+
+async fn plain(visit: &Visit, path: &str, about: Event) -> Outcome<Response<Body>> {
+    let event = Event { reason: path.into(), ..about };
+    let (url, response) = visit.send(Outgoing::for_document(visit.source.url(path)?, JSON), &event).await?;
+    Ok(json_document(visit.read(url, response).await?.content))
+}
+
+/// Those of `versions` that the registry has ever had. Any other is the client's own text, and must not leave.
+async fn published(visit: &Visit, name: &str, mut versions: BTreeSet<String>) -> Outcome<BTreeSet<String>> {
+    let key = (visit.source.index, visit.source.url(&escaped(name))?.to_string(), JSON);
+    // A download has often fetched the full document already. If not, the short one costs less.
+    let first = if visit.shared.cache.peek(&key).is_some() { JSON } else { ACCEPT_ABBREVIATED };
+    let mut listed = packument(visit, name, first, KEPT).await;
+    if listed.as_ref().is_ok_and(|listed| !versions.iter().all(|version| listed.ever_had(version))) {
+        listed = packument(visit, name, JSON, RECENT).await;
+    }
+    match listed {
+        Ok(listed) => versions.retain(|version| listed.ever_had(version)),
+        Err(refused) if refused.is_withheld() => versions.clear(),
+        Err(refused) => return Err(refused),
+    }
+    Ok(versions)
 }
 
 async fn package(visit: &Visit, name: &str, part: Part, headers: &HeaderMap) -> Outcome<Response<Body>> {
@@ -201,7 +228,7 @@ pub(crate) async fn find(
             .url(&format!("{name}/-/{unscoped}-{version}.tgz"))
             .ok()
             .filter(|_| is_semver(version));
-        if let Some(url) = listed.into_iter().chain(usual).find(|url| wanted.is(url)) {
+        if let Some(url) = listed.into_iter().chain(usual).find(|url| wanted.is(visit, url)) {
             let (file, published) = (wanted.file().into(), packument.published(version));
             let (version, unit) = (version.into(), version.into());
             return Ok(Some(Download { version, file, unit, url, published, digest: dist.digest()? }));

@@ -107,6 +107,11 @@ impl Packument {
         self.dates.get(version).copied()
     }
 
+    /// `time` keeps the versions that were taken down, of which an audit has most to say.
+    pub(super) fn ever_had(&self, version: &str) -> bool {
+        self.dates.contains_key(version) || self.versions.iter().any(|it| it.key == version)
+    }
+
     pub(super) fn items(&self, dated: &Self) -> Vec<Item<'_>> {
         let versions = self.versions.iter().map(|it| it.key.as_str());
         versions.map(|version| Item { version, file: None, published: dated.published(version) }).collect()

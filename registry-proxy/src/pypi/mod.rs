@@ -55,6 +55,12 @@ impl Route {
     pub(crate) fn about(&self, visit: &Visit) -> Event {
         visit.event(Step::Lookup, Some(&self.project))
     }
+
+    /// Whether the page lists files and none is the project's, as a folder given to `--find-links` does.
+    pub(crate) async fn is_plain_folder(&self, visit: &Visit) -> bool {
+        let page = page(visit, &self.project, RECENT).await;
+        page.is_ok_and(|page| !page.files.is_empty() && page.files.iter().all(|file| file.version.is_empty()))
+    }
 }
 
 pub(crate) async fn serve(visit: &Visit, route: &Route, headers: &HeaderMap) -> Outcome<Response<Body>> {
@@ -63,7 +69,7 @@ pub(crate) async fn serve(visit: &Visit, route: &Route, headers: &HeaderMap) -> 
         // The page's relative links hold only under its final slash.
         let mut response = Response::new(Body::default());
         *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
-        let location = format!("{}{project}/", visit.source.registry.base.path());
+        let location = format!("{}{project}/", visit.source.registry.url().path());
         response.headers_mut().extend(HeaderValue::try_from(location).ok().map(|value| (LOCATION, value)));
         return Ok(response);
     }
@@ -155,12 +161,7 @@ async fn dates(visit: &Visit, project: &str, files: &[File], max_age: Duration) 
     let url = visit.source.url(&format!("../pypi/{project}/json"))?;
     match visit.document(Lookup { url, accept: JSON, package: Some(project), max_age }, Dates::parse).await {
         // The index has no such API, and the files are held as undated.
-        Err(refused)
-            if refused.is_not_found()
-                || (refused.rule, refused.status) == (Rule::Upstream, StatusCode::FORBIDDEN) =>
-        {
-            Ok(Arc::default())
-        }
+        Err(refused) if refused.is_withheld() => Ok(Arc::default()),
         outcome => outcome,
     }
 }
@@ -186,7 +187,7 @@ pub(crate) async fn find(
     let archive = Wanted { origin: wanted.origin, path, query: None };
     let named = page.files.iter().filter(|file| file.name == archive.file());
     let Some((file, url)) =
-        named.filter_map(|it| Some((it, it.url.as_ref()?))).find(|(_, url)| archive.is(url))
+        named.filter_map(|it| Some((it, it.url.as_ref()?))).find(|(_, url)| archive.is(visit, url))
     else {
         return Ok(None);
     };

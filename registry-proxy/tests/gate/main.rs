@@ -13,5 +13,7 @@ mod mocks;
 mod npm;
 mod pypi;
 mod rules;
+mod tokens;
 mod upstream;
 mod waits;
+mod watch;

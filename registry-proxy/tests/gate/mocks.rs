@@ -144,6 +144,7 @@ pub(crate) struct Log {
     pub(crate) asked: Mutex<Vec<Event>>,
     pub(crate) approves: AtomicBool,
     pub(crate) is_broken: AtomicBool,
+    pub(crate) projects: Mutex<Vec<Registry>>,
     pub(crate) denied_port: Mutex<Option<u16>>,
 }
 
@@ -166,11 +167,17 @@ impl Host for Log {
     fn denies(&self, target: &Target) -> bool {
         *self.denied_port.lock() == Some(target.port())
     }
+
+    fn named_by_project(&self) -> Vec<Registry> {
+        self.projects.lock().clone()
+    }
 }
 
 pub(crate) struct Bench {
     pub(crate) registries: Registries,
     pub(crate) gate: PackageGate,
+    /// Takes the requests in the gate's place.
+    pub(crate) watcher: Option<Watcher>,
     pub(crate) log: Arc<Log>,
 }
 
@@ -196,7 +203,12 @@ impl Bench {
     /// Another sandbox of the same gateway.
     pub(crate) fn on(registries: &Registries) -> Self {
         let log = Arc::new(Log::default());
-        Self { registries: registries.clone(), gate: PackageGate::new(registries, log.clone()), log }
+        Self {
+            registries: registries.clone(),
+            gate: PackageGate::new(registries, log.clone()),
+            watcher: None,
+            log,
+        }
     }
 
     pub(crate) async fn get(&self, url: &str) -> Answered {
@@ -217,7 +229,8 @@ impl Bench {
         let request = headers
             .iter()
             .fold(Request::builder().method(method).uri(url), |it, (name, value)| it.header(*name, *value));
-        let response = self.gate.handle(&origin(url), request.body(body::full(content)).unwrap()).await;
+        let interceptor = self.watcher.as_ref().map_or(&self.gate as &dyn Interceptor, |watcher| watcher);
+        let response = interceptor.handle(&origin(url), request.body(body::full(content)).unwrap()).await;
         let (head, mut body) = response.into_parts();
         let (mut content, mut is_whole) = (Vec::new(), true);
         while is_whole && let Some(frame) = body.frame().await {

@@ -130,7 +130,13 @@ struct OnlyFiles;
 
 impl Resolver for OnlyFiles {
     fn resolve<'a>(&'a self, name: &'a str) -> Lookup<'a> {
-        let found = (name == "files.test").then(|| vec![IpAddr::from([127, 0, 0, 1])]);
+        let private = IpAddr::from([10, 0, 0, 9]);
+        let found = match name {
+            "files.test" => Some(vec![IpAddr::from([127, 0, 0, 1])]),
+            "private.test" => Some(vec![private]),
+            "link.test" => Some(vec![private, IpAddr::from([169, 254, 0, 9])]),
+            _ => None,
+        };
         Box::pin(async { found.ok_or_else(|| std::io::Error::other("no such name")) })
     }
 }
@@ -151,6 +157,30 @@ async fn a_link_may_be_private_only_if_the_registry_is() {
         let bench = Bench::on(&Registries::new(Rules::new(no_rules()).unwrap(), vec![registry], dialer));
         let answer = bench.get(&format!("{base}/p")).await;
         assert_eq!((answer.status, files.seen().len()), (want, reached), "{answer:?}");
+    }
+}
+
+/// Whatever passes goes to the mock, as the user's proxy, so no address is dialled even if the check is gone.
+#[tokio::test]
+async fn a_private_registry_never_leads_to_a_link_local_address() {
+    for (host, passes) in
+        [("private.test", true), ("link.test", false), ("169.254.0.9", false), ("[fe80::9]", false)]
+    {
+        let server = Server::start().await;
+        let (file, moved) = (format!("http://{host}/p-1.0.0.tgz"), format!("http://{host}/q"));
+        server.put("/p", json!({"versions": {"1.0.0": {"dist": {"tarball": file}}}}).to_string());
+        server.reply("/q", 302, &[("location", &moved)], "");
+        server.put(&file, "x");
+        server.put(&moved, r#"{"versions":{}}"#);
+        let settings = DialerSettings { http_proxy: Some(server.url.clone()), ..Default::default() };
+        let (rules, list) = (Rules::new(no_rules()).unwrap(), vec![server.registry(Ecosystem::Npm, "")]);
+        let bench = Bench::on(&Registries::new(rules, list, Dialer::with_resolver(settings, OnlyFiles)));
+        bench.get(&server.at("/p")).await.ok();
+        for (asked, sent) in [(&file, &file), (&server.at("/q"), &moved)] {
+            let answer = bench.get(asked).await;
+            assert_eq!(answer.status, if passes { 200 } else { 403 }, "{answer:?}");
+            assert_eq!(server.paths().contains(sent), passes, "{sent}");
+        }
     }
 }
 

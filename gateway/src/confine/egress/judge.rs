@@ -5,7 +5,7 @@ use std::time::Instant;
 use ic_approvals::{Category, Request, Value};
 use ic_audit::Kind;
 use ic_mcp::raw;
-use ic_mitm::{DialError, Gate, HostVerdict, Permit, Refusal, Target};
+use ic_mitm::{DialError, Diversion, Gate, HostVerdict, Opening, Permit, Refusal, Target};
 use serde_json::json;
 
 use super::{Judge, Owner, Tally, Terms, Unapproved, Unlisted, only};
@@ -47,6 +47,15 @@ impl Gate for Judge {
             },
         };
         terms.record(target, ruling).map(|()| permit)
+    }
+
+    async fn divert(&self, opening: &Opening) -> Option<Diversion> {
+        let Terms { extras, .. } = &*self.0;
+        if extras.endpoint.is_some_and(|own| Target::from(own) == opening.origin.target) {
+            return None;
+        }
+        let watcher = self.0.packages()?.watch(opening).await?;
+        Some(extras.interceptors.as_ref()?.all.divert(opening.origin.clone(), watcher))
     }
 
     fn request_refused(&self, target: &Target, reason: &str) {

@@ -6,20 +6,23 @@ use ic_approvals::{Category, Request, Value};
 use ic_audit::Kind;
 use ic_mcp::raw;
 use ic_mitm::{HostRules, HostVerdict, Target};
-use ic_registry::{Approval, Decision, Event, Host, Rule, Step};
+use ic_registry::{Approval, Decision, Event, Host, Registry, Rule, Step};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::confine::egress::{Owner, Unapproved};
+use crate::registries::named_by_project;
 
+/// How far below the workspace a project's package settings are looked for.
+const PROJECT_DEPTH: usize = 3;
 const MAX_HELD: usize = 10_000;
 /// The most held versions that a summary names.
 const MAX_NAMED: usize = 20;
 
 pub(super) struct Desk {
     pub(super) owner: Owner,
-    rules: HostRules,
+    pub(super) rules: HostRules,
     tally: Mutex<Tally>,
 }
 
@@ -120,6 +123,10 @@ impl Host for Desk {
 
     fn denies(&self, target: &Target) -> bool {
         matches!(self.rules.judge(target), HostVerdict::Denied)
+    }
+
+    fn named_by_project(&self) -> Vec<Registry> {
+        named_by_project(&self.owner.gateway.site.workspace, PROJECT_DEPTH)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Puts the package gate on one sandbox's way out.
 
 mod desk;
+mod processes;
 
 use std::net::IpAddr;
 use std::path::Path;
@@ -10,8 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use desk::Desk;
 use hyper::Request;
 use ic_config::Network;
-use ic_mitm::{Answer, Body, HostRules, Interceptor, Origin, Target};
-use ic_registry::PackageGate;
+use ic_mitm::{Answer, Body, HostRules, Interceptor, Opening, Origin, Scheme, Target};
+use ic_registry::{PackageGate, Watcher};
 use tokio::sync::OnceCell;
 
 use super::Outbound;
@@ -35,11 +36,14 @@ pub(crate) struct Packages {
     complete: OnceCell<Stage>,
     /// Origins that another interceptor has.
     taken: Vec<Origin>,
+    /// The sandbox's processes have it in their environment.
+    sandbox_id: String,
 }
 
 struct Stage {
     found: Vec<Found>,
     gate: PackageGate,
+    watcher: Arc<Watcher>,
 }
 
 impl Outbound {
@@ -87,9 +91,12 @@ impl Outbound {
             find(&owner.gateway, if folder.is_some() { Asking::Customised } else { Asking::Nobody }).await;
         if let Some(folder) = folder {
             let cannot = || format!("cannot write the package clients' settings in {}", folder.display());
-            self.variables.extend(registries::point_clients(&found, folder).with_context(cannot)?);
+            let pointers = registries::point_clients(&found, folder, &owner.gateway.site.workspace);
+            self.variables.extend(pointers.with_context(cannot)?);
         }
-        self.add_gate(owner, rules, found).map(drop).map_err(|reason| anyhow!(reason))
+        let packages = self.add_gate(owner, rules, found).map_err(|reason| anyhow!(reason))?;
+        self.variables.insert(processes::VARIABLE.into(), packages.sandbox_id.clone());
+        Ok(())
     }
 
     /// Gates these registries, whether or not `packageInstall` is enabled.
@@ -103,7 +110,8 @@ impl Outbound {
         let (first, secrets) = Stage::new(&desk, found)?;
         self.model_keys.lock().extend(secrets);
         let taken = self.interceptors.iter().flat_map(|other| other.origins()).collect();
-        let packages = Arc::new(Packages { desk, first, complete: OnceCell::new(), taken });
+        let sandbox_id = uuid::Uuid::new_v4().simple().to_string();
+        let packages = Arc::new(Packages { desk, first, complete: OnceCell::new(), taken, sandbox_id });
         self.interceptors.push(packages.clone());
         Ok(self.packages.insert(packages).clone())
     }
@@ -112,7 +120,7 @@ impl Outbound {
 async fn find(gateway: &Gateway, asking: Asking) -> Vec<Found> {
     let loaded = gateway.loaded();
     let found = Finder::of_user(&gateway.site, &loaded.settings.packages, &loaded.servers).all(asking).await;
-    // An unknown registry that is allowed is tunnelled, so an ecosystem is never left with none in silence.
+    // The sandbox is not pointed at a registry that is unknown, so an ecosystem is never left with none in silence.
     let is_ungated = |own: &Found| registries::unknown(&found).any(|it| it == own.client.ecosystem());
     for own in found.iter().filter(|own| own.source == Source::Client || is_ungated(own)) {
         if let Some(problem) = own.problem() {
@@ -127,7 +135,9 @@ impl Stage {
     fn new(desk: &Arc<Desk>, found: Vec<Found>) -> Result<(Self, Vec<String>), String> {
         let gateway = &desk.owner.gateway;
         let (registries, secrets) = gateway.loaded().gates.open(gateway, &found)?;
-        Ok((Self { found, gate: PackageGate::new(&registries, desk.clone()) }, secrets))
+        let gate = PackageGate::new(&registries, desk.clone());
+        let watcher = Arc::new(Watcher::new(&gate, desk.rules.clone()));
+        Ok((Self { found, gate, watcher }, secrets))
     }
 }
 
@@ -154,6 +164,23 @@ impl Packages {
             self.stage().gate.discover().await;
         }
         Ok(())
+    }
+
+    /// Who is to inspect a connection to an allowed host, if that may be a registry which is not known.
+    pub(crate) async fn watch(&self, opening: &Opening) -> Option<Arc<Watcher>> {
+        let Stage { found, watcher, .. } = self.stage();
+        let has_failed = found.iter().any(|found| found.problem().is_some());
+        let workspace = self.desk.owner.gateway.site.workspace.clone();
+        let (origin, sandbox) = (opening.origin.clone(), self.sandbox_id.clone());
+        let may_be_registry = move || {
+            let hides_a_client =
+                || processes::is_installing(&sandbox) || (has_failed && !processes::is_in_sight(&sandbox));
+            registries::named_by_project(&workspace, 0).iter().any(|named| *named.origin() == origin)
+                || (origin.scheme == Scheme::Https && hides_a_client())
+        };
+        let is_watched =
+            watcher.recognises(opening) || tokio::task::spawn_blocking(may_be_registry).await.unwrap_or(true);
+        is_watched.then(|| watcher.clone())
     }
 
     /// Whether an intercepted target is the gate's.

@@ -58,6 +58,7 @@ fn ways_out(site: &Site, settings: &Settings) -> Vec<(String, String)> {
     let default = settings.packages.registries.npm.iter().flatten().find(|entry| entry.name.is_none());
     // Unlike a proxy's, this value stays in the image's history.
     let mirror = default.map(|entry| &entry.url).filter(|url| !url.authority().contains('@'));
+    let mirror = mirror.filter(|url| ic_registry::PathTokens::of(url).is_empty());
     let all = proxies.chain(mirror.map(|url| ("NPM_CONFIG_REGISTRY", url.as_str())));
     let is_on_loopback = |url| Url::parse(url).is_ok_and(|url| ic_remote::is_loopback(&url));
     all.filter(|(_, url)| !is_on_loopback(url)).map(|(name, url)| (name.into(), url.into())).collect()
