@@ -56,6 +56,19 @@ def test_it_has_no_privileges_and_the_limits_that_the_engine_can_give(shell: She
     assert (started["container"]["cpus"], started["container"]["image"]) == (cpus, BASE)
 
 
+def test_it_closes_every_path_that_the_engine_would(shell: Shell) -> None:
+    plain = shell.engine.docker("create", BASE, "true").strip()
+    (usual,) = json.loads(shell.engine.docker("inspect", plain))
+    shell.engine.docker("rm", plain)
+    with shell.running("echo; read") as process:
+        (ours,) = json.loads(shell.engine.docker("inspect", *shell.containers()))
+        process.communicate("\n", timeout=DEADLINE_SECONDS)
+    for key in ("MaskedPaths", "ReadonlyPaths"):
+        engines = usual["HostConfig"][key]
+        assert engines
+        assert ours["HostConfig"][key][: len(engines)] == engines
+
+
 def test_it_runs_as_the_user_who_has_a_name_there(world: World, shell: Shell) -> None:
     gateway = shutil.copy(GATEWAY, str(world.root))
     subprocess.run(["chown", "-R", f"{USER}:{USER}", world.root], check=True)
