@@ -202,7 +202,9 @@ impl Session<'_> {
         Home::open(&self.environment)?;
         let site = Site::describe(Options { workspace, ..Options::default() })?;
         let found = Finder::of_user(&site, &settings.packages, &[]).worth_saving().await;
-        found.iter().try_for_each(|(name, value)| self.say(&format!("Your {name} registries: {value}")))?;
+        for (name, value) in &found {
+            self.say(&ic_registry::PathTokens::hide_all(&format!("Your {name} registries: {value}")))?;
+        }
         if found.is_empty() || !(self.args.yes || confirm("Save these for the package gate?")?) {
             return Ok(None);
         }
