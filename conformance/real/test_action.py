@@ -70,6 +70,13 @@ def test_a_widening_fails_unless_it_is_allowed(world: World, base: str) -> None:
     assert run_action(world, base="no-such-commit", allow_widening="true")[0] == 1
 
 
+def test_a_server_that_the_base_lacks_is_a_widening(world: World, base: str) -> None:
+    world.write("workspace/servers.json", json.dumps({"mcpServers": {"db": {"command": "true"}}}))
+    code, output = run_action(world, base=base, steps="diff", config="servers.json")
+    assert code == 1
+    assert "db: it is new in the server list" in output
+
+
 @pytest.mark.usefixtures("base")
 def test_a_failed_scenario_is_marked_at_its_line_and_gives_the_runner_no_command(world: World) -> None:
     world.write("workspace/-s.yaml", SCENARIOS.replace("{server", "{name: '::add-mask::x', server"))

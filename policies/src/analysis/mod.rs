@@ -14,12 +14,14 @@ mod logic;
 mod model;
 mod names;
 mod report;
+mod servers;
 mod targets;
 
 use std::cell::Cell;
 
 pub use check::{Example, Fault, Finding, check};
 pub use diff::{Change, Diff, Unknown, diff};
+pub use servers::{ServerNames, distinct_servers};
 
 pub use crate::load::invariants::Invariant;
 use crate::{ServerFacts, ToolFacts};

@@ -64,3 +64,85 @@ fn check_points_at_file_and_line() {
     assert_eq!(report["findings"][0]["line"], 2);
     assert_contains(&report.to_string(), "did you mean `write-path`");
 }
+
+const REFUNDS: &str = "extends: default
+rules:
+  - {name: refunds, if: {server: billing, tool: refund}, then: allow}
+invariants:
+  - {name: no-refunds, if: {server: billing, tool: refund}, never: allow}
+";
+
+#[test]
+fn a_misspelt_server_proves_nothing() {
+    let world = World::default();
+    let policy = world.write("refunds.yaml", REFUNDS);
+    let config =
+        world.write("list.json", json!({"mcpServers": {"billing": {"command": "true"}}}).to_string());
+    for command in [&["policy", "diff", "default", &policy][..], &["policy", "check", "--strict", &policy]] {
+        for more in [&[][..], &["--config", &config]] {
+            let run = |server| world.run(&[command, more, &["--server", server]].concat());
+            run("billing").expect_code(1);
+            let refused = run("biling").expect_code(2);
+            assert_contains(&refused.stderr, "did you mean `billing`?");
+            assert_eq!(refused.stdout, "");
+            run("payments").expect_code(2);
+        }
+    }
+    let elsewhere = world.run(&["policy", "check", &policy, "--server=time"]).stdout;
+    assert_contains(&elsewhere, "invariants proved: 0 of 1 for time");
+
+    for (call, code) in
+        [("server: biling", 1), ("server: biling, rule: ask-unknown-tool", 0), ("server: mail", 0)]
+    {
+        let scenarios =
+            world.write("s.yaml", format!("scenarios: [{{{call}, tool: refund, expect: not-allow}}]"));
+        world.run(&["policy", "test", &scenarios, "--policy", &policy]).expect_code(code);
+    }
+}
+
+#[test]
+fn a_folder_that_only_the_sandbox_gains_fails_a_diff() {
+    let world = World::default();
+    let closed = "rules:\n  - {name: nothing, if: {tool: '*'}, then: deny}\n";
+    let rule = "  - {name: data, if: {server: 'db-{a,b}', paths: {roles: write-path, within: /srv/data}}, then: allow}\n";
+    let (old, new) = (world.write("old.yaml", closed), world.write("new.yaml", format!("{closed}{rule}")));
+    let diff = world.run(&["policy", "diff", &old, &new, "--json"]).expect_code(1).json();
+    assert_eq!(diff["opened"][0]["reason"], "a rule lets its sandbox write /srv/data", "{diff}");
+    world.run(&["policy", "diff", &new, &old]).expect_code(0);
+}
+
+#[test]
+fn whatever_the_server_list_opens_fails_a_diff() {
+    let world = World::default();
+    let files = json!({"allowRead": ["./docs"], "denyRead": ["/srv/keys"]});
+    let sandbox = json!({"filesystem": files, "network": {"deniedDomains": ["b.test"]}});
+    let entry = json!({"command": "true", "excludeTools": ["drop"], "sandbox": sandbox});
+    let old = world.write("base/ci/list.json", json!({"mcpServers": {"db": entry}}).to_string());
+    let diff = |servers: serde_json::Value| {
+        let new = world.write("head/ci/list.json", json!({"mcpServers": servers}).to_string());
+        world.run(&["policy", "diff", "default", "default", "--old-config", &old, "--config", &new])
+    };
+    diff(json!({"db": entry})).expect_code(0);
+    assert_contains(&diff(json!({"db": entry, "more": entry})).expect_code(1).stdout, "more: it is new");
+    for (pointer, value, reason) in [
+        ("/command", json!("other"), "its command"),
+        ("/excludeTools", json!([]), "`drop` is no longer excluded"),
+        ("/sandbox", json!(false), "no longer sandboxed"),
+        ("/sandbox/filesystem/allowRead", json!(["/srv"]), "may now read /srv"),
+        ("/sandbox/filesystem/denyRead", json!([]), "/srv/keys is no longer in its `denyRead`"),
+        ("/sandbox/network", json!({"allowedDomains": ["a.test"]}), "a.test is new in its `allowedDomains`"),
+        ("/sandbox/network", json!({}), "b.test is no longer in its `deniedDomains`"),
+    ] {
+        let mut changed = entry.clone();
+        *changed.pointer_mut(pointer).unwrap() = value;
+        assert_contains(&diff(json!({"db": changed})).expect_code(1).stdout, reason);
+    }
+
+    let lock = |tool: &str| json!({"version": 1, "servers": {"db": {"tools": {tool: {}}}}}).to_string();
+    world.write("base/ci/ic-gateway.lock", lock("read"));
+    assert_contains(&diff(json!({"db": entry})).expect_code(1).stdout, "no lock file pins it");
+    for (tool, code) in [("read", 0), ("write", 1)] {
+        world.write("head/ci/ic-gateway.lock", lock(tool));
+        diff(json!({"db": entry})).expect_code(code);
+    }
+}

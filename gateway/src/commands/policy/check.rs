@@ -9,9 +9,9 @@ use ic_policy::analysis::{self, Example, Fault, Invariant};
 use ic_policy::{Problem, SystemResolver};
 use serde_json::{Value, json};
 
-use super::diff::Servers;
 use super::offline::Offline;
 use super::report::{Finding, Level, Output, Report};
+use super::selection::Servers;
 use crate::options::Options;
 
 const COMMAND: &str = "policy check";
@@ -65,20 +65,27 @@ fn check(args: Args) -> Result<Report> {
     for file in &args.invariants {
         more.extend(Invariant::read_all(&Document::load(file)?, policy, &SystemResolver)?);
     }
-    let found = analysis::check(policy, &more, &args.servers.scope(&offline), &SystemResolver);
+    let scope = args.servers.scope(&offline, None, &more)?;
+    let found = analysis::check(policy, &more, &scope, &SystemResolver);
+    let is_in_scope = |invariant: &Invariant| {
+        scope.only.is_empty() || scope.only.iter().any(|name| invariant.speaks_of_server(name))
+    };
+    let limited =
+        if scope.only.is_empty() { String::new() } else { format!(" for {}", scope.only.join(", ")) };
     let is_open = |invariant: &Invariant| {
         let mut open =
             found.iter().filter(|it| matches!(it.fault, Fault::BrokenInvariant | Fault::Undecided));
         open.any(|it| it.name.as_deref() == Some(invariant.name()))
     };
-    let proved = policy.invariants().iter().chain(&more).filter(|invariant| !is_open(invariant));
-    let mut findings: Vec<_> =
-        proved.map(|it| Finding::new(Level::Pass, "invariant", format!("`{}` holds", it.name()))).collect();
+    let proved = policy.invariants().iter().chain(&more).filter(|it| is_in_scope(it) && !is_open(it));
+    let mut findings: Vec<_> = proved
+        .map(|it| Finding::new(Level::Pass, "invariant", format!("`{}` holds{limited}", it.name())))
+        .collect();
     let (held, stated) = (findings.len(), policy.invariants().len() + more.len());
     findings.extend(found.iter().map(|finding| reported(finding, args.strict)));
     let count = |level| findings.iter().filter(|finding| finding.level == level).count();
     let summary = format!(
-        "The policy {}: errors: {}, warnings: {}, invariants proved: {held} of {stated}.",
+        "The policy {}: errors: {}, warnings: {}, invariants proved: {held} of {stated}{limited}.",
         policy.name(),
         count(Level::Error),
         count(Level::Warning)

@@ -1,16 +1,19 @@
 //! `ic-gateway policy diff`: what a change of policy permits, and what it withdraws.
 
 use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use ic_audit::printable;
 use ic_policy::SystemResolver;
-use ic_policy::analysis::{self, Change, Diff, Scope, Server, Unknown};
+use ic_policy::analysis::{self, Change, Diff, Unknown};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::offline::Offline;
+use super::openings::{Opening, openings};
+use super::selection::Servers;
 use crate::exit::{self, usage};
 use crate::options::Options;
 
@@ -25,10 +28,14 @@ pub(crate) struct Args {
     /// The policy after it
     new: String,
 
+    /// The server list before the change, with its lock file beside it [default: as --config]
+    #[arg(long, value_name = "FILE", requires = "config")]
+    old_config: Option<PathBuf>,
+
     #[command(flatten)]
     servers: Servers,
 
-    /// Print {widened, narrowed, unknown}, with a call for each tool and pair of rules
+    /// Print {widened, narrowed, unknown, opened?}, with a call for each tool and pair of rules
     #[arg(long)]
     json: bool,
 
@@ -36,34 +43,34 @@ pub(crate) struct Args {
     options: Options,
 }
 
-#[derive(Clone, Default, clap::Args)]
-pub(crate) struct Servers {
-    /// Look only at this server; repeatable [default: every server, named or not]
-    #[arg(long = "server", value_name = "NAME")]
-    only: Vec<String>,
-}
-
-impl Servers {
-    /// The configured servers, with their tools where the lock file has them.
-    pub(crate) fn scope(self, offline: &Offline) -> Scope {
-        let server = |name: &str| Server { facts: offline.facts(name), tools: offline.tools(name) };
-        Scope { servers: offline.loaded.servers.iter().map(|it| server(&it.name)).collect(), only: self.only }
-    }
-}
-
-/// Exits 1 if anything widened or is unknown.
-pub(super) fn run(Args { old, new, servers, json: is_json, options }: Args) -> Result<ExitCode> {
+/// Exits 1 if anything widened, opened or is unknown.
+pub(super) fn run(Args { old, new, old_config, servers, json: is_json, options }: Args) -> Result<ExitCode> {
     if options.policy.is_some() {
         return Err(usage("`policy diff` takes its two policies as arguments; remove --policy"));
     }
-    let load = |policy| Offline::load(Options { policy: Some(policy), ..options.clone() });
-    let (old, new) = (load(old)?, load(new)?);
-    let diff = analysis::diff(old.policy(), new.policy(), &servers.scope(&new), &SystemResolver);
-    let output = if is_json { serde_json::to_string_pretty(&json(&diff))? } else { text(&diff) };
+    let load = |policy: &str, config| {
+        Offline::load(Options { policy: Some(policy.into()), config, ..options.clone() })
+    };
+    // Verdicts are compared with one server list, since each list protects its own files.
+    let (before, after) = (load(&old, options.config.clone())?, load(&new, options.config.clone())?);
+    let with_old_list = old_config.map(|config| load(&old, Some(config))).transpose()?;
+    let earlier = with_old_list.as_ref().unwrap_or(&before);
+    let scope = servers.scope(&after, Some(earlier), &[])?;
+    let diff = analysis::diff(before.policy(), after.policy(), &scope, &SystemResolver);
+    let opened = openings(earlier, &after, &scope);
+    let output = if is_json {
+        let mut report = json(&diff);
+        if !opened.is_empty() {
+            report["opened"] = json!(opened);
+        }
+        serde_json::to_string_pretty(&report)?
+    } else {
+        text_with(&diff, &opened)
+    };
     // A reader that stops early must not turn a widening into a success.
     match writeln!(std::io::stdout(), "{output}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(exit::check(diff.is_safe())),
+        _ => Ok(exit::check(diff.is_safe() && opened.is_empty())),
     }
 }
 
@@ -88,6 +95,10 @@ fn entry(change: &Change) -> Value {
 
 /// Safe to print: every name in it is made inert.
 pub(crate) fn text(diff: &Diff) -> String {
+    text_with(diff, &[])
+}
+
+fn text_with(diff: &Diff, opened: &[Opening]) -> String {
     let mut lines = Vec::new();
     let mut counts = Vec::new();
     for (title, changes) in [("Widened", &diff.widened), ("Narrowed", &diff.narrowed)] {
@@ -118,9 +129,16 @@ pub(crate) fn text(diff: &Diff) -> String {
         ));
         lines.push(String::new());
     }
+    let groups = grouped(opened, |opening| opening.reason.clone());
+    lines.extend((!groups.is_empty()).then(|| "Opened".to_owned()));
+    for (reason, openings) in &groups {
+        let servers = openings.iter().map(|opening| opening.server.as_str()).collect();
+        lines.extend([format!("  {}: {reason}", listing(&servers)), String::new()]);
+    }
+    let also = if groups.is_empty() { String::new() } else { format!(", {} opened", groups.len()) };
     lines.push(match counts[..] {
-        [0, 0, 0] => "No call is decided differently.".to_owned(),
-        _ => format!("{} widened, {} narrowed, {} unknown.", counts[0], counts[1], counts[2]),
+        [0, 0, 0] if groups.is_empty() => "No call is decided differently.".to_owned(),
+        _ => format!("{} widened, {} narrowed, {} unknown{also}.", counts[0], counts[1], counts[2]),
     });
     lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
 }

@@ -10,6 +10,7 @@ use ic_policy::{Arguments, Role, RoleSource, ServerRequest, SystemResolver};
 use serde_json::json;
 
 use super::offline::{Offline, parse_call};
+use super::selection::misspelling;
 use crate::exit::usage;
 use crate::options::Options;
 
@@ -38,6 +39,7 @@ pub(crate) struct Args {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let offline = Offline::load(args.options)?;
     let call = read_call(&offline, args.name, args.arguments).map_err(usage)?;
+    misspelling(&offline, &call).inspect(|cause| tracing::warn!("{cause}"));
     let trace = offline.rules(&call.server).explain(&call.request(), &SystemResolver);
     let mut out = std::io::stdout().lock();
     if args.json {

@@ -5,12 +5,14 @@ pub(super) mod diff;
 mod eval;
 mod explain;
 pub(super) mod offline;
+mod openings;
 mod place;
 mod recording;
 mod replay;
 mod replayer;
 pub(super) mod report;
 mod schema;
+mod selection;
 mod suggest;
 mod test;
 

@@ -9,6 +9,7 @@ use ic_policy::scenario::{self, Scenario};
 
 use super::offline::Offline;
 use super::report::{Finding, Level, Output, Report};
+use super::selection::misspelling;
 use crate::exit::usage;
 use crate::options::Options;
 
@@ -70,9 +71,14 @@ fn own_scenarios(offline: &Offline) -> Result<Document> {
 
 fn check(offline: &Offline, scenario: &Scenario) -> Finding {
     let verdict = offline.decide(&scenario.call).verdict;
-    let finding = match scenario.accepts(&verdict) {
-        true => Finding::new(Level::Pass, "scenario", &scenario.name),
-        false => {
+    // A misspelt call is usually refused, so it would pass for the wrong reason. Naming the rule shows that it is meant.
+    let misspelling = misspelling(offline, &scenario.call).filter(|_| scenario.rule.is_none());
+    let finding = match (scenario.accepts(&verdict), misspelling) {
+        (_, Some(cause)) => Finding::new(Level::Error, "scenario", &scenario.name)
+            .detail(cause)
+            .detail(format!("fix: correct the name, or if it is meant, add `rule: {}`", verdict.rule)),
+        (true, None) => Finding::new(Level::Pass, "scenario", &scenario.name),
+        (false, None) => {
             let by = scenario.rule.as_ref().map(|rule| format!(" by `{rule}`")).unwrap_or_default();
             Finding::new(Level::Error, "scenario", &scenario.name)
                 .detail(format!("call:     {:.500}", scenario.call.to_string()))
