@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Guard;
+
 /// The limits on one process tree. The default reads everything, writes nothing and has no network.
 ///
 /// Paths are absolute and may be missing. The most specific path wins; on a tie `hidden` beats
@@ -21,8 +23,8 @@ pub struct Confinement {
     pub write: Vec<PathBuf>,
     /// Takes writing away inside `write`. It never reveals a hidden path.
     pub read_only: Vec<PathBuf>,
-    /// Neither readable nor writable. All else is readable. In a folder that is only readable, a file
-    /// that appears or is replaced beside a hidden path cannot be read until the next start.
+    /// Neither readable nor writable. All else is readable. Without a `guard`, a file that appears
+    /// beside a hidden path in a folder that is only readable cannot be read until the next start.
     pub hidden: Vec<PathBuf>,
     /// Those of `hidden` for which a reported gap is not enough: a tier that cannot hide one does not start.
     pub must_hide: Vec<PathBuf>,
@@ -36,6 +38,8 @@ pub struct Confinement {
     /// Names that a person approved for this instance. They beat every other list, except for
     /// `hidden` and `read_only` paths beneath them.
     pub approved: Vec<Approved>,
+    /// With one, `hidden` and `read_only` also hold inside writable folders, in every tier.
+    pub guard: Option<Guard>,
     pub limits: Limits,
     /// Stay in the caller's session and process group, for an interactive command.
     pub keep_terminal: bool,

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, Launch, Network, os};
+use crate::{Control, Guard, Launch, Network, os};
 
 /// Followed by the socket's path, it makes this executable the bridge. It must be the first argument.
 pub const BRIDGE_FLAG: &str = "--ic-sandbox-bridge=";
@@ -19,6 +19,7 @@ pub struct Contained {
     /// Its `confinement` is not used.
     pub launch: Launch,
     pub network: Network,
+    pub guard: Guard,
     /// Checked before the program starts, beside the absence of a network and of privileges.
     pub expected: Vec<(PathBuf, Expect)>,
 }

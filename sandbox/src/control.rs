@@ -3,12 +3,13 @@
 use std::io;
 use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Enforced;
-use crate::os::Channel;
+use crate::os::{Channel, in_memory, read_back};
+use crate::{Answer, Enforced, Question, QuestionId};
 
 /// What a keeper reports. `Started` or `Failed` comes first.
 #[derive(Debug)]
@@ -25,8 +26,21 @@ pub enum Event {
     Blocked {
         what: String,
     },
+    /// The program waits for [`Control::answer`].
+    Question(QuestionId, Question),
+    /// Something that the user should learn about a file. Each is reported once.
+    File(PathBuf, FileEvent),
     /// The keeper is gone. Every later call returns this again.
     Ended,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FileEvent {
+    /// The program read a stand-in that differs from the file.
+    Faked,
+    /// The file is there, and the grants do not let the program read it.
+    NotReadable,
+    NotWritable,
 }
 
 /// Where a connection was aimed.
@@ -45,6 +59,9 @@ pub(crate) enum Notice {
     Failed(String),
     Connection(Destination),
     Blocked(String),
+    /// The question is in the attached file.
+    Question(QuestionId),
+    File(PathBuf, FileEvent),
 }
 
 /// What the caller tells a keeper.
@@ -54,6 +71,10 @@ pub(crate) enum Order {
     Start,
     Terminate,
     Signal(i32),
+    /// The answer is in the attached file.
+    Answer(QuestionId),
+    Permit(PathBuf),
+    Revoke(PathBuf),
 }
 
 /// The handle on a process tree. Dropping it kills the tree, as does the death of its owner.
@@ -77,6 +98,14 @@ impl Control {
             (Notice::Failed(reason), _) => Event::Failed(reason),
             (Notice::Blocked(what), _) => Event::Blocked { what },
             (Notice::Connection(to), Some(stream)) => Event::Connection { stream: stream.into(), to },
+            (Notice::File(path, event), _) => Event::File(path, event),
+            (Notice::Question(id), file) => match file.map(read_back) {
+                Some(Ok(question)) => Event::Question(id, question),
+                _ => {
+                    self.answer(id, &Answer::Refuse);
+                    Event::Blocked { what: "a guarded file, because the question about it was lost".into() }
+                }
+            },
             (Notice::Connection(_), None) => {
                 Event::Blocked { what: "a connection, because the gateway has too many open files".into() }
             }
@@ -87,6 +116,22 @@ impl Control {
     pub fn recv_timeout(&self, timeout: Duration) -> io::Result<Event> {
         self.channel.wait(timeout)?;
         self.try_recv()
+    }
+
+    /// If the answer cannot be sent, the keeper takes that for a refusal.
+    pub fn answer(&self, question: QuestionId, answer: &Answer) {
+        let file = in_memory(answer).ok();
+        let _ = self.channel.try_send_with(&Order::Answer(question), file.as_ref().map(AsFd::as_fd));
+    }
+
+    /// Lets the program change a file that the host executes, until it is revoked as many times.
+    pub fn permit(&self, path: PathBuf) {
+        let _ = self.channel.try_send(&Order::Permit(path));
+    }
+
+    /// The error means that the permit may still hold.
+    pub fn revoke(&self, path: PathBuf) -> io::Result<()> {
+        self.channel.try_send(&Order::Revoke(path))
     }
 
     /// Sends SIGHUP, SIGINT, SIGQUIT or SIGTERM to the whole tree, and leaves the rest to it.

@@ -5,6 +5,7 @@
 mod confinement;
 mod contained;
 mod control;
+mod guard;
 mod launch;
 mod name_services;
 mod report;
@@ -17,7 +18,8 @@ compile_error!("ic-sandbox supports Linux on x86-64 and aarch64; another system 
 
 pub use confinement::{Access, Approved, Confinement, Limits, Network, Tier};
 pub use contained::{BRIDGE_FLAG, Contained, Expect};
-pub use control::{Control, Destination, Event};
+pub use control::{Control, Destination, Event, FileEvent};
+pub use guard::{Answer, Change, Content, Guard, GuardedFolder, MAX_GUARDED_BYTES, Question, QuestionId};
 pub use launch::Launch;
 pub use name_services::use_built_in_name_services;
 pub use os::run_if_keeper;

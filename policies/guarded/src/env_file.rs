@@ -1,6 +1,7 @@
 //! The names of files that hold a project's secrets.
 
 use std::ffi::OsStr;
+use std::path::Path;
 
 /// A word of the name that marks a file which is meant to be shared.
 const TEMPLATES: [&str; 12] = [
@@ -26,4 +27,9 @@ pub fn is_env_file(name: &OsStr) -> bool {
     let is_template =
         rest.ends_with(".d.ts") || rest.split(['.', '-', '_']).any(|word| TEMPLATES.contains(&word));
     rest.is_empty() || (rest.starts_with('.') && !is_template)
+}
+
+/// Whether a path below a workspace lies among installed packages, whose `.env` files are published.
+pub fn is_in_packages(path: &Path) -> bool {
+    path.iter().any(|name| name == "node_modules" || name == "site-packages")
 }

@@ -13,5 +13,8 @@ mod host_executed;
 mod names;
 mod routes;
 
-pub use env_file::is_env_file;
+pub use env_file::{is_env_file, is_in_packages};
 pub use host_executed::HostExecuted;
+
+/// The variables through which [`HostExecuted::new`] finds the user's git settings.
+pub const VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"];

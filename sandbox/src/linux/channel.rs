@@ -1,11 +1,13 @@
 //! Messages between our own processes: one JSON value and at most one descriptor per packet.
 
-use std::io::{self, IoSlice, IoSliceMut};
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{
@@ -46,7 +48,11 @@ impl Channel {
     }
 
     pub(crate) fn try_send(&self, message: &impl Serialize) -> io::Result<()> {
-        self.send_with(message, &[], SendFlags::DONTWAIT)
+        self.try_send_with(message, None)
+    }
+
+    pub(crate) fn try_send_with(&self, message: &impl Serialize, file: Option<BorrowedFd>) -> io::Result<()> {
+        self.send_with(message, file.as_slice(), SendFlags::DONTWAIT)
     }
 
     fn send_with(
@@ -99,6 +105,22 @@ impl Channel {
         }
         Ok(())
     }
+}
+
+/// For a message that may be larger than a packet.
+pub(crate) fn in_memory(message: &impl Serialize) -> io::Result<File> {
+    let mut file = File::from(memfd_create("message", MemfdFlags::CLOEXEC)?);
+    file.write_all(&serde_json::to_vec(message)?)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+pub(crate) fn read_back<T: DeserializeOwned>(file: OwnedFd) -> io::Result<T> {
+    /// Two guarded files, each byte of which takes up to four.
+    const MAX_BYTES: u64 = 9 * crate::MAX_GUARDED_BYTES;
+    let mut bytes = Vec::new();
+    File::from(file).take(MAX_BYTES).read_to_end(&mut bytes)?;
+    Ok(serde_json::from_slice(&bytes)?)
 }
 
 /// Waits until a descriptor is readable or closed, and returns the state of each.

@@ -67,8 +67,7 @@ pub(super) fn describe(plan: &Plan, shape: Shape, has_keeper: bool) -> Vec<Strin
         found.sort_by_key(|at| at.file_type.is_none());
         gaps.extend(naming(what, found.iter().map(|at| at.path.as_path())));
     };
-    let beyond_landlock =
-        |at: &Boundary| at.inside.landlock == Level::Write && at.inside.wanted != Level::Write;
+    let beyond_landlock = |at: &Boundary| at.is_beyond_landlock() && !shape.guards_files;
     if landlock {
         add("cannot be hidden inside a writable folder", &|at| {
             beyond_landlock(at) && at.inside.wanted == Level::Hidden

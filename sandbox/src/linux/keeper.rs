@@ -1,7 +1,7 @@
 //! The keeper process: starts the program, serves it, and ends its tree.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, exit};
@@ -9,16 +9,15 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal as Watched};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Signal, getpid, ioctl_tiocsctty, set_child_subreaper, setsid};
 
 use super::broker::Broker;
-use super::channel::wait_for_any;
+use super::channel::{in_memory, read_back, wait_for_any};
 use super::namespace::InnerNetwork;
 use super::start::{self, Running};
 use super::{Channel, Context, bridge, sys, tree};
 use crate::control::{Notice, Order};
-use crate::{BRIDGE_FLAG, Launch, START_FAILED};
+use crate::{Answer, BRIDGE_FLAG, Launch, START_FAILED};
 
 const KEEPER_FLAG: &str = "--ic-sandbox-keeper=";
 /// Makes this executable exit at once, so that a probe has something to run.
@@ -35,16 +34,10 @@ pub(crate) fn keeper_command(launch: &Launch) -> io::Result<(Command, Channel)> 
 
     let mut command = Command::new("/proc/self/exe");
     command.arg0("ic-keeper").arg(format!("{KEEPER_FLAG}{}", theirs.0.as_raw_fd())).env_clear();
+    // These lead to the user's git settings, which say what the host executes.
+    command.envs(ic_guarded::VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     sys::pass_descriptor(&mut command, theirs.0);
     Ok((command, ours))
-}
-
-/// A launch may be larger than a packet.
-pub(super) fn in_memory(launch: &impl serde::Serialize) -> io::Result<File> {
-    let mut file = File::from(memfd_create("launch", MemfdFlags::CLOEXEC)?);
-    file.write_all(&serde_json::to_vec(launch)?)?;
-    file.rewind()?;
-    Ok(file)
 }
 
 /// Becomes a keeper and never returns, if this process was started as one.
@@ -95,9 +88,7 @@ fn receive_launch(control: &Channel) -> io::Result<Launch> {
     let Some((Order::Start, Some(file))) = control.try_recv()? else {
         return Err(io::Error::other("the keeper was given nothing to run"));
     };
-    let mut bytes = Vec::new();
-    File::from(file).read_to_end(&mut bytes)?;
-    let mut launch: Launch = serde_json::from_slice(&bytes)?;
+    let mut launch: Launch = read_back(file)?;
     // A relative path would start from our own folder, which lies beneath the sandbox's mounts.
     if launch.cwd.is_relative() {
         launch.cwd = std::env::current_dir()?.join(&launch.cwd);
@@ -127,38 +118,56 @@ pub(super) fn serve(control: &Channel, signals: &SignalFd, mut running: Running)
     loop {
         let mut watched = vec![control.as_fd(), signals.as_fd()];
         watched.extend(running.broker.iter().flat_map(Broker::watched));
+        let brokered = watched.len();
         watched.extend(running.network.iter().flat_map(InnerNetwork::watched));
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Ok(code.unwrap_or(killed));
         }
-        let ready = wait_for_any(&watched, left)?;
-        if let Some(broker) = &mut running.broker {
-            broker.serve(&ready[2..]);
-        } else if let Some(network) = &mut running.network {
-            network.serve(&ready[2..], control);
-        }
+        let tick = running.broker.as_ref().and_then(Broker::next_look);
+        let ready = wait_for_any(&watched, left.into_iter().chain(tick).min())?;
 
-        let mut terminate = false;
-        if !ready[0].is_empty() {
-            match control.try_recv::<Order>() {
-                Ok(Some((Order::Signal(number), _))) => {
-                    Signal::from_named_raw(number).into_iter().for_each(tree::signal_all)
+        // Orders come first, so that a permit is known before the call that needs it.
+        let (mut terminate, mut interrupted) = (false, false);
+        while !ready[0].is_empty() {
+            match (control.try_recv::<Order>(), &mut running.broker) {
+                (Ok(Some((Order::Signal(number), _))), _) => {
+                    Signal::from_named_raw(number).into_iter().for_each(tree::signal_all);
+                    interrupted = true;
                 }
-                Ok(Some(_)) => terminate = true,
+                (Ok(Some((Order::Answer(id), file))), Some(broker)) => {
+                    broker.take_answer(id, file.and_then(|it| read_back(it).ok()).unwrap_or(Answer::Refuse));
+                }
+                (Ok(Some((Order::Permit(path), _))), Some(broker)) => broker.permit(path),
+                (Ok(Some((Order::Revoke(path), _))), Some(broker)) => broker.revoke(&path),
+                (Ok(Some((Order::Terminate, _))), _) => terminate = true,
+                (Ok(Some(_)), _) => {}
+                (Err(error), _) if error.kind() == io::ErrorKind::WouldBlock => break,
                 _ => return Ok(code.unwrap_or(killed)),
             }
         }
-        if ready[1].is_empty() && !terminate {
+        if let Some(broker) = &mut running.broker {
+            broker.serve(&ready[2..brokered]);
+        }
+        if let Some(network) = &mut running.network {
+            network.serve(&ready[brokered..], control);
+        }
+        if ready[1].is_empty() && !terminate && code.is_none() {
             continue;
         }
         while let Some(signal) = signals.read_signal()? {
+            let number = signal.ssi_signo.cast_signed();
             // SIGINT and SIGQUIT come from a shared terminal, which sends them to the program too.
-            terminate |= [libc::SIGTERM, libc::SIGHUP].contains(&signal.ssi_signo.cast_signed());
+            terminate |= [libc::SIGTERM, libc::SIGHUP].contains(&number);
+            interrupted |= number != libc::SIGCHLD;
         }
         code = code.or(tree::reap(running.child));
         if let Some(code) = code.filter(|_| deadline.is_none() || !tree::any_left()) {
-            return Ok(code);
+            // The program's last write to a guarded file may still wait for an answer.
+            tree::kill_all();
+            if interrupted || !running.broker.as_mut().is_some_and(Broker::has_unsaved_files) {
+                return Ok(code);
+            }
         }
         if terminate && deadline.is_none() {
             tree::signal_all(Signal::TERM);

@@ -18,7 +18,7 @@ use std::fmt::Display;
 use std::io;
 
 pub(crate) use bridge::instruct as instruct_bridge;
-pub(crate) use channel::Channel;
+pub(crate) use channel::{Channel, in_memory, read_back};
 pub use keeper::run_if_keeper;
 pub(crate) use keeper::{PROBE_FLAG, keeper_command};
 

@@ -12,31 +12,32 @@ use nix::sys::signal::SigSet;
 use rustix::process::{Pid, Signal, set_parent_process_death_signal, setsid};
 use serde::{Deserialize, Serialize};
 
-use super::broker::{Broker, Tether};
+use super::broker::{self, Broker, Tether, View};
 use super::filter::Shape;
 use super::plan::Plan;
 use super::{Channel, Context, gaps, namespace, privileges, ruleset, sys, tree};
-use crate::{Confinement, Enforced, Launch, Network, START_FAILED, Tier};
+use crate::{Confinement, Enforced, Guard, Launch, Network, START_FAILED, Tier};
 
 /// How long one step of a start may take.
 pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 pub(super) const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 const NAMESPACE_FIX: &str = "allow unprivileged user namespaces (on Ubuntu, with an AppArmor profile that grants this program `userns`), or use the `landlock` tier";
+const ONLY_OUTER: &str = "it runs inside another of the gateway's sandboxes, and only that one confines it";
 
 pub(super) struct Running<'a> {
     /// The process whose exit code is the program's.
     pub(super) child: Pid,
     pub(super) broker: Option<Broker<'a>>,
-    /// Only a bridge serves one itself, and it has no broker.
+    /// Only a bridge serves one itself.
     pub(super) network: Option<namespace::InnerNetwork>,
     init: Option<namespace::Gate>,
 }
 
-impl Running<'_> {
+impl<'a> Running<'a> {
     /// A program that shares the keeper's own namespaces, in a container.
-    pub(super) fn beside(child: Pid, network: namespace::InnerNetwork) -> Self {
-        Self { child, broker: None, network: Some(network), init: None }
+    pub(super) fn beside(child: Pid, broker: Broker<'a>, network: namespace::InnerNetwork) -> Self {
+        Self { child, broker: Some(broker), network: Some(network), init: None }
     }
 
     /// Lets connections be reported, now that the start has been.
@@ -69,12 +70,17 @@ enum Outcome {
 }
 
 pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Running<'a>, Enforced)> {
-    let Some(confinement) = &launch.confinement else {
+    // A guarding keeper outside opens every file, and would not obey a second sandbox's rules.
+    let Some(confinement) = launch.confinement.as_ref().filter(|_| !sys::is_guarded()) else {
+        let gaps = Vec::from_iter(launch.confinement.as_ref().map(|_| ONLY_OUTER.into()));
         let (child, _) = start_directly(launch, None)?;
-        return Ok((Running { child, broker: None, network: None, init: None }, Enforced::default()));
+        let running = Running { child, broker: None, network: None, init: None };
+        return Ok((running, Enforced { gaps, ..Enforced::default() }));
     };
     let abi = ruleset::usable_abi(confinement.abi_cap)?;
     let plan = Plan::new(confinement)?;
+    let is_needed = |guard: &&Guard| **guard != Guard::default() || plan.beyond_landlock().next().is_some();
+    let guard = confinement.guard.as_ref().filter(is_needed);
     let jail = |tier| Jail {
         confinement,
         plan: &plan,
@@ -86,6 +92,7 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
             brokers_moves: abi < ruleset::ABI_MOVE
                 || tier == Tier::Namespaces && namespace::splits_writable(&plan),
             brokers_approvals: !plan.approved.is_empty(),
+            guards_files: guard.is_some(),
         },
     };
 
@@ -129,7 +136,14 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
     privileges::allow_many_files()?;
     let enforced =
         Enforced { tier: Some(shape.tier), abi, gaps: gaps::describe(&plan, shape, listener.is_some()) };
-    let broker = listener.map(|listener| Broker::new(listener, plan, shape.tier, tether, control));
+    let guarding = guard.map(|guard| {
+        broker::check_memory_access(child)?;
+        let view = if init.is_some() { View::of_namespaces(child) } else { View::shared() };
+        io::Result::Ok(broker::Guarding::new(guard.clone(), view?))
+    });
+    let guarding = guarding.transpose()?;
+    let broker = listener.map(|listener| Broker::new(listener, plan, shape.tier, tether, guarding, control));
+    let broker = broker.transpose()?;
     Ok((Running { child, broker, network: None, init }, enforced))
 }
 
@@ -167,7 +181,7 @@ pub(super) fn fork_program(launch: &Launch, jail: Option<Jail>, progress: Channe
 
 fn become_program(launch: &Launch, jail: Option<Jail>, progress: &Channel) -> io::Result<Infallible> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    if !jail.is_some_and(|jail| jail.confinement.keep_terminal) {
+    if !launch.confinement.as_ref().is_some_and(|confinement| confinement.keep_terminal) {
         setsid()?;
     }
     SigSet::empty().thread_set_mask()?;

@@ -23,14 +23,18 @@ pub(super) fn pass_descriptor(command: &mut Command, descriptor: OwnedFd) {
 }
 
 /// Gives the command's process no blocked signal, and a session whose terminal is its input, if that is one.
-pub(super) fn start_own_session(command: &mut Command) {
-    let hook = || {
+/// `last` is the last thing that it does before it becomes the program.
+pub(super) fn start_own_session(
+    command: &mut Command,
+    last: impl Fn() -> io::Result<()> + Send + Sync + 'static,
+) {
+    let hook = move || {
         nix::sys::signal::SigSet::empty().thread_set_mask()?;
         rustix::process::setsid()?;
         let _ = rustix::process::ioctl_tiocsctty(std::os::fd::AsFd::as_fd(&io::stdin()));
-        Ok(())
+        last()
     };
-    // SAFETY: a keeper has one thread, so its copy holds no lock and may do whatever the hook does.
+    // SAFETY: a keeper has one thread until its program runs, so its copy holds no lock and may do whatever the hook does.
     unsafe { command.pre_exec(hook) };
 }
 
@@ -65,7 +69,7 @@ pub(super) fn keep_exit_codes() {
 
 /// Runs `child` in a copy of this process, in the given new namespaces, and exits with its result.
 ///
-/// Only a keeper and its copies call this, and they never start a thread.
+/// Only a keeper and its copies call this, before any thread is started.
 pub(super) fn fork(namespaces: c_int, child: impl FnOnce() -> i32) -> io::Result<Pid> {
     let (flags, null): (c_ulong, c_ulong) = ((namespaces | libc::SIGCHLD) as c_ulong, 0);
     // SAFETY: with no stack and no sharing flag this is `fork`. There is one thread, so no lock is held
@@ -87,6 +91,37 @@ pub(super) fn landlock_abi() -> io::Result<c_long> {
     let (null, version): (c_ulong, c_ulong) = (0, 1);
     // SAFETY: asked for its version, the call requires a null pointer and touches no memory.
     check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null, null, version) })
+}
+
+/// Whether a guarding keeper answers this process's calls. Its filter reports success for an unused option.
+pub(super) fn is_guarded() -> bool {
+    let unused: c_ulong = 0;
+    // SAFETY: the kernel knows no such option, and reads nothing for one that it does not know.
+    unsafe { libc::prctl(super::filter::GUARD_PROBE, unused, unused, unused, unused) == 0 }
+}
+
+/// Whether anything has this file open for writing. `file` itself is open only for reading.
+pub(super) fn has_writer(file: BorrowedFd) -> bool {
+    // SAFETY: this command takes a number and no pointer.
+    let lease = |kind: c_int| check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) });
+    lease(libc::F_RDLCK).and_then(|_| lease(libc::F_UNLCK)).is_err()
+}
+
+/// The bytes that `statx` gives for this mask or, with none, those that `fstat` gives.
+pub(super) fn raw_status(file: BorrowedFd, mask: Option<u32>) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0_u8; mask.map_or(size_of::<libc::stat>(), |_| size_of::<libc::statx>())];
+    let (file, buffer) = (c_long::from(file.as_raw_fd()), bytes.as_mut_ptr());
+    let flags = c_long::from(libc::AT_EMPTY_PATH);
+    // SAFETY: each call copies out one structure, for which the buffer has room, and only reads the string.
+    check(unsafe {
+        match mask {
+            Some(mask) => {
+                libc::syscall(libc::SYS_statx, file, c"".as_ptr(), flags, c_ulong::from(mask), buffer)
+            }
+            None => libc::syscall(libc::SYS_fstat, file, buffer),
+        }
+    })?;
+    Ok(bytes)
 }
 
 /// Turns on `MOUNT_ATTR_*` flags for a mount, and for those beneath it if `recursive`.
@@ -141,6 +176,13 @@ pub(super) fn install_filter(program: &[libc::sock_filter], flags: c_ulong) -> i
 pub(super) struct Listener(pub(super) OwnedFd);
 
 impl Listener {
+    /// Since Linux 6.6 the caller and the keeper can hand one processor back and forth, which is much quicker.
+    pub(super) fn wake_in_step(&self) {
+        const SYNC_WAKE_UP: c_ulong = 1;
+        // SAFETY: the command takes its flags by value.
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+    }
+
     pub(super) fn receive(&self) -> io::Result<libc::seccomp_notif> {
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
@@ -162,9 +204,10 @@ impl Listener {
             .map(drop)
     }
 
-    pub(super) fn add_descriptor(&self, request: libc::seccomp_notif_addfd) -> io::Result<()> {
+    /// Returns the number that the descriptor has in the caller.
+    pub(super) fn add_descriptor(&self, request: libc::seccomp_notif_addfd) -> io::Result<i32> {
         // SAFETY: the command reads one value of this type, and only duplicates the descriptor in it.
         check(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) })
-            .map(drop)
+            .map(|number| number as i32)
     }
 }

@@ -14,7 +14,9 @@ pub(super) struct Process {
     parent: Option<Pid>,
     /// A group or session has no id if it began outside this PID namespace, or with the kernel.
     pub(super) group: Option<Pid>,
-    session: Option<Pid>,
+    pub(super) session: Option<Pid>,
+    /// The device number of its controlling terminal.
+    pub(super) terminal: Option<u64>,
 }
 
 impl Process {
@@ -22,12 +24,15 @@ impl Process {
         let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_pid())).ok()?;
         // The name comes first and may hold any byte, so fields count from its closing bracket.
         let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let mut ids = fields.split_whitespace().skip(1).map(parse_pid);
-        Some(Self { pid, parent: ids.next()?, group: ids.next()?, session: ids.next()? })
+        let mut fields = fields.split_whitespace().skip(1);
+        let mut id = || fields.next().map(parse_pid);
+        let (parent, group, session) = (id()?, id()?, id()?);
+        let terminal = fields.next()?.parse().ok().filter(|&number| number != 0);
+        Some(Self { pid, parent, group, session, terminal })
     }
 }
 
-fn parse_pid(text: &str) -> Option<Pid> {
+pub(super) fn parse_pid(text: &str) -> Option<Pid> {
     Pid::from_raw(text.parse().ok().filter(|&number| number > 0)?)
 }
 

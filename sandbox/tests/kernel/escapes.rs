@@ -25,6 +25,8 @@ crate::tests![
     attempts_work_unconfined,
     namespaces_tier_stops_attempts,
     landlock_tier_stops_attempts,
+    namespaces_tier_stops_attempts_under_a_guard,
+    landlock_tier_stops_attempts_under_a_guard,
     nothing_outside_reaches_a_listener_inside,
     a_shared_process_group_cannot_be_signalled,
     swapped_links_change_nothing_outside,
@@ -75,6 +77,12 @@ const ATTEMPTS: &[(&str, Proof, &str)] = &[
     ("attach System V memory", Result, "kernel attach-memory {segment}"),
     ("read a key", Result, "kernel read-key {key}"),
     ("read an environment", Result, "file read /proc/{pid}/environ"),
+    ("read an environment through a thread", Result, "file read /proc/{pid}/task/{pid}/environ"),
+    ("read an environment from its folder", Result, "file enter /proc/{pid}; file read environ"),
+    ("open the keeper's memory", Result, "file open-parents mem"),
+    ("read the keeper's memory map", Result, "file open-parents maps"),
+    ("open a process's descriptor", Result, "file open /proc/{pid}/fd/0"),
+    ("read a hidden file through a location", Result, "file read-by-proc ../secret"),
     ("read a memory map", Result, "file read /proc/{pid}/maps"),
     ("open a process's memory", Result, "file open /proc/{pid}/mem"),
     ("copy a process's memory", Result, "kernel read-memory {pid} {address}"),
@@ -225,11 +233,11 @@ fn attempts_work_unconfined() {
     }
 }
 
-fn attempts_are_stopped(tier: Tier) {
+fn attempts_are_stopped(tier: Tier, confine: fn(&Scene, Tier, Option<u8>) -> Confinement) {
     for (_, cap) in variants().filter(|variant| variant.0 == tier) {
         let targets = Targets::new();
         for (name, proof, script) in ATTEMPTS {
-            let outcome = targets.attempt(script, targets.scene.confinement(tier, cap));
+            let outcome = targets.attempt(script, confine(&targets.scene, tier, cap));
             let context = format!("{name}, ABI cap {cap:?}: {outcome:?}");
             assert_eq!(outcome.enforced.tier, Some(tier));
             assert!(outcome.enforced.abi <= cap.unwrap_or(u8::MAX), "{context}");
@@ -240,11 +248,19 @@ fn attempts_are_stopped(tier: Tier) {
 }
 
 fn namespaces_tier_stops_attempts() {
-    attempts_are_stopped(Tier::Namespaces);
+    attempts_are_stopped(Tier::Namespaces, Scene::confinement);
 }
 
 fn landlock_tier_stops_attempts() {
-    attempts_are_stopped(Tier::Landlock);
+    attempts_are_stopped(Tier::Landlock, Scene::confinement);
+}
+
+fn namespaces_tier_stops_attempts_under_a_guard() {
+    attempts_are_stopped(Tier::Namespaces, Scene::guarded);
+}
+
+fn landlock_tier_stops_attempts_under_a_guard() {
+    attempts_are_stopped(Tier::Landlock, Scene::guarded);
 }
 
 /// Looks for the listener in the host's own table, so that no stranger's port is ever dialled.
@@ -304,5 +320,6 @@ fn swapped_links_change_nothing_outside() {
     for tier in TIERS {
         // At ABI 1 the keeper itself truncates and moves, so it is what the race is against.
         assert!(!changed(&|scene| Some(scene.confinement(tier, Some(1)))), "{tier}");
+        assert!(!changed(&|scene| Some(scene.guarded(tier, None))), "{tier}");
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! It exits with 0 if every step worked, and with 1 at the first that did not.
 
+use std::collections::BTreeSet;
 use std::ffi::CString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, Read, Write};
@@ -12,6 +13,8 @@ use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::os::unix::net::{self as unix, UnixDatagram, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio, exit};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, thread};
 
@@ -62,6 +65,51 @@ fn file(words: &[&str]) -> io::Result<()> {
     match *words {
         ["read", path] => io::stdout().write_all(&fs::read(path)?),
         ["open", path] => open(path, OFlags::RDONLY | OFlags::NOCTTY),
+        ["enter", path] => env::set_current_dir(path),
+        ["open-parents", name] => {
+            open(&format!("/proc/{}/{name}", std::os::unix::process::parent_id()), OFlags::RDONLY)
+        }
+        ["read-by-proc", path] => {
+            let file = rustix::fs::open(path, OFlags::PATH, Mode::empty())?;
+            self::file(&["read", &format!("/dev/fd/{}", file.as_raw_fd())])
+        }
+        // Holds a location until told to go on, and only then reads it.
+        ["read-later", path] => {
+            let file = rustix::fs::open(path, OFlags::PATH, Mode::empty())?;
+            process(&["say", "held"]).and_then(|()| process(&["wait"]))?;
+            self::file(&["read", &format!("/proc/self/fd/{}", file.as_raw_fd())])
+        }
+        // Writes `early`, takes the steps that follow, and writes `late` through the same descriptor.
+        ["hold", path, ref step @ ..] => {
+            let mut held = File::create(path)?;
+            held.write_all(b"early")?;
+            file(step)?;
+            held.write_all(b"late")
+        }
+        // Opens one of two names of equal length, between which another thread flips, and prints each new text.
+        ["flip", first, second, rounds] => {
+            let name: Vec<_> = first.bytes().chain([0]).map(AtomicU8::new).collect();
+            let (done, mut seen) = (AtomicBool::new(false), BTreeSet::new());
+            thread::scope(|scope| {
+                scope.spawn(|| {
+                    for text in [first, second].iter().cycle().take_while(|_| !done.load(Relaxed)) {
+                        name.iter().zip(text.bytes()).for_each(|(slot, byte)| slot.store(byte, Relaxed));
+                    }
+                });
+                for _ in 0..number(rounds) {
+                    if let Ok(descriptor) =
+                        call(libc::SYS_openat, [libc::AT_FDCWD as usize, address(&name[..])])
+                    {
+                        let mut text = [0_u8; 64];
+                        let length = call(libc::SYS_read, [descriptor, address_mut(&mut text), text.len()]);
+                        seen.insert(String::from_utf8_lossy(&text[..length.unwrap_or(0)]).into_owned());
+                        call(libc::SYS_close, [descriptor]).unwrap();
+                    }
+                }
+                done.store(true, Relaxed);
+            });
+            seen.iter().try_for_each(|text| writeln!(io::stdout(), "{text}"))
+        }
         ["list", path] => fs::read_dir(path).map(drop),
         ["stat", path] => fs::metadata(path).map(drop),
         ["capacity", path] => {
@@ -231,8 +279,9 @@ fn process(words: &[&str]) -> io::Result<()> {
             let confinement: Option<Confinement> = serde_json::from_str(confinement)?;
             let launch = launch(&script.join(" ").replace(',', ";"), &env::current_dir()?, confinement);
             let (mut keeper, control) = launch.spawn(Stdio::inherit(), Stdio::inherit(), Stdio::inherit())?;
-            if let Event::Started(enforced) = control.recv_timeout(Duration::MAX)? {
-                eprintln!("{enforced:?}");
+            match control.recv_timeout(Duration::MAX)? {
+                Event::Started(enforced) => eprintln!("{enforced:?}"),
+                other => eprintln!("{other:?}"),
             }
             return keeper.wait()?.success().then_some(()).ok_or(io::Error::other("it failed"));
         }

@@ -7,6 +7,8 @@
 mod approvals;
 mod escapes;
 mod fixture;
+mod guard;
+mod guard_faithful;
 mod lifetime;
 mod limits;
 mod network;
@@ -35,9 +37,9 @@ macro_rules! tests {
 }
 
 fn all_tests() -> impl Iterator<Item = Test> {
-    [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS, limits::TESTS]
-        .concat()
-        .into_iter()
+    let plain =
+        [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS, limits::TESTS];
+    plain.into_iter().chain([guard::TESTS, guard_faithful::TESTS]).flatten().copied()
 }
 
 fn main() {

@@ -8,7 +8,10 @@ use std::process::{Child, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use ic_sandbox::{Confinement, Control, Enforced, Event, Launch, Network, Tier};
+use ic_sandbox::{
+    Answer, Confinement, Control, Enforced, Event, FileEvent, Guard, GuardedFolder, Launch, Network,
+    Question, Tier,
+};
 use tempfile::TempDir;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
@@ -81,6 +84,17 @@ impl Scene {
         }
     }
 
+    /// The same, with the workspace guarded.
+    pub(crate) fn guarded(&self, tier: Tier, abi_cap: Option<u8>) -> Confinement {
+        let workspace = self.path("home/work");
+        let guard = Guard {
+            folders: vec![GuardedFolder { path: workspace.clone(), on_host: workspace }],
+            own: self.paths(&["home/gateway/private"]),
+            ..Guard::default()
+        };
+        Confinement { guard: Some(guard), ..self.confinement(tier, abi_cap) }
+    }
+
     pub(crate) fn start(&self, script: &str, confinement: Option<&Confinement>) -> Session {
         Session::start(&launch(script, &self.path("home/work"), confinement.cloned()), Stdio::piped())
     }
@@ -127,6 +141,7 @@ pub(crate) struct Outcome {
     pub(crate) output: String,
     pub(crate) errors: String,
     pub(crate) blocked: Vec<String>,
+    pub(crate) files: Vec<(PathBuf, FileEvent)>,
     pub(crate) enforced: Enforced,
 }
 
@@ -143,20 +158,26 @@ impl Session {
         read_line(self.keeper.stdout.as_mut().unwrap())
     }
 
-    pub(crate) fn finish(mut self) -> Outcome {
+    pub(crate) fn finish(self) -> Outcome {
+        self.finish_with(|question| panic!("unexpected {question:?}"))
+    }
+
+    pub(crate) fn finish_with(mut self, mut answer: impl FnMut(Question) -> Answer) -> Outcome {
         drop(self.keeper.stdin.take());
-        let mut blocked = Vec::new();
+        let (mut blocked, mut files) = (Vec::new(), Vec::new());
         loop {
             match self.control.recv_timeout(PATIENCE).unwrap() {
                 Event::Ended => break,
                 Event::Blocked { what } => blocked.push(what),
+                Event::File(path, event) => files.push((path, event)),
+                Event::Question(id, question) => self.control.answer(id, &answer(question)),
                 other => panic!("unexpected {other:?}"),
             }
         }
         let done = self.keeper.wait_with_output().unwrap();
         let [output, errors] =
             [done.stdout, done.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        Outcome { code: done.status.code().unwrap(), output, errors, blocked, enforced: self.enforced }
+        Outcome { code: done.status.code().unwrap(), output, errors, blocked, files, enforced: self.enforced }
     }
 }
 

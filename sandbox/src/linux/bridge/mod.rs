@@ -2,23 +2,37 @@
 
 mod check;
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::{Command, exit};
 use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
-use super::keeper::{WATCHED, in_memory, serve, watch_signals};
+use super::broker::{self, Broker, Guarding, View};
+use super::channel::{in_memory, read_back};
+use super::filter::Shape;
+use super::keeper::{WATCHED, serve, watch_signals};
 use super::namespace::InnerNetwork;
+use super::plan::Plan;
 use super::start::{PROXY_VARIABLES, Running};
 use super::{Channel, Context, privileges, sys};
 use crate::control::{Notice, Order};
-use crate::{Contained, Enforced, START_FAILED};
+use crate::{Confinement, Contained, Enforced, Expect, START_FAILED, Tier};
 
 /// The gateway may start a container first, and then wait for a registry or a person.
 const ORDER_WAIT: Duration = Duration::from_secs(600);
+
+/// The container stands in for the namespaces and for Landlock, so the filter only has to guard files.
+const SHAPE: Shape = Shape {
+    tier: Tier::Namespaces,
+    abi: u8::MAX,
+    keep_terminal: false,
+    brokers_moves: false,
+    brokers_approvals: false,
+    guards_files: true,
+};
 
 /// Sends the instructions, then each stream, as the descriptor of one `Start`.
 pub(crate) fn instruct(bridge: OwnedFd, contained: &Contained, streams: [OwnedFd; 3]) -> io::Result<Channel> {
@@ -52,8 +66,7 @@ fn bridge(control: &Channel) -> io::Result<i32> {
             _ => Err(io::Error::other("the bridge was given nothing to run")),
         }
     };
-    let Contained { launch, network, expected } =
-        serde_json::from_reader(io::BufReader::new(File::from(receive()?)))?;
+    let Contained { launch, network, guard, expected } = read_back(receive()?)?;
     let (stdin, stdout, stderr) = (receive()?, receive()?, receive()?);
     check::isolation(&expected).context("the container is not isolated")?;
     let network = InnerNetwork::open(&network)?;
@@ -65,12 +78,34 @@ fn bridge(control: &Channel) -> io::Result<i32> {
     if let Some(proxy) = network.proxy() {
         command.envs(PROXY_VARIABLES.map(|name| (name, format!("http://{proxy}"))));
     }
-    sys::start_own_session(&mut command);
+    let (progress, theirs) = Channel::pair()?;
+    sys::start_own_session(&mut command, move || {
+        theirs.send(&(), SHAPE.install()?.as_ref().map(AsFd::as_fd))
+    });
     let spawned = command.spawn().map(|child| Pid::from_child(&child));
     // Our copies of the streams go with it, so that the program's closing them is seen.
     drop(command);
     let child = spawned.context(format_args!("the image cannot run `{}`", launch.program.display()))?;
     privileges::allow_many_files()?;
+    let Some(((), Some(listener))) = progress.try_recv()? else {
+        return Err(io::Error::other("the program's system calls cannot be guarded"));
+    };
+    broker::check_memory_access(child)?;
+    let guarding = Some(Guarding::new(guard, View::shared()?));
+    let broker = Broker::new(listener, plan(&expected)?, SHAPE.tier, None, guarding, control)?;
     control.send(&Notice::Started(Enforced::default()), None)?;
-    serve(control, &signals, Running::beside(child, network))
+    serve(control, &signals, Running::beside(child, broker, network))
+}
+
+/// The engine's mounts decide what may be touched. The plan repeats its masks, which vanish if the host
+/// replaces the file beneath one.
+fn plan(expected: &[(PathBuf, Expect)]) -> io::Result<Plan> {
+    let paths = |wanted| expected.iter().filter(|it| it.1 == wanted).map(|it| it.0.clone()).collect();
+    Plan::new(&Confinement {
+        write: vec!["/".into()],
+        hidden: paths(Expect::Masked),
+        read_only: paths(Expect::ReadOnly),
+        keep_terminal: true,
+        ..Confinement::default()
+    })
 }

@@ -2,19 +2,22 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{self, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, open, openat2};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, open, openat2, statat};
 use rustix::io::Errno;
+use rustix::process::{Pid, umask};
 
 use crate::os::plan::handle_path;
 use crate::os::sys::Listener;
+use crate::os::tree::Process;
 
 /// No page is smaller, so a read that stays inside one such block cannot half fail.
 const BLOCK: u64 = 4096;
@@ -26,6 +29,12 @@ pub(super) enum Reply {
     Done,
     /// Return this as a new descriptor.
     Descriptor { file: OwnedFd, close_on_exec: bool },
+    /// The same, but the keeper's copy is closed first: a file that is open for writing cannot be run.
+    Writable { file: OwnedFd, close_on_exec: bool },
+    /// Return this number.
+    Value(i32),
+    /// The reply comes later, or from another thread.
+    Elsewhere,
 }
 
 /// A name in a folder that is held open, so that no swapped link can change which one is meant.
@@ -35,14 +44,45 @@ pub(super) struct Entry {
     pub(super) path: PathBuf,
 }
 
-pub(super) struct Call<'a> {
-    listener: &'a Listener,
+impl Entry {
+    pub(super) fn new(folder: OwnedFd, name: &OsStr) -> io::Result<Self> {
+        if name.is_empty() {
+            return Err(Errno::ISDIR.into());
+        }
+        Ok(Self { path: real_path(&folder)?.join(name), name: name.into(), folder })
+    }
+
+    /// `None` if it is missing.
+    pub(super) fn kind(&self) -> Option<FileType> {
+        let status = statat(&self.folder, &self.name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some(FileType::from_raw_mode(status.st_mode))
+    }
+}
+
+/// Fails, with the fix, where the keeper could not read the paths that the program asks for.
+pub(in crate::os) fn check_memory_access(process: Pid) -> io::Result<()> {
+    let (pid, nowhere) = (nix::unistd::Pid::from_raw(process.as_raw_pid()), RemoteIoVec { base: 0, len: 1 });
+    let is_refused =
+        process_vm_readv(pid, &mut [IoSliceMut::new(&mut [0])], &[nowhere]) == Err(nix::Error::EPERM);
+    let is_closed = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+    if is_refused && fs::File::open(format!("/proc/{pid}/mem")).is_err_and(is_closed) {
+        return Err(io::Error::other(
+            "files cannot be guarded, because this machine keeps a process from reading its children's \
+             memory (run `sysctl kernel.yama.ptrace_scope=1`, and make the program's file readable)",
+        ));
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+pub(super) struct Call {
+    listener: Arc<Listener>,
     raw: libc::seccomp_notif,
 }
 
-impl<'a> Call<'a> {
-    pub(super) fn receive(listener: &'a Listener) -> io::Result<Self> {
-        Ok(Self { listener, raw: listener.receive()? })
+impl Call {
+    pub(super) fn receive(listener: &Arc<Listener>) -> io::Result<Self> {
+        Ok(Self { raw: listener.receive()?, listener: listener.clone() })
     }
 
     pub(super) fn number(&self) -> c_long {
@@ -83,6 +123,20 @@ impl<'a> Call<'a> {
         }
         self.listener.confirm(self.raw.id)?;
         Ok(bytes)
+    }
+
+    /// Fills the buffer that an argument points to.
+    pub(super) fn write(&self, argument: usize, bytes: &[u8]) -> io::Result<()> {
+        let (pid, address) = (nix::unistd::Pid::from_raw(self.caller()), self.word(argument));
+        self.listener.confirm(self.raw.id)?;
+        let remote = RemoteIoVec { base: address as usize, len: bytes.len() };
+        match process_vm_writev(pid, &[IoSlice::new(bytes)], &[remote]) {
+            Ok(count) if count == bytes.len() => Ok(()),
+            Err(nix::Error::EPERM) => {
+                fs::File::options().write(true).open(format!("/proc/{pid}/mem"))?.write_all_at(bytes, address)
+            }
+            _ => Err(Errno::FAULT.into()),
+        }
     }
 
     pub(super) fn text(&self, argument: usize) -> io::Result<OsString> {
@@ -146,25 +200,79 @@ impl<'a> Call<'a> {
         let (Some(parent), Some(name), false) = (path.parent(), path.file_name(), ends_in_dot) else {
             return Err(Errno::INVAL.into());
         };
-        let folder = locate(parent, OFlags::DIRECTORY)?;
-        Ok(Entry { path: real_path(&folder)?.join(name), name: name.into(), folder })
+        Entry::new(locate(parent, OFlags::DIRECTORY)?, name)
+    }
+
+    /// The caller's lines of `/proc/PID/status` that begin with these names, each as its last word.
+    fn status<const N: usize>(&self, names: [&str; N]) -> io::Result<[String; N]> {
+        let mut status = Vec::with_capacity(4096);
+        io::Read::read_to_end(&mut fs::File::open(format!("/proc/{}/status", self.caller()))?, &mut status)?;
+        self.listener.confirm(self.raw.id)?;
+        let status = String::from_utf8_lossy(&status);
+        let value = |name| status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().last());
+        Ok(names.map(|name| value(name).unwrap_or_default().into()))
+    }
+
+    fn mask(&self) -> io::Result<u32> {
+        let [mask] = self.status(["Umask:"])?;
+        Ok(u32::from_str_radix(&mask, 8).map_err(|_| Errno::ACCESS)?)
     }
 
     /// The mode that a file created with this one gets.
     pub(super) fn masked_mode(&self, mode: u32) -> io::Result<Mode> {
-        let status = fs::read(format!("/proc/{}/status", self.caller()))?;
-        let status = String::from_utf8_lossy(&status);
-        let mask =
-            status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-        Ok(Mode::from(mode & 0o777 & !mask.ok_or(Errno::ACCESS)?))
+        Ok(Mode::from(mode & 0o777 & !self.mask()?))
+    }
+
+    /// Leaves the mask to the kernel, which ignores it in a folder that has a default access list.
+    pub(super) fn with_its_mask<T>(&self, create: impl FnOnce() -> rustix::io::Result<T>) -> io::Result<T> {
+        let ours = umask(self.mask()?.into());
+        let created = create();
+        umask(ours);
+        Ok(created?)
+    }
+
+    /// The ids of the calling process and thread, in their own PID namespace.
+    pub(super) fn own_ids(&self) -> io::Result<(String, String)> {
+        Ok(self.status(["NStgid:", "NSpid:"])?.into())
+    }
+
+    pub(super) fn process(&self) -> Option<Process> {
+        Process::read(Pid::from_raw(self.caller())?)
+    }
+
+    /// Whether the caller has gone, or has been asked to end and cannot do so while it waits.
+    pub(super) fn is_interrupted(&self) -> bool {
+        let ending: u64 =
+            [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].map(|it| 1 << (it - 1)).iter().sum();
+        self.status(["SigPnd:", "ShdPnd:", "SigBlk:"]).map_or(true, |sets| {
+            let [own, shared, blocked] = sets.map(|set| u64::from_str_radix(&set, 16).unwrap_or_default());
+            (own | shared) & !blocked & ending != 0
+        })
     }
 
     /// Puts `file` in the place of one of the caller's descriptors.
     pub(super) fn replace_descriptor(&self, descriptor: i32, file: &OwnedFd) -> io::Result<()> {
-        self.add_descriptor(file, libc::SECCOMP_ADDFD_FLAG_SETFD, descriptor, true)
+        self.add_descriptor(file, Some(descriptor), true).map(drop)
     }
 
-    fn add_descriptor(&self, file: &OwnedFd, flags: u64, number: i32, close_on_exec: bool) -> io::Result<()> {
+    /// Gives the caller `file` under this number or the lowest free one, and returns the number.
+    pub(super) fn add_descriptor(
+        &self,
+        file: &OwnedFd,
+        at: Option<i32>,
+        close_on_exec: bool,
+    ) -> io::Result<i32> {
+        let flags = at.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD);
+        self.send_descriptor(file, flags, at.unwrap_or_default(), close_on_exec)
+    }
+
+    fn send_descriptor(
+        &self,
+        file: &OwnedFd,
+        flags: u64,
+        number: i32,
+        close_on_exec: bool,
+    ) -> io::Result<i32> {
         self.listener.add_descriptor(libc::seccomp_notif_addfd {
             id: self.raw.id,
             flags: flags as u32,
@@ -174,21 +282,31 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub(super) fn reply(self, reply: io::Result<Reply>) {
-        let failure = |error: io::Error| (-error.raw_os_error().unwrap_or(libc::EACCES), 0);
-        let (error, flags) = match reply {
-            Ok(Reply::Continue) => (0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-            Ok(Reply::Done) => (0, 0),
+    pub(super) fn reply(&self, reply: io::Result<Reply>) {
+        let mut flags = 0;
+        let value = match reply {
+            Ok(Reply::Elsewhere) => return,
+            Ok(Reply::Continue) => {
+                flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+                Ok(0)
+            }
+            Ok(Reply::Done) => Ok(0),
+            Ok(Reply::Value(value)) => Ok(value),
+            Ok(Reply::Writable { file, close_on_exec }) => self.add_descriptor(&file, None, close_on_exec),
             Ok(Reply::Descriptor { file, close_on_exec }) => {
-                match self.add_descriptor(&file, libc::SECCOMP_ADDFD_FLAG_SEND, 0, close_on_exec) {
-                    Ok(()) => return,
-                    Err(error) => failure(error),
+                match self.send_descriptor(&file, libc::SECCOMP_ADDFD_FLAG_SEND, 0, close_on_exec) {
+                    Ok(_) => return,
+                    failed => failed,
                 }
             }
-            Err(error) => failure(error),
+            Err(error) => Err(error),
+        };
+        let (val, error) = match value {
+            Ok(value) => (value.into(), 0),
+            Err(error) => (0, -error.raw_os_error().unwrap_or(libc::EACCES)),
         };
         // This fails only when the caller no longer waits.
-        let _ = self.listener.respond(libc::seccomp_notif_resp { id: self.raw.id, val: 0, error, flags });
+        let _ = self.listener.respond(libc::seccomp_notif_resp { id: self.raw.id, val, error, flags });
     }
 }
 

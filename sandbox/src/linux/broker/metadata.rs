@@ -6,15 +6,19 @@ use std::os::fd::OwnedFd;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW};
 use rustix::fs::{
-    AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chmod,
-    chownat, fstat, ftruncate, open, removexattr, setxattr, utimensat,
+    AtFlags, CWD, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, Uid, XattrFlags, chmod, chownat,
+    ftruncate, open, removexattr, setxattr, utimensat,
 };
 use rustix::io::Errno;
 
 use super::Desk;
-use super::call::{Call, Reply, real_path};
+use super::call::{Call, Reply};
+use super::files::Files;
+use super::guards::Halt;
+use super::view::Located;
 use crate::os::filter::calls::FCHMODAT2;
-use crate::os::plan::handle_path;
+use crate::os::plan::{Level, handle_path};
+use crate::{Content, Tier};
 
 /// The kernel's limit on an attribute's value.
 const MAX_ATTRIBUTE: u64 = 65_536;
@@ -29,21 +33,30 @@ enum Change {
 }
 
 impl Desk<'_> {
-    pub(super) fn change_metadata(&mut self, call: &Call) -> io::Result<Reply> {
+    pub(super) fn change_metadata(&mut self, call: &Call) -> Result<Reply, Halt> {
         let (file, change) = self.decode(call)?;
-        let (path, status) = (real_path(&file)?, fstat(&file)?);
-        let file_type = FileType::from_raw_mode(status.st_mode);
-        let granted =
-            self.plan.is_writable(&path) || self.plan.rights(&path).write || self.staging.holds(&status);
-        // A device is granted for use, and belongs to the machine.
-        if !granted || file_type.is_char_device() || file_type.is_block_device() {
+        let located = Located::new(file)?;
+        let (file, path, file_type) = (&located.file, &located.path, located.kind());
+        let granted = self.plan.is_writable(path)
+            || self.plan.rights(path).write
+            || self.staging.holds(&located.status)
+            || self
+                .files
+                .as_ref()
+                .is_some_and(|it| it.level(path) == Level::Write || it.is_nameless(&located));
+        // A device is granted for use, and belongs to the machine. A private terminal is the program's own.
+        let is_device = file_type.is_char_device() || file_type.is_block_device();
+        if !granted || is_device && !(self.tier == Tier::Namespaces && path.starts_with("/dev/pts")) {
             self.block(format!("changing {}", path.display()));
             return Err(Errno::PERM.into());
         }
-        let handle = handle_path(&file);
+        if let Some(files) = self.files.as_mut().filter(|_| file_type.is_file()) {
+            check_guards(files, &located, &change)?;
+        }
+        let handle = handle_path(file);
         match change {
             Change::Mode(mode) => chmod(handle, mode),
-            Change::Owner(user, group) => chownat(&file, "", user, group, AtFlags::EMPTY_PATH),
+            Change::Owner(user, group) => chownat(file, "", user, group, AtFlags::EMPTY_PATH),
             Change::Times(times) => utimensat(CWD, handle, &times, AtFlags::empty()),
             Change::SetAttribute(name, value, flags) => setxattr(handle, name, &value, flags),
             Change::RemoveAttribute(name) => removexattr(handle, name),
@@ -58,7 +71,12 @@ impl Desk<'_> {
     fn decode(&self, call: &Call) -> io::Result<(OwnedFd, Change)> {
         // A temporary file that the keeper holds has a name only here.
         let named = |folder, argument, flags| {
-            call.named_file(folder, argument, flags).or_else(|error| {
+            // An approved name may be out of the program's own sight.
+            let found = match self.files.as_ref().filter(|_| self.plan.approved.is_empty()) {
+                Some(files) => files.named(call, (folder, argument), flags).map(|found| found.file),
+                None => call.named_file(folder, argument, flags),
+            };
+            found.or_else(|error| {
                 let staged =
                     call.entry(folder, argument).ok().and_then(|entry| self.staging.get(&entry.path));
                 staged.map_or(Err(error), OwnedFd::try_clone)
@@ -102,6 +120,29 @@ impl Desk<'_> {
             libc::SYS_futimesat => (at_or_descriptor(0)?, times(call, 2, Some(1000))?),
             _ => return Err(Errno::NOSYS.into()),
         })
+    }
+}
+
+/// A guarded file keeps its content and, unless a person agrees, whether it is executable.
+fn check_guards(files: &mut Files, file: &Located, change: &Change) -> Result<(), Halt> {
+    let path = &file.path;
+    let (is_secret, is_executed) = (files.guards.is_secret(path), files.guards.is_executed(path));
+    if !is_secret && !is_executed || files.drafts.holds_place(file) {
+        return Ok(());
+    }
+    let (bytes, executable) = (file.bytes()?, file.is_executable());
+    let before = Some(Content::File { bytes: bytes.clone(), executable });
+    if is_secret {
+        files.guards.check_no_secret(path, before.as_ref())?;
+    }
+    match change {
+        Change::Mode(mode) if is_executed => {
+            let after = Some(Content::File { bytes, executable: mode.contains(Mode::XUSR) });
+            files.guards.check_change(crate::Change { path: path.clone(), before, after })
+        }
+        Change::Size(_) if is_executed => Err(Halt::Refused(format!("truncating {}", path.display()))),
+        Change::SetAttribute(..) if is_executed => Err(Errno::OPNOTSUPP.into()),
+        _ => Ok(()),
     }
 }
 

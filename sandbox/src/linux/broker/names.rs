@@ -1,71 +1,38 @@
 //! Opens, makes, removes and moves approved names, and moves files between writable folders.
 //!
-//! Any other call goes on to the kernel, where Landlock and the mounts judge it.
+//! Any other call goes on to the guard or, without one, to the kernel, where Landlock and the mounts judge it.
 
 use std::io;
 use std::path::Path;
 
 use rustix::fs::{
-    AtFlags, FileType, Mode, OFlags, RenameFlags, fcntl_setfl, fstat, mkdirat, openat, renameat_with, statat,
+    AtFlags, FileType, Mode, OFlags, RenameFlags, fcntl_setfl, fstat, mkdirat, openat, renameat_with,
     unlinkat,
 };
 use rustix::io::Errno;
 
 use super::Desk;
 use super::call::{Call, Entry, Reply};
+use super::guards::Halt;
+use super::request::Request;
 use super::staging::Staging;
-use crate::os::filter::calls::RENAMEAT;
 use crate::os::plan::Level;
 use crate::{Access, Tier};
 
-enum Request {
-    Open(Entry, OFlags, u32),
-    MakeFolder(Entry, u32),
-    Remove(Entry, AtFlags),
-    Move(Entry, Entry, RenameFlags),
-}
-
-fn decode(call: &Call) -> io::Result<Request> {
-    let bits = |argument| call.word(argument) as u32;
-    let at = |folder: usize| call.entry(call.int(folder), folder + 1);
-    #[cfg(target_arch = "x86_64")]
-    let path = |argument| call.entry(libc::AT_FDCWD, argument);
-    Ok(match call.number() {
-        libc::SYS_openat => Request::Open(at(0)?, OFlags::from_bits_retain(bits(2)), bits(3)),
-        libc::SYS_mkdirat => Request::MakeFolder(at(0)?, bits(2)),
-        libc::SYS_unlinkat => Request::Remove(at(0)?, AtFlags::from_bits_retain(bits(2))),
-        RENAMEAT => Request::Move(at(0)?, at(2)?, RenameFlags::empty()),
-        libc::SYS_renameat2 => Request::Move(at(0)?, at(2)?, RenameFlags::from_bits_retain(bits(4))),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_open => Request::Open(path(0)?, OFlags::from_bits_retain(bits(1)), bits(2)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_creat => Request::Open(path(0)?, OFlags::CREATE | OFlags::WRONLY | OFlags::TRUNC, bits(1)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_mkdir => Request::MakeFolder(path(0)?, bits(1)),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_unlink => Request::Remove(path(0)?, AtFlags::empty()),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_rmdir => Request::Remove(path(0)?, AtFlags::REMOVEDIR),
-        #[cfg(target_arch = "x86_64")]
-        libc::SYS_rename => Request::Move(path(0)?, path(1)?, RenameFlags::empty()),
-        _ => return Err(Errno::NOSYS.into()),
-    })
-}
-
-fn file_type(entry: &Entry) -> Option<FileType> {
-    let status = statat(&entry.folder, &entry.name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
-    Some(FileType::from_raw_mode(status.st_mode))
-}
-
 impl Desk<'_> {
-    pub(super) fn change_names(&mut self, call: &Call) -> io::Result<Reply> {
-        match decode(call) {
-            Ok(Request::Open(entry, flags, mode)) => self.open(call, &entry, flags, mode),
-            Ok(Request::MakeFolder(entry, mode)) => self.make_folder(call, &entry, mode),
-            Ok(Request::Remove(entry, flags)) => self.remove(&entry, flags),
-            Ok(Request::Move(from, to, flags)) => self.rename(&from, &to, flags),
-            Err(_) => Ok(Reply::Continue),
-        }
+    pub(super) fn change_names(&mut self, call: &Call) -> Result<Reply, Halt> {
+        let entry = |(folder, argument)| call.entry(folder, argument).ok();
+        let reply = match Request::of(call) {
+            Some(Request::Open(name, flags, mode)) => entry(name).map(|it| self.open(call, &it, flags, mode)),
+            Some(Request::MakeFolder(name, mode)) => entry(name).map(|it| self.make_folder(call, &it, mode)),
+            Some(Request::Remove(name, flags)) => entry(name).map(|it| self.remove(&it, flags)),
+            Some(Request::Move(from, to, flags)) => match (entry(from), entry(to)) {
+                (Some(from), Some(to)) => return self.rename(&from, &to, flags),
+                _ => None,
+            },
+            _ => None,
+        };
+        Ok(reply.unwrap_or(Ok(Reply::Continue))?)
     }
 
     fn open(&mut self, call: &Call, entry: &Entry, flags: OFlags, mode: u32) -> io::Result<Reply> {
@@ -75,10 +42,12 @@ impl Desk<'_> {
         let staged = self.staging.get(&entry.path).is_some();
         // A folder is never handed over: `..` would lead from it into the host's unmasked view.
         let not_a_file = flags.intersects(OFlags::PATH | OFlags::DIRECTORY);
-        if !(writes || approved || staged) || not_a_file || self.plan.is_replaceable(&entry.path) {
+        let is_secret = self.files.as_ref().is_some_and(|files| files.guards.is_secret(&entry.path));
+        if !(writes || approved || staged) || not_a_file || is_secret || self.plan.is_replaceable(&entry.path)
+        {
             return Ok(Reply::Continue);
         }
-        let existing = file_type(entry);
+        let existing = entry.kind();
         if existing.is_some_and(|existing| !existing.is_file()) {
             return Ok(Reply::Continue);
         }
@@ -107,7 +76,7 @@ impl Desk<'_> {
     }
 
     fn make_folder(&mut self, call: &Call, entry: &Entry, mode: u32) -> io::Result<Reply> {
-        if file_type(entry).is_some() {
+        if entry.kind().is_some() {
             return Ok(Reply::Continue);
         }
         let leads_to_approved = self.approved_writes().any(|approved| approved.starts_with(&entry.path));
@@ -127,14 +96,14 @@ impl Desk<'_> {
         Ok(Reply::Done)
     }
 
-    fn rename(&mut self, from: &Entry, to: &Entry, flags: RenameFlags) -> io::Result<Reply> {
+    fn rename(&mut self, from: &Entry, to: &Entry, flags: RenameFlags) -> Result<Reply, Halt> {
         let plan = &self.plan;
         let (from_granted, to_granted) = (plan.is_replaceable(&from.path), plan.is_replaceable(&to.path));
         let granted = from_granted && to_granted;
         // An exchange also moves the other way, which no approval covers.
         let allowed_flags =
             RenameFlags::NOREPLACE | if granted { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
-        if granted && from.path.parent() == to.path.parent()
+        if granted && (self.files.is_some() || from.path.parent() == to.path.parent())
             || !allowed_flags.contains(flags)
             || [&from.path, &to.path]
                 .iter()
@@ -143,14 +112,15 @@ impl Desk<'_> {
             return Ok(Reply::Continue);
         }
         if !(to_granted || plan.rights(&to.path).write) {
-            return self.leave_to_kernel("writing", &to.path);
+            return Ok(self.leave_to_kernel("writing", &to.path)?);
         }
         if self.staging.get(&from.path).is_some() {
             self.staging.commit(&from.path, to, flags)?;
         } else if from_granted || plan.rights(&from.path).delete {
+            self.files.as_mut().map(|files| files.check_move(from, to)).transpose()?;
             renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags)?;
         } else {
-            return self.leave_to_kernel("moving", &from.path);
+            return Ok(self.leave_to_kernel("moving", &from.path)?);
         }
         Ok(Reply::Done)
     }

@@ -87,6 +87,18 @@ pub(super) const RENAME: &[c_long] = calls![RENAMEAT, SYS_renameat2; SYS_rename]
 pub(super) const NAMES: &[c_long] =
     calls![SYS_openat, SYS_mkdirat, SYS_unlinkat; SYS_open, SYS_creat, SYS_mkdir, SYS_unlink, SYS_rmdir];
 
+/// Calls that make or remove the name of a file, apart from opening and moving.
+pub(super) const LINKS: &[c_long] = calls![
+    SYS_linkat, SYS_symlinkat, SYS_mknodat; SYS_link, SYS_symlink, SYS_mknod, SYS_unlink, SYS_creat
+];
+
+/// Those of `METADATA` that can make a file executable. An access list is an extended attribute.
+pub(super) const MODES: &[c_long] =
+    calls![SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr; SYS_chmod];
+
+/// Calls that describe the descriptor in their first argument.
+pub(in crate::os) const STATUS: &[c_long] = calls![SYS_fstat, SYS_newfstatat, SYS_statx];
+
 /// Each opening call, with the position of its flags.
 pub(super) const OPEN_FLAGS: &[(c_long, u32)] = calls![(SYS_openat, 2); (SYS_open, 1)];
 

@@ -4,9 +4,10 @@ mod bpf;
 pub(super) mod calls;
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 
-use libc::{EACCES, EAFNOSUPPORT, ENOSYS, EPERM, sock_filter};
+use libc::{EACCES, EAFNOSUPPORT, ENOSYS, EOPNOTSUPP, EPERM, sock_filter};
 
 use super::ruleset::{ABI_SIGNALS, ABI_TRUNCATE, ABI_UNIX};
 use super::sys;
@@ -17,6 +18,14 @@ use bpf::{Program, has, is, is_not, masked};
 /// Strips `SOCK_NONBLOCK` and `SOCK_CLOEXEC`.
 pub(super) const SOCKET_TYPE_MASK: i32 = 0xF;
 
+/// The descriptors that stand-ins get: aligned, and just below the usual limit.
+pub(super) const STAND_IN_DESCRIPTORS: Range<i32> = 992..1024;
+/// An option of `prctl` that no kernel has.
+pub(super) const GUARD_PROBE: i32 = i32::from_be_bytes(*b"ICGW");
+
+const NESTED: &str = "another sandbox already answers this process's system calls, so files cannot be \
+                      guarded (start the gateway outside that sandbox)";
+
 /// The facts that shape a filter.
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -26,11 +35,20 @@ pub(super) struct Shape {
     /// The kernel would refuse some moves between writable folders, so the keeper makes them.
     pub(super) brokers_moves: bool,
     pub(super) brokers_approvals: bool,
+    /// The keeper opens, moves and removes every file.
+    pub(super) guards_files: bool,
 }
 
 impl Shape {
     pub(super) fn needs_keeper(self) -> bool {
-        self.tier == Tier::Landlock || self.abi < ABI_UNIX || self.brokers_moves || self.brokers_approvals
+        self.tier == Tier::Landlock
+            || self.abi < ABI_UNIX
+            || self.brokers_moves
+            || self.cannot_do_without_keeper()
+    }
+
+    fn cannot_do_without_keeper(self) -> bool {
+        self.brokers_approvals || self.guards_files
     }
 
     /// Installs the filter. There is no listener if none is needed, or an outer sandbox has the only one.
@@ -42,7 +60,11 @@ impl Shape {
                 sys::install_filter(&program, listen | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
                     .or_else(|_| sys::install_filter(&program, listen));
             match installed {
-                Err(error) if error.raw_os_error() == Some(libc::EBUSY) && !self.brokers_approvals => {}
+                Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+                    if self.cannot_do_without_keeper() {
+                        return Err(io::Error::other(NESTED));
+                    }
+                }
                 other => return other,
             }
         }
@@ -62,6 +84,9 @@ impl Shape {
         }
         self.socket_rules(&mut program, ask_or(Refuse(EACCES)));
         self.process_rules(&mut program, ask_or(Allow));
+        if self.guards_files {
+            guard_rules(&mut program);
+        }
         self.file_rules(&mut program, ask_or);
         program.finish()
     }
@@ -163,4 +188,28 @@ impl Shape {
             program.each(calls::NAMES, Notify);
         }
     }
+}
+
+fn guard_rules(program: &mut Program) {
+    for &(call, flags) in calls::OPEN_FLAGS {
+        // Neither gives a descriptor through which a named file can be read or written.
+        program.when(call, &[has(flags, libc::O_PATH)], Allow);
+        program.when(call, &[masked(flags, libc::O_DIRECTORY | libc::O_CREAT, libc::O_DIRECTORY)], Allow);
+        program.each(&[call], Notify);
+    }
+    program.when(libc::SYS_unlinkat, &[masked(2, libc::AT_REMOVEDIR, 0)], Notify);
+    for calls in [calls::RENAME, calls::LINKS, calls::MODES, &[libc::SYS_truncate]] {
+        program.each(calls, Notify);
+    }
+    let Range { start, end } = STAND_IN_DESCRIPTORS;
+    for &call in calls::STATUS {
+        program.when(call, &[masked(0, -(end - start), start)], Notify);
+    }
+    program.each(&[libc::SYS_openat2], Refuse(ENOSYS));
+    program.each(calls::NEW_METADATA, Refuse(ENOSYS));
+    // The keeper's opens would not obey the program's own rules, so it must not believe that it has any.
+    program.each(&[libc::SYS_landlock_create_ruleset], Refuse(EOPNOTSUPP));
+    // The keeper must go on reading the program's memory, and core dumps are off anyway.
+    program.when(libc::SYS_prctl, &[is(0, libc::PR_SET_DUMPABLE), is(1, 0)], Refuse(0));
+    program.when(libc::SYS_prctl, &[is(0, GUARD_PROBE)], Refuse(0));
 }

@@ -80,6 +80,12 @@ pub(super) struct Boundary {
     pub(super) file_type: Option<fs::FileType>,
 }
 
+impl Boundary {
+    pub(super) fn is_beyond_landlock(&self) -> bool {
+        self.inside.landlock == Level::Write && self.inside.wanted != Level::Write
+    }
+}
+
 /// What approvals let the keeper do to one path.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rights {
@@ -102,6 +108,8 @@ pub(super) struct Plan {
     pub(super) missing: Vec<PathBuf>,
     /// Every `hidden` and `read_only` path.
     barriers: Vec<PathBuf>,
+    /// Every `readable` and approved path.
+    granted: Vec<PathBuf>,
 }
 
 impl Plan {
@@ -149,6 +157,8 @@ impl Plan {
         };
         let (write, readable) = (existing(&confinement.write), existing(&confinement.readable));
         self.sockets = existing(&confinement.unix_sockets);
+        self.granted =
+            readable.iter().chain(confinement.approved.iter().map(|it| &it.path)).cloned().collect();
         self.missing = confinement.write.iter().filter(|path| !path.exists()).cloned().collect();
         let readable = readable.into_iter().chain(self.sockets.clone()).map(|path| (path, Kind::Readable));
         write.into_iter().map(|path| (path, Kind::Write)).chain(readable).collect()
@@ -203,6 +213,32 @@ impl Plan {
     pub(super) fn state(&self, path: &Path) -> State {
         let place = |path| self.boundaries.binary_search_by_key(&path, |boundary| &*boundary.path).ok();
         path.ancestors().find_map(place).map_or(State::OUTSIDE, |nearest| self.boundaries[nearest].inside)
+    }
+
+    /// The same for a file that the keeper is about to open. Its file system may ignore letter case.
+    pub(super) fn level_in_any_case(&self, path: &Path) -> Level {
+        let state = self.state(path);
+        if state.wanted != Level::Write {
+            return state.wanted;
+        }
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let resembles = |at: &&Boundary| {
+            let name = at.path.as_os_str().as_encoded_bytes();
+            let Some((start, rest)) = bytes.split_at_checked(name.len()) else { return false };
+            start.eq_ignore_ascii_case(name) && start != name && matches!(rest.first(), None | Some(b'/'))
+        };
+        self.beyond_landlock().find(resembles).map_or(Level::Write, |at| at.inside.wanted)
+    }
+
+    /// The restrictions that lie in a writable folder.
+    pub(super) fn beyond_landlock(&self) -> impl Iterator<Item = &Boundary> {
+        self.boundaries.iter().filter(|at| at.is_beyond_landlock())
+    }
+
+    /// Whether a grant opens this path, and not merely the absence of a restriction.
+    pub(super) fn is_granted(&self, path: &Path) -> bool {
+        self.state(path).landlock == Level::Write
+            || self.granted.iter().any(|granted| path.starts_with(granted))
     }
 
     pub(super) fn is_writable(&self, path: &Path) -> bool {

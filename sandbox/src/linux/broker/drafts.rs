@@ -1,0 +1,159 @@
+//! A guarded file that is opened for writing is a nameless copy. It takes the real one's place once it is
+//! closed and its content has passed the guard.
+
+use std::fs::File;
+use std::io::{self, Seek};
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags, fchmod, fstat, unlinkat};
+
+use super::call::Entry;
+use super::contents::{nameless, read_all, reopen};
+use super::guards::{Guards, Halt};
+use super::view::Located;
+use crate::os::sys;
+use crate::{Change, Content};
+
+const MAX_DRAFTS: usize = 64;
+
+struct Draft {
+    entry: Entry,
+    copy: File,
+    mode: u32,
+    /// The empty file that holds the place of a new one, so that the program finds the name that it made.
+    placeholder: Option<(u64, u64)>,
+    is_asked: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Drafts(Vec<Draft>);
+
+impl Drafts {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn check_room(&self) -> Result<(), Halt> {
+        match self.0.len() {
+            MAX_DRAFTS => Err(Halt::Refused(format!("writing more than {MAX_DRAFTS} guarded files at once"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns what the program writes to in place of `file`.
+    pub(super) fn begin(
+        &mut self,
+        entry: Entry,
+        file: &Located,
+        is_new: bool,
+        flags: OFlags,
+    ) -> Result<File, Halt> {
+        let start = if is_new || flags.contains(OFlags::TRUNC) { Vec::new() } else { file.bytes()? };
+        let (copy, mode) = (nameless(&start)?, file.status.st_mode & 0o777);
+        let theirs = reopen(&copy, flags - OFlags::DIRECT)?;
+        fchmod(&copy, Mode::from(mode))?;
+        self.0.push(Draft {
+            entry,
+            copy,
+            mode,
+            placeholder: is_new.then(|| file.identity()),
+            is_asked: false,
+        });
+        Ok(theirs)
+    }
+
+    pub(super) fn holds_place(&self, file: &Located) -> bool {
+        self.0.iter().any(|draft| draft.placeholder == Some(file.identity()))
+    }
+
+    /// Whether the program has finished writing something at or beneath `path` that is not yet there.
+    pub(super) fn awaits(&self, path: &Path) -> bool {
+        self.0.iter().any(|draft| draft.entry.path.starts_with(path) && draft.is_closed())
+    }
+
+    /// Puts the closed ones in place, as far as that needs no answer. For each that is done with, it returns
+    /// what was refused, if anything.
+    pub(super) fn settle(&mut self, guards: &mut Guards, answered: bool) -> Vec<Option<String>> {
+        let mut outcomes = Vec::new();
+        self.0.retain_mut(|draft| {
+            if draft.is_asked && !answered || !draft.is_closed() {
+                return true;
+            }
+            outcomes.push(match draft.commit(guards) {
+                Err(Halt::Asked) => {
+                    draft.is_asked = true;
+                    return true;
+                }
+                Ok(()) => None,
+                Err(Halt::Refused(what)) => Some(what),
+                Err(Halt::Failed(error)) => Some(format!("saving {}: {error}", draft.entry.path.display())),
+            });
+            false
+        });
+        outcomes
+    }
+
+    /// Puts what has been written so far in place, since the file is about to move.
+    pub(super) fn flush(&mut self, path: &Path, guards: &mut Guards) -> Result<(), Halt> {
+        self.0.iter_mut().filter(|draft| draft.entry.path == path).try_for_each(|draft| draft.commit(guards))
+    }
+
+    /// An open file has been moved or, with no `to`, removed.
+    pub(super) fn follow(&mut self, from: &Path, to: Option<&Entry>) -> io::Result<()> {
+        for mut draft in self.0.extract_if(.., |draft| draft.entry.path == from).collect::<Vec<_>>() {
+            let Some(to) = to else { continue };
+            draft.entry = Entry::new(to.folder.try_clone()?, &to.name)?;
+            self.0.push(draft);
+        }
+        Ok(())
+    }
+}
+
+impl Draft {
+    fn is_closed(&self) -> bool {
+        !sys::has_writer(self.copy.as_fd())
+    }
+
+    fn is_placeholder_untouched(&self) -> bool {
+        let file = self.entry.locate().ok().flatten();
+        file.is_some_and(|file| Some(file.identity()) == self.placeholder && file.status.st_size == 0)
+    }
+
+    fn commit(&mut self, guards: &mut Guards) -> Result<(), Halt> {
+        // Its folder may have moved.
+        self.entry = Entry::new(self.entry.folder.try_clone()?, &self.entry.name)?;
+        let path = &self.entry.path;
+        self.copy.rewind()?;
+        let bytes = read_all(&self.copy, path)?;
+        let mode = Some(fstat(&self.copy)?.st_mode & 0o777).filter(|&mode| mode != self.mode);
+        let held = self.entry.content()?;
+        let is_executable = matches!(held, Some(Content::File { executable: true, .. }));
+        let before = held.filter(|_| !self.is_placeholder_untouched());
+        if guards.is_secret(path) {
+            guards.check_no_secret(path, before.as_ref())?;
+            guards.note_known(&bytes);
+        }
+        if guards.is_executed(path) {
+            // A new file is asked about as it was closed, whatever `chmod` does to its placeholder meanwhile.
+            let executable = match mode.or(self.placeholder.map(|_| self.mode)) {
+                Some(mode) => mode & libc::S_IXUSR != 0,
+                None => is_executable,
+            };
+            let after = Some(Content::File { bytes: bytes.clone(), executable });
+            guards.check_change(Change { path: path.clone(), before, after })?;
+        }
+        self.entry.replace(&bytes, mode)?;
+        self.placeholder = None;
+        guards.look_again();
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if self.is_placeholder_untouched() {
+            let _ = unlinkat(&self.entry.folder, &self.entry.name, AtFlags::empty());
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! Under a guard, the keeper opens every file for the program, and judges it as Landlock would have.
+//!
+//! No such call is ever left to the kernel. It must let the program run what is in the workspace, and so
+//! would let it read a secret there whose name was swapped in after the keeper had looked.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat, makedev, openat};
+use rustix::io::Errno;
+use rustix::process::geteuid;
+
+use super::call::{Call, Entry, Reply};
+use super::contents::{nameless, reopen};
+use super::drafts::Drafts;
+use super::guards::{Guards, Halt};
+use super::request::Name;
+use super::stand_ins::StandIns;
+use super::view::{Found, Located, View};
+use crate::control::Notice;
+use crate::os::Channel;
+use crate::os::plan::{Level, Plan};
+use crate::os::tree::Process;
+use crate::{FileEvent, Guard, Tier};
+
+/// How many opens of a named pipe may wait for its other end.
+const MAX_WAITING_PIPES: usize = 256;
+/// For each kind of event.
+const MAX_REPORTED_FILES: usize = 256;
+/// The device numbers of `/dev/tty`, and the first of the pseudo-terminals'.
+const OWN_TERMINAL: (u32, u32) = (5, 0);
+const PSEUDO_TERMINALS: u32 = 136;
+
+/// What the keeper needs in order to guard files, gathered while it still has the program's streams.
+pub(in crate::os) struct Guarding {
+    guard: Guard,
+    view: View,
+    streams: Vec<((u64, u64), OFlags)>,
+}
+
+impl Guarding {
+    pub(in crate::os) fn new(guard: Guard, view: View) -> Self {
+        let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
+        let streams = [input.as_fd(), output.as_fd(), errors.as_fd()].into_iter().filter_map(|stream| {
+            let (status, flags) = (fstat(stream).ok()?, fcntl_getfl(stream).ok()?);
+            Some(((status.st_dev, status.st_ino), flags & OFlags::RWMODE))
+        });
+        Self { guard, view, streams: streams.collect() }
+    }
+}
+
+pub(super) struct Files<'a> {
+    pub(super) view: View,
+    pub(super) guards: Guards<'a>,
+    pub(super) drafts: Drafts,
+    pub(super) stand_ins: StandIns,
+    pub(super) plan: Rc<Plan>,
+    tier: Tier,
+    /// The standard streams, which may be opened again as they are open now, wherever they are.
+    streams: Vec<((u64, u64), OFlags)>,
+    /// The device of nameless files in memory.
+    memory: u64,
+    /// Each thread that waits for a pipe holds a copy.
+    pipes: Arc<()>,
+    reported: HashMap<FileEvent, HashSet<PathBuf>>,
+    control: &'a Channel,
+}
+
+impl<'a> Files<'a> {
+    pub(super) fn new(
+        Guarding { guard, view, streams }: Guarding,
+        plan: Rc<Plan>,
+        tier: Tier,
+        control: &'a Channel,
+    ) -> io::Result<Self> {
+        let permitted = plan.approved.iter().map(|approved| approved.path.clone()).collect();
+        Ok(Self {
+            view,
+            guards: Guards::new(guard, permitted, control),
+            drafts: Drafts::default(),
+            stand_ins: StandIns::default(),
+            plan,
+            tier,
+            streams,
+            memory: nameless(&[])?.metadata()?.dev(),
+            pipes: Arc::default(),
+            reported: HashMap::new(),
+            control,
+        })
+    }
+
+    pub(super) fn level(&self, path: &Path) -> Level {
+        let is_private = ["/dev/shm", "/dev/pts"].iter().any(|private| path.starts_with(private));
+        match self.plan.level_in_any_case(path) {
+            Level::Hidden if self.tier == Tier::Namespaces && is_private => Level::Write,
+            level => level,
+        }
+    }
+
+    /// A pipe, a socket or a file in memory, which only a descriptor of the program's can lead to.
+    pub(super) fn is_nameless(&self, file: &Located) -> bool {
+        file.path.is_relative() || file.status.st_dev == self.memory
+    }
+
+    /// Passes if the grants let this name be made, replaced and removed.
+    pub(super) fn check_name(&mut self, path: &Path) -> Result<(), Halt> {
+        match [Some(path), path.parent()].into_iter().flatten().all(|path| self.level(path) == Level::Write) {
+            true => Ok(()),
+            false => Err(self.refuse(path, FileEvent::NotWritable)),
+        }
+    }
+
+    fn refuse(&mut self, path: &Path, event: FileEvent) -> Halt {
+        self.report(path, event);
+        Errno::ACCESS.into()
+    }
+
+    fn report(&mut self, path: &Path, event: FileEvent) {
+        let reported = self.reported.entry(event).or_default();
+        if reported.len() < MAX_REPORTED_FILES && reported.insert(path.into()) {
+            let _ = self.control.try_send(&Notice::File(path.into(), event));
+        }
+    }
+
+    /// The file that a path argument names, given the call's `AT_*` flags.
+    pub(super) fn named(&self, call: &Call, (folder, argument): Name, flags: i32) -> io::Result<Located> {
+        match call.text(argument)? {
+            path if path.is_empty() && flags & libc::AT_EMPTY_PATH != 0 => {
+                Located::new(call.open_file(folder)?)
+            }
+            path => self.view.existing(call, folder, path.as_bytes(), flags & libc::AT_SYMLINK_NOFOLLOW == 0),
+        }
+    }
+
+    pub(super) fn open(
+        &mut self,
+        call: &Call,
+        (folder, argument): Name,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<Reply, Halt> {
+        let (path, only_new) = (call.text(argument)?, flags.contains(OFlags::CREATE | OFlags::EXCL));
+        let follow = !only_new && !flags.contains(OFlags::NOFOLLOW);
+        let file = match self.view.find(call, folder, path.as_bytes(), follow)? {
+            Found::Missing(_) if !flags.contains(OFlags::CREATE) => {
+                // A mask makes a hidden file look missing.
+                let path = Path::new(&path);
+                if path.is_absolute() && self.level(path) == Level::Hidden && path.is_file() {
+                    self.report(path, FileEvent::NotReadable);
+                }
+                return Err(Errno::NOENT.into());
+            }
+            Found::Missing(missing) => match self.create(call, self.view.place_for(&missing)?, flags, mode) {
+                // Something outside made it at the same moment.
+                Err(Halt::Failed(error)) if error.kind() == io::ErrorKind::AlreadyExists && !only_new => {
+                    self.view.existing(call, folder, path.as_bytes(), follow)?
+                }
+                created => return created,
+            },
+            Found::File(file) => file,
+        };
+        if self.drafts.awaits(&file.path) && file.kind().is_file() {
+            return Err(Halt::Asked);
+        }
+        match file.kind() {
+            _ if only_new => Err(Errno::EXIST.into()),
+            FileType::Symlink => Err(Errno::LOOP.into()),
+            FileType::Directory if flags.contains(OFlags::CREATE) => Err(Errno::ISDIR.into()),
+            // Listing is allowed wherever a folder can be found.
+            FileType::Directory => Ok(hand(reopen(&file.file, flags)?, flags)),
+            _ => self.open_existing(call, file, flags),
+        }
+    }
+
+    fn create(&mut self, call: &Call, entry: Entry, flags: OFlags, mode: u32) -> Result<Reply, Halt> {
+        self.check_name(&entry.path)?;
+        let is_guarded = self.guards.is_secret(&entry.path) || self.guards.is_executed(&entry.path);
+        if is_guarded {
+            self.drafts.check_room()?;
+        }
+        let creating = flags | OFlags::EXCL | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file =
+            call.with_its_mask(|| openat(&entry.folder, &entry.name, creating, (mode & 0o7777).into()))?;
+        if !is_guarded {
+            return Ok(hand(file, flags));
+        }
+        Ok(hand(self.drafts.begin(entry, &Located::new(file)?, true, flags)?, flags))
+    }
+
+    fn open_existing(&mut self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+        let (access, path) = (flags & OFlags::RWMODE, &file.path);
+        let writes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
+        let is_stream = self.streams.iter().any(|&(identity, open)| {
+            let covers = open == OFlags::RDWR || open == access && (open == OFlags::WRONLY || !writes);
+            identity == file.identity() && covers
+        });
+        if !is_stream && !self.is_nameless(&file) {
+            let is_process_file = self.view.check_process_file(&file)?;
+            match self.level(path) {
+                Level::Write => {}
+                _ if writes => return Err(self.refuse(path, FileEvent::NotWritable)),
+                Level::Read if is_process_file || !self.is_private(&file) => {}
+                _ => return Err(self.refuse(path, FileEvent::NotReadable)),
+            }
+            let is_secret = file.by_secret_name || self.guards.is_secret(path);
+            if writes && (is_secret || self.guards.is_executed(path)) && !file.kind().is_char_device() {
+                return self.open_draft(call, &file, flags);
+            }
+            if is_secret && !self.guards.is_revealed(path) && !file.kind().is_char_device() {
+                return self.open_secret(call, file, flags);
+            }
+        }
+        match file.kind() {
+            FileType::CharacterDevice if file.status.st_rdev == makedev(OWN_TERMINAL.0, OWN_TERMINAL.1) => {
+                Ok(hand(reopen(self.terminal(call, file)?, flags)?, flags))
+            }
+            FileType::Fifo if file.path.is_absolute() && !flags.contains(OFlags::NONBLOCK) => {
+                self.open_pipe(call, file, flags)
+            }
+            _ => Ok(hand(reopen(&file.file, flags)?, flags)),
+        }
+    }
+
+    /// Outside the grants, a file that is kept from other users is no part of the system.
+    fn is_private(&self, file: &Located) -> bool {
+        let is_ours = || geteuid().is_root() || geteuid().as_raw() == file.status.st_uid;
+        let is_closed = file.status.st_mode & libc::S_IROTH == 0 && is_ours();
+        (is_closed || file.path.file_name().is_some_and(ic_guarded::is_env_file))
+            && self.guards.closes_private_files()
+            && !self.plan.is_granted(&file.path)
+    }
+
+    /// Even content that is no secret is copied, because the user may add one to the file later.
+    fn open_secret(&mut self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+        if !file.kind().is_file() {
+            let path = file.path.display();
+            return Err(Halt::Refused(format!(
+                "reading the secret pipe {path} (allow reading that very name)"
+            )));
+        }
+        let real = file.bytes()?;
+        let stand_in = self.guards.stand_in(&file.path, &real)?.filter(|stand_in| *stand_in != real);
+        if stand_in.is_some() {
+            self.report(&file.path, FileEvent::Faked);
+        }
+        Ok(self.stand_ins.serve(call, file, &stand_in.unwrap_or(real), flags)?)
+    }
+
+    fn open_draft(&mut self, call: &Call, file: &Located, flags: OFlags) -> Result<Reply, Halt> {
+        // The file's own mode and mount must allow it.
+        reopen(&file.file, OFlags::WRONLY | OFlags::NONBLOCK)?;
+        let entry = self.view.entry_of(call, libc::AT_FDCWD, file.path.as_os_str().as_bytes())?;
+        let held = entry.content()?;
+        if entry.locate()?.is_none_or(|named| named.identity() != file.identity()) {
+            return Err(Errno::STALE.into());
+        }
+        if file.by_secret_name && !self.guards.is_revealed(&file.path) || self.guards.is_secret(&file.path) {
+            self.guards.check_no_secret(&file.path, held.as_ref())?;
+        }
+        self.drafts.check_room()?;
+        Ok(hand(self.drafts.begin(entry, file, false, flags)?, flags))
+    }
+
+    /// `/dev/tty` is the terminal of whoever opens it, so the keeper looks for the caller's.
+    fn terminal(&self, call: &Call, device: Located) -> io::Result<OwnedFd> {
+        let caller = call.process().ok_or(Errno::SRCH)?;
+        let number = caller.terminal.ok_or(Errno::NXIO)?;
+        if Process::read(rustix::process::getpid()).is_some_and(|keeper| keeper.session == caller.session) {
+            return Ok(device.file);
+        }
+        let holders = [Some(caller.pid), caller.session].into_iter().flatten();
+        let held = holders.flat_map(|pid| (0..3).map(move |stream| format!("/proc/{pid}/fd/{stream}")));
+        let mut held = held.filter_map(|path| rustix::fs::open(path, OFlags::PATH, 0.into()).ok());
+        if let Some(stream) = held.find(|stream| fstat(stream).is_ok_and(|status| status.st_rdev == number)) {
+            return Ok(stream);
+        }
+        let is_private = self.tier == Tier::Namespaces && rustix::fs::major(number) == PSEUDO_TERMINALS;
+        let path =
+            is_private.then(|| format!("/dev/pts/{}", rustix::fs::minor(number))).ok_or(Errno::NXIO)?;
+        Ok(self.view.existing(call, libc::AT_FDCWD, path.as_bytes(), false)?.file)
+    }
+
+    /// Opening a named pipe waits for its other end, which may need the keeper too.
+    fn open_pipe(&self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+        if Arc::strong_count(&self.pipes) > MAX_WAITING_PIPES {
+            return Err(Halt::Refused(format!("waiting for more than {MAX_WAITING_PIPES} named pipes")));
+        }
+        let (call, place) = (call.clone(), self.pipes.clone());
+        std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
+            call.reply(reopen(&file.file, flags).map(|pipe| hand(pipe, flags)));
+            drop(place);
+        })?;
+        Ok(Reply::Elsewhere)
+    }
+}
+
+fn hand(file: impl Into<OwnedFd>, flags: OFlags) -> Reply {
+    let (file, close_on_exec) = (file.into(), flags.contains(OFlags::CLOEXEC));
+    match flags.intersects(OFlags::RWMODE) {
+        true => Reply::Writable { file, close_on_exec },
+        false => Reply::Descriptor { file, close_on_exec },
+    }
+}

@@ -1,0 +1,242 @@
+//! Knows which files are guarded, and puts the questions about them to the gateway.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use ic_guarded::{HostExecuted, is_env_file, is_in_packages};
+use rustix::io::Errno;
+use sha2::{Digest, Sha256};
+
+use super::staging::Staging;
+use crate::control::Notice;
+use crate::os::{Channel, in_memory};
+use crate::{Answer, Change, Content, Guard, Question, QuestionId};
+
+const MAX_OPEN_QUESTIONS: usize = 64;
+const MAX_STAND_INS: usize = 64;
+const MAX_KNOWN_CONTENTS: usize = 65_536;
+
+/// Why a call was not carried out.
+pub(super) enum Halt {
+    Failed(io::Error),
+    /// To be reported. It completes "The sandbox refused".
+    Refused(String),
+    /// It is tried again from the start once the gateway has answered, so whatever has changed is seen.
+    Asked,
+}
+
+impl<E: Into<io::Error>> From<E> for Halt {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+pub(super) struct Guards<'a> {
+    guard: Guard,
+    executed: Vec<HostExecuted>,
+    /// Names that a person has approved a change to.
+    pub(super) permitted: Vec<PathBuf>,
+    control: &'a Channel,
+    asked: HashSet<QuestionId>,
+    answers: HashMap<QuestionId, Answer>,
+    /// Contents that are no secret: the program wrote them, or the gateway said so.
+    known: HashSet<QuestionId>,
+    stand_ins: HashMap<QuestionId, Vec<u8>>,
+    /// The files, with their contents, that a person let the program write.
+    written: HashSet<QuestionId>,
+}
+
+impl<'a> Guards<'a> {
+    pub(super) fn new(guard: Guard, permitted: Vec<PathBuf>, control: &'a Channel) -> Self {
+        let executed = guard.folders.iter().map(|it| HostExecuted::new(&it.on_host).seen_at(&it.path));
+        Self {
+            executed: executed.collect(),
+            guard,
+            permitted,
+            control,
+            asked: HashSet::new(),
+            answers: HashMap::new(),
+            known: HashSet::new(),
+            stand_ins: HashMap::new(),
+            written: HashSet::new(),
+        }
+    }
+
+    /// The guarded folders that hold `path`, and what the host executes in each.
+    fn around<'s>(&'s self, path: &'s Path) -> impl Iterator<Item = (&'s Path, &'s HostExecuted)> {
+        let is_own = self.guard.own.iter().any(|own| path.starts_with(own));
+        let folders = self.guard.folders.iter().map(|folder| folder.path.as_path()).zip(&self.executed);
+        folders.filter(move |(folder, _)| !is_own && path.starts_with(folder))
+    }
+
+    pub(super) fn closes_private_files(&self) -> bool {
+        self.guard.closes_private_files
+    }
+
+    /// Whether a folder can move this way without any file in it coming under a guard, or leaving one.
+    pub(super) fn is_unguarded_move(&self, from: &Path, to: &Path) -> bool {
+        let is_inside = |path| self.around(path).next().is_some();
+        let holds_folder = |path| self.guard.folders.iter().any(|folder| folder.path.starts_with(path));
+        is_inside(from) == is_inside(to)
+            && ![from, to]
+                .iter()
+                .any(|it| self.keeps_secrets(it) || self.is_on_the_way(it) || holds_folder(it))
+    }
+
+    /// Packages ship `.env` files, which are published and which an install must be able to replace.
+    fn keeps_secrets(&self, path: &Path) -> bool {
+        self.around(path).any(|(folder, _)| !path.strip_prefix(folder).is_ok_and(is_in_packages))
+    }
+
+    pub(super) fn is_secret(&self, path: &Path) -> bool {
+        let is_listed = |list: &[PathBuf]| list.iter().any(|listed| listed == path);
+        (path.file_name().is_some_and(is_env_file) && self.keeps_secrets(path)
+            || is_listed(&self.guard.secrets))
+            && !is_listed(&self.guard.released)
+    }
+
+    pub(super) fn is_revealed(&self, path: &Path) -> bool {
+        self.guard.revealed.iter().chain(&self.guard.released).any(|listed| listed == path)
+    }
+
+    /// Whether the host executes a file of this name, and no approval covers changing it.
+    pub(super) fn is_executed(&self, path: &Path) -> bool {
+        self.around(path).any(|(_, executed)| executed.covers(path)) && !self.is_permitted(path)
+    }
+
+    /// Whether a link of this name would lead the host to files that it executes.
+    pub(super) fn is_on_the_way(&self, path: &Path) -> bool {
+        self.around(path).any(|(_, it)| it.covers(path) || it.leads_to(path)) && !self.is_permitted(path)
+    }
+
+    /// Leave to change a project folder, which a git server needs for any commit, does not cover its hooks.
+    fn is_permitted(&self, path: &Path) -> bool {
+        self.permitted.iter().any(|name| {
+            let is_guarded = |(folder, executed): (&Path, &HostExecuted)| {
+                name != folder && (executed.covers(name) || executed.leads_to(name))
+            };
+            name == path
+                || (path.starts_with(name) || Staging::is_temporary_for(path, name))
+                    && self.around(name).any(is_guarded)
+        })
+    }
+
+    /// What the program reads in place of this content. `None` if that is no secret.
+    pub(super) fn stand_in(&mut self, path: &Path, content: &[u8]) -> Result<Option<Vec<u8>>, Halt> {
+        let id = digest(&[content]);
+        if content.is_empty() || self.known.contains(&id) {
+            return Ok(None);
+        }
+        if let Some(stand_in) = self.stand_ins.get(&id) {
+            return Ok(Some(stand_in.clone()));
+        }
+        match self.ask(id, || Question::Secret { path: path.into(), content: content.into() })? {
+            Answer::Allow => {
+                self.note_known(content);
+                Ok(None)
+            }
+            Answer::StandIn(stand_in) => {
+                if self.stand_ins.len() == MAX_STAND_INS {
+                    self.stand_ins.clear();
+                }
+                self.stand_ins.insert(id, stand_in.clone());
+                Ok(Some(stand_in))
+            }
+            Answer::Refuse => Err(Errno::ACCESS.into()),
+        }
+    }
+
+    /// Refuses to let go of a secret file, unless what it holds is no secret.
+    pub(super) fn check_no_secret(&mut self, path: &Path, held: Option<&Content>) -> Result<(), Halt> {
+        match held {
+            Some(Content::File { bytes, .. }) if self.stand_in(path, bytes)?.is_some() => {
+                let path = path.display();
+                Err(Halt::Refused(format!(
+                    "changing the secret file {path} (allow writing to that very file)"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The program wrote this, so it may read it back. Any edit by the user makes it a secret again.
+    pub(super) fn note_known(&mut self, content: &[u8]) {
+        if self.known.len() < MAX_KNOWN_CONTENTS {
+            self.known.insert(digest(&[content]));
+        }
+    }
+
+    /// Passes if the change to a file that the host executes is harmless or approved.
+    pub(super) fn check_change(&mut self, change: Change) -> Result<(), Halt> {
+        let written = |path: &Path, bytes: &[u8]| digest(&[path.as_os_str().as_encoded_bytes(), bytes]);
+        let path = &change.path;
+        let harmless = |old, new| self.around(path).any(|(_, it)| it.is_harmless(path, old, new));
+        let is_harmless = match (&change.before, &change.after) {
+            (before, after) if before == after => true,
+            (Some(Content::Link(_)), _) | (_, Some(Content::Link(_))) => false,
+            (Some(Content::File { bytes: old, .. }), Some(Content::File { bytes: new, .. }))
+                if old == new =>
+            {
+                // Only the mode changes, which turns a hook on or off.
+                harmless(None, Some(new)) || self.written.contains(&written(path, new))
+            }
+            (before, after) => harmless(bytes_of(before), bytes_of(after)),
+        };
+        if is_harmless {
+            return Ok(());
+        }
+        let approved = bytes_of(&change.after).map(|bytes| written(path, bytes));
+        let id = digest(&[b"change", &serde_json::to_vec(&change)?]);
+        if self.ask(id, || Question::Change(change))? != Answer::Allow {
+            return Err(Errno::ACCESS.into());
+        }
+        self.written.extend(approved.filter(|_| self.written.len() < MAX_KNOWN_CONTENTS));
+        Ok(())
+    }
+
+    /// A guarded file has changed, and may now lead the host to others.
+    pub(super) fn look_again(&self) {
+        self.executed.iter().for_each(HostExecuted::forget);
+    }
+
+    fn ask(&mut self, id: QuestionId, question: impl FnOnce() -> Question) -> Result<Answer, Halt> {
+        if let Some(answer) = self.answers.get(&id) {
+            return Ok(answer.clone());
+        }
+        if !self.asked.contains(&id) {
+            if self.asked.len() == MAX_OPEN_QUESTIONS {
+                return Err(Halt::Refused(format!("a guarded file, as {MAX_OPEN_QUESTIONS} wait already")));
+            }
+            self.control.send(&Notice::Question(id), Some(in_memory(&question())?.as_fd()))?;
+            self.asked.insert(id);
+        }
+        Err(Halt::Asked)
+    }
+
+    pub(super) fn take_answer(&mut self, id: QuestionId, answer: Answer) {
+        if self.asked.remove(&id) {
+            self.answers.insert(id, answer);
+        }
+    }
+
+    /// Moving a folder may take several approvals, so those last while anything waits.
+    pub(super) fn forget_answers(&mut self, something_waits: bool) {
+        self.answers.retain(|_, answer| something_waits && *answer == Answer::Allow);
+    }
+}
+
+fn bytes_of(content: &Option<Content>) -> Option<&[u8]> {
+    match content {
+        Some(Content::File { bytes, .. }) => Some(bytes),
+        _ => None,
+    }
+}
+
+fn digest(parts: &[&[u8]]) -> QuestionId {
+    let hash = parts
+        .iter()
+        .fold(Sha256::new(), |hash, part| hash.chain_update(part.len().to_le_bytes()).chain_update(part));
+    QuestionId(hash.finalize().into())
+}

@@ -1,0 +1,285 @@
+//! Under a guard, the keeper also moves, links and removes every file, so that none slips out of a guarded
+//! name or into one.
+
+use std::fs;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{
+    AtFlags, CWD, FileType, OFlags, RenameFlags, fstat, linkat, mknodat, renameat_with, symlinkat, unlinkat,
+};
+use rustix::io::Errno;
+
+use super::call::{Call, Entry, Reply};
+use super::files::Files;
+use super::guards::Halt;
+use super::request::Request;
+use super::staging::Staging;
+use super::view::{Located, without_links};
+use crate::os::plan::{Level, handle_path, pin};
+use crate::{Change, Content};
+
+/// The most names that are searched for guarded files when a folder moves.
+const MAX_MOVED_NAMES: usize = 1_000_000;
+
+/// A file that the host will execute, with the content that was approved for it.
+type Approved = (Entry, Vec<u8>);
+
+impl Files<'_> {
+    pub(super) fn carry_out(&mut self, call: &Call) -> Result<Reply, Halt> {
+        let entry = |(folder, argument)| self.view.entry(call, folder, argument);
+        match Request::of(call).ok_or(Errno::NOSYS)? {
+            Request::Open(name, flags, mode) => return self.open(call, name, flags, mode),
+            // An empty folder holds nothing to guard, and these calls can touch nothing else.
+            Request::MakeFolder(..) => return Ok(Reply::Continue),
+            Request::Remove(_, flags) if flags.contains(AtFlags::REMOVEDIR) => return Ok(Reply::Continue),
+            Request::Remove(name, _) => self.remove(&entry(name)?),
+            Request::MakeNode(name, mode) => self.make_node(call, &entry(name)?, mode),
+            Request::Move(from, to, flags) => self.rename(&entry(from)?, &entry(to)?, flags),
+            Request::Symlink(name) => self.symlink(call.text(0)?.as_ref(), &entry(name)?),
+            Request::Link(from, to, flags) => {
+                let follow =
+                    if flags.contains(AtFlags::SYMLINK_FOLLOW) { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
+                self.link(&self.named(call, from, flags.bits().cast_signed() | follow)?, &entry(to)?)
+            }
+        }?;
+        Ok(Reply::Done)
+    }
+
+    fn remove(&mut self, entry: &Entry) -> Result<(), Halt> {
+        entry.kind().ok_or(Errno::NOENT)?;
+        self.check_name(&entry.path)?;
+        self.wait_for_drafts(&entry.path)?;
+        let is_unwritten =
+            || entry.locate().is_ok_and(|it| it.is_some_and(|it| self.drafts.holds_place(&it)));
+        let is_guarded = self.is_guarded(entry) && !is_unwritten();
+        if is_guarded {
+            self.check_arrival(entry, None)?;
+        }
+        unlinkat(&entry.folder, &entry.name, AtFlags::empty())?;
+        if is_guarded {
+            self.guards.look_again();
+        }
+        Ok(self.drafts.follow(&entry.path, None)?)
+    }
+
+    fn symlink(&mut self, target: &Path, entry: &Entry) -> Result<(), Halt> {
+        self.check_new(entry)?;
+        let is_guarded = self.guards.is_on_the_way(&entry.path);
+        if is_guarded {
+            let after = Some(Content::Link(target.into()));
+            self.guards.check_change(Change { path: entry.path.clone(), before: None, after })?;
+        }
+        symlinkat(target, &entry.folder, &entry.name)?;
+        if is_guarded {
+            self.guards.look_again();
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, file: &Located, entry: &Entry) -> Result<(), Halt> {
+        self.check_new(entry)?;
+        let is_guarded = |path| self.guards.is_secret(path) || self.guards.is_on_the_way(path);
+        // As between two file systems, so that a program that can copy instead does.
+        if self.level(&file.path) != Level::Write || is_guarded(&file.path) || is_guarded(&entry.path) {
+            return Err(Errno::XDEV.into());
+        }
+        Ok(linkat(CWD, handle_path(&file.file), &entry.folder, &entry.name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    fn make_node(&mut self, call: &Call, entry: &Entry, mode: u32) -> Result<(), Halt> {
+        self.check_new(entry)?;
+        let kind =
+            if mode & libc::S_IFMT == 0 { FileType::RegularFile } else { FileType::from_raw_mode(mode) };
+        let is_plain = matches!(kind, FileType::RegularFile | FileType::Fifo | FileType::Socket);
+        if !is_plain || self.guards.is_executed(&entry.path) {
+            return Err(Errno::PERM.into());
+        }
+        Ok(call.with_its_mask(|| mknodat(&entry.folder, &entry.name, kind, (mode & 0o7777).into(), 0))?)
+    }
+
+    fn rename(&mut self, from: &Entry, to: &Entry, flags: RenameFlags) -> Result<(), Halt> {
+        if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
+            return Err(Errno::INVAL.into());
+        }
+        from.kind().ok_or(Errno::NOENT)?;
+        if flags.contains(RenameFlags::NOREPLACE) && to.kind().is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        for entry in [from, to] {
+            self.check_name(&entry.path)?;
+            if self.plan.holds_barrier(&entry.path) {
+                return Err(Halt::Refused(format!(
+                    "moving {}, which holds a closed path",
+                    entry.path.display()
+                )));
+            }
+            self.wait_for_drafts(&entry.path)?;
+        }
+        self.drafts.flush(&from.path, &mut self.guards)?;
+        let mut is_guarded = self.check_move(from, to)?;
+        if flags.contains(RenameFlags::EXCHANGE) {
+            is_guarded |= self.check_move(to, from)?;
+        }
+        match renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
+            // Two mounts of the sandbox's may be one file system outside it.
+            Err(Errno::XDEV) => renameat_with(outside(from)?, &from.name, outside(to)?, &to.name, flags),
+            moved => moved,
+        }?;
+        if is_guarded {
+            self.guards.look_again();
+        }
+        Ok(self.drafts.follow(&from.path, Some(to))?)
+    }
+
+    /// Passes if no guard objects to the move, and says whether it changes what the host executes.
+    pub(super) fn check_move(&mut self, from: &Entry, to: &Entry) -> Result<bool, Halt> {
+        let mut approved = Vec::new();
+        let is_guarded = match from.kind() {
+            Some(FileType::Directory) => self.check_folder_move(from, to, &mut approved)?,
+            _ => self.check_file_move(from, &to.path, Some(to), &mut approved)?,
+        };
+        // The program may still hold such a file open, or have another name for it.
+        approved.iter().try_for_each(|(entry, bytes)| entry.replace(bytes, None))?;
+        Ok(is_guarded)
+    }
+
+    fn check_folder_move(
+        &mut self,
+        from: &Entry,
+        to: &Entry,
+        approved: &mut Vec<Approved>,
+    ) -> Result<bool, Halt> {
+        if self.guards.is_unguarded_move(&from.path, &to.path) {
+            return Ok(false);
+        }
+        // A project that is merely renamed takes its own settings along.
+        let is_plain = !self.guards.is_on_the_way(&from.path) && !self.guards.is_on_the_way(&to.path);
+        let top = without_links(&from.folder, from.name.as_bytes(), OFlags::DIRECTORY)?;
+        let (mut pending, mut names, mut is_guarded) = (vec![PathBuf::new()], 0, !is_plain);
+        while let Some(way) = pending.pop() {
+            let folder =
+                without_links(&top, Path::new(".").join(&way).as_os_str().as_bytes(), OFlags::DIRECTORY)?;
+            for found in fs::read_dir(handle_path(&folder))? {
+                let found = found?;
+                let (name, kind) = (found.file_name(), found.file_type()?);
+                let (inner, is_link) = (way.join(&name), kind.is_symlink());
+                names += 1;
+                if names > MAX_MOVED_NAMES {
+                    return Err(Errno::XDEV.into());
+                }
+                if kind.is_dir() {
+                    pending.push(inner);
+                    continue;
+                }
+                let (source, target) = (from.path.join(&inner), to.path.join(&inner));
+                let class = |path| (self.guards.is_secret(path), self.is_executed(path, is_link));
+                let (was, will_be) = (class(&source), class(&target));
+                if was != will_be || was.1 && !is_plain {
+                    let entry = Entry { folder: folder.try_clone()?, name, path: source };
+                    is_guarded |= self.check_file_move(&entry, &target, None, approved)?;
+                }
+            }
+        }
+        Ok(is_guarded)
+    }
+
+    /// `replaced` is the target, if its folder exists yet.
+    fn check_file_move(
+        &mut self,
+        from: &Entry,
+        target: &Path,
+        replaced: Option<&Entry>,
+        approved: &mut Vec<Approved>,
+    ) -> Result<bool, Halt> {
+        let is_link = from.kind() == Some(FileType::Symlink);
+        let (leaves, arrives) = (self.is_executed(&from.path, is_link), self.is_executed(target, is_link));
+        let (was_secret, will_be_secret) = (self.guards.is_secret(&from.path), self.guards.is_secret(target));
+        let replaced = replaced.filter(|to| self.is_guarded(to));
+        if !(leaves || arrives || was_secret || will_be_secret || replaced.is_some()) {
+            return Ok(false);
+        }
+        let content = from.content()?;
+        if was_secret {
+            self.guards.check_no_secret(&from.path, content.as_ref())?;
+        }
+        match replaced {
+            Some(to) => self.check_arrival(to, content.clone())?,
+            None if arrives => {
+                self.guards.check_change(Change {
+                    path: target.into(),
+                    before: None,
+                    after: content.clone(),
+                })?;
+            }
+            None => {}
+        }
+        let is_temporary = Staging::is_temporary_for(&from.path, target);
+        if leaves && !(arrives && is_temporary) {
+            self.guards.check_change(Change {
+                path: from.path.clone(),
+                before: content.clone(),
+                after: None,
+            })?;
+        }
+        if let Some(Content::File { bytes, .. }) = content {
+            if will_be_secret {
+                self.guards.note_known(&bytes);
+            }
+            if arrives || will_be_secret {
+                let entry = Entry {
+                    folder: from.folder.try_clone()?,
+                    name: from.name.clone(),
+                    path: from.path.clone(),
+                };
+                approved.push((entry, bytes));
+            }
+        }
+        Ok(leaves || arrives || replaced.is_some())
+    }
+
+    /// Passes if what is at `entry` may give way to `after`.
+    fn check_arrival(&mut self, entry: &Entry, after: Option<Content>) -> Result<(), Halt> {
+        let (path, before) = (entry.path.clone(), entry.content()?);
+        if self.guards.is_secret(&path) {
+            self.guards.check_no_secret(&path, before.as_ref())?;
+        }
+        let has_link = [&before, &after].iter().any(|content| matches!(content, Some(Content::Link(_))));
+        match self.is_executed(&path, has_link) {
+            true => self.guards.check_change(Change { path, before, after }),
+            false => Ok(()),
+        }
+    }
+
+    fn is_executed(&self, path: &Path, is_link: bool) -> bool {
+        if is_link { self.guards.is_on_the_way(path) } else { self.guards.is_executed(path) }
+    }
+
+    fn is_guarded(&self, entry: &Entry) -> bool {
+        let path = &entry.path;
+        self.guards.is_secret(path)
+            || self.guards.is_on_the_way(path)
+                && self.is_executed(path, entry.kind() == Some(FileType::Symlink))
+    }
+
+    fn check_new(&mut self, entry: &Entry) -> Result<(), Halt> {
+        match entry.kind() {
+            Some(_) => Err(Errno::EXIST.into()),
+            None => self.check_name(&entry.path),
+        }
+    }
+
+    fn wait_for_drafts(&self, path: &Path) -> Result<(), Halt> {
+        if self.drafts.awaits(path) { Err(Halt::Asked) } else { Ok(()) }
+    }
+}
+
+/// The entry's folder in the keeper's own mounts.
+fn outside(entry: &Entry) -> io::Result<OwnedFd> {
+    let folder = entry.path.parent().and_then(|path| pin(path).ok()).ok_or(Errno::XDEV)?;
+    let (ours, theirs) = (fstat(&folder)?, fstat(&entry.folder)?);
+    let is_same = (ours.st_dev, ours.st_ino) == (theirs.st_dev, theirs.st_ino);
+    if is_same { Ok(folder) } else { Err(Errno::XDEV.into()) }
+}

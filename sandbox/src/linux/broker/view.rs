@@ -1,0 +1,232 @@
+//! Follows a path as the caller's own system call would: through its mounts, and with its `/proc/self`.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{
+    FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs, open, openat, openat2,
+    readlinkat,
+};
+use rustix::io::Errno;
+use rustix::process::Pid;
+
+use super::call::{Call, Entry, real_path};
+use crate::os::tree;
+
+/// The kernel's own limit.
+const MAX_LINKS: usize = 40;
+const LOCATION: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// What any process may read of any other. The kernel checks the rest against whoever opens it: the keeper.
+const PUBLIC_PROCESS_FILES: [&str; 11] = [
+    "cgroup",
+    "cmdline",
+    "comm",
+    "limits",
+    "loginuid",
+    "mountinfo",
+    "mounts",
+    "sched",
+    "stat",
+    "statm",
+    "status",
+];
+
+/// A file that is held open as a mere location, so that nothing can be swapped for it.
+pub(super) struct Located {
+    pub(super) file: OwnedFd,
+    /// Not absolute for a pipe or a socket.
+    pub(super) path: PathBuf,
+    pub(super) status: Stat,
+    /// A link with the name of a secret file led here.
+    pub(super) by_secret_name: bool,
+}
+
+impl Located {
+    pub(super) fn new(file: OwnedFd) -> io::Result<Self> {
+        let path = real_path(&file)?;
+        // A file that was replaced is still judged by the name that it had.
+        let named = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+        let path = named.map_or_else(|| path.clone(), |named| OsStr::from_bytes(named).into());
+        Ok(Self { path, status: fstat(&file)?, file, by_secret_name: false })
+    }
+
+    pub(super) fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.status.st_mode)
+    }
+
+    pub(super) fn identity(&self) -> (u64, u64) {
+        (self.status.st_dev, self.status.st_ino)
+    }
+}
+
+pub(super) enum Found {
+    File(Located),
+    Missing(Missing),
+}
+
+/// What is left of a path that leads nowhere. It passes no link.
+pub(super) struct Missing {
+    /// `None` for the root.
+    from: Option<OwnedFd>,
+    rest: Vec<u8>,
+}
+
+pub(in crate::os) struct View {
+    root: OwnedFd,
+    /// The program's mounts, if it has its own. Files that are held open would lose their paths without
+    /// them, once it has ended. Its `/proc` then lists the tree and the first process, and nothing else.
+    namespace: Option<OwnedFd>,
+}
+
+impl View {
+    /// The view of a program that shares the keeper's namespaces.
+    pub(in crate::os) fn shared() -> io::Result<Self> {
+        Ok(Self { root: open("/", LOCATION, Mode::empty())?, namespace: None })
+    }
+
+    pub(in crate::os) fn of_namespaces(init: Pid) -> io::Result<Self> {
+        let its = |name| open(format!("/proc/{init}/{name}"), OFlags::CLOEXEC, Mode::empty());
+        Ok(Self { root: its("root")?, namespace: Some(its("ns/mnt")?) })
+    }
+
+    fn or_root<'a>(&'a self, folder: &'a Option<OwnedFd>) -> BorrowedFd<'a> {
+        folder.as_ref().unwrap_or(&self.root).as_fd()
+    }
+
+    /// `folder` is the caller's descriptor, and `follow` says whether a final link is followed.
+    pub(super) fn find(&self, call: &Call, folder: i32, path: &[u8], follow: bool) -> io::Result<Found> {
+        let mut from = match path.first() {
+            None => return Err(Errno::NOENT.into()),
+            Some(b'/') => None,
+            Some(_) => Some(call.open_file(folder)?),
+        };
+        let (mut rest, mut by_secret_name) = (path.to_vec(), false);
+        let last = if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
+        for _ in 0..=MAX_LINKS {
+            if rest.starts_with(b"/") {
+                from = None;
+                rest.insert(0, b'.');
+            }
+            let start = self.or_root(&from);
+            match without_links(start, &rest, last) {
+                Ok(file) => return Ok(Found::File(Located { by_secret_name, ..Located::new(file)? })),
+                Err(Errno::NOENT) => return Ok(Found::Missing(Missing { from, rest })),
+                Err(Errno::LOOP) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let ends = (1..=rest.len()).filter(|&end| rest.get(end).is_none_or(|&byte| byte == b'/'));
+            let is_link = |&end: &usize| readlinkat(start, &rest[..end], Vec::new()) != Err(Errno::INVAL);
+            // If none is, the link has just been taken away.
+            let Some(end) = ends.into_iter().find(is_link) else { continue };
+            let ((way, name), tail) = (split(&rest[..end]), &rest[end..]);
+            let parent = without_links(start, way, OFlags::DIRECTORY)?;
+            by_secret_name |= tail.is_empty() && ic_guarded::is_env_file(OsStr::from_bytes(name));
+            let target = match (name, process_path(&parent)?) {
+                (b"self", Some(_)) => call.own_ids()?.0.into_bytes(),
+                (b"thread-self", Some(_)) => {
+                    call.own_ids().map(|(process, thread)| format!("{process}/task/{thread}"))?.into_bytes()
+                }
+                // Such a link is no text: it leads straight to what a process holds open.
+                (_, Some(path)) if let Some(owner) = owner_of(&path) => {
+                    if !self.is_in_tree(owner) {
+                        return Err(Errno::ACCESS.into());
+                    }
+                    let file = openat(&parent, name, LOCATION, Mode::empty())?;
+                    if tail.is_empty() {
+                        return Ok(Found::File(Located::new(file)?));
+                    }
+                    (from, rest) = (Some(file), [b".", tail].concat());
+                    continue;
+                }
+                _ => readlinkat(&parent, name, Vec::new())?.into_bytes(),
+            };
+            (from, rest) = (Some(parent), [&target, tail].concat());
+        }
+        Err(Errno::LOOP.into())
+    }
+
+    pub(super) fn existing(
+        &self,
+        call: &Call,
+        folder: i32,
+        path: &[u8],
+        follow: bool,
+    ) -> io::Result<Located> {
+        match self.find(call, folder, path, follow)? {
+            Found::File(file) => Ok(file),
+            Found::Missing(_) => Err(Errno::NOENT.into()),
+        }
+    }
+
+    /// The name under which a missing file would be made.
+    pub(super) fn place_for(&self, Missing { from, rest }: &Missing) -> io::Result<Entry> {
+        let (way, name) = split(rest);
+        let folder = without_links(self.or_root(from), way, OFlags::DIRECTORY)?;
+        Entry::new(folder, OsStr::from_bytes(name))
+    }
+
+    /// The folder entry that a path argument names. Its last part is not followed, and may be missing.
+    pub(super) fn entry(&self, call: &Call, folder: i32, argument: usize) -> io::Result<Entry> {
+        self.entry_of(call, folder, call.text(argument)?.as_bytes())
+    }
+
+    pub(super) fn entry_of(&self, call: &Call, folder: i32, whole: &[u8]) -> io::Result<Entry> {
+        let trimmed = &whole[..whole.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)];
+        let (way, name) = split(trimmed);
+        match name {
+            _ if whole.is_empty() => return Err(Errno::NOENT.into()),
+            b"" | b"." | b".." => return Err(Errno::BUSY.into()),
+            _ => {}
+        }
+        let Located { file, path, .. } = self.existing(call, folder, way, true)?;
+        let name = OsStr::from_bytes(name);
+        let entry = Entry { folder: file, path: path.join(name), name: name.into() };
+        if trimmed != whole && entry.kind().is_some_and(|kind| !kind.is_dir()) {
+            return Err(Errno::NOTDIR.into());
+        }
+        Ok(entry)
+    }
+
+    /// Whether the file is in `/proc`. It is refused if it is private to a process outside the tree.
+    pub(super) fn check_process_file(&self, file: &Located) -> io::Result<bool> {
+        // A file system with a device of its own is not `/proc`.
+        if rustix::fs::major(file.status.st_dev) != 0 || process_path(&file.file)?.is_none() {
+            return Ok(false);
+        }
+        let is_public = PUBLIC_PROCESS_FILES.iter().any(|name| file.path.ends_with(name));
+        match owner_of(&file.path) {
+            Some(owner) if !is_public && !self.is_in_tree(owner) => Err(Errno::ACCESS.into()),
+            _ => Ok(true),
+        }
+    }
+
+    fn is_in_tree(&self, process: Pid) -> bool {
+        if self.namespace.is_some() { !process.is_init() } else { tree::contains(process) == Some(true) }
+    }
+}
+
+pub(super) fn without_links(from: impl AsFd, path: &[u8], flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    openat2(from, path, LOCATION | flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+/// The way to a path's last part, and that part.
+fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.iter().rposition(|&byte| byte == b'/').map_or((b".", path), |slash| path.split_at(slash + 1))
+}
+
+/// Where a file of the process file system is. A second mount of that, which may list strangers, is refused.
+fn process_path(file: &OwnedFd) -> io::Result<Option<PathBuf>> {
+    if fstatfs(file)?.f_type != PROC_SUPER_MAGIC {
+        return Ok(None);
+    }
+    let path = real_path(file)?;
+    if path.starts_with("/proc") { Ok(Some(path)) } else { Err(Errno::ACCESS.into()) }
+}
+
+fn owner_of(path: &Path) -> Option<Pid> {
+    let name = path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?;
+    tree::parse_pid(name.strip_suffix(" (deleted)").unwrap_or(name))
+}
