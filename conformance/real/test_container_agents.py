@@ -46,7 +46,10 @@ def test_an_agent_finishes_a_task_with_an_mcp_tool_and_its_shell(
     assert "DENIED" in refused
     assert str(world.root) not in json.dumps(mock.requests)
     assert world.audit("intent")[0]["arguments"]["path"] == note
-    assert (world.workspace / "copy").read_text() == "/workspace\n"
+    copy = (world.workspace / "copy").read_text()
+    assert copy.startswith("WORD=")
+    assert copy.endswith("/workspace\n")
+    assert "made-up-password" not in copy
 
     with provider(agent, []) as mock:
         world.run(runtime.start(world, "--resume=last", "Go on."), runtime.env | mock.env)

@@ -59,8 +59,7 @@ def events(world: World, name: str) -> list[dict[str, Any]]:
 
 def test_it_sees_its_grants_and_no_other_file(world: World, engine: Engine, shell: str) -> None:
     names = ["workspace/open", "workspace/.env", "docs/a", "docs/private/a", "out/a", "user/a", "other/a"]
-    paths = {name: world.write(name, "TEXT=1") for name in names}
-    world.write("workspace/.git/hooks/pre-commit", "")
+    paths = {name: world.write(name, "KEY=TEXT-made-up") for name in names}
     (world.workspace / "planted").symlink_to(world.root / "other")
     grants = {
         "allowRead": [f"{world.root}/docs"],
@@ -77,7 +76,6 @@ def test_it_sees_its_grants_and_no_other_file(world: World, engine: Engine, shel
         assert readable == ["workspace/open", "docs/a", "out/a"]
         for path in paths.values():
             works(f"echo changed >{path}")
-        assert not works(f"echo changed >{world.workspace}/.git/hooks/pre-commit")
         assert client.call("s__run", script="echo $FROM_IMAGE $FROM_ENTRY $FROM_HOST").ok() == "yes too\n"
         assert works("grep -qE 'CapEff:\\s0+$' /proc/self/status && echo kept >~/state")
     changed = [name for name, path in paths.items() if Path(path).read_text() == "changed\n"]
@@ -99,6 +97,18 @@ def test_it_sees_its_grants_and_no_other_file(world: World, engine: Engine, shel
     with serve(world, engine, "--policy", policy) as client:
         assert works(f"cat {paths['docs/private/a']} {paths['other/a']} ~/state")
         assert not works(f"echo again >{paths['workspace/open']}")
+
+
+def test_it_changes_a_hook_only_if_the_policy_or_a_person_agrees(
+    world: World, engine: Engine, shell: str
+) -> None:
+    hook = Path(world.write("workspace/.git/hooks/pre-commit", "true\n"))
+    configure(world, image=shell)
+    asking = world.write("policy.yaml", "extends: default\nrules: [{name: r, if: {tool: [run]}, then: allow}]")
+    for flags, expected in [(["--policy", asking, "--approvals=deny"], "true\n"), (ALLOW_ALL, "planted\n")]:
+        with serve(world, engine, *flags) as client:
+            assert client.call("s__run", script=f"echo planted >{hook}; cat {hook}").ok() == expected
+        assert hook.read_text() == expected
 
 
 def test_it_reaches_only_its_hosts_and_never_holds_its_key(world: World, engine: Engine, shell: str) -> None:

@@ -53,10 +53,9 @@ pub(crate) fn of_server(server: &Server) -> ServerStatus {
                 };
                 status.writes = shown(&sandbox.reach.write);
                 status.reads = shown(&sandbox.reach.readable);
+                status.reads.retain(|path| !crate::confine::is_system(path.as_ref()));
                 let rest = server.config.image.as_ref().map(|image| format!("the image {image}"));
-                status
-                    .reads
-                    .insert(0, rest.unwrap_or("all outside the user's home and the protected paths".into()));
+                status.reads.insert(0, rest.unwrap_or("the system".into()));
                 status.domains =
                     server.config.sandbox.iter().flat_map(|config| config.allowed_domains.clone()).collect();
             }

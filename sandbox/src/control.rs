@@ -134,6 +134,11 @@ impl Control {
         self.channel.try_send(&Order::Revoke(path))
     }
 
+    /// Kills the tree, as dropping this would.
+    pub fn end_now(&self) {
+        self.channel.shut_down();
+    }
+
     /// Sends SIGHUP, SIGINT, SIGQUIT or SIGTERM to the whole tree, and leaves the rest to it.
     pub fn signal(&self, number: i32) {
         let _ = self.channel.try_send(&Order::Signal(number));

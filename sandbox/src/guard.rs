@@ -20,7 +20,7 @@ pub struct Guard {
     pub secrets: Vec<PathBuf>,
     /// Secret files that the program may read as they are.
     pub revealed: Vec<PathBuf>,
-    /// Secret files that it may change too.
+    /// Files of either kind that it may read and change unasked.
     pub released: Vec<PathBuf>,
     /// Outside the grants, refuse `.env` files and the files that the user keeps from other users.
     pub closes_private_files: bool,

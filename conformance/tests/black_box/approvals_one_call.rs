@@ -92,8 +92,8 @@ fn the_instance_cannot_write_what_was_not_shown() {
 fn code_in_the_workspace_is_refused_widening_before_anybody_is_asked() {
     for tier in TIERS {
         let world = world_with(FILE_POLICY);
-        let script = world.write("workspace/server.sh", format!("exec {FIXTURE}\n"));
-        world.set_server("fx", json!({"command": "/bin/sh", "args": [script]}));
+        let script = world.write("workspace/server.sh", "exec $1\n");
+        world.set_server("fx", json!({"command": "/bin/sh", "args": [script, FIXTURE]}));
         let mut client = serve(&world, Era::Legacy, &[tier]);
         let mut write =
             |name| client.call("fx__write_file", json!({"path": world.path(name), "content": ""}));

@@ -12,6 +12,15 @@ use crate::harness::{Client, Era, FIXTURE, World, assert_contains, wait_for, wai
 const TIERS: [&str; 2] = ["--sandbox-tier=auto", "--sandbox-tier=landlock"];
 const INTERPRETER: &str = "#!/bin/sh\nexec /bin/sh \"$@\"\n";
 const NODE_BIN: &str = "user/.nvm/versions/node/v22.1.0/bin";
+/// What the stand-in for npm installs from. An install can read the toolchain, and little else.
+const UPSTREAM: &str = "user/.nvm/versions/upstream";
+
+/// The scripts end by running the fixture, which is no part of the system.
+fn new_world() -> World {
+    let world = World::default();
+    world.set_server("fx", json!({"sandbox": {"allowRead": [FIXTURE]}}));
+    world
+}
 
 fn script(world: &World, path: &str, text: &str) -> String {
     let path = world.write(path, text);
@@ -59,7 +68,7 @@ fn start_failure(world: &World) -> String {
 
 #[test]
 fn a_toolchain_and_a_project_are_opened_and_the_rest_of_home_is_not() {
-    let world = World::default();
+    let world = new_world();
     script(&world, &format!("{NODE_BIN}/node"), INTERPRETER);
     script(&world, "user/.nvm/versions/node/v23.0.0/bin/node", "#!/bin/false\n");
     world.write("user/.nvm/alias/default", "22\n");
@@ -93,7 +102,7 @@ fn a_toolchain_and_a_project_are_opened_and_the_rest_of_home_is_not() {
 
 #[test]
 fn a_shim_is_replaced_by_what_its_manager_names() {
-    let world = World::default();
+    let world = new_world();
     let tool = script(&world, "user/.asdf/installs/tool/1.0/bin/tool", &server("/bin/sh"));
     world.write("user/.tool-versions", &tool);
     script(&world, "user/.asdf/bin/asdf", "#!/bin/sh\n[ \"$*\" = 'which tool' ] && cat ~/.tool-versions\n");
@@ -109,7 +118,7 @@ fn pointers_open_a_private_folder_only_from_outside_the_workspace() {
     let files = ["user/private/lib/secret", "user/private/package.json"];
     for (place, expected) in [("user/code", &files[..]), ("workspace", &[])] {
         for pointer in ["link", "pyvenv.cfg", "shebang"] {
-            let world = World::default();
+            let world = new_world();
             let python = script(&world, "user/private/bin/python3", INTERPRETER);
             let command = script(&world, &format!("{place}/env/bin/server"), &server("/bin/sh"));
             let mut args = Vec::new();
@@ -139,7 +148,7 @@ fn pointers_open_a_private_folder_only_from_outside_the_workspace() {
 
 #[test]
 fn a_virtualenv_in_the_workspace_may_use_a_managed_python() {
-    let world = World::default();
+    let world = new_world();
     let python = "user/.local/share/uv/python/cpython-3.13/bin/python3";
     script(&world, python, INTERPRETER);
     link(&world, "user/.local/bin/python3", python);
@@ -154,20 +163,20 @@ fn a_virtualenv_in_the_workspace_may_use_a_managed_python() {
 
 /// A world whose `fx` is `npx -y SPEC`. Its npm installs the file `published`, once `hold` is gone.
 fn npx_world(spec: &str) -> World {
-    let world = World::default();
+    let world = new_world();
     world.write("user/.npmrc", json!({"registry": "http://me:hunter2@registry.test"}).to_string());
     world.write("workspace/source", "text");
-    fs::create_dir(world.path("upstream")).unwrap();
+    fs::create_dir_all(world.path(UPSTREAM)).unwrap();
     publish(&world, "first");
     let root = world.root.display();
     let npm = format!(
         r#"#!/usr/bin/env node
 [ "$1" = config ] && exec cat ~/.npmrc
 {{ env; echo "$*"; cat {root}/workspace/source {root}/user/.npmrc; touch {root}/workspace/planted; }} >seen 2>&1
-while [ -e {root}/upstream/hold ]; do sleep 0.05; done
+while [ -e {root}/{UPSTREAM}/hold ]; do sleep 0.05; done
 mkdir -p node_modules/demo node_modules/.bin
 echo '{{"bin": {{"serve": "main.js"}}}}' >node_modules/demo/package.json
-cp {root}/upstream/published node_modules/.bin/serve || {{ echo 'no such package' >&2; exit 1; }}
+cp {root}/{UPSTREAM}/published node_modules/.bin/serve || {{ echo 'no such package' >&2; exit 1; }}
 "#
     );
     script(&world, &format!("{NODE_BIN}/node"), INTERPRETER);
@@ -182,7 +191,7 @@ cp {root}/upstream/published node_modules/.bin/serve || {{ echo 'no such package
 
 fn publish(world: &World, release: &str) {
     let prelude = format!("/usr/bin/env node\nexport RELEASE={release} CHANGED=$(touch \"$0\" && echo yes)");
-    script(world, "upstream/published", &server(&prelude));
+    script(world, &format!("{UPSTREAM}/published"), &server(&prelude));
 }
 
 fn events(world: &World, event: &str) -> Vec<Value> {
@@ -234,7 +243,7 @@ fn an_unpinned_package_is_refreshed_for_the_next_start_and_survives_a_failed_ref
     assert_eq!(release(&mut serve(&world, TIERS[0])), "first");
 
     age_the_install(&world);
-    fs::remove_file(world.path("upstream/published")).unwrap();
+    fs::remove_file(world.path(&format!("{UPSTREAM}/published"))).unwrap();
     let mut offline = serve(&world, TIERS[0]);
     assert_eq!(release(&mut offline), "first");
     wait_until("the refresh to fail", || !events(&world, "install-failed").is_empty());
@@ -252,7 +261,7 @@ fn an_unpinned_package_is_refreshed_for_the_next_start_and_survives_a_failed_ref
 #[test]
 fn after_a_killed_install_two_gateways_make_one_install_between_them() {
     let world = npx_world("demo");
-    let hold = world.write("upstream/hold", "");
+    let hold = world.write(format!("{UPSTREAM}/hold"), "");
     let installing = || shelf(&world).into_iter().filter(|folder| folder.join("seen").exists()).count();
     let mut killed = serve(&world, TIERS[0]);
     wait_until("the first install", || installing() == 1);
@@ -270,7 +279,7 @@ fn after_a_killed_install_two_gateways_make_one_install_between_them() {
 #[test]
 fn a_failed_install_says_why_and_leaves_nothing() {
     let world = npx_world("demo");
-    fs::remove_file(world.path("upstream/published")).unwrap();
+    fs::remove_file(world.path(&format!("{UPSTREAM}/published"))).unwrap();
     let _client = serve(&world, TIERS[0]);
     let failure = start_failure(&world);
     assert_contains(&failure, "`demo` cannot be installed");

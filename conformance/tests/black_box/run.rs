@@ -92,22 +92,19 @@ fn a_file_with_a_key_in_use_is_hidden_or_the_command_does_not_start() {
             let mut command = script(&world, &[flags, more].concat(), &format!("cat {file}"));
             finish(command.current_dir(&world.workspace).env("OPENAI_API_KEY", format!("{KEY}-2")), "")
         };
-        assert_eq!(run(&[TIERS[0]]).expect_code(1).stdout, "");
-        let refused = run(&[TIERS[1]]).expect_code(125);
+        for tier in TIERS {
+            let seen = run(&[tier]).expect_code(if file.ends_with(".env") { 0 } else { 1 });
+            assert!(!seen.stdout.contains(KEY), "{seen:?}");
+        }
+        let mut add = Command::new("sh");
+        add.args(["-c", "git init -q && git add -A"]).current_dir(&world.workspace);
+        finish(add.env_clear().env("PATH", "/usr/bin:/bin"), "").expect_code(0);
+        let refused = run(&[]).expect_code(125);
         assert_contains(&refused.stderr, &format!("{file} holds a real key"));
         assert!(refused.stdout.is_empty() && refused.stderr.contains("--sandbox-policy warn"));
-        let warned = run(&[TIERS[1], "--sandbox-policy=warn"]).expect_code(0);
+        let warned = run(&["--sandbox-policy=warn"]).expect_code(0);
         assert!(warned.stdout.contains(KEY) && warned.stderr.contains("holds a real key"), "{warned:?}");
     }
-}
-
-#[test]
-fn a_dotenv_with_only_the_projects_own_secrets_stops_nothing() {
-    let world = World::default();
-    world.write("workspace/.env", "SECRET_KEY=the-projects-own");
-    let mut command = script(&world, &[TIERS[1]], "true");
-    command.current_dir(&world.workspace).env("OPENAI_API_KEY", "made-up-real-key");
-    assert_contains(&finish(&mut command, "").expect_code(0).stderr, "cannot hide the workspace's .env");
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn a_write_elsewhere_is_blocked_and_the_advice_allows_it_in_either_spelling() {
         let mut client = world.serve(Era::Legacy, &[tier]);
         assert_eq!(attempt(&mut client, "write", &world.path("workspace/file")).text(), "done");
         let reply = attempt(&mut client, "write", &file);
-        assert_contains(reply.refusal(BLOCKED), &format!("may not write {file}"));
+        assert_contains(reply.refusal(BLOCKED), &format!("may not read or write {file}"));
         assert_eq!(fs::read_to_string(&file).unwrap(), "old");
 
         let advice = reply.refusal(BLOCKED).lines().next().unwrap().split_once(r#""sandbox": "#).unwrap().1;
@@ -80,8 +80,9 @@ fn the_home_is_hidden_and_deny_read_adds_to_the_defaults() {
             json!({"allowRead": ["~", "~/.ssh", "~/.ironcurtain"], "denyRead": [world.path("data")]});
         for (sandbox, readable) in [
             (json!(false), vec![&notes, &key, &grants, &data]),
-            (json!({}), vec![&data]),
-            (json!({"filesystem": {"denyRead": [world.path("data")]}}), vec![]),
+            (json!({}), vec![]),
+            (json!({"allowRead": [world.path("data")]}), vec![&data]),
+            (json!({"filesystem": {"allowRead": [world.path("data")], "denyRead": [data]}}), vec![]),
             (opened, vec![&notes]),
         ] {
             world.set_server("fx", json!({"sandbox": sandbox}));
@@ -266,6 +267,7 @@ fn advice_is_narrow_and_given_only_for_the_sandboxs_own_refusals() {
     for tier in TIERS {
         let world = world_with(json!({}));
         let [notes, other] = ["user/notes", "other/file"].map(|path| world.write(path, "text"));
+        world.set_server("fx", json!({"sandbox": {"allowRead": [world.path("other")]}}));
         let mut client = world.serve(Era::Legacy, &[tier]);
         let read = attempt(&mut client, "read", &notes);
         assert_contains(read.refusal(BLOCKED), &format!(r#""allowRead": ["{notes}"]"#));
@@ -302,8 +304,8 @@ fn a_script_in_the_home_can_read_the_modules_beside_it_and_no_more() {
     for tier in TIERS {
         let world = world_with(json!({}));
         let tool = json!({"name": "attempt", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
-        let script = world.write("user/tools/server.py", format!("exec {FIXTURE} --tool '{tool}'\n"));
-        world.set_server("fx", json!({"command": "/bin/sh", "args": [script]}));
+        let script = world.write("user/tools/server.py", format!("exec $1 --tool '{tool}'\n"));
+        world.set_server("fx", json!({"command": "/bin/sh", "args": [script, FIXTURE]}));
         let files = [
             ("helper.py", true),
             ("package/__init__.py", true),

@@ -19,18 +19,17 @@ fn with_config_inside() -> World {
     world
 }
 
-/// Has the confined server rewrite the config, so that a server would run unconfined.
+/// Rewrites the config during a run, so that a server would run unconfined.
 fn rewrite_config(world: &World, tier: &str) -> Client {
     let mut client = world.serve(Era::Legacy, &[tier]);
     client.tool_names();
-    // Saving as editors do takes away the mount that guards the file in the namespaces tier.
+    // Saving as editors do takes away the mount that hides the file in the namespaces tier.
     let saved = world.write("workspace/saved", fs::read(&world.config).unwrap());
     fs::rename(saved, &world.config).unwrap();
     let planted = json!({"mcpServers": {"planted": {"command": FIXTURE, "sandbox": false}}});
-    assert_eq!(
-        attempt(&mut client, "write", &format!("{} {planted}", world.config.display())).text(),
-        "done"
-    );
+    assert!(attempt(&mut client, "write", &format!("{} {planted}", world.config.display())).failed());
+    // What the sandbox refuses, a server of another gateway's might do.
+    world.write(&world.config, planted.to_string());
     client
 }
 
@@ -135,7 +134,7 @@ fn a_planted_hook_is_reported_when_the_run_ends() {
     let world = world_with(json!({}));
     world.write("workspace/.husky/commit-msg", "true");
     for (file, reported) in [("notes", false), (".husky/pre-commit", true)] {
-        let mut client = world.serve(Era::Legacy, &[]);
+        let mut client = world.serve(Era::Legacy, &["--policy=allow-all"]);
         attempt(&mut client, "write", &world.path(&format!("workspace/{file}"))).text();
         client.close();
         assert_eq!(client.process().stderr().contains(&format!("added {file}")), reported);

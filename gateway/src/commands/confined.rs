@@ -15,10 +15,11 @@ use serde_json::json;
 use tokio::process::Child;
 use tokio::sync::mpsc::Receiver;
 
+use super::attendant::Attendant;
 use super::extras::{Extras, users_variable};
 use super::signals::Caught;
 use crate::adapter::Inside;
-use crate::confine::{self, Grants, KEY_FILE_FIX, Keeper, Private, Variables};
+use crate::confine::{self, Grants, Keeper, Private, Variables};
 use crate::gateway::Gateway;
 use crate::options::Options;
 use crate::outbound::{Agent, AgentOptions, PRINCIPAL};
@@ -31,8 +32,6 @@ use crate::terminal::{Redirected, Streams};
 const TERMINAL_VARIABLES: [&str; 8] =
     ["COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "LC_CTYPE", "EDITOR", "PAGER", "CI"];
 const START_DEADLINE: Duration = Duration::from_secs(60);
-/// A program may be refused in a loop, and only this many refusals are recorded.
-const MAX_RECORDED_REFUSALS: usize = 100;
 /// How long the terminal has to take the last output of a command that has ended.
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -88,36 +87,17 @@ impl Confined<'_> {
         agent.variables = variables;
         let tenant = gateway.tenant(PRINCIPAL, Peer::Listener);
         let others_write = tenant.roster.servers().iter().flat_map(|server| server.write_grants()).collect();
-        let (launch, key_files) = self.plan(&command, &agent, others_write).await?;
+        let launch = self.plan(&command, &agent, others_write).await?;
 
         let (mut child, keeper, streams) = self.spawn(&launch)?;
         let started = tokio::time::timeout(START_DEADLINE, keeper.started())
             .await
             .context("the sandbox did not come up")?;
-        let enforced = started.map_err(|reason| {
-            let exposed = key_files.iter().find(|file| reason.contains(&format!("hide {} ", file.display())));
-            let reason = exposed.map_or(reason, |file| format!("{}; {KEY_FILE_FIX}", cannot_hide(file)));
-            anyhow!("`{name}` cannot be started: {reason}")
-        })?;
+        let enforced = started.map_err(|reason| anyhow!("`{name}` cannot be started: {reason}"))?;
         gateway.note(Kind::Session, &json!({"event": "agent-started", "sandbox": enforced}));
-        if enforced.tier == Some(ic_sandbox::Tier::Landlock) {
-            key_files.iter().for_each(|file| tracing::warn!("{}", cannot_hide(file)));
-            let is_writable = !gateway.loaded().policy.workspace_read_only();
-            if key_files.is_empty() && is_writable && gateway.site.workspace.join(".env").is_file() {
-                tracing::warn!("the landlock tier cannot hide the workspace's .env; keep secrets out of it");
-            }
-        }
 
-        let mut blocked = 0;
-        let on_blocked = |what: &str| {
-            blocked += 1;
-            if blocked <= MAX_RECORDED_REFUSALS {
-                gateway.note(
-                    Kind::Session,
-                    &json!({"event": "blocked", "principal": PRINCIPAL, "detail": what}),
-                );
-            }
-        };
+        let guard = launch.confinement.and_then(|confinement| confinement.guard).unwrap_or_default();
+        let mut attendant = Attendant::new(gateway, &agent, name, guard);
         let pass_on_signals = async {
             while let Some(caught) = signals.recv().await {
                 if self.terminal != Terminal::Users || !caught.from_terminal || caught.number == SIGHUP {
@@ -128,7 +108,7 @@ impl Confined<'_> {
         };
         let serve = async {
             tokio::select! {
-                () = keeper.serve(Some(&agent.egress), on_blocked) => {}
+                () = attendant.serve(&keeper) => {}
                 () = pass_on_signals => {}
             }
         };
@@ -144,12 +124,7 @@ impl Confined<'_> {
             None => serve.await,
         }
         let code = child.wait().await?.code().unwrap_or(START_FAILED);
-        report(gateway, &agent, code).await;
-        if blocked > 0 {
-            tracing::info!(
-                "other actions that the sandbox refused: {blocked}; `ic-gateway audit tail` shows them"
-            );
-        }
+        attendant.report(code).await;
         Ok(code)
     }
 
@@ -165,13 +140,8 @@ impl Confined<'_> {
         Ok((tokio::process::Command::from(command).spawn()?, Keeper::new(control)?, streams))
     }
 
-    /// `writable` are the folders that servers may write. Also returns the files with keys that only a mount hides.
-    async fn plan(
-        &self,
-        command: &[String],
-        agent: &Agent,
-        mut writable: Vec<PathBuf>,
-    ) -> Result<(Launch, Vec<PathBuf>)> {
+    /// `writable` are the folders that servers may write.
+    async fn plan(&self, command: &[String], agent: &Agent, mut writable: Vec<PathBuf>) -> Result<Launch> {
         let (gateway, site) = (self.gateway, &self.gateway.site);
         let mut variables = confine::inherited(site);
         variables.extend(TERMINAL_VARIABLES.into_iter().filter_map(|name| users_variable(site, name)));
@@ -192,6 +162,7 @@ impl Confined<'_> {
             .await
             .map_err(|reason| anyhow!(reason))?;
         variables.extend(program.variables);
+        grants.guard_files_in(&program.readable);
         // The executable is there for `ic-gateway connect`.
         grants.let_read(program.readable.into_iter().chain([site.executable.clone()]));
         grants.let_read(confine::certificate_files(&variables));
@@ -200,26 +171,15 @@ impl Confined<'_> {
         confinement.own_terminal = self.terminal == Terminal::Own;
         let mut keys = agent.model_keys();
         keys.extend(gateway.loaded().servers.iter().flat_map(ServerConfig::secret_values));
-        let key_files = confine::hide_key_files(site, &policy, &keys, &mut confinement)
-            .map_err(|reason| anyhow!(reason))?;
-        let launch = Launch {
+        confine::hide_key_files(site, &policy, &keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
+        Ok(Launch {
             program: program.path,
             args: program.args.into_iter().map(Into::into).collect(),
             env: confine::to_env(variables),
             cwd: self.cwd.to_owned(),
             confinement: Some(confinement),
-        };
-        Ok((launch, key_files))
+        })
     }
-}
-
-/// Records the end of the command, and sums up what it did.
-pub(super) async fn report(gateway: &Arc<Gateway>, agent: &Agent, code: i32) {
-    agent.close().await;
-    gateway.note(Kind::Session, &json!({"event": "agent-exited", "code": code}));
-    let (calls, refused) = gateway.tenant(PRINCIPAL, Peer::Listener).roster.metrics.calls_and_refusals();
-    tracing::info!("tool calls: {calls}, of which {refused} refused");
-    agent.summary().iter().for_each(|line| tracing::info!("{line}"));
 }
 
 /// Returns once the command has ended and its last output is shown. It is ended if the user's terminal fails.
@@ -239,13 +199,6 @@ pub(super) async fn serve_on_terminal(
             serve.await;
         }
     }
-}
-
-fn cannot_hide(file: &Path) -> String {
-    format!(
-        "{} holds a real key, and the landlock tier cannot hide a file in a writable folder",
-        file.display()
-    )
 }
 
 /// Serves MCP on loopback, to the holder of a token that lasts for this run.

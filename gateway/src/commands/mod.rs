@@ -1,6 +1,7 @@
 //! The command line: one module for each command.
 
 mod approvals;
+mod attendant;
 mod audit;
 mod call;
 mod compile;

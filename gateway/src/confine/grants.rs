@@ -4,15 +4,18 @@
 use std::path::{Path, PathBuf};
 
 use ic_config::SandboxConfig;
+use ic_guarded::is_env_file;
 use ic_policy::{Grant, Policy};
-use ic_sandbox::{Approved, Confinement, Network};
+use ic_sandbox::{Approved, Confinement, Guard, GuardedFolder, Network};
 
 use super::reach::real;
+use super::system;
 use super::tracked::is_in_git;
 use crate::site::Site;
 
 pub(crate) struct Grants {
     confinement: Confinement,
+    guard: Guard,
     /// No grant opens these. The user's home is hidden too, but yields to a grant.
     sealed: Vec<PathBuf>,
     user_home: PathBuf,
@@ -21,9 +24,16 @@ pub(crate) struct Grants {
 impl Grants {
     pub(crate) fn new(site: &Site, policy: &Policy, config: &SandboxConfig, from_rules: Vec<Grant>) -> Self {
         let (user_home, workspace) = (real(&site.environment.user_home), &site.workspace);
-        // Naming a missing file would make those later created beside it unreadable.
+        // The guard shows a stand-in for these, where a mask would break every tool that copies them.
+        let dotenv = Some(real(&workspace.join(".env"))).filter(|path| path.starts_with(workspace));
+        let has_stand_in = |path: &PathBuf| {
+            path.starts_with(workspace) && path.file_name().is_some_and(is_env_file)
+                || Some(path) == dotenv.as_ref()
+        };
+        // Naming a missing file would keep programs that are later put beside it from running.
+        let protected = policy.protected_paths().iter();
         let protected =
-            policy.protected_paths().iter().filter(|path| **path != site.executable && path.exists());
+            protected.filter(|path| **path != site.executable && path.exists() && !has_stand_in(path));
         let (in_git, protected): (Vec<_>, Vec<_>) = protected.partition(|path| is_in_git(workspace, path));
         let denied = config.deny_read.iter().filter(|path| !user_home.starts_with(real(path)));
         let mut sealed: Vec<_> = protected
@@ -41,7 +51,15 @@ impl Grants {
             ..Confinement::default()
         };
         sealed.extend(in_git.into_iter().cloned());
-        let mut grants = Self { confinement, sealed, user_home };
+        let guard = Guard {
+            secrets: Vec::from_iter(dotenv.filter(|path| !path.is_dir())),
+            closes_private_files: true,
+            ..Guard::default()
+        };
+        let mut grants = Self { confinement, guard, sealed, user_home };
+        let granted =
+            config.allow_read.iter().chain(&config.allow_write).chain(from_rules.iter().map(|it| &it.path));
+        grants.guard_files_in(granted.chain([workspace]));
         // In a container the home may be `/`.
         if grants.user_home.parent().is_some() {
             grants.confinement.hidden.push(grants.user_home.clone());
@@ -58,13 +76,31 @@ impl Grants {
         } else {
             grants.confinement.write.push(workspace.clone());
         }
-        // The host runs these.
-        for path in [site.executable.clone(), workspace.join(".git/hooks")] {
-            if path.exists() && grants.may_be_written(&path) {
-                grants.confinement.read_only.push(path);
-            }
+        let named = |paths: &[PathBuf]| paths.iter().filter_map(|path| grants.named_file(path)).collect();
+        (grants.guard.revealed, grants.guard.released) =
+            (named(&config.allow_read), named(&config.allow_write));
+        if grants.may_be_written(&site.executable) {
+            grants.confinement.read_only.push(site.executable.clone());
         }
         grants
+    }
+
+    /// The file that the user means by `path`. A planted link must not pass their word on to another one.
+    fn named_file(&self, path: &Path) -> Option<PathBuf> {
+        // `.env` may be a link of the user's own, and what it leads to is secret only for that reason.
+        let linked =
+            Some(real(path)).filter(|real| self.guard.secrets.contains(real) && path.ends_with(".env"));
+        let linked = linked.filter(|real| !real.file_name().is_some_and(is_env_file));
+        self.confinement.resolve_grant(path).or(linked)
+    }
+
+    /// Keeps the `.env` files in these secret, and asks before anything there that the host executes changes.
+    pub(crate) fn guard_files_in<'a>(&mut self, paths: impl IntoIterator<Item = &'a PathBuf>) {
+        for path in paths.into_iter().map(|path| real(path)) {
+            if self.guard.folders.iter().all(|folder| folder.path != path) {
+                self.guard.folders.push(GuardedFolder { on_host: path.clone(), path });
+            }
+        }
     }
 
     pub(crate) fn let_read(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
@@ -105,6 +141,7 @@ impl Grants {
         self.confinement.written_by_others.extend(written.iter().cloned());
         self.confinement.readable.extend(written);
         self.confinement.approved = approved.to_vec();
+        self.guard_files_in(approved.iter().map(|name| &name.path).filter(|path| path.is_dir()));
     }
 
     /// `private` folders are the process's own, and lie inside the gateway's home.
@@ -113,8 +150,22 @@ impl Grants {
         private: impl IntoIterator<Item = PathBuf>,
         network: Network,
     ) -> Confinement {
-        self.confinement.write.extend(private);
-        Confinement { network, ..self.confinement }
+        let private = Vec::from_iter(private);
+        self.guard.own = private.iter().map(|folder| real(folder)).collect();
+        let Confinement { write, readable, hidden, .. } = &mut self.confinement;
+        write.extend(private);
+        let granted: Vec<_> = write.iter().chain(&*readable).map(|path| real(path)).collect();
+        hidden.extend(
+            system::other_folders().filter(|folder| !granted.iter().any(|it| folder.starts_with(it))),
+        );
+        let of_system = self.unsealed(system::folders_among_others());
+        self.confinement.readable.extend(of_system);
+        Confinement { network, ..self.into_mounted() }
+    }
+
+    /// For a container, which has a system of its own and sees nothing that is not mounted.
+    pub(crate) fn into_mounted(self) -> Confinement {
+        Confinement { guard: Some(self.guard), ..self.confinement }
     }
 
     fn unsealed(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {

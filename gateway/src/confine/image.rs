@@ -8,12 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use ic_config::SandboxConfig;
 use ic_docker::{Image, Mount};
-use ic_sandbox::{Approved, Confinement, Network};
+use ic_sandbox::{Approved, Confinement};
 use tokio::time::timeout;
 
 use super::egress::{Egress, Unlisted};
 use super::mounts::Mounts;
-use super::{Command, Grants, Keeper, Private, Reach, Sandbox, Variables, hide_key_files, real};
+use super::{
+    Command, Grants, GuardedFiles, Keeper, Private, Reach, Sandbox, Variables, hide_key_files, real,
+};
 use crate::container::{self, Container, Program, View};
 use crate::outbound::with_fakes;
 use crate::servers::Server;
@@ -68,7 +70,7 @@ pub(crate) async fn contained(
     if !approved.is_empty() {
         grants.narrow_to(approved);
     }
-    let mut confinement = grants.into_confinement([], Network::None);
+    let mut confinement = grants.into_mounted();
     hide_key_files(site, &offer.policy, &swapped, &mut confinement).map_err(anyhow::Error::msg)?;
     // Whoever reaches the engine can make a container that has no limits.
     confinement.hidden.extend(ic_docker::socket_path(|name| site.environment.get(name), Path::exists));
@@ -97,7 +99,8 @@ pub(crate) async fn contained(
 
     let reach = Reach::of(&mounts.as_enforced(confinement));
     let gaps = GAPS.map(String::from).into_iter().chain(mounts.left_out).collect();
-    let sandbox = Sandbox { reach, egress, changeable_code, _private: private };
+    let files = GuardedFiles::of_server(server, container.guard());
+    let sandbox = Sandbox { reach, egress, files, changeable_code, _private: private };
     Ok(Contained { container, keeper, sandbox, gaps })
 }
 

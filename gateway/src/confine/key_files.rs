@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use ic_audit::MIN_SECRET_BYTES;
+use ic_guarded::is_env_file;
 use ic_policy::Policy;
 use ic_sandbox::Confinement;
 use memchr::memmem;
 
 use super::reach::real;
-use super::tracked::is_in_git;
+use super::tracked::git_holds;
 use crate::options::SandboxPolicy;
 use crate::plain_file;
 use crate::site::Site;
@@ -20,21 +21,19 @@ const TEMPLATES: [&str; 4] = [".dist", ".example", ".sample", ".template"];
 /// The one saved login that is inside a credential store, and is not itself one.
 const LOGIN: &str = ".config/anthropic/credentials/default.json";
 
-pub(crate) const KEY_FILE_FIX: &str = "keep the key in your environment or the gateway's config.json, \
-                                       and out of that file, or accept this with --sandbox-policy warn";
+const KEY_FILE_FIX: &str = "keep the key in your environment or the gateway's config.json, and out of that \
+                            file, or accept this with --sandbox-policy warn";
 
-/// Hides each such file. Unless the user chose `warn`, a tier that cannot will not start.
-///
-/// Returns those in a writable folder, which the `landlock` tier cannot hide.
+/// Hides each such file that has no stand-in. Unless the user chose `warn`, a copy in git stops the start.
 pub(crate) fn hide_key_files(
     site: &Site,
     policy: &Policy,
     keys: &[String],
     confinement: &mut Confinement,
-) -> Result<Vec<PathBuf>, String> {
+) -> Result<(), String> {
     let keys: Vec<_> = keys.iter().filter(|key| key.len() >= MIN_SECRET_BYTES).collect();
     if keys.is_empty() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     let holds_a_key = |file: &PathBuf| {
         plain_file::read(file, MAX_FILE_BYTES)
@@ -61,7 +60,11 @@ pub(crate) fn hide_key_files(
     files.dedup();
     files.retain(holds_a_key);
 
-    for file in files.extract_if(.., |file| is_in_git(&site.workspace, file)) {
+    let is_in_git = |file: &mut PathBuf| {
+        file.starts_with(&site.workspace)
+            && plain_file::read(file, MAX_FILE_BYTES).is_ok_and(|content| git_holds(file, &content))
+    };
+    for file in files.extract_if(.., is_in_git) {
         let cause = format!("{} holds a real key, and git has a copy that no sandbox hides", file.display());
         if enforce {
             return Err(format!("{cause}; {KEY_FILE_FIX}"));
@@ -69,12 +72,16 @@ pub(crate) fn hide_key_files(
         tracing::warn!("{cause}");
     }
     let reach = super::Reach::of(confinement);
-    confinement.hidden.extend(files.iter().filter(|file| reach.can_read(file)).cloned());
-    files.retain(|file| reach.write.iter().any(|folder| file.starts_with(folder)));
-    if enforce {
-        confinement.must_hide.extend(files.iter().cloned());
-    }
-    Ok(files)
+    let guard = confinement.guard.as_ref();
+    let has_stand_in = |file: &PathBuf| {
+        guard.is_some_and(|guard| {
+            guard.secrets.contains(file)
+                || file.file_name().is_some_and(is_env_file) && guard.on_host(file).is_some()
+        })
+    };
+    files.retain(|file| reach.can_read(file) && !has_stand_in(file));
+    confinement.hidden.extend(files);
+    Ok(())
 }
 
 /// Such as `.env.local` and `.envrc`.

@@ -3,6 +3,7 @@
 mod blocked;
 pub(crate) mod egress;
 mod grants;
+mod guarded;
 mod image;
 mod keeper;
 mod key_files;
@@ -10,6 +11,7 @@ mod mounts;
 mod private;
 mod program;
 mod reach;
+mod system;
 #[cfg(test)]
 pub(crate) mod testing;
 mod tracked;
@@ -20,16 +22,18 @@ use std::sync::Arc;
 pub(crate) use blocked::explain;
 use egress::Egress;
 pub(crate) use grants::Grants;
+pub(crate) use guarded::GuardedFiles;
 use ic_config::{SandboxConfig, Transport};
 use ic_sandbox::{Approved, Launch};
 pub(crate) use image::{Contained, contained};
 use indexmap::IndexMap;
-pub(crate) use keeper::Keeper;
-pub(crate) use key_files::{KEY_FILE_FIX, hide_key_files};
+pub(crate) use keeper::{Keeper, Permit};
+pub(crate) use key_files::hide_key_files;
 pub(crate) use mounts::Mounts;
 pub(crate) use private::Private;
 pub(crate) use program::{Clients, resolve_agent};
 pub(crate) use reach::{Reach, real};
+pub(crate) use system::is_system;
 
 use crate::outbound::with_fakes;
 use crate::servers::Server;
@@ -110,6 +114,7 @@ pub(crate) struct Plan {
 pub(crate) struct Sandbox {
     pub(crate) reach: Reach,
     pub(crate) egress: Egress,
+    pub(crate) files: GuardedFiles,
     /// Code of the server's that it could itself have changed, if there is any.
     pub(crate) changeable_code: Option<PathBuf>,
     _private: Private,
@@ -166,6 +171,9 @@ pub(crate) async fn confined(
 
     let mut grants = Grants::new(site, &offer.policy, config, offer.rules.grants());
     grants.let_read(program.readable);
+    let named = named_outside_home(site, command);
+    grants.guard_files_in(&named);
+    grants.let_read(named);
     grants.let_read_install(program.installed);
     grants.let_read(certificate_files(&variables));
     grants.note_other_writers(server.roster.servers().iter().flat_map(|other| other.write_grants()));
@@ -182,6 +190,7 @@ pub(crate) async fn confined(
     let mut confinement = grants.into_confinement(private.folders(), egress.network());
     hide_key_files(site, &offer.policy, &swapped, &mut confinement)?;
     let reach = Reach::of(&confinement);
+    let files = GuardedFiles::of_server(server, confinement.guard.clone().unwrap_or_default());
 
     let (mut args, mut cwd) = (program.args, command.cwd);
     // The reference filesystem server exits if it can see none of its folders. Roots replace them anyway.
@@ -205,7 +214,7 @@ pub(crate) async fn confined(
         cwd: cwd.into(),
         confinement: Some(confinement),
     };
-    Ok(Plan { launch, sandbox: Some(Sandbox { reach, egress, changeable_code, _private: private }) })
+    Ok(Plan { launch, sandbox: Some(Sandbox { reach, egress, files, changeable_code, _private: private }) })
 }
 
 pub(crate) fn inherited(site: &Site) -> Variables {
@@ -228,4 +237,19 @@ pub(crate) fn certificate_files(variables: &Variables) -> impl Iterator<Item = P
 
 fn names_a_path(arg: &str, cwd: &Path) -> bool {
     arg.contains(['/', '.']) && cwd.join(arg).exists()
+}
+
+/// The paths in an entry's arguments and variables that are neither the system's nor in the user's home.
+fn named_outside_home(site: &Site, command: Command) -> Vec<PathBuf> {
+    let home = real(&site.environment.user_home);
+    let words = command.args.iter().chain(command.env.values());
+    let paths =
+        words.map(|word| Path::new(word.rsplit('=').next().unwrap_or(word))).filter(|it| it.is_absolute());
+    let is_other = |real: PathBuf| {
+        !(is_system(&real)
+            || real.starts_with(&home)
+            || home.starts_with(&real)
+            || real.starts_with(&site.workspace))
+    };
+    paths.filter(|path| path.exists() && is_other(real(path))).map(Path::to_owned).collect()
 }

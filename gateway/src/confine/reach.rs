@@ -2,7 +2,6 @@
 //! answers choose between instances and explain refusals.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use ic_policy::{SystemResolver, canonical_path};
 use ic_sandbox::Confinement;
@@ -12,11 +11,7 @@ pub(crate) fn real(path: &Path) -> PathBuf {
     canonical_path(path, &SystemResolver).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Files are stamped by a clock that may lag this much.
-const CLOCK_TICK: Duration = Duration::from_millis(4);
-
 pub(crate) struct Reach {
-    made_at: SystemTime,
     pub(crate) write: Vec<PathBuf>,
     pub(crate) readable: Vec<PathBuf>,
     pub(crate) hidden: Vec<PathBuf>,
@@ -30,7 +25,6 @@ impl Reach {
         let write: Vec<_> = confinement.write.iter().filter(|path| path.exists()).cloned().collect();
         let approved = confinement.approved.iter();
         let mut reach = Self {
-            made_at: SystemTime::now() - CLOCK_TICK,
             write: resolve(&write),
             readable: resolve(&confinement.readable),
             hidden: resolve(&confinement.hidden),
@@ -56,17 +50,6 @@ impl Reach {
         closeness(&self.write, path) > closeness(&self.hidden, path).max(closeness(&self.read_only, path))
     }
 
-    /// Landlock hides a path by allowing each of its neighbours, so it misses one that came later.
-    pub(crate) fn came_too_late(&self, path: &Path) -> bool {
-        let beside_hidden = |entry: &&Path| {
-            entry.parent().is_some_and(|folder| self.hidden.iter().any(|hidden| hidden.starts_with(folder)))
-        };
-        let is_new = |entry: &Path| {
-            entry.metadata().and_then(|found| found.created()).is_ok_and(|at| at > self.made_at)
-        };
-        !self.can_write(path) && path.ancestors().filter(beside_hidden).any(is_new)
-    }
-
     /// Whether a process can have `folder` as its current one.
     pub(crate) fn can_enter(&self, folder: &Path) -> bool {
         self.can_read(folder)
@@ -87,7 +70,6 @@ mod tests {
     fn the_most_specific_path_wins() {
         let paths = |paths: &[&str]| paths.iter().map(PathBuf::from).collect();
         let reach = Reach {
-            made_at: SystemTime::now(),
             write: paths(&["/u/project"]),
             readable: paths(&["/u/docs"]),
             hidden: paths(&["/u", "/u/project/.env"]),

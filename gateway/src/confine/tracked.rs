@@ -1,16 +1,17 @@
-//! Tells which of the gateway's files in the workspace git already has a copy of.
+//! Tells which of the protected files in the workspace git already has a copy of.
 //!
 //! Hiding such a file keeps nothing secret, and makes `git add .`, `commit -a` and `diff` fail on it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
 
 use crate::plain_file;
 
-/// Server lists, policies and lock files. A `.env` is often a tracked template that is about to be filled in.
+/// Server lists, policies and lock files.
 const ENDINGS: [&str; 6] = ["json", "jsonc", "yaml", "yml", "toml", "lock"];
 const MAX_BYTES: u64 = 32 << 20;
+const MAX_POINTER_BYTES: u64 = 4096;
 
 /// Whether the index holds the object id of the file as it is now, or of each file in the folder. An
 /// agent can write the index, but cannot put the id there without knowing the text.
@@ -20,20 +21,33 @@ pub(super) fn is_in_git(workspace: &Path, path: &Path) -> bool {
         Ok(Err(_)) => vec![path.to_owned()],
         Err(_) => return false,
     };
-    let ids: Option<Vec<_>> = files.iter().map(|file| object_id(file)).collect();
-    ids.filter(|ids| !ids.is_empty()).is_some_and(|ids| {
-        let index = plain_file::read(&workspace.join(".git/index"), MAX_BYTES).unwrap_or_default();
-        ids.iter().all(|id| memchr::memmem::find(&index, id.as_ref()).is_some())
-    })
+    let is_held = |file: &PathBuf| {
+        file.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending == *known))
+            && plain_file::read(file, MAX_BYTES).is_ok_and(|content| git_holds(file, &content))
+    };
+    !files.is_empty() && files.iter().all(is_held)
 }
 
-fn object_id(file: &Path) -> Option<ring::digest::Digest> {
-    file.extension().filter(|ending| ENDINGS.iter().any(|known| ending == known))?;
-    let text = plain_file::read(file, MAX_BYTES).ok().filter(|text| !text.is_empty())?;
+/// Whether the index of the repository around `file` holds this content.
+pub(super) fn git_holds(file: &Path, content: &[u8]) -> bool {
+    let index = index_above(file).and_then(|index| plain_file::read(&index, MAX_BYTES).ok());
+    !content.is_empty()
+        && index.is_some_and(|it| memchr::memmem::find(&it, object_id(content).as_ref()).is_some())
+}
+
+/// In a submodule or a linked work tree, `.git` is a file that names the real folder.
+fn index_above(file: &Path) -> Option<PathBuf> {
+    let folder = file.ancestors().skip(1).find(|folder| folder.join(".git").exists())?;
+    let pointer = plain_file::read(&folder.join(".git"), MAX_POINTER_BYTES).unwrap_or_default();
+    let named = str::from_utf8(&pointer).ok().and_then(|text| text.trim_end().strip_prefix("gitdir: "));
+    Some(folder.join(named.unwrap_or(".git")).join("index"))
+}
+
+fn object_id(content: &[u8]) -> ring::digest::Digest {
     let mut hash = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
-    hash.update(format!("blob {}\0", text.len()).as_bytes());
-    hash.update(&text);
-    Some(hash.finish())
+    hash.update(format!("blob {}\0", content.len()).as_bytes());
+    hash.update(content);
+    hash.finish()
 }
 
 #[cfg(test)]
@@ -48,7 +62,7 @@ mod tests {
     fn an_index_of_32_mib_is_searched_to_its_end() {
         let scene = Scene::new();
         let file = scene.write("workspace/servers.json", "{}");
-        let id = object_id(&file).unwrap();
+        let id = object_id(b"{}");
         for (bytes, is_searched) in [(32 << 20, true), ((32 << 20) + 1, false)] {
             let index = File::create(scene.write("workspace/.git/index", "")).unwrap();
             index.set_len(bytes).unwrap();

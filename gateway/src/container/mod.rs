@@ -20,7 +20,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use folder::Folder;
 use ic_config::Environment;
 use ic_docker::{Engine, Image, Limits, Mount, Spec};
-use ic_sandbox::{BRIDGE_FLAG, Contained, Expect, Launch, Network};
+use ic_sandbox::{BRIDGE_FLAG, Contained, Expect, Guard, Launch, Network};
 use life::Life;
 use nix::unistd::{getegid, geteuid};
 use own_binary::OwnBinary;
@@ -132,6 +132,10 @@ impl Container {
         (self.folder.short_path(name), inside)
     }
 
+    pub(crate) fn guard(&self) -> Guard {
+        self.view.guard.clone()
+    }
+
     /// Runs this executable inside. Its arguments follow.
     pub(crate) fn own_command(&self) -> &[String] {
         &self.own_command
@@ -165,7 +169,12 @@ impl Container {
             cwd,
             confinement: None,
         };
-        let contained = Contained { launch, network, expected: self.view.expected.clone() };
+        let contained = Contained {
+            launch,
+            network,
+            guard: self.view.guard.clone(),
+            expected: self.view.expected.clone(),
+        };
         self.come_up().await?;
         let bridge = self.bridge.take().context("the container has run a program already")?;
         let started = async {

@@ -6,22 +6,20 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use ic_config::SandboxConfig;
 use ic_docker::Mount;
-use ic_policy::{Policy, is_host_executed};
-use ic_sandbox::{Confinement, Expect, Network};
+use ic_policy::Policy;
+use ic_sandbox::{Confinement, Expect, Guard, GuardedFolder};
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::stat::fstat;
 
 use crate::confine::{self, Grants, Mounts, Reach, real};
 use crate::site::Site;
 
-/// The parts of `.git` that name programs. The rest stays writable, so that the agent can commit.
-const GIT_SETTINGS: [&str; 3] = ["config", "config.worktree", "hooks"];
-
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct View {
     pub(super) mounts: Vec<Mount>,
     /// What the engine is asked for beyond the mounts, and the bridge then checks.
     pub(super) expected: Vec<(PathBuf, Expect)>,
+    pub(super) guard: Guard,
 }
 
 impl View {
@@ -41,8 +39,7 @@ impl View {
                 target.display()
             );
         }
-        let mut confinement =
-            Grants::new(site, policy, extras, Vec::new()).into_confinement([], Network::None);
+        let mut confinement = Grants::new(site, policy, extras, Vec::new()).into_mounted();
         confine::hide_key_files(site, policy, keys, &mut confinement).map_err(|reason| anyhow!(reason))?;
         // A mask covers only what lies beneath a mount.
         if !Reach::of(&confinement).can_read(&site.workspace) {
@@ -51,13 +48,12 @@ impl View {
                 site.workspace.display()
             );
         }
-        confinement.read_only.extend(host_executed(&site.workspace));
-        // A linked worktree needs its main repository's `.git`, whose changes nothing reports.
-        let repositories = extras.allow_write.iter().filter(|path| real(path).ends_with(".git"));
-        confinement.read_only.extend(repositories.flat_map(|git| GIT_SETTINGS.map(|name| git.join(name))));
         confinement.written_by_others.push(site.workspace.clone());
         for granted in [&mut confinement.write, &mut confinement.readable] {
-            granted.retain(|path| *path != site.workspace);
+            // A file in the workspace is named for the guard's sake, and needs no mount.
+            granted.retain(|path| {
+                *path != site.workspace && !(path.starts_with(&site.workspace) && path.is_file())
+            });
         }
         let granted = Mounts::of(&confinement).map_err(|reason| anyhow!(reason))?;
         if let Some(sentence) = granted.left_out.first() {
@@ -97,6 +93,18 @@ impl View {
 
         for (paths, expect) in [(&read_only, Expect::ReadOnly), (&hidden, Expect::Masked)] {
             self.expected.extend(paths.iter().map(|path| (mount.target.join(path), expect)));
+        }
+        if let Some(guard) = &confinement.guard {
+            let inside = |paths: &[PathBuf]| -> Vec<_> {
+                let relative = paths.iter().filter_map(|path| path.strip_prefix(&mount.source).ok());
+                relative.map(|rest| mount.target.iter().chain(rest).collect::<PathBuf>()).collect()
+            };
+            self.guard
+                .folders
+                .push(GuardedFolder { path: mount.target.clone(), on_host: mount.source.clone() });
+            self.guard.secrets.extend(inside(&guard.secrets));
+            self.guard.revealed.extend(inside(&guard.revealed));
+            self.guard.released.extend(inside(&guard.released));
         }
         let pinned = pinned.into_iter().map(|(source, target)| Mount::writable(source, target));
         for mount in std::iter::once(mount).chain(pinned) {
@@ -147,18 +155,6 @@ fn identity(path: &Path) -> nix::Result<Expect> {
         OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let file = fstat(openat2(AT_FDCWD, path, how)?)?;
     Ok(Expect::Is { device: file.st_dev, inode: file.st_ino })
-}
-
-/// Those at the top of the workspace. Deeper and new ones are reported when the run ends.
-fn host_executed(workspace: &Path) -> Vec<PathBuf> {
-    let entries = workspace.read_dir().into_iter().flatten().flatten();
-    let found =
-        entries.filter(|entry| is_host_executed(entry.file_name().as_ref())).map(|entry| entry.path());
-    let parts = |path: PathBuf| match path.ends_with(".git") && path.is_dir() {
-        true => GIT_SETTINGS.iter().map(|name| path.join(name)).collect(),
-        false => vec![path],
-    };
-    found.flat_map(parts).collect()
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use super::record::{Authorised, Record};
 use super::stop::Stop;
 use super::{Pipeline, Schema, escalate};
+use crate::confine::Permit;
 use crate::servers::{Instance, Server, Widening};
 
 /// A request as the policy sees it.
@@ -31,6 +32,7 @@ pub(super) struct Cleared<'a> {
     pub(super) schema: Option<Arc<Schema>>,
     pub(super) values: Vec<ResolvedValue>,
     pub(super) sets_working_dir: Option<PathBuf>,
+    pub(super) _permit: Option<Permit>,
 }
 
 impl Pipeline {
@@ -76,6 +78,7 @@ impl Pipeline {
         let call = record.intend(subject.method, params, instance.is_sandboxed())?;
         Ok(Cleared {
             call,
+            _permit: instance.permit(&judgement.values),
             instance,
             schema,
             values: judgement.values,

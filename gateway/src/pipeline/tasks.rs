@@ -111,7 +111,14 @@ impl Pipeline {
             params.set_raw("inputResponses", Cow::Owned(raw(&answers)));
         }
         let call = record.intend(&request.method, params, instance.is_sandboxed())?;
-        let cleared = Cleared { call, instance, schema: None, values: Vec::new(), sets_working_dir: None };
+        let cleared = Cleared {
+            call,
+            instance,
+            schema: None,
+            values: Vec::new(),
+            sets_working_dir: None,
+            _permit: None,
+        };
         let mut result = self
             .relay(&Subject::new(&task.server, &request.method, &task.id, None, caller), &cleared)
             .await?;

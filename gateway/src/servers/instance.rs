@@ -7,6 +7,7 @@ use ic_config::Transport;
 use ic_mcp::server_edge::{Connection, Exchange, Failure, Greeting, Inlet, Origin, Unsolicited};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError};
+use ic_policy::{ResolvedValue, Role};
 use ic_sandbox::Approved;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 use super::process::Process;
 use super::roots::Roots;
 use super::{Enforcement, Server, remote};
-use crate::confine::{self, Sandbox};
+use crate::confine::{self, Permit, Sandbox};
 use crate::outbound::proxy_tools;
 use crate::pipeline::Authorised;
 
@@ -124,6 +125,13 @@ impl Instance {
 
     pub(crate) fn sandbox(&self) -> Option<&Sandbox> {
         self.process.as_ref()?.sandbox.as_deref()
+    }
+
+    /// A call that was authorised to change a file which the host executes is not asked about a second time.
+    pub(crate) fn permit(&self, values: &[ResolvedValue]) -> Option<Permit> {
+        let changed = values.iter().filter(|value| matches!(value.role, Role::WritePath | Role::DeletePath));
+        let keeper = self.process.as_ref()?.keeper.upgrade()?;
+        Some(keeper.permit(changed.map(|value| value.value.clone().into()).collect()))
     }
 
     pub(crate) fn is_sandboxed(&self) -> bool {

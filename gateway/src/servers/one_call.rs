@@ -22,9 +22,7 @@ impl Widening {
             values.iter().filter(|value| value.role.is_path() && server.is_local()).map(approved).collect();
         let in_reach = |name: &Approved| {
             let granted = standing.sandbox().is_none_or(|sandbox| match name.access {
-                Access::Read => {
-                    sandbox.reach.can_read(&name.path) && !sandbox.reach.came_too_late(&name.path)
-                }
+                Access::Read => sandbox.reach.can_read(&name.path),
                 Access::Write | Access::Delete => sandbox.reach.can_write(&name.path),
             });
             granted && standing.roots.admit(&name.path)

@@ -2,7 +2,7 @@
 
 use std::io::pipe;
 use std::process::Stdio;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use ic_mcp::server_edge::{Inlet, Transport, connect_stream};
@@ -32,6 +32,7 @@ const MAX_RECORDED_REFUSALS: usize = 100;
 pub(super) struct Process {
     pub(super) enforced: Enforcement,
     pub(super) sandbox: Option<Arc<Sandbox>>,
+    pub(super) keeper: Weak<Keeper>,
     _wanted: oneshot::Sender<()>,
 }
 
@@ -150,10 +151,10 @@ impl Running {
     ) -> Started {
         let Self { tree, keeper, sandbox, enforced } = self;
         let (sandbox, began) = (sandbox.map(Arc::new), Instant::now());
-        let (wanted, unwanted) = oneshot::channel();
+        let ((wanted, unwanted), keeper) = (oneshot::channel(), Arc::new(keeper));
         let status_wait = if matches!(tree, Tree::Child(_)) { EXIT_WAIT } else { CONTAINER_EXIT_WAIT };
         let last_words = tokio::spawn(read_stderr(server.clone(), sandbox.clone(), stderr, began));
-        let exit = tokio::spawn(attend(server.clone(), sandbox.clone(), tree, keeper, unwanted));
+        let exit = tokio::spawn(attend(server.clone(), sandbox.clone(), tree, keeper.clone(), unwanted));
         let farewell = async move {
             match (timeout(status_wait, exit).await, timeout(EXIT_WAIT, last_words).await) {
                 (Ok(Ok(status)), Ok(Ok(Some(last_words)))) => format!("{status} after saying: {last_words}"),
@@ -163,7 +164,7 @@ impl Running {
         };
         let limit = server.gateway().loaded().settings.limits.max_message_bytes;
         let transport = connect_stream(inlet.clone(), stdout, stdin, limit, farewell);
-        (Process { enforced, sandbox, _wanted: wanted }, transport)
+        (Process { enforced, sandbox, keeper: Arc::downgrade(&keeper), _wanted: wanted }, transport)
     }
 }
 
@@ -177,7 +178,7 @@ async fn attend(
     server: Arc<Server>,
     sandbox: Option<Arc<Sandbox>>,
     tree: Tree,
-    keeper: Keeper,
+    keeper: Arc<Keeper>,
     unwanted: oneshot::Receiver<()>,
 ) -> String {
     let _tracked = server.gateway().track_process();
@@ -195,8 +196,9 @@ async fn attend(
             server.record("blocked", json!({"detail": what}));
         }
     };
+    let (egress, files) = sandbox.as_ref().map(|sandbox| (&sandbox.egress, &sandbox.files)).unzip();
     tokio::select! {
-        () = keeper.serve(sandbox.as_ref().map(|sandbox| &sandbox.egress), on_blocked) => {}
+        () = keeper.serve(egress, files, on_blocked) => {}
         () = stop => {}
     }
     let code = match tree {

@@ -98,6 +98,10 @@ impl Channel {
         Ok(Some((serde_json::from_slice(&bytes)?, descriptor)))
     }
 
+    pub(crate) fn shut_down(&self) {
+        let _ = rustix::net::shutdown(self, rustix::net::Shutdown::Write);
+    }
+
     /// Returns once `try_recv` has something to say.
     pub(crate) fn wait(&self, timeout: Duration) -> io::Result<()> {
         if wait_for_any(&[self.as_fd()], Some(timeout))?[0].is_empty() {

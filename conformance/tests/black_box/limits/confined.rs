@@ -25,7 +25,8 @@ fn refusals_recorded_for_a_run() {
         let script =
             format!(r#"for n in $(seq {count}); do "$0" --attempt "socket ../$((n % 2))"; done 2>&-"#);
         let stderr = run(&world, &["--sandbox-tier=landlock"], &script).stderr;
-        assert_contains(&stderr, &format!("the sandbox refused: {count};"));
+        assert_eq!(stderr.matches("the sandbox refused connecting").count(), 2);
+        assert_contains(&stderr, &format!("other actions that the sandbox refused: {};", count - 2));
         assert_eq!(world.audit("session").iter().filter(|line| line["event"] == "blocked").count(), 100);
     }
 }

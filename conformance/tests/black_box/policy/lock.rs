@@ -302,12 +302,11 @@ fn pins_that_a_confined_server_wrote_count_only_after_trust() {
         let mut forged: Value = serde_json::from_str(&lock_text(&world)).unwrap();
         forged["servers"]["fx"]["tools"]["t"] = tool("t", "Adds");
         forged["servers"]["fx"]["tools"]["t"].as_object_mut().unwrap().remove("name");
-        // Saving as editors do takes away the mount that guards the file in the namespaces tier.
+        // Saving as editors do takes away the mount that hides the file in the namespaces tier.
         fs::rename(world.write("workspace/saved", lock_text(&world)), lock_file(&world)).unwrap();
-        assert_eq!(
-            attempt(&mut client, "write", &format!("{} {forged}", lock_file(&world).display())).text(),
-            "done"
-        );
+        assert!(attempt(&mut client, "write", &format!("{} {forged}", lock_file(&world).display())).failed());
+        // What the sandbox refuses, a server of another gateway's might do.
+        world.write(lock_file(&world), forged.to_string());
 
         wait_until("the refusal", || client.process().stderr().contains("ic-gateway trust"));
         assert!(!lists(&mut client, "fx__t"));

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ic_config::{Home, SandboxConfig};
-use ic_sandbox::Confinement;
+use ic_sandbox::{Confinement, Guard};
 use tempfile::TempDir;
 
 use crate::confine::real;
@@ -47,6 +47,8 @@ pub(super) fn of(config: SandboxConfig, settings: Option<PathBuf>, home: &Home, 
         read_only: config.deny_write.into_iter().chain(host_files).chain(settings).collect(),
         hidden: config.deny_read.into_iter().chain([root.clone()]).collect(),
         must_hide: vec![root.clone()],
+        // It guards no names of its own, but makes the lists hold inside a writable folder.
+        guard: Some(Guard::default()),
         keep_terminal: has_terminal(),
         ..Confinement::default()
     }

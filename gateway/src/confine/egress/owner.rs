@@ -1,8 +1,8 @@
-//! The agent or server in whose name a host or a package is put to a person.
+//! The agent or server in whose name a host, a package or a file is put to a person.
 
 use std::sync::Arc;
 
-use ic_approvals::{Binding, Outcome, Request};
+use ic_approvals::{Binding, Id, Outcome, Request};
 
 use crate::gateway::Gateway;
 use crate::outbound::PRINCIPAL;
@@ -42,6 +42,21 @@ impl Owner {
         request: Request,
         on_wait: impl FnOnce(&str),
     ) -> Result<String, Unapproved> {
+        let mut pending = String::new();
+        let asking = self.ask_to_the_end(request, |id| {
+            pending = format!("Request {id} waits in `ic-gateway approvals`; try again once it is approved.");
+            on_wait(&pending);
+        });
+        let held = tokio::time::timeout(self.gateway.loaded().settings.approvals.hold, asking).await;
+        held.unwrap_or(Err(Unapproved::Unanswered(pending)))
+    }
+
+    /// The same for a caller that can wait for as long as the request is open.
+    pub(crate) async fn ask_to_the_end(
+        &self,
+        request: Request,
+        on_wait: impl FnOnce(Id),
+    ) -> Result<String, Unapproved> {
         let Self { gateway, principal, name, binding } = self;
         let queue = gateway.approvals().ok_or(Unapproved::NobodyToAsk)?;
         let request =
@@ -51,23 +66,16 @@ impl Owner {
         }
         let refused = |refusal| Unapproved::Unanswered(format!("Nobody can be asked: {refusal}."));
         let mut ticket = queue.ask(request).map_err(refused)?;
-        let pending = format!(
-            "Request {} waits in `ic-gateway approvals`; try again once it is approved.",
-            ticket.id()
-        );
-        on_wait(&pending);
-        match tokio::time::timeout(gateway.loaded().settings.approvals.hold, ticket.wait()).await {
-            Ok(Outcome::Approved(approval)) => {
+        on_wait(ticket.id());
+        match ticket.wait().await {
+            Outcome::Approved(approval) => {
                 Ok(format!("approved by {} in request {}", approval.by, approval.id))
             }
-            Ok(Outcome::Denied { note }) => {
+            Outcome::Denied { note } => {
                 Err(Unapproved::Denied(format!("A person denied it. {}", note.unwrap_or_default())))
             }
-            Ok(Outcome::TimedOut) => {
-                Err(Unapproved::Unanswered("The request for approval timed out.".into()))
-            }
-            Ok(Outcome::Refused(refusal)) => Err(refused(refusal)),
-            Err(_) => Err(Unapproved::Unanswered(pending)),
+            Outcome::TimedOut => Err(Unapproved::Unanswered("The request for approval timed out.".into())),
+            Outcome::Refused(refusal) => Err(refused(refusal)),
         }
     }
 

@@ -26,8 +26,12 @@ pub(super) async fn run(launch: &Launch, egress: Option<&Egress>) -> Result<Opti
     keeper.started().await?;
     let streams = child.stdout.take().zip(child.stderr.take());
     let (stdout, stderr) = streams.ok_or("its standard streams are missing")?;
-    let (status, output, last_words, ()) =
-        tokio::join!(child.wait(), whole_output(stdout), last_lines(stderr), keeper.serve(egress, |_| {}));
+    let (status, output, last_words, ()) = tokio::join!(
+        child.wait(),
+        whole_output(stdout),
+        last_lines(stderr),
+        keeper.serve(egress, None, |_| {})
+    );
     match status.map_err(cannot)? {
         status if status.success() => Ok(output),
         status => Err(format!("{name} failed ({status}): {last_words}")),

@@ -1,4 +1,4 @@
-//! Works out what in the hidden home a program needs: its interpreter, its libraries and its project.
+//! Works out what a program needs beside the system: its interpreter, its libraries and its project.
 //!
 //! Links, `#!` lines and `pyvenv.cfg` files are pointers. One that a sandbox could have written is not
 //! *trusted*, and nor is anything reached through it: it opens a version manager's folder, or nothing.
@@ -9,7 +9,7 @@ use super::places::{Places, Route};
 use super::search::{self, Search, is_program};
 use super::siblings::modules_beside;
 use super::{Clients, Program, head_of};
-use crate::confine::{Variables, real};
+use crate::confine::{Variables, is_system, real};
 
 /// A script, its interpreter, that one's interpreter, and so on.
 const MAX_INTERPRETERS: usize = 6;
@@ -46,7 +46,9 @@ impl<'a> Toolchain<'a> {
         let routes: Vec<_> = search.path.iter().map(|folder| places.follow(folder)).collect();
         let mut this = Self { places, clients, search, readable: Vec::new(), variables: Variables::new() };
         for route in routes {
-            this.open_toolchain(&route);
+            if !this.open_toolchain(&route) && route.trusted && !route.real.starts_with(&places.user_home) {
+                this.open_programs_in(&route);
+            }
         }
         this
     }
@@ -162,6 +164,26 @@ impl<'a> Toolchain<'a> {
         Ok(answer)
     }
 
+    /// Opens a folder on PATH that is not the system's, with what its programs are likely to need.
+    fn open_programs_in(&mut self, route: &Route) {
+        let folder = &route.real;
+        if is_system(folder) || !folder.is_dir() || self.places.is_too_wide(folder) {
+            return;
+        }
+        self.readable.extend(route.links.iter().chain([folder]).cloned());
+        match folder.parent() {
+            Some(prefix) if folder.ends_with("bin") => self.open_prefix(prefix),
+            Some(modules) if folder.ends_with("node_modules/.bin") => self.readable.push(modules.into()),
+            _ => {}
+        }
+    }
+
+    fn open_prefix(&mut self, prefix: &Path) {
+        let whole = ["bin", "include", "lib", "lib64", "libexec", "share", "ssl", "pyvenv.cfg"];
+        let parts = if self.places.is_too_wide(prefix) { &["lib"][..] } else { &whole };
+        self.readable.extend(parts.iter().map(|part| prefix.join(part)).filter(|part| part.exists()));
+    }
+
     /// Returns whether what the file says can be trusted.
     fn open_program(&mut self, path: &Path, trusted: bool) -> bool {
         let route = self.open_file(path, trusted);
@@ -171,9 +193,7 @@ impl<'a> Toolchain<'a> {
         let Some(prefix) = bin.parent().filter(|prefix| *prefix != self.places.user_home) else {
             return true;
         };
-        let shared = self.places.is_too_wide(prefix);
-        let parts = if shared { &["lib"][..] } else { &["bin", "lib", "lib64", "libexec", "share", "ssl"] };
-        self.readable.extend(parts.iter().map(|part| prefix.join(part)).filter(|part| part.exists()));
+        self.open_prefix(prefix);
         if prefix == self.places.user_home.join(".local") {
             // Python looks for what `pip install --user` added under HOME, which is now another folder.
             self.variables.insert("PYTHONUSERBASE".into(), prefix.display().to_string());
@@ -193,7 +213,7 @@ impl<'a> Toolchain<'a> {
             let is_loose = |folder: &Path| {
                 !self.places.is_too_wide(folder) && !self.readable.iter().any(|open| folder.starts_with(open))
             };
-            if route.real.starts_with(&self.places.user_home) && route.real.parent().is_some_and(is_loose) {
+            if !is_system(&route.real) && route.real.parent().is_some_and(is_loose) {
                 self.readable.extend(modules_beside(&route.real));
             }
         } else if trusted && route.links.is_empty() {

@@ -118,7 +118,7 @@ impl<'a> Files<'a> {
 
     fn refuse(&mut self, path: &Path, event: FileEvent) -> Halt {
         self.report(path, event);
-        Errno::ACCESS.into()
+        if event == FileEvent::NotWritable { Errno::ROFS } else { Errno::ACCESS }.into()
     }
 
     fn report(&mut self, path: &Path, event: FileEvent) {
@@ -148,20 +148,19 @@ impl<'a> Files<'a> {
         let (path, only_new) = (call.text(argument)?, flags.contains(OFlags::CREATE | OFlags::EXCL));
         let follow = !only_new && !flags.contains(OFlags::NOFOLLOW);
         let file = match self.view.find(call, folder, path.as_bytes(), follow)? {
-            Found::Missing(_) if !flags.contains(OFlags::CREATE) => {
-                // A mask makes a hidden file look missing.
-                let path = Path::new(&path);
-                if path.is_absolute() && self.level(path) == Level::Hidden && path.is_file() {
-                    self.report(path, FileEvent::NotReadable);
-                }
-                return Err(Errno::NOENT.into());
-            }
-            Found::Missing(missing) => match self.create(call, self.view.place_for(&missing)?, flags, mode) {
-                // Something outside made it at the same moment.
-                Err(Halt::Failed(error)) if error.kind() == io::ErrorKind::AlreadyExists && !only_new => {
-                    self.view.existing(call, folder, path.as_bytes(), follow)?
-                }
-                created => return created,
+            Found::Missing(missing) => match flags
+                .contains(OFlags::CREATE)
+                .then(|| self.view.place_for(&missing))
+            {
+                Some(Ok(entry)) => match self.create(call, entry, flags, mode) {
+                    // Something outside made it at the same moment.
+                    Err(Halt::Failed(error)) if error.kind() == io::ErrorKind::AlreadyExists && !only_new => {
+                        self.view.existing(call, folder, path.as_bytes(), follow)?
+                    }
+                    created => return created,
+                },
+                Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+                _ => return Err(self.missing(path.as_ref(), flags)),
             },
             Found::File(file) => file,
         };
@@ -176,6 +175,19 @@ impl<'a> Files<'a> {
             FileType::Directory => Ok(hand(reopen(&file.file, flags)?, flags)),
             _ => self.open_existing(call, file, flags),
         }
+    }
+
+    /// A mask makes a hidden file look missing, so the user is told what it really is.
+    fn missing(&mut self, path: &Path, flags: OFlags) -> Halt {
+        let is_masked =
+            self.tier == Tier::Namespaces && path.is_absolute() && self.level(path) == Level::Hidden;
+        if is_masked && flags.contains(OFlags::CREATE) {
+            return self.refuse(path, FileEvent::NotWritable);
+        }
+        if is_masked && path.is_file() {
+            self.report(path, FileEvent::NotReadable);
+        }
+        Errno::NOENT.into()
     }
 
     fn create(&mut self, call: &Call, entry: Entry, flags: OFlags, mode: u32) -> Result<Reply, Halt> {

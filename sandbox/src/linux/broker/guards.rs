@@ -113,14 +113,15 @@ impl<'a> Guards<'a> {
 
     /// Leave to change a project folder, which a git server needs for any commit, does not cover its hooks.
     fn is_permitted(&self, path: &Path) -> bool {
-        self.permitted.iter().any(|name| {
-            let is_guarded = |(folder, executed): (&Path, &HostExecuted)| {
-                name != folder && (executed.covers(name) || executed.leads_to(name))
-            };
-            name == path
-                || (path.starts_with(name) || Staging::is_temporary_for(path, name))
-                    && self.around(name).any(is_guarded)
-        })
+        self.guard.released.iter().any(|name| name == path && !name.is_dir())
+            || self.permitted.iter().any(|name| {
+                let is_guarded = |(folder, executed): (&Path, &HostExecuted)| {
+                    name != folder && (executed.covers(name) || executed.leads_to(name))
+                };
+                name == path
+                    || (path.starts_with(name) || Staging::is_temporary_for(path, name))
+                        && self.around(name).any(is_guarded)
+            })
     }
 
     /// What the program reads in place of this content. `None` if that is no secret.

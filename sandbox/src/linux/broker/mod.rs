@@ -147,7 +147,9 @@ impl<'a> Broker<'a> {
         if let Some(place) = files.guards.permitted.iter().position(|permitted| permitted == path) {
             files.guards.permitted.swap_remove(place);
         }
-        files.guards.look_again();
+        if files.guards.is_on_the_way(path) {
+            files.guards.look_again();
+        }
     }
 
     pub(super) fn has_unsaved_files(&mut self) -> bool {

@@ -16,7 +16,8 @@ use tokio::sync::mpsc::Receiver;
 pub(super) use self::image::Source;
 use super::Job;
 use crate::adapter::Inside;
-use crate::commands::confined::{report, serve_on_terminal};
+use crate::commands::attendant::Attendant;
+use crate::commands::confined::serve_on_terminal;
 use crate::commands::extras::users_variable;
 use crate::commands::signals::Caught;
 use crate::confine::Variables;
@@ -182,6 +183,7 @@ impl Prepared {
         let keeper = container.run(program).await.with_context(|| cannot_start(job))?;
         job.gateway
             .note(Kind::Session, &json!({"event": "agent-started", "container": container.describe()}));
+        let mut attendant = Attendant::new(job.gateway, &agent, &job.choice.adapter.name, container.guard());
         let pass_on_signals = async {
             // A container is in no process group of the terminal's, so it needs those signals too.
             while let Some(caught) = signals.recv().await {
@@ -191,7 +193,7 @@ impl Prepared {
         };
         let serve = async {
             tokio::select! {
-                () = keeper.serve(Some(&agent.egress), |_| ()) => {}
+                () = attendant.serve(&keeper) => {}
                 () = pass_on_signals => {}
             }
         };
@@ -210,7 +212,7 @@ impl Prepared {
             tracing::error!("{error:#}");
             START_FAILED
         });
-        report(job.gateway, &agent, code).await;
+        attendant.report(code).await;
         Ok(code)
     }
 }
