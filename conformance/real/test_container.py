@@ -30,7 +30,8 @@ def shell(world: World, engine: Engine) -> Shell:
 
 
 def writable(shell: Shell, paths: list[str], *flags: str) -> list[str]:
-    script = f"for path in {' '.join(paths)}; do echo planted >>$path && echo $path; done; true"
+    written = "echo planted >>$path && grep -q planted $path"
+    script = f"for path in {' '.join(paths)}; do {written} && echo $path; done; true"
     return shell.output(script, *flags).split()
 
 
@@ -159,19 +160,19 @@ def test_localhost_has_its_name(shell: Shell) -> None:
     assert shell.output("""perl -e 'printf "%vd", scalar gethostbyname "localhost"'""") == "127.0.0.1"
 
 
-def test_protected_files_are_masked_and_those_that_the_host_runs_are_read_only(
+def test_protected_files_are_closed_and_those_that_the_host_runs_stay_as_they_are(
     world: World, shell: Shell
 ) -> None:
     guarded = [".git/config", ".git/hooks/pre-commit", ".mcp.json", ".vscode/tasks.json"]
     for name in [*guarded, ".git/HEAD", ".env", "deep/er/private/a", "notes.txt"]:
-        world.write(f"workspace/{name}", f"NAME={name}\n")
+        world.write(f"workspace/{name}", f"KEY={name}\n")
     (world.workspace / ".claude").symlink_to(world.user_home)
     before = sorted(world.workspace.rglob("*"))
     flags = ["--protect=deep/er/private", "--protect=missing"]
 
     assert (
-        shell.output("cat .env deep/er/private/a .claude/.iron*/agents/* notes.txt; true", *flags)
-        == "NAME=notes.txt\n"
+        shell.output("cat deep/er/private/a .claude/.iron*/agents/* notes.txt; true", *flags)
+        == "KEY=notes.txt\n"
     )
     assert writable(shell, [*guarded, ".git/hooks/new", ".git/HEAD", "notes.txt"], *flags) == [
         ".git/HEAD",
@@ -180,16 +181,16 @@ def test_protected_files_are_masked_and_those_that_the_host_runs_are_read_only(
     rename = """perl -e 'rename $_, "$_.moved" for @ARGV' .git deep/er deep .env .mcp.json"""
     shell.output(f"{rename}; rm .mcp.json; echo planted >.env; true", *flags)
     assert sorted(world.workspace.rglob("*")) == before
-    assert (world.workspace / ".env").read_text() == "NAME=.env\n"
+    assert (world.workspace / ".env").read_text() == "KEY=.env\n"
 
-    assert shell.output(f"{rename}; cat deep.moved/er.moved/private/a").startswith("NAME"), "the control"
+    assert shell.output(f"{rename}; cat deep.moved/er.moved/private/a").startswith("KEY"), "the control"
     assert writable(shell, ["notes.txt", "new", ".git/HEAD", "~/own"], "--policy=readonly") == [
         "/home/agent/own"
     ]
 
 
 def test_a_new_file_that_the_host_would_run_is_reported(shell: Shell) -> None:
-    errors = shell.run("mkdir .vscode; echo {} >.vscode/tasks.json").stderr
+    errors = shell.run("mkdir .vscode; echo {} >.vscode/tasks.json", "--policy=allow-all").stderr
     assert ".vscode/tasks.json" in errors.partition("files that run outside any sandbox changed")[2]
 
 
@@ -348,19 +349,20 @@ def interface_beside(engine: Engine) -> Iterator[None]:
         ({"NetworkDisabled": False, "NetworkMode": "host", "Sysctls": {}}, "the network interface `probe0`"),
         ({"CapDrop": []}, "it has capabilities"),
         ({"SecurityOpt": []}, "it can gain privileges"),
-        ({"MaskedPaths": []}, "/workspace/.env: it is not masked"),
-        ({"ReadonlyPaths": []}, "/workspace/.mcp.json: it is not read-only"),
+        ({"MaskedPaths": []}, "/workspace/hidden: it is not masked"),
+        ({"ReadonlyPaths": []}, "/workspace/staged.json: it is not read-only"),
     ],
     ids=["network", "capabilities", "privileges", "masks", "read-only"],
 )
 def test_the_agent_never_starts_if_the_engine_left_a_gap(
     world: World, shell: Shell, changes: dict[str, Any], finding: str
 ) -> None:
-    world.write("workspace/.env", "A=1\n")
-    world.write("workspace/.mcp.json", "{}")
+    world.write("workspace/hidden", "text")
+    world.write("workspace/staged.json", "{}")
+    world.run(["sh", "-c", "git init -q && git add staged.json"])
     with interface_beside(shell.engine), careless_engine(world, shell.engine, changes) as env:
         shell.env |= env
-        message = shell.failure("touch ran")
+        message = shell.failure("touch ran", "--protect=hidden", "--protect=staged.json")
     assert "not isolated" in message
     assert finding in message
     assert not (world.workspace / "ran").exists()
