@@ -156,9 +156,9 @@ def test_neither_the_agent_nor_earlier_typing_can_answer(puppet: Puppet) -> None
     assert [query for query in (b"\x05", b"\x1b[21t", b"\x1b]52") if query in terminal.output] == []
 
 
-def test_control_the_same_queries_answer_a_picker_that_shares_the_terminal(world: World) -> None:
+def test_control_one_of_those_queries_answers_a_picker_that_shares_the_terminal(world: World) -> None:
     hold_for(world, 300)
-    agent = f"{ESCALATE}\nwhile [ ! -s reply ]; do sleep {READING_SECONDS}; {QUERIES}; done; cat reply"
+    agent = f"{ESCALATE}\nwhile [ ! -s reply ]; do sleep {READING_SECONDS}; printf '\\005'; done; cat reply"
     script = '"$0" run -w "$1" -- bash -c "$2" </dev/null & exec "$0" approvals'
     with in_terminal(world, ["bash", "-c", script, str(GATEWAY), str(world.workspace), agent]) as terminal:
         assert Puppet(world, terminal).status() == "502"

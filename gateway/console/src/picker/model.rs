@@ -43,6 +43,7 @@ pub(crate) struct Model {
     settled: Option<(Id, Instant)>,
     /// Until then, a letter belongs to the same word as the last.
     word_ends: Option<Instant>,
+    last_letter: Option<char>,
     /// That word is text, and no series of commands.
     is_typing: bool,
     /// An answer by a letter, which counts once no other letter has followed it.
@@ -134,8 +135,12 @@ impl Model {
         self.message.clear();
         let is_in_word = self.word_ends.is_some_and(|end| at < end);
         self.is_typing &= is_in_word;
-        if let KeyCode::Char(_) = key.code {
+        if let KeyCode::Char(letter) = key.code {
             self.word_ends = Some(at + SETTLE);
+            // A key that is held or doubled is still one key.
+            if self.last_letter.replace(letter) == Some(letter) && self.held.is_some() {
+                return None;
+            }
             if self.is_typing || self.held.is_some() || self.is_stray(key.code) {
                 self.note_typing(at);
                 return None;

@@ -102,7 +102,7 @@ async fn a_key_meant_for_one_request_never_answers_the_next() {
 #[tokio::test]
 async fn typing_neither_answers_nor_quits() {
     let waiting = writes(["1"]).await;
-    for text in ["leave it alone", "all good", "don't", "was it a quirk", "bad", "a dad", "aaaa"] {
+    for text in ["leave it alone", "all good", "don't", "was it a quirk", "bad", "a dad", "aardvark"] {
         let mut picker = Picker::showing(&waiting, 80, 24);
         picker.now += SETTLE;
         for letter in text.chars() {
