@@ -84,9 +84,10 @@ impl Gateway {
             "policyDigest": loaded.policy.digest(),
         });
         let redactor = Redactor::new(loaded.settings.audit_redaction, loaded.secret_values());
-        let audit = AuditLog::open(destination, &opening, redactor).map_err(|error| {
-            usage(format!("{error}; no call runs unrecorded, so fix this or change --audit-log"))
-        })?;
+        let audit =
+            AuditLog::open_sealed(destination, &opening, redactor, site.home.root()).map_err(|error| {
+                usage(format!("{error}; no call runs unrecorded, so fix this or change --audit-log"))
+            })?;
         tracing::info!(
             "policy {}, workspace {}, audit log {}",
             loaded.policy.name(),
@@ -212,7 +213,7 @@ impl Gateway {
 
     /// Records something that has already happened, and so cannot be refused for want of a log.
     pub(crate) fn note(&self, kind: Kind, fields: &impl Serialize) {
-        let written = self.audit.record(kind, fields).inspect_err(|error| tracing::error!("{error}"));
+        let written = self.audit.note(kind, fields).inspect_err(|error| tracing::error!("{error}"));
         self.recording.store(written.is_ok(), Relaxed);
     }
 

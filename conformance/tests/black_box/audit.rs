@@ -77,6 +77,49 @@ fn verify_notices_an_edited_removed_or_moved_line() {
 }
 
 #[test]
+fn verify_notices_a_cut_end_and_says_when_it_cannot_check_the_seal() {
+    let (world, other) = (World::with_fixture(&[]), World::default());
+    let log = record_session(&world);
+    assert_contains(
+        &world.run(&["audit", "verify", "--require-seal", &log]).expect_code(0).stdout,
+        "is sealed",
+    );
+    let text = fs::read_to_string(&log).unwrap();
+    world.write(&log, text.split_inclusive('\n').take(3).collect::<String>());
+    assert_contains(&world.run(&["audit", "verify", &log]).expect_code(1).stdout, "its end was cut");
+    // The control: the chain alone is whole.
+    assert_contains(&other.run(&["audit", "verify", &log]).expect_code(0).stdout, "seal was not checked");
+    other.run(&["audit", "verify", "--require-seal", &log]).expect_code(1);
+}
+
+#[test]
+fn outcomes_outlast_a_full_disk_or_the_log_is_not_called_clean() {
+    for is_freed in [true, false] {
+        let world = World::with_fixture(&[]);
+        let mut client = Client::spawn(&mut ignoring_file_size_signal(&world, ""), Era::Legacy).opened();
+        let calls =
+            Vec::from_iter((0..12).map(|n| client.start_call("fx__hold", json!({"label": n.to_string()}))));
+        wait_until("the intents", || world.audit("intent").len() == 12);
+        let pid = format!("--pid={}", client.process().child.id());
+        let limit = |bytes: &str| {
+            finish(Command::new("prlimit").arg(&pid).arg(format!("--fsize={bytes}:")), "").expect_code(0)
+        };
+        limit(&world.session_text("audit.jsonl").len().to_string());
+        calls.iter().for_each(|call| client.notify("notifications/cancelled", json!({"requestId": call})));
+        assert!(client.call("fx__echo", json!({})).failed());
+        assert!(world.audit("call").is_empty());
+        if is_freed {
+            limit("unlimited");
+            wait_until("the outcomes, with no further call", || world.audit("call").len() == 13);
+        }
+        client.close();
+        let report = world.run(&["audit", "verify", "--json"]).expect_code((!is_freed).into()).json();
+        assert_eq!(report["closedCleanly"], is_freed);
+        assert_eq!(report["callsWithoutOutcome"], if is_freed { 0 } else { 12 });
+    }
+}
+
+#[test]
 fn tail_shows_the_newest_session_and_agent_text_stays_text() {
     let world = World::with_fixture(&[]);
     let mut client = world.serve(Era::Legacy, &[]);
@@ -117,16 +160,21 @@ fn a_configured_secret_appears_in_neither_log() {
     }
 }
 
+/// With SIGXFSZ ignored, a write past the file size limit fails as it does on a full disk.
+fn ignoring_file_size_signal(world: &World, first: &str) -> Command {
+    let gateway = world.configured(&[]);
+    let mut limited = Command::new("/bin/sh");
+    limited.args(["-c", &format!(r#"trap '' XFSZ; {first} exec "$@""#), "sh"]).arg(gateway.get_program());
+    limited.args(gateway.get_args()).current_dir(&world.workspace).env_clear();
+    limited.envs(gateway.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    limited
+}
+
 #[test]
 fn calls_are_refused_once_the_log_cannot_be_written() {
     let world = World::with_fixture(&[]);
-    let gateway = world.configured(&[]);
-    // With SIGXFSZ ignored, a write past the file size limit fails as it does on a full disk.
-    let mut limited = Command::new("/bin/sh");
-    limited.args(["-c", r#"trap '' XFSZ; ulimit -f 2048; exec "$@""#, "sh"]).arg(gateway.get_program());
-    limited.args(gateway.get_args()).current_dir(&world.workspace).env_clear();
-    limited.envs(gateway.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let mut client = Client::spawn(&mut limited, Era::Legacy).opened();
+    let mut client =
+        Client::spawn(&mut ignoring_file_size_signal(&world, "ulimit -f 2048;"), Era::Legacy).opened();
     let mut call = |n| client.call("fx__echo", json!({"n": n, "padding": "x".repeat(4096)}));
     let refused = (0..1000).map(&mut call).find(|reply| reply.failed()).unwrap();
     assert_contains(&refused.line, "audit log");

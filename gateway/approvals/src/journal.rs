@@ -74,6 +74,14 @@ struct Line<'a> {
     event: Event<'a>,
 }
 
+impl<'a> Line<'a> {
+    fn about(pending: &'a Pending, event: Event<'a>) -> Self {
+        let request = &pending.request;
+        let (server_name, tool_name, principal) = (&request.server, &request.tool, &request.principal);
+        Self { id: pending.id, server_name, tool_name, principal, event }
+    }
+}
+
 pub(crate) struct Journal(Arc<AuditLog>);
 
 impl Journal {
@@ -83,38 +91,38 @@ impl Journal {
 
     /// For an event that leads towards running a call, and so must not happen unrecorded.
     pub(crate) fn record(&self, pending: &Pending, event: Event) -> Result<(), AuditError> {
-        let request = &pending.request;
-        let (server_name, tool_name, principal) = (&request.server, &request.tool, &request.principal);
-        self.write(&Line { id: pending.id, server_name, tool_name, principal, event })
+        self.0.record(ic_audit::Kind::Approval, &Line::about(pending, event)).map(drop)
     }
 
     /// For an event that only takes something away, and so happens even if the log fails.
     pub(crate) fn note(&self, pending: &Pending, event: Event) {
-        warn_if_failed(self.record(pending, event));
+        self.note_line(&Line::about(pending, event));
     }
 
     pub(crate) fn revoked(&self, grant: &Grant, by: &str) {
         let (server_name, tool_name, principal) =
             (&grant.scope.server, &grant.scope.tool, &grant.scope.principal);
         let event = Event::Revoked { by };
-        warn_if_failed(self.write(&Line { id: grant.id, server_name, tool_name, principal, event }));
+        self.note_line(&Line { id: grant.id, server_name, tool_name, principal, event });
     }
 
     pub(crate) fn revoked_without_gateway(home: &Path, grant: &Grant, by: &str) {
         let session = uuid::Uuid::new_v4().to_string();
         let file = Destination::Private(home.join("sessions").join(&session).join(SESSION_LOG_NAME));
         let first_line = json!({"sessionId": session, "command": "approvals revoke"});
-        warn_if_failed(AuditLog::open(file, &first_line, Redactor::new(true, None::<&str>)).and_then(
-            |log| {
-                let journal = Self(Arc::new(log));
-                journal.revoked(grant, by);
-                journal.0.close()
-            },
-        ));
+        warn_if_failed(
+            AuditLog::open_sealed(file, &first_line, Redactor::new(true, None::<&str>), home).and_then(
+                |log| {
+                    let journal = Self(Arc::new(log));
+                    journal.revoked(grant, by);
+                    journal.0.close()
+                },
+            ),
+        );
     }
 
-    fn write(&self, line: &Line) -> Result<(), AuditError> {
-        self.0.record(ic_audit::Kind::Approval, line).map(drop)
+    fn note_line(&self, line: &Line) {
+        warn_if_failed(self.0.note(ic_audit::Kind::Approval, line));
     }
 }
 

@@ -15,7 +15,12 @@ type Outcome<T> = Result<T, Box<dyn Error>>;
 fn main() -> Outcome<()> {
     let folder = tempfile::tempdir()?;
     let redactor = Redactor::new(true, ["a-made-up-secret-value", "another-made-up-value"]);
-    let log = AuditLog::open(Destination::Private(folder.path().join("log")), &json!({}), redactor.clone())?;
+    let log = AuditLog::open_sealed(
+        Destination::Private(folder.path().join("log")),
+        &json!({"sessionId": "bench"}),
+        redactor.clone(),
+        folder.path(),
+    )?;
     let mut plain = std::fs::File::create(folder.path().join("plain"))?;
     let source = "    let total = items.iter().map(|item| item.price * 100).sum(\"cents\");\n";
     let objects: Vec<_> =

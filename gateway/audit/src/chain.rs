@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 /// The `version` in the first line of each session.
-pub const FORMAT_VERSION: u64 = 1;
+pub const FORMAT_VERSION: u64 = 2;
 
 /// Keys that the log writes itself. A second one in a line would win in most JSON readers.
 pub(crate) const HEADER_KEYS: [&str; 4] = ["seq", "prevHash", "timestamp", "kind"];
@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Session => "session",
             Self::Intent => "intent",
@@ -44,7 +44,7 @@ impl Kind {
 }
 
 /// The SHA-256 of a line without its line ending, in lower-case hex.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct LineHash([u8; 64]);
 
 impl LineHash {
@@ -93,13 +93,17 @@ pub(crate) struct Link<'a> {
     pub(crate) prev_hash: &'a str,
     #[serde(rename = "timestamp")]
     _timestamp: &'a str,
-    kind: &'a str,
+    pub(crate) kind: &'a str,
     // These stay raw because other kinds of line use the same names for other things.
     event: Option<&'a RawValue>,
     version: Option<&'a RawValue>,
     start_seq: Option<&'a RawValue>,
     torn_lines: Option<&'a RawValue>,
     last_whole_hash: Option<&'a RawValue>,
+    missing_lines: Option<&'a RawValue>,
+    session_id: Option<&'a RawValue>,
+    seal_key: Option<&'a RawValue>,
+    request_id: Option<&'a RawValue>,
 }
 
 /// The lines that the log writes about itself.
@@ -111,7 +115,9 @@ pub(crate) enum Marker<'a> {
     Continued {
         version: u64,
     },
-    End,
+    End {
+        missing_lines: u64,
+    },
     Recovered {
         torn_lines: u64,
         last_whole_hash: &'a str,
@@ -124,14 +130,25 @@ impl<'a> Link<'a> {
         serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()
     }
 
+    pub(crate) fn session_id(&self) -> String {
+        typed(self.session_id).unwrap_or_default()
+    }
+
+    pub(crate) fn seal_key(&self) -> Option<&'a str> {
+        typed(self.seal_key)
+    }
+
+    pub(crate) fn request_id(&self) -> Option<&'a str> {
+        typed(self.request_id)
+    }
+
     pub(crate) fn marker(&self) -> Option<Marker<'a>> {
-        fn typed<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
-            serde_json::from_str(field?.get()).ok()
-        }
         match (self.kind, typed(self.event)?) {
             ("session", "start") => Some(Marker::Start { version: typed(self.version)? }),
             ("session", "continued") => Some(Marker::Continued { version: typed(self.version)? }),
-            ("session", "end") => self.start_seq.map(|_| Marker::End),
+            ("session", "end") => {
+                self.start_seq.map(|_| Marker::End { missing_lines: typed(self.missing_lines).unwrap_or(0) })
+            }
             ("session", "recovered") => Some(Marker::Recovered {
                 torn_lines: typed(self.torn_lines)?,
                 last_whole_hash: typed(self.last_whole_hash)?,
@@ -139,6 +156,10 @@ impl<'a> Link<'a> {
             _ => None,
         }
     }
+}
+
+fn typed<'a, T: Deserialize<'a>>(field: Option<&'a RawValue>) -> Option<T> {
+    serde_json::from_str(field?.get()).ok()
 }
 
 /// Whether an interrupted write could have left `line`. After a power cut, unwritten blocks read as zeros.

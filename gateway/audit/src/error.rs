@@ -18,6 +18,13 @@ pub enum AuditError {
     Locked,
     #[error("cannot write the audit log: its file was deleted")]
     Deleted,
+    #[error("cannot seal the audit log in {}: {cause}", folder.display())]
+    Seal { folder: PathBuf, cause: io::Error },
+    #[error(
+        "lines that are missing from the audit log: {missing}{}",
+        kept.as_ref().map(|file| format!("; see {}", file.display())).unwrap_or_default()
+    )]
+    Incomplete { missing: u64, kept: Option<PathBuf> },
     #[error("the audit log is closed")]
     Closed,
     #[error("the audit entry is longer than {} MiB", MAX_LINE_BYTES >> 20)]

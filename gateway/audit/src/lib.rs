@@ -1,5 +1,6 @@
-//! The audit log: hash-chained JSON Lines, redacted as they are written, and the tools that read them.
+//! The audit log: sealed, hash-chained JSON Lines, redacted as they are written, and the tools that read them.
 
+mod backlog;
 mod chain;
 mod error;
 mod json_edit;
@@ -9,6 +10,8 @@ mod log;
 mod parts;
 mod printable;
 mod redact;
+mod seal;
+mod seal_check;
 mod sink;
 mod stream;
 mod summary;
@@ -23,8 +26,9 @@ pub use log::{AuditLog, Recorded};
 pub use parts::{WholeLog, earlier_parts};
 pub use printable::printable;
 pub use redact::{MIN_SECRET_BYTES, Redactor, is_redacted, placeholders};
+pub use seal_check::{SealFault, SealState};
 pub use sink::Destination;
 pub use stream::has_room;
 pub use summary::summarize;
 pub use tail::{SESSION_LOG_NAME, Tail, newest_session_log};
-pub use verify::{BadLine, Report, verify};
+pub use verify::{BadLine, Report, verify, verify_files};

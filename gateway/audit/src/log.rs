@@ -1,18 +1,23 @@
 //! The writer: turns fields into a redacted line and appends it to the chain.
 
 use std::cell::Cell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use crate::backlog::Backlog;
 use crate::chain::{FORMAT_VERSION, HEADER_KEYS, Kind, MAX_HEADER_BYTES};
 use crate::json_text::strings_of_object;
+use crate::seal::{Sealer, Seals};
 use crate::sink::{Destination, Sink};
 use crate::{AuditError, MAX_LINE_BYTES, Redactor};
 
 /// A thread keeps its buffer between lines unless one made it larger than this.
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -31,12 +36,18 @@ impl Recorded {
 /// One session's handle on a log.
 pub struct AuditLog {
     /// `None` once closed.
-    sink: Mutex<Option<Sink>>,
+    writer: Mutex<Option<Writer>>,
     redactor: Redactor,
     start_seq: u64,
     /// The fields of the first line, which open each later part too.
     opening: Map<String, Value>,
     part_bytes: u64,
+}
+
+struct Writer {
+    sink: Sink,
+    backlog: Backlog,
+    is_retrying: bool,
 }
 
 impl AuditLog {
@@ -46,11 +57,36 @@ impl AuditLog {
         session: &impl Serialize,
         redactor: Redactor,
     ) -> Result<Self, AuditError> {
+        Self::start(
+            Sink::open(destination)?,
+            serde_json::from_value(serde_json::to_value(session)?)?,
+            redactor,
+        )
+    }
+
+    /// The same, and seals each line with the key in `home`. `session` must hold a `sessionId` that is new there.
+    pub fn open_sealed(
+        destination: Destination,
+        session: &impl Serialize,
+        redactor: Redactor,
+        home: &Path,
+    ) -> Result<Self, AuditError> {
         let mut first: Map<String, Value> = serde_json::from_value(serde_json::to_value(session)?)?;
+        let id = first.get("sessionId").and_then(Value::as_str);
+        let id = id.ok_or_else(|| AuditError::Fields("the session has no `sessionId`".into()))?;
+        let mut sink = Sink::open(destination)?;
+        let sealer = Sealer::create(home, id)
+            .map_err(|cause| AuditError::Seal { folder: Seals::folder_in(home), cause })?;
+        first.insert("sealKey".into(), sealer.key_id().into());
+        sink.sealer = Some(sealer);
+        Self::start(sink, first, redactor)
+    }
+
+    fn start(sink: Sink, mut first: Map<String, Value>, redactor: Redactor) -> Result<Self, AuditError> {
         first.shift_insert(0, "version".into(), FORMAT_VERSION.into());
         first.shift_insert(0, "event".into(), "start".into());
-        let sink = Mutex::new(Some(Sink::open(destination)?));
-        let mut log = Self { sink, redactor, start_seq: 0, opening: first, part_bytes: u64::MAX };
+        let writer = Mutex::new(Some(Writer { sink, backlog: Backlog::default(), is_retrying: false }));
+        let mut log = Self { writer, redactor, start_seq: 0, opening: first, part_bytes: u64::MAX };
         log.start_seq = log.record(Kind::Session, &log.opening)?.seq();
         log.opening.insert("event".into(), "continued".into());
         Ok(log)
@@ -66,41 +102,88 @@ impl AuditLog {
     ///
     /// The line is with the kernel on return, so it outlives this process but not a power cut.
     pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Result<Recorded, AuditError> {
-        let mut line = BUFFER.take();
-        let written = self.encode(fields, &mut line).and_then(|()| self.append(kind, &mut line));
-        if line.capacity() <= KEPT_BUFFER_BYTES {
-            BUFFER.set(line);
-        }
+        let written = self.with_line(fields, |line, encoded| {
+            encoded?;
+            let mut writer = self.writer();
+            let writer = writer.as_mut().ok_or(AuditError::Closed)?;
+            self.make_way(writer)?;
+            writer.sink.append(kind, line)
+        });
         written.map(Recorded)
+    }
+
+    /// The same for something that has already happened. After an error the line waits until the log takes lines
+    /// again, and is counted as missing until then.
+    pub fn note(self: &Arc<Self>, kind: Kind, fields: &impl Serialize) -> Result<(), AuditError> {
+        self.with_line(fields, |line, encoded| {
+            let mut writer = self.writer();
+            let writer = writer.as_mut().ok_or(AuditError::Closed)?;
+            let can_wait = encoded.is_ok();
+            let (written, is_taken) = match encoded.and_then(|()| self.make_way(writer)) {
+                Ok(()) => writer.sink.offer(kind, line),
+                Err(error) => (Err(error), false),
+            };
+            if !is_taken {
+                if can_wait {
+                    writer.backlog.keep(kind, line)
+                } else {
+                    writer.backlog.lose()
+                }
+                writer.sink.count_missing(writer.backlog.missing());
+                if !writer.is_retrying {
+                    let log = Arc::downgrade(self);
+                    writer.is_retrying = std::thread::Builder::new().spawn(move || retry(&log)).is_ok();
+                }
+            }
+            written.map(drop)
+        })
     }
 
     /// Writes the closing line (`event: "end"`) and syncs the file. A second call does nothing.
     pub fn close(&self) -> Result<(), AuditError> {
-        let Some(mut sink) = self.sink().take() else { return Ok(()) };
-        let mut line = Vec::new();
-        self.encode(&json!({"event": "end", "startSeq": self.start_seq}), &mut line)?;
-        let written = sink.append(Kind::Session, &mut line);
-        let synced = sink.sync();
-        written.and(synced)
+        let Some(Writer { mut sink, mut backlog, .. }) = self.writer().take() else { return Ok(()) };
+        let kept = backlog.flush(&mut sink).err().and_then(|_| backlog.set_aside(&sink));
+        let (mut fields, missing) = (json!({"event": "end", "startSeq": self.start_seq}), backlog.missing());
+        if missing > 0 {
+            fields["missingLines"] = missing.into();
+        }
+        let written =
+            self.with_line(&fields, |line, encoded| encoded.and_then(|()| sink.append(Kind::Session, line)));
+        let synced = sink.close(written.is_ok());
+        if missing > 0 { Err(AuditError::Incomplete { missing, kept }) } else { written.and(synced) }
     }
 
     pub fn redactor(&self) -> &Redactor {
         &self.redactor
     }
 
-    fn append(&self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
-        let mut sink = self.sink();
-        let sink = sink.as_mut().ok_or(AuditError::Closed)?;
+    /// Does what comes before a new line: the lines that wait, and a new part if this one is full.
+    fn make_way(&self, Writer { sink, backlog, .. }: &mut Writer) -> Result<(), AuditError> {
         if sink.private_length().is_some_and(|length| length >= self.part_bytes) {
             let mut opening = Vec::new();
             // If no part can be started, this one grows, and the next line tries again.
             let _ = self.encode(&self.opening, &mut opening).map(|()| sink.start_part(&mut opening));
         }
-        sink.append(kind, line)
+        backlog.flush(sink)
     }
 
-    fn sink(&self) -> MutexGuard<'_, Option<Sink>> {
-        self.sink.lock().unwrap_or_else(PoisonError::into_inner)
+    fn writer(&self) -> MutexGuard<'_, Option<Writer>> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Encodes into the thread's buffer, and gives `write` that and how the encoding ended.
+    fn with_line<T>(
+        &self,
+        fields: &impl Serialize,
+        write: impl FnOnce(&mut Vec<u8>, Result<(), AuditError>) -> T,
+    ) -> T {
+        let mut line = BUFFER.take();
+        let encoded = self.encode(fields, &mut line);
+        let outcome = write(&mut line, encoded);
+        if line.capacity() <= KEPT_BUFFER_BYTES {
+            BUFFER.set(line);
+        }
+        outcome
     }
 
     /// Fills `line` with room for the header, then the redacted object. This needs no lock.
@@ -140,6 +223,21 @@ impl AuditLog {
             line.extend_from_slice(&masked);
         }
         within_limit(line)
+    }
+}
+
+/// Writes the backlog as soon as that works, even if the gateway is idle by then.
+fn retry(log: &Weak<AuditLog>) {
+    loop {
+        std::thread::sleep(RETRY_PAUSE);
+        let Some(log) = log.upgrade() else { return };
+        let mut writer = log.writer();
+        let Some(writer) = writer.as_mut() else { return };
+        // Waiting for another process's lock again and again would hold up every caller.
+        if matches!(writer.backlog.flush(&mut writer.sink), Ok(()) | Err(AuditError::Locked)) {
+            writer.is_retrying = false;
+            return;
+        }
     }
 }
 

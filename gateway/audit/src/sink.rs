@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::chain::{Kind, LineHash, Link, MAX_HEADER_BYTES, Tip, could_be_torn};
 use crate::lines::{content, start_of_line};
+use crate::seal::Sealer;
 use crate::stream::{has_room, write_piece};
 use crate::{AuditError, parts};
 
@@ -38,6 +39,7 @@ pub(crate) struct Sink {
     reader: Reader,
     /// How many full files were set aside.
     parts: u64,
+    pub(crate) sealer: Option<Sealer>,
 }
 
 /// Whoever takes what is written.
@@ -72,13 +74,20 @@ impl Sink {
         }
         let file = create(&path, shared).map_err(cannot_open)?;
         let medium = Medium::File { path, shared, length: None };
-        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent, parts: 0 })
+        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent, parts: 0, sealer: None })
     }
 
     fn stream(file: File) -> Self {
         let is_file = file.metadata().is_ok_and(|found| found.is_file());
         let reader = if is_file { Reader::Absent } else { Reader::Reading };
-        Self { file, tip: Tip::EMPTY, medium: Medium::Stream { unsent: Vec::new() }, reader, parts: 0 }
+        Self {
+            file,
+            tip: Tip::EMPTY,
+            medium: Medium::Stream { unsent: Vec::new() },
+            reader,
+            parts: 0,
+            sealer: None,
+        }
     }
 
     /// Appends `line`, which holds `MAX_HEADER_BYTES` of room and then a JSON object. Returns its `seq`.
@@ -87,12 +96,41 @@ impl Sink {
         if shared {
             lock(&self.file)?;
         }
+        let length = line.len();
         let written = self.catch_up().and_then(|()| self.write_line(kind, line));
+        line.truncate(length);
         if shared {
             // The line's fate is settled either way, and closing the file drops the lock too.
             let _ = self.file.unlock();
         }
         written
+    }
+
+    /// Appends, and also says whether the line is off the caller's hands, as it is once a stream has its start.
+    pub(crate) fn offer(&mut self, kind: Kind, line: &mut Vec<u8>) -> (Result<u64, AuditError>, bool) {
+        let before = self.tip.seq;
+        let written = self.append(kind, line);
+        let is_taken =
+            written.is_ok() || (matches!(self.medium, Medium::Stream { .. }) && self.tip.seq > before);
+        (written, is_taken)
+    }
+
+    /// Puts the count in the seal at once, so that it outlives a `kill -9`.
+    pub(crate) fn count_missing(&mut self, missing: u64) {
+        if let Some(sealer) = &mut self.sealer {
+            sealer.seal.missing = missing;
+            let _ = sealer.save();
+        }
+    }
+
+    fn seal(&mut self) {
+        let path = match &self.medium {
+            Medium::File { path, .. } => Some(path.as_path()),
+            Medium::Stream { .. } => None,
+        };
+        if let Some(sealer) = &mut self.sealer {
+            sealer.advance(&self.tip, path);
+        }
     }
 
     /// The size of a file that is ours alone, and ends with a whole line.
@@ -115,12 +153,18 @@ impl Sink {
         fs::rename(&next, &path).inspect_err(|_| drop(fs::rename(&part, &path)))?;
         (self.file, self.parts, *length) = (file, self.parts + 1, Some(line.len() as u64));
         self.tip = self.tip.after(content(line));
+        self.seal();
         Ok(())
     }
 
-    pub(crate) fn sync(&self) -> Result<(), AuditError> {
+    /// Syncs the file and then its seal, which takes no more lines if the closing line `is_written`.
+    pub(crate) fn close(mut self, is_written: bool) -> Result<(), AuditError> {
         if let Medium::File { .. } = self.medium {
             self.file.sync_all()?;
+        }
+        if let Some(sealer) = &mut self.sealer {
+            sealer.seal.closed = is_written;
+            sealer.sync()?;
         }
         Ok(())
     }
@@ -133,6 +177,9 @@ impl Sink {
             Medium::Stream { unsent } => {
                 let (sent, outcome) = write_some(&self.file, &mut self.reader, unsent);
                 unsent.drain(..sent);
+                if sent > 0 && outcome.is_ok() {
+                    self.seal();
+                }
                 return Ok(outcome?);
             }
         };
@@ -201,6 +248,7 @@ impl Sink {
             self.tip = self.tip.after(content(line));
         }
         outcome?;
+        self.seal();
         Ok(self.tip.seq)
     }
 }

@@ -1,25 +1,33 @@
-//! Checks a log's hash chain.
+//! Checks a log's hash chain, and its seals.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, BufReader, Read};
+use std::path::Path;
 
 use serde::Serialize;
 
 use crate::chain::{FORMAT_VERSION, LineHash, Link, Marker, Tip, could_be_torn};
 use crate::lines::{Ending, content, read_line, too_long};
+use crate::seal::Seals;
+use crate::seal_check::SealCheck;
+use crate::{SealFault, SealState, WholeLog};
+
+/// Of calls with no outcome yet, this many are followed.
+const MAX_OPEN_CALLS: usize = 1 << 20;
 
 /// What [`verify`] found. `Display` gives it in sentences.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
-    /// Every entry follows from the one before.
+    /// Every entry follows from the one before, no seal is broken, and no gateway counted a line as missing.
     pub ok: bool,
     /// Lines read, up to the first bad one.
     pub lines: u64,
     /// More than 1 if the log begins with a later part, as after pruning.
     pub first_seq: u64,
     pub first_bad: Option<BadLine>,
-    /// The log ends with a closing line. If not, lines cut from its end would go unnoticed.
+    /// The log ends with a closing line, and lacks no line.
     pub closed_cleanly: bool,
     /// Sessions without a closing line: running, killed or cut off.
     pub open_sessions: u64,
@@ -27,8 +35,16 @@ pub struct Report {
     pub torn_tail: bool,
     /// Lines torn earlier, which a later writer kept and chained over.
     pub recovered_lines: u64,
-    /// The last entry's hash. A copy kept elsewhere shows a later rewrite of the whole chain.
+    /// The last entry's hash.
     pub last_hash: Option<String>,
+    pub seal: SealState,
+    pub seal_fault: Option<SealFault>,
+    /// The last entry that a seal vouches for.
+    pub sealed_through: Option<u64>,
+    /// Lines that a gateway could not write.
+    pub missing_lines: u64,
+    /// `intent` lines with no `call` line.
+    pub calls_without_outcome: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -38,10 +54,22 @@ pub struct BadLine {
     pub reason: String,
 }
 
-/// Reads a log up to its first bad line. An error means that it could not be read at all.
+/// Checks the chain alone, up to its first bad line. An error means that it could not be read at all.
 pub fn verify(reader: impl Read) -> io::Result<Report> {
+    check(reader, None)
+}
+
+/// Checks the files as one log, each with its earlier parts, and holds that against the seals in `home`.
+pub fn verify_files(logs: &[impl AsRef<Path>], home: &Path) -> io::Result<Report> {
+    let seals = SealCheck::new(home, logs.last().map(AsRef::as_ref))
+        .map_err(|cause| io::Error::other(format!("{}: {cause}", Seals::folder_in(home).display())))?;
+    check(WholeLog::open(logs)?, Some(seals))
+}
+
+fn check(reader: impl Read, seals: Option<SealCheck>) -> io::Result<Report> {
     let mut reader = BufReader::with_capacity(64 << 10, reader);
-    let mut walk = Walk { report: Report::default(), tip: Tip::EMPTY, torn: None };
+    let mut walk =
+        Walk { report: Report::default(), tip: Tip::EMPTY, torn: None, seals, open_calls: HashSet::new() };
     let mut line = Vec::new();
     let outcome = loop {
         let ending = read_line(&mut reader, &mut line)?;
@@ -53,10 +81,19 @@ pub fn verify(reader: impl Read) -> io::Result<Report> {
             break Err(bad);
         }
     };
-    let Walk { mut report, tip, .. } = walk;
-    report.ok = outcome.is_ok();
-    report.closed_cleanly &= report.ok;
-    report.last_hash = report.ok.then(|| tip.hash.as_str().to_owned());
+    let Walk { mut report, tip, seals, open_calls, .. } = walk;
+    report.last_hash = outcome.is_ok().then(|| tip.hash.as_str().to_owned());
+    let sealed =
+        seals.filter(|_| outcome.is_ok()).map(|it| it.finish(report.first_seq, tip.seq)).unwrap_or_default();
+    (report.seal, report.seal_fault, report.sealed_through) =
+        (sealed.state, sealed.fault, sealed.sealed_through);
+    if outcome.is_err() {
+        report.seal = SealState::Broken;
+    }
+    report.missing_lines = report.missing_lines.max(sealed.missing_lines);
+    report.calls_without_outcome = open_calls.len() as u64;
+    report.ok = report.seal != SealState::Broken && report.missing_lines == 0;
+    report.closed_cleanly &= report.ok && open_calls.is_empty() && !sealed.is_open;
     report.first_bad = outcome.err();
     Ok(report)
 }
@@ -65,6 +102,8 @@ struct Walk {
     report: Report,
     tip: Tip,
     torn: Option<Torn>,
+    seals: Option<SealCheck>,
+    open_calls: HashSet<LineHash>,
 }
 
 /// Lines since the last whole entry.
@@ -138,12 +177,18 @@ impl Walk {
             return Err(self.bad("prevHash does not match: this line or the one before it was changed"));
         }
         match marker {
-            Some(Marker::Start { version: FORMAT_VERSION }) => self.report.open_sessions += 1,
-            Some(Marker::Continued { version: FORMAT_VERSION }) if seq > 1 => {}
-            Some(Marker::Start { version } | Marker::Continued { version }) if version != FORMAT_VERSION => {
+            Some(Marker::Start { version: 1..=FORMAT_VERSION }) => {
+                self.report.open_sessions += 1;
+                self.meet_session(link);
+            }
+            Some(Marker::Continued { version: 1..=FORMAT_VERSION }) if seq > 1 => self.meet_session(link),
+            Some(Marker::Start { version } | Marker::Continued { version })
+                if !(1..=FORMAT_VERSION).contains(&version) =>
+            {
                 return Err(self.bad(format!("format version {version} is unknown; try a newer ic-gateway")));
             }
-            Some(Marker::End) => {
+            Some(Marker::End { missing_lines }) => {
+                self.report.missing_lines = self.report.missing_lines.saturating_add(missing_lines);
                 self.report.open_sessions = self.report.open_sessions.saturating_sub(1);
                 self.report.closed_cleanly = true;
             }
@@ -152,7 +197,21 @@ impl Walk {
             _ => {}
         }
         self.tip = Tip { seq, hash };
+        if let Some(seals) = &mut self.seals {
+            seals.entry(&self.tip);
+        }
+        match (link.kind, link.request_id().map(|id| LineHash::of(id.as_bytes()))) {
+            ("intent", Some(id)) if self.open_calls.len() < MAX_OPEN_CALLS => self.open_calls.insert(id),
+            ("call", Some(id)) => self.open_calls.remove(&id),
+            _ => false,
+        };
         Ok(())
+    }
+
+    fn meet_session(&mut self, link: &Link<'_>) {
+        if let Some(seals) = &mut self.seals {
+            seals.session(link.seq, &link.session_id(), link.seal_key());
+        }
     }
 
     fn finish(&mut self) -> Result<(), BadLine> {
@@ -177,8 +236,33 @@ impl fmt::Display for Report {
         if let Some(BadLine { line, reason }) = &self.first_bad {
             return write!(f, "The chain breaks at line {line}: {reason}.");
         }
+        if let Some(fault) = &self.seal_fault {
+            return write!(f, "The seal is broken: {fault}.");
+        }
+        if self.missing_lines > 0 {
+            write!(f, "The log is incomplete. Lines that could not be written: {}. ", self.missing_lines)?;
+        }
         write!(f, "The chain is intact: {} lines", self.lines)?;
-        f.write_str(if self.closed_cleanly { ", closed cleanly." } else { ", with no closing line." })?;
+        f.write_str(match (self.closed_cleanly, self.open_sessions) {
+            (true, _) => ", closed cleanly.",
+            (false, 0) => ".",
+            (false, _) => ", with no closing line.",
+        })?;
+        let through = self.sealed_through.unwrap_or(0);
+        match self.seal {
+            SealState::Intact => write!(f, " It is sealed through entry {through}."),
+            SealState::Partial => write!(
+                f,
+                " This home's sessions are sealed through entry {through}; nothing here vouches for the others."
+            ),
+            SealState::Foreign => f.write_str(
+                " Its seal was not checked: another home made it, so only there would a cut or a rewrite show.",
+            ),
+            SealState::Unsealed | SealState::Broken => f.write_str(" It is unsealed, so a cut or a rewrite would not show."),
+        }?;
+        if self.calls_without_outcome > 0 {
+            write!(f, " Calls whose outcome is not recorded: {}.", self.calls_without_outcome)?;
+        }
         if self.first_seq > 1 {
             write!(f, " It begins at entry {}; the parts before that are not here.", self.first_seq)?;
         }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use ic_audit::{Tail, WholeLog, newest_session_log, summarize, verify};
+use ic_audit::{SealState, Tail, newest_session_log, summarize, verify_files};
 use ic_config::{Environment, Home};
 
 use crate::exit::{self, usage};
@@ -32,11 +32,14 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Check a log's hash chain; exits 1 if it is broken
+    /// Check a log's hash chain and its seal; exits 1 if either is broken or lines are missing
     Verify {
         /// Several files are read as one log, in the order given [default: the newest session's log]
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
+        /// Also exit 1 unless this home sealed all of the log
+        #[arg(long)]
+        require_seal: bool,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
@@ -57,14 +60,15 @@ pub(super) async fn run(command: Command) -> Result<ExitCode> {
                 }
             }
         }
-        Command::Verify { mut files, json } => {
+        Command::Verify { mut files, require_seal, json } => {
             if files.is_empty() {
                 files.push(named_or_newest(None)?);
             }
             let names = files.iter().map(|file| file.as_os_str()).collect::<Vec<_>>().join(", ".as_ref());
-            let report = WholeLog::open(&files).and_then(verify).map_err(unreadable(names.as_ref()))?;
+            let home = Home::locate(&Environment::capture()?);
+            let report = verify_files(&files, home.root()).map_err(unreadable(names.as_ref()))?;
             writeln!(out, "{}", if json { serde_json::to_string(&report)? } else { report.to_string() })?;
-            Ok(exit::check(report.ok))
+            Ok(exit::check(report.ok && (report.seal == SealState::Intact || !require_seal)))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! `ic-gateway demo`: a real server behind the real gateway, in a temporary folder.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
@@ -77,7 +77,7 @@ pub(super) async fn run() -> Result<ExitCode> {
     for line in fs::read_to_string(log)?.lines() {
         writeln!(out, "  {}", ic_audit::summarize(line))?;
     }
-    let report = ic_audit::verify(File::open(log)?)?;
+    let report = ic_audit::verify_files(&[log], gateway.site.home.root())?;
     ensure!(report.ok, "{report}");
     writeln!(out, "\nThe log is verified. {report}")?;
     Ok(ExitCode::SUCCESS)

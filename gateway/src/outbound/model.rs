@@ -137,7 +137,13 @@ struct Log(Arc<Gateway>, Arc<Mutex<Vec<String>>>);
 
 impl Journal for Log {
     fn record(&self, event: &Event<'_>) -> Result<(), String> {
-        self.0.audit.record(Kind::Model, event).map(drop).map_err(|error| error.to_string())
+        let written = match event {
+            Event::Request { .. } | Event::Refresh { .. } => {
+                self.0.audit.record(Kind::Model, event).map(drop)
+            }
+            _ => self.0.audit.note(Kind::Model, event),
+        };
+        written.map_err(|error| error.to_string())
     }
 
     fn warn(&self, message: &str) {

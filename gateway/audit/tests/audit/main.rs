@@ -6,6 +6,7 @@ mod limits;
 mod reading;
 mod redaction;
 mod rotation;
+mod sealing;
 mod writing;
 
 use std::fs;

@@ -21,7 +21,7 @@ fn verify_names_the_first_line_that_does_not_follow() {
         (text.replace(r#""n":2}"#, ""), "line 3: it is not a whole entry"),
         (text.replace(r#""startSeq":1}"#, ""), "line 5: it is not a whole entry"),
         (text.clone() + "hello", "line 6: it is not an audit entry"),
-        (text.replace(r#""version":1"#, r#""version":2"#), "line 1: format version 2 is unknown"),
+        (text.replace(r#""version":2"#, r#""version":3"#), "line 1: format version 3 is unknown"),
         (String::new(), "line 1: the log has no entries"),
     ] {
         let report = verify(changed.as_bytes()).unwrap();

@@ -37,7 +37,7 @@ fn the_chain_runs_unbroken_through_the_parts() {
     let text = std::io::read_to_string(WholeLog::open(&[&file.path]).unwrap()).unwrap();
     assert_eq!(numbers(text.lines().map(Into::into)), Vec::from_iter(0..100));
     assert!(
-        file.text().lines().next().unwrap().contains(r#""event":"continued","version":1,"workspace":"/w""#)
+        file.text().lines().next().unwrap().contains(r#""event":"continued","version":2,"workspace":"/w""#)
     );
 }
 

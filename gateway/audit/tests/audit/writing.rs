@@ -37,7 +37,7 @@ fn a_private_log_is_new_private_and_chained_as_documented() {
         assert_eq!(entry["timestamp"].as_str().unwrap().len(), "2026-01-02T03:04:05.678Z".len());
         previous = hex::encode(Sha256::digest(line));
     }
-    assert!(text.contains(r#""kind":"session","event":"start","version":1,"policy":"default"}"#));
+    assert!(text.contains(r#""kind":"session","event":"start","version":2,"policy":"default"}"#));
     let report = verify(text.as_bytes()).unwrap();
     assert!(report.ok && report.closed_cleanly && report.lines == 3 && report.last_hash == Some(previous));
 }

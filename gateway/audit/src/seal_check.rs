@@ -1,0 +1,162 @@
+//! Holds a log against the seals that home keeps for it.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::Path;
+
+use serde::{Serialize, Serializer};
+
+use crate::chain::Tip;
+use crate::seal::{Seal, Seals, name_for_session};
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SealState {
+    Intact,
+    /// This home's lines are intact, and the others were written with no seal or with another home's.
+    Partial,
+    /// Sealed with another home's key, which only that home can check.
+    Foreign,
+    #[default]
+    Unsealed,
+    Broken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SealFault {
+    #[error(
+        "the log ends at entry {found}, but was sealed at entry {sealed}: its end was cut, lost in a power cut, or \
+         is in a file that was not named"
+    )]
+    Cut { found: u64, sealed: u64 },
+    #[error("entry {0} is not the one that was sealed: it or an earlier line was rewritten")]
+    Rewritten(u64),
+    #[error("entries that no gateway of this home wrote: {0}")]
+    Added(u64),
+    #[error("seals/{0} is missing from home")]
+    Missing(String),
+    #[error("seals/{0} in home cannot be read, or was not made with the key there")]
+    Invalid(String),
+}
+
+impl Serialize for SealFault {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+pub(crate) struct SealCheck {
+    seals: Seals,
+    key_id: Option<String>,
+    found: HashMap<String, Seal>,
+    /// The sealed hashes of entries that are still to come.
+    due: HashMap<u64, HashSet<String>>,
+    /// The first entry that this home wrote.
+    own_from: Option<u64>,
+    /// Where the last session of another home, or with no seal, starts.
+    last_other: Option<u64>,
+    has_foreign: bool,
+    fault: Option<SealFault>,
+}
+
+/// What the seals add to a report.
+#[derive(Default)]
+pub(crate) struct Findings {
+    pub(crate) state: SealState,
+    pub(crate) fault: Option<SealFault>,
+    pub(crate) sealed_through: Option<u64>,
+    pub(crate) missing_lines: u64,
+    /// The last entry is not known to have closed its session.
+    pub(crate) is_open: bool,
+}
+
+impl SealCheck {
+    /// Call it before `log` is opened, so that a running gateway's seal cannot be ahead of what is read.
+    pub(crate) fn new(home: &Path, log: Option<&Path>) -> io::Result<Self> {
+        let seals = Seals::open(home)?;
+        let mut next = log.and_then(|log| seals.last_at(log));
+        let mut check = Self {
+            key_id: seals.key_id(),
+            seals,
+            found: HashMap::new(),
+            due: HashMap::new(),
+            own_from: None,
+            last_other: None,
+            has_foreign: false,
+            fault: None,
+        };
+        while let Some(name) = next.filter(|name| !check.found.contains_key(name)) {
+            next = check.expect(name, true).and_then(|seal| seal.previous.clone());
+        }
+        Ok(check)
+    }
+
+    /// For a line that starts a session or a part. Home is asked whatever the line claims, since that can be edited.
+    pub(crate) fn session(&mut self, seq: u64, id: &str, key_id: Option<&str>) {
+        let name = name_for_session(id);
+        let is_claimed = key_id.is_some() && key_id == self.key_id.as_deref();
+        if self.found.contains_key(&name) || self.expect(name, is_claimed).is_some() {
+            self.own_from = Some(self.own_from.map_or(seq, |from| from.min(seq)));
+        } else {
+            self.last_other = Some(seq);
+            self.has_foreign |= key_id.is_some();
+        }
+    }
+
+    pub(crate) fn entry(&mut self, tip: &Tip) {
+        if self.due.remove(&tip.seq).is_some_and(|sealed| sealed.iter().any(|it| it != tip.hash.as_str())) {
+            self.fault.get_or_insert(SealFault::Rewritten(tip.seq));
+        }
+    }
+
+    fn expect(&mut self, name: String, is_required: bool) -> Option<&Seal> {
+        let fault = match self.seals.read(&name) {
+            Ok(seal) => {
+                if seal.lines > 0 {
+                    self.due.entry(seal.seq).or_default().insert(seal.hash.clone());
+                    self.own_from =
+                        Some(self.own_from.map_or(seal.first_seq, |from| from.min(seal.first_seq)));
+                }
+                return Some(self.found.entry(name).or_insert(seal));
+            }
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => SealFault::Invalid(name),
+            Err(_) if is_required => SealFault::Missing(name),
+            Err(_) => return None,
+        };
+        self.fault.get_or_insert(fault);
+        None
+    }
+
+    /// `first` and `last` are the `seq` of the entries that were read.
+    pub(crate) fn finish(self, first: u64, last: u64) -> Findings {
+        // A gateway that is running has written more meanwhile.
+        let latest = |(name, seal): (&String, &Seal)| self.seals.read(name).unwrap_or_else(|_| seal.clone());
+        let latest: Vec<_> = self.found.iter().map(latest).collect();
+        // A line is written before its seal, so a session that did not close may have one line more.
+        let accounted: u64 = latest.iter().map(|seal| seal.lines + u64::from(!seal.closed)).sum();
+        let own_span = self.own_from.map_or(0, |from| last.saturating_sub(from - 1));
+        let is_shared = self.last_other.is_some_and(|other| Some(other) > self.own_from);
+        let added = own_span.saturating_sub(accounted);
+
+        let fault = self.fault.or_else(|| match self.due.keys().copied().max() {
+            Some(sealed) if sealed > last => Some(SealFault::Cut { found: last, sealed }),
+            // It came before the line that names its session.
+            Some(sealed) if sealed >= first => Some(SealFault::Rewritten(sealed)),
+            _ => (added > 0 && !is_shared).then_some(SealFault::Added(added)),
+        });
+        let state = match (&fault, self.own_from) {
+            (Some(_), _) => SealState::Broken,
+            (None, Some(_)) if self.last_other.is_some() => SealState::Partial,
+            (None, Some(_)) => SealState::Intact,
+            (None, None) if self.has_foreign => SealState::Foreign,
+            (None, None) => SealState::Unsealed,
+        };
+        Findings {
+            state,
+            sealed_through: self.found.values().map(|seal| seal.seq).max().filter(|_| fault.is_none()),
+            fault,
+            missing_lines: latest.iter().map(|seal| seal.missing).sum(),
+            is_open: state == SealState::Intact && !latest.iter().any(|seal| seal.closed && seal.seq == last),
+        }
+    }
+}
