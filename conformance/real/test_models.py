@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from typing import Any
 
@@ -134,6 +134,23 @@ def test_claude_code_works_with_a_saved_login(world: World) -> None:
     world.write("user/.claude/.credentials.json", json.dumps({"claudeAiOauth": login}))
     agent = AGENTS["claude"]
     assert FINAL_WORDS in run(world, agent, agent.script("true"), {})
+
+
+def test_claude_code_is_told_that_its_search_did_not_happen(world: World) -> None:
+    agent = replace(AGENTS["claude"], command=[str(CLAUDE), "-p", TASK, "--allowedTools", "WebSearch"])
+    for allowed, is_refused in [([], True), (["web_search*"], False)]:
+        world.write("user/.ironcurtain/config.json", json.dumps({"allowProviderTools": allowed}))
+        model = ScriptedModel([Step("WebSearch", {"query": "the weather"})])
+        assert FINAL_WORDS in run(world, agent, model, {agent.variable: REAL_KEY})
+        assert ("allowProviderTools" in model.results()[0]) == is_refused
+
+
+def test_goose_reaches_the_host_in_its_own_variable(world: World) -> None:
+    agent = AGENTS["goose"]
+    command = confined(agent.command, *(f"--env={setting}" for setting in agent.settings))
+    with provider(agent.script("true").respond) as urls:
+        env = {"ANTHROPIC_HOST": urls["ANTHROPIC_BASE_URL"], agent.variable: REAL_KEY}
+        assert FINAL_WORDS in world.run(command, env)
 
 
 def test_claude_code_follows_an_openrouter_profile(world: World) -> None:

@@ -192,6 +192,7 @@ fn policy_context(site: &Site, config_files: &[Source]) -> Result<Context> {
         .chain(dotenvs.into_iter().filter(|path| !path.is_dir()))
         .chain(site.audit_file().filter(|file| !is_null(file)))
         .chain(LockFile::path(site))
+        .chain(site.environment.moved_logins().filter(|file| file.exists()))
         .chain(config_files.iter().map(|file| file.path().to_owned()))
         .chain(site.options.protect.iter().map(|path| site.absolute(path)))
         .collect();

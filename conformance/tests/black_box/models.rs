@@ -158,3 +158,34 @@ fn a_mistake_in_the_settings_stops_the_run_and_is_named() {
     world.write(world.gateway_home.join("prices.yaml"), "version: 2\n");
     assert_contains(&world.run(&["run", "--", "true"]).expect_code(125).stderr, "prices.yaml:1");
 }
+
+#[test]
+fn a_company_proxys_key_goes_to_the_host_that_goose_was_given() {
+    let (world, (url, requests)) = (World::default(), provider());
+    let host = url.trim_end_matches("/v1");
+    let agent = Agent::start(&world, &[], &[("OPENAI_API_KEY", REAL), ("OPENAI_HOST", host)]);
+    assert_eq!(agent.chat("api.openai.com", agent.variable("OPENAI_API_KEY"), &json!({"model": "m"})), 200);
+    let arrived = requests.try_recv().unwrap();
+    assert!(arrived.starts_with("POST /v1/chat/completions ") && arrived.contains(REAL), "{arrived}");
+}
+
+#[test]
+fn the_login_in_claudes_config_folder_is_used_and_hidden() {
+    let world = World::default();
+    let login = |token: &str| json!({"claudeAiOauth": {"accessToken": token}}).to_string();
+    world.write("user/.claude/.credentials.json", login("made-up-other-account"));
+    let search = format!("echo \"fake=$CLAUDE_CODE_OAUTH_TOKEN\"; cat {}/* {0}/.c*", world.path("work"));
+    let run = || {
+        let mut command =
+            world.command(&["run", "--allow-read", &world.path("work"), "--", "sh", "-c", &search]);
+        finish(command.env("CLAUDE_CONFIG_DIR", world.path("work")), "").stdout
+    };
+    world.write("work/beside", "readable");
+    assert_contains(&run(), "fake=\nreadable");
+    world.write("work/.credentials.json", login(REAL));
+    let seen = run();
+    assert!(
+        seen.contains("fake=sk-ant-oat01-") && seen.contains("readable") && !seen.contains(REAL),
+        "{seen}"
+    );
+}

@@ -25,7 +25,9 @@ pub use sandbox::{Network, SandboxConfig};
 pub use servers::schema::ServerListFile;
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::schema::SettingsFile;
-pub use settings::{AgentSettings, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile};
+pub use settings::{
+    AgentSettings, AgentUrls, BaseUrl, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile,
+};
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Logs, Provider, Registries, Settings};
 pub use settings::{PackageSettings, RegistryEntry};
 pub use srt::SrtSettings;

@@ -1,14 +1,14 @@
 //! Joins the model proxy to the user's settings and the audit log.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use ic_audit::Kind;
-use ic_config::{BudgetSettings, Environment, OpenRouterProfile, Settings};
+use ic_config::{AgentUrls, BudgetSettings, Environment, OpenRouterProfile, Settings};
 use ic_documents::Document;
 use ic_mitm::model::{
-    self, Budget, Event, Journal, Limit, Models, Prices, Providers, Routing, Sources, Spend,
+    self, Budget, Event, Journal, Limit, Models, Prices, Providers, Routing, Sources, Spend, Store,
 };
 use parking_lot::Mutex;
 use secrecy::SecretString;
@@ -35,7 +35,9 @@ impl Outbound {
             routing: settings.openrouter.as_ref().map(|profile| routing(profile, agent, &gateway.session)),
             dialer: gateway.remote.dialer.clone(),
         };
-        let user = User { settings: &loaded.settings, environment: &gateway.site.environment };
+        let Site { environment, workspace, .. } = &gateway.site;
+        let urls = AgentUrls::read(agent, environment, workspace).map_err(usage)?;
+        let user = User { settings: &loaded.settings, environment, urls };
         let models =
             Models::new(parts, &user, Log(gateway.clone(), self.model_keys.clone())).map_err(usage)?;
         self.variables.extend(models.variables());
@@ -53,7 +55,7 @@ impl Outbound {
 pub(crate) fn has_model_key(site: &Site, settings: &Settings, variables: &[String]) -> Result<bool> {
     let providers =
         Providers::load(Document::load_if_present(site.home.root().join("providers.yaml"))?.as_ref())?;
-    let user = User { settings, environment: &site.environment };
+    let user = User { settings, environment: &site.environment, urls: AgentUrls::default() };
     Ok(providers.has_key(variables, &user, &site.remote_context().dialer))
 }
 
@@ -110,6 +112,7 @@ fn send_claude_to_openrouter(variables: &mut Variables) -> Result<()> {
 struct User<'a> {
     settings: &'a Settings,
     environment: &'a Environment,
+    urls: AgentUrls,
 }
 
 impl Sources for User<'_> {
@@ -117,13 +120,16 @@ impl Sources for User<'_> {
         self.settings.model_key(variables, self.environment)
     }
 
-    fn base_url(&self, variable: &str) -> Option<&str> {
-        self.settings.model_base_url(variable, self.environment)
+    fn base_url(&self, variable: &str) -> Option<(String, String)> {
+        self.settings.model_base_url(variable, self.environment, &self.urls).map(|it| (it.setting, it.url))
     }
 
-    fn login_home(&self) -> Option<&Path> {
+    fn login_file(&self, store: Store) -> Option<PathBuf> {
         let keys_only = self.environment.get("IRONCURTAIN_DOCKER_AUTH") == Some("apikey");
-        (!keys_only).then_some(&self.environment.user_home)
+        (!keys_only).then(|| match store {
+            Store::ClaudeCode => self.environment.claude_login(),
+            Store::AnthropicCli => self.environment.anthropic_login(),
+        })
     }
 }
 

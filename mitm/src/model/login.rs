@@ -1,6 +1,6 @@
 //! A login that another program saved: its access token is used, and renewed in that program's file.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -12,8 +12,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use url::{Url, form_urlencoded};
+use url::Url;
 
+use super::folder_lock::FolderLock;
 use super::{Event, Journal};
 use crate::{BodyError, Dialer, HttpClient};
 
@@ -24,23 +25,29 @@ const PAUSE_BETWEEN_GRANTS: Duration = Duration::from_secs(30);
 const MAX_GRANT_BYTES: usize = 64 << 10;
 /// Claude Code's public client, to which its refresh tokens are bound.
 const CLAUDE_CODE_CLIENT: &str = "9d1c250a-e61b-44d9-88ed-5944d1962f5e";
+/// What Claude Code asks for, which serves for a login that does not say what it was granted.
+const CLAUDE_CODE_SCOPE: &str =
+    "user:profile user:inference user:sessions:claude_code user:mcp_servers user:file_upload user:plugins";
+/// The ages at which Claude Code takes over a lock on a renewal, and one on the file.
+const STALE_RENEWAL: Duration = Duration::from_secs(60);
+const STALE_WRITE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct LoginSource {
-    store: Store,
+    pub(super) store: Store,
     token_url: Url,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+/// The program that owns a saved login.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Store {
+pub enum Store {
     ClaudeCode,
     AnthropicCli,
 }
 
 struct Layout {
-    file: &'static str,
     /// A JSON Pointer to the object that holds the three keys.
     section: &'static str,
     keys: [&'static str; 3],
@@ -51,13 +58,11 @@ impl Store {
     fn layout(self) -> Layout {
         match self {
             Self::ClaudeCode => Layout {
-                file: ".claude/.credentials.json",
                 section: "/claudeAiOauth",
                 keys: ["accessToken", "refreshToken", "expiresAt"],
                 ticks_per_second: 1000,
             },
             Self::AnthropicCli => Layout {
-                file: ".config/anthropic/credentials/default.json",
                 section: "",
                 keys: ["access_token", "refresh_token", "expires_at"],
                 ticks_per_second: 1,
@@ -79,11 +84,12 @@ struct Grant {
     access_token: String,
     refresh_token: Option<String>,
     expires_in: Option<u32>,
+    scope: Option<String>,
 }
 
 pub(super) struct Login {
     source: LoginSource,
-    user_home: PathBuf,
+    file: PathBuf,
     dialer: Dialer,
     /// Held during a grant, since a refresh token works only once.
     state: tokio::sync::Mutex<State>,
@@ -99,13 +105,13 @@ struct State {
 impl Login {
     pub(super) fn find(
         source: &LoginSource,
-        home: &Path,
+        file: PathBuf,
         dialer: &Dialer,
         log: &dyn Journal,
     ) -> Option<Self> {
-        let tokens = read(source.store, home, log)?;
+        let tokens = read(source.store, &file, log)?;
         let state = State { in_file: tokens.access.clone(), tokens, last_grant: None }.into();
-        Some(Self { source: source.clone(), user_home: home.to_owned(), dialer: dialer.clone(), state })
+        Some(Self { source: source.clone(), file, dialer: dialer.clone(), state })
     }
 
     /// The best token to be had. `rejected` is one that the provider has just answered with 401.
@@ -115,15 +121,22 @@ impl Login {
                 || rejected.is_some_and(|token| token.expose_secret() == tokens.access.expose_secret())
         };
         let state = &mut *self.state.lock().await;
-        // The program that owns the file may have renewed the login already.
-        if is_stale(&state.tokens)
-            && let Some(saved) = read(self.source.store, &self.user_home, log)
-            && saved.access.expose_secret() != state.in_file.expose_secret()
-        {
-            (state.in_file, state.tokens) = (saved.access.clone(), saved);
+        if is_stale(&state.tokens) {
+            self.adopt_saved(state, log);
         }
         if is_stale(&state.tokens) && state.last_grant.is_none_or(|at| at.elapsed() >= PAUSE_BETWEEN_GRANTS) {
-            if let Err(cause) = self.renew(state, log).await {
+            let renewal = async {
+                let locks =
+                    self.lock_renewal().await.map_err(|cause| format!("it cannot be locked ({cause})"))?;
+                // Whoever held the locks has probably just renewed it.
+                self.adopt_saved(state, log).ok_or("it is no longer saved")?;
+                if is_stale(&state.tokens) {
+                    FolderLock::hold(&locks, self.renew(state, log)).await
+                } else {
+                    Ok(())
+                }
+            };
+            if let Err(cause) = renewal.await {
                 log.warn(&format!(
                     "the Claude login needs attention: {cause}; log in again outside the gateway"
                 ));
@@ -131,6 +144,32 @@ impl Login {
             state.last_grant = Some(Instant::now());
         }
         state.tokens.access.clone()
+    }
+
+    /// Takes on what another program has saved since. `None` if the file holds no login.
+    fn adopt_saved(&self, state: &mut State, log: &dyn Journal) -> Option<()> {
+        let saved = read(self.source.store, &self.file, log)?;
+        if saved.access.expose_secret() != state.in_file.expose_secret() {
+            (state.in_file, state.tokens) = (saved.access.clone(), saved);
+        }
+        Some(())
+    }
+
+    /// A refresh token works once, and a second use can revoke the login. These are Claude Code's locks,
+    /// in its order. For the other store, the first one still keeps two gateways apart.
+    async fn lock_renewal(&self) -> io::Result<Vec<FolderLock>> {
+        let own = self.file.with_file_name(".oauth_refresh.lock");
+        let mut locks = vec![FolderLock::take(own, STALE_RENEWAL).await?];
+        if self.source.store == Store::ClaudeCode {
+            let mut beside = self.file.with_file_name("").canonicalize()?.into_os_string();
+            beside.push(".lock");
+            match FolderLock::take(beside.into(), STALE_RENEWAL).await {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(error),
+                // Where the folder above cannot be written, nobody has this lock.
+                taken => locks.splice(..0, taken.ok()).for_each(drop),
+            }
+        }
+        Ok(locks)
     }
 
     async fn renew(&self, state: &mut State, log: &dyn Journal) -> Result<(), BodyError> {
@@ -144,34 +183,38 @@ impl Login {
             refresh: Some(grant.refresh_token.map_or(refresh, Into::into)),
             expires_at: now() + u64::from(grant.expires_in.unwrap_or(3600)),
         };
-        self.save(&state.tokens).map_err(|cause| format!("it was renewed but not saved ({cause})"))?;
+        // The old token is spent, so the new one is saved even if the lock cannot be had.
+        let _writing = FolderLock::take(self.file.with_file_name(".storage-write.lock"), STALE_WRITE).await;
+        let saved = self.save(state, grant.scope.as_deref());
+        saved.map_err(|cause| format!("it was renewed but not saved ({cause})"))?;
         state.in_file = state.tokens.access.clone();
         Ok(())
     }
 
     async fn grant(&self, refresh: &str) -> Result<Grant, BodyError> {
-        let request = Request::post(self.source.token_url.as_str());
-        let (request, body) = match self.source.store {
+        let request =
+            Request::post(self.source.token_url.as_str()).header("content-type", "application/json");
+        let mut body = json!({"grant_type": "refresh_token", "refresh_token": refresh});
+        let request = match self.source.store {
             Store::ClaudeCode => {
-                let pairs = [
-                    ("grant_type", "refresh_token"),
-                    ("refresh_token", refresh),
-                    ("client_id", CLAUDE_CODE_CLIENT),
-                ];
-                let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-                (request.header("content-type", "application/x-www-form-urlencoded"), form)
+                let file = Document::load(&self.file).map_err(|_| "its file cannot be read")?;
+                let saved = &file.value()["claudeAiOauth"];
+                let scopes = saved["scopes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+                let scope = scopes.collect::<Vec<_>>().join(" ");
+                body["client_id"] = saved["clientId"].as_str().unwrap_or(CLAUDE_CODE_CLIENT).into();
+                body["scope"] = if scope.is_empty() { CLAUDE_CODE_SCOPE.into() } else { scope.into() };
+                request
             }
             Store::AnthropicCli => {
-                let profile = Document::load(self.user_home.join(".config/anthropic/configs/default.json"))?;
-                let client =
-                    profile.value_at(&["authentication", "client_id"]).ok_or("it has no client_id")?;
-                let body =
-                    json!({"grant_type": "refresh_token", "refresh_token": refresh, "client_id": client});
-                let request = request.header("content-type", "application/json");
-                (request.header("anthropic-beta", "oauth-2025-04-20"), body.to_string())
+                let (folder, name) =
+                    self.file.ancestors().nth(2).zip(self.file.file_name()).ok_or("it has no profile")?;
+                let profile = Document::load(folder.join("configs").join(name))?;
+                body["client_id"] =
+                    profile.value_at(&["authentication", "client_id"]).ok_or("it has no client_id")?.clone();
+                request.header("anthropic-beta", "oauth-2025-04-20")
             }
         };
-        let request = request.header("user-agent", "ic-gateway").body(Bytes::from(body))?;
+        let request = request.header("user-agent", "ic-gateway").body(Bytes::from(body.to_string()))?;
         let response = HttpClient::new(&self.source.token_url, self.dialer.clone())?.send(request).await?;
         if !response.status().is_success() {
             return Err(format!("the token endpoint answered {}", response.status()).into());
@@ -182,17 +225,25 @@ impl Login {
     }
 
     /// Replaces the file in one step, for its owner alone, and keeps its other keys.
-    fn save(&self, tokens: &Tokens) -> io::Result<()> {
-        let Layout { file, section, keys, ticks_per_second } = self.source.store.layout();
-        let path = self.user_home.join(file).canonicalize()?;
-        let mut whole = Document::load(&path).map_err(|_| io::ErrorKind::InvalidData)?.value().clone();
+    fn save(&self, State { tokens, in_file, .. }: &State, scope: Option<&str>) -> io::Result<()> {
+        let Layout { section, keys, ticks_per_second } = self.source.store.layout();
+        let path = self.file.canonicalize()?;
+        let mut whole = Document::load(&path).map_err(|_| ErrorKind::InvalidData)?.value().clone();
         let section = whole.pointer_mut(section).and_then(Value::as_object_mut);
+        let is_ours = |section: &&mut serde_json::Map<_, _>| {
+            section.get(keys[0]).and_then(Value::as_str) == Some(in_file.expose_secret())
+        };
+        let section =
+            section.filter(is_ours).ok_or_else(|| io::Error::other("another login has replaced it"))?;
         let values = [
             tokens.access.expose_secret().into(),
             tokens.refresh.as_ref().map(ExposeSecret::expose_secret).into(),
             Value::from(tokens.expires_at * ticks_per_second),
         ];
-        section.ok_or(io::ErrorKind::InvalidData)?.extend(keys.map(String::from).into_iter().zip(values));
+        section.extend(keys.map(String::from).into_iter().zip(values));
+        if let (Store::ClaudeCode, Some(scope)) = (self.source.store, scope) {
+            section.insert("scopes".into(), scope.split_whitespace().collect());
+        }
         let mut fresh = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
         fresh.write_all(whole.to_string().as_bytes())?;
         fresh.as_file().sync_data()?;
@@ -200,10 +251,11 @@ impl Login {
     }
 }
 
-fn read(store: Store, user_home: &Path, log: &dyn Journal) -> Option<Tokens> {
-    let Layout { file, section, keys: [access, refresh, expires_at], ticks_per_second } = store.layout();
-    let unreadable = |_: &_| log.warn(&format!("~/{file} cannot be read, so its login is not used"));
-    let document = Document::load_if_present(user_home.join(file)).inspect_err(unreadable).ok()??;
+fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<Tokens> {
+    let Layout { section, keys: [access, refresh, expires_at], ticks_per_second } = store.layout();
+    let unreadable =
+        |_: &_| log.warn(&format!("{} cannot be read, so its login is not used", file.display()));
+    let document = Document::load_if_present(file).inspect_err(unreadable).ok()??;
     let section = document.value().pointer(section)?;
     let token = |key: &str| {
         section[key].as_str().filter(|it| !it.is_empty()).inspect(|it| log.hide(it)).map(SecretString::from)

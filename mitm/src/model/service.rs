@@ -1,7 +1,7 @@
 //! One run's providers, with their fake keys, as an interceptor.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -15,7 +15,7 @@ use url::Url;
 use super::account::Account;
 use super::exchange::Exchange;
 use super::keys::{Key, Real};
-use super::login::Login;
+use super::login::{Login, Store};
 use super::provider::{Handling, KeySpec, Provider, Wire};
 use super::refusal::Refused;
 use super::{Budget, Journal, Prices, Providers, Routing, Spend, Subject};
@@ -39,10 +39,11 @@ pub struct Setup {
 pub trait Sources {
     fn key(&self, variables: &[String]) -> Option<SecretString>;
 
-    fn base_url(&self, variable: &str) -> Option<&str>;
+    /// The name under which the user set it, and the URL.
+    fn base_url(&self, variable: &str) -> Option<(String, String)>;
 
-    /// The home folder in which to look for saved logins, if they may be used.
-    fn login_home(&self) -> Option<&Path>;
+    /// The file of a saved login, if it may be used.
+    fn login_file(&self, store: Store) -> Option<PathBuf>;
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -80,8 +81,8 @@ impl Models {
             let keys = provider.keys.iter().filter_map(|spec| find_key(spec, sources, &dialer, &journal));
             let keys: Vec<Key> = keys.collect();
             let variable = provider.base_url_variable.as_ref().filter(|_| !keys.is_empty());
-            let (base_url, upstream) = match variable.and_then(|it| Some((it, sources.base_url(it)?))) {
-                Some((variable, text)) => redirected(text, &dialer).ok_or(BadBaseUrl(variable.clone()))?,
+            let (base_url, upstream) = match variable.and_then(|it| sources.base_url(it)) {
+                Some((setting, text)) => redirected(&text, &dialer).ok_or(BadBaseUrl(setting))?,
                 None => (None, Upstream::checked(&HostRules::default(), dialer.clone())),
             };
             let routing = routing.clone().filter(|_| name == "openrouter");
@@ -221,8 +222,8 @@ impl Journal for Unrecorded {
 fn find_key(spec: &KeySpec, sources: &impl Sources, dialer: &Dialer, journal: &impl Journal) -> Option<Key> {
     let fixed = sources.key(&spec.variables).inspect(|key| journal.hide(key.expose_secret()));
     let real = fixed.map(Real::Fixed).or_else(|| {
-        let home = sources.login_home()?;
-        let login = spec.logins.iter().find_map(|source| Login::find(source, home, dialer, journal))?;
+        let mut logins = spec.logins.iter();
+        let login = logins.find_map(|it| Login::find(it, sources.login_file(it.store)?, dialer, journal))?;
         Some(Real::Login(login.into()))
     })?;
     Some(Key { spec: spec.clone(), fake: fake_key(&spec.fake_prefix), real })

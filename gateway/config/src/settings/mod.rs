@@ -1,7 +1,9 @@
 //! The user's settings: the environment first, then `config.json`, then `.env`.
 
 mod agents;
+mod base_urls;
 mod file;
+mod logins;
 mod models;
 mod notices;
 mod packages;
@@ -16,6 +18,7 @@ use ic_documents::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
 
 pub use self::agents::AgentSettings;
+pub use self::base_urls::{AgentUrls, BaseUrl};
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
 pub use self::packages::{PackageSettings, Registries, RegistryEntry};
 pub use self::resources::DockerResources;

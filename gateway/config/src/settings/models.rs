@@ -33,7 +33,7 @@ pub struct ModelSettings {
     /// The default profile, unless that is a native one.
     pub openrouter: Option<OpenRouterProfile>,
     /// By the variable that overrides each.
-    base_urls: BTreeMap<&'static str, String>,
+    pub(super) base_urls: BTreeMap<&'static str, String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -96,11 +96,6 @@ impl Settings {
         let keys =
             names().filter_map(|name| environment.get(name)).chain(from_files.map(|it| it.expose_secret()));
         keys.map(str::trim).find(|key| !key.is_empty()).map(SecretString::from)
-    }
-
-    /// Never from `.env`: an agent can write that file, and the real key goes where this points.
-    pub fn model_base_url<'a>(&'a self, variable: &str, environment: &'a Environment) -> Option<&'a str> {
-        environment.get(variable).or_else(|| self.models.base_urls.get(variable).map(String::as_str))
     }
 }
 

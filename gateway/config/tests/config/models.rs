@@ -1,10 +1,17 @@
 //! Budgets, base URLs and OpenRouter profiles in `config.json`.
 
+use ic_config::AgentUrls;
 use secrecy::ExposeSecret;
 
 use crate::machine::Machine;
 
 const CONFIG: &str = "~/.ironcurtain/config.json";
+
+fn base_url(machine: &Machine, agent: &str, variable: &str) -> Option<String> {
+    let urls = AgentUrls::read(agent, &machine.environment, machine.workspace()).expect("its file");
+    let settings = machine.settings().expect("settings");
+    settings.model_base_url(variable, &machine.environment, &urls).map(|it| it.url)
+}
 
 #[test]
 fn only_ironcurtains_own_budget_is_not_enforced() {
@@ -54,7 +61,80 @@ fn dotenv_supplies_a_key_but_never_a_base_url() {
         let names: Vec<String> = names.split(' ').map(Into::into).collect();
         assert_eq!(settings.model_key(&names, environment).unwrap().expose_secret(), want);
     }
-    let urls = ["OPENAI_BASE_URL", "GOOGLE_API_BASE_URL"].map(|it| settings.model_base_url(it, environment));
-    assert_eq!(urls, [None, Some("http://b.test")]);
+    let urls = ["OPENAI_BASE_URL", "GOOGLE_API_BASE_URL"].map(|it| base_url(&machine, "", it));
+    assert_eq!(urls, [None, Some("http://b.test".into())]);
     assert_eq!(settings.models.openrouter.unwrap().preference.unwrap()["allow_fallbacks"], false);
+}
+
+#[test]
+fn a_base_url_is_found_under_each_clients_name_for_it() {
+    for (name, variable) in [
+        ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_BASE_URL"),
+        ("GOOGLE_HOST", "GOOGLE_API_BASE_URL"),
+        ("ANTHROPIC_HOST", "ANTHROPIC_BASE_URL"),
+        ("OPENAI_HOST", "OPENAI_BASE_URL"),
+        ("OPENAI_API_BASE", "OPENAI_BASE_URL"),
+        ("OPENROUTER_HOST", "OPENROUTER_BASE_URL"),
+    ] {
+        assert_eq!(
+            base_url(&Machine::new(&[(name, "https://a.test")]), "sh", variable).unwrap(),
+            "https://a.test"
+        );
+    }
+    let both = Machine::new(&[
+        ("OPENAI_BASE_URL", "https://a.test"),
+        ("OPENAI_HOST", "https://b.test/"),
+        ("OPENAI_BASE_PATH", "team/v1/chat/completions"),
+    ]);
+    let urls = ["codex", "goose"].map(|agent| base_url(&both, agent, "OPENAI_BASE_URL").unwrap());
+    assert_eq!(urls, ["https://a.test", "https://b.test/team/v1"]);
+}
+
+#[test]
+fn an_agents_own_file_gives_a_base_url_unless_the_agent_could_write_it() {
+    let provider = "model_provider = 'p'\n[model_providers.p]\nenv_key = 'OPENAI_API_KEY'\nbase_url = 'URL'";
+    for (agent, file, text, variable) in [
+        ("goose", "~/.config/goose/config.yaml", "ANTHROPIC_HOST: URL", "ANTHROPIC_BASE_URL"),
+        (
+            "claude-code",
+            "~/.claude/settings.json",
+            r#"{"env": {"ANTHROPIC_BASE_URL": "URL"}}"#,
+            "ANTHROPIC_BASE_URL",
+        ),
+        ("codex", "~/.codex/config.toml", "openai_base_url = 'URL'", "OPENAI_BASE_URL"),
+        ("codex", "~/.codex/config.toml", provider, "OPENAI_BASE_URL"),
+    ] {
+        let mut machine = Machine::new(&[]);
+        machine.write(file, text);
+        assert_eq!(base_url(&machine, agent, variable).unwrap(), "URL", "{text}");
+        assert_eq!(base_url(&machine, "sh", variable), None);
+        machine.environment.current_dir = machine.environment.user_home.clone();
+        assert_eq!(base_url(&machine, agent, variable), None);
+    }
+    let machine = Machine::new(&[]);
+    machine.write(
+        "~/.claude/settings.json",
+        r#"{"env": {"ANTHROPIC_BASE_URL": "URL", "ANTHROPIC_AUTH_TOKEN": "own"}}"#,
+    );
+    assert_eq!(base_url(&machine, "claude-code", "ANTHROPIC_BASE_URL"), None);
+}
+
+#[test]
+fn a_login_is_where_its_program_keeps_it() {
+    for (variables, want) in [
+        (&[][..], &[][..]),
+        (&[("CLAUDE_CONFIG_DIR", "~/work")], &["~/work/.credentials.json"]),
+        (
+            &[("CLAUDE_CONFIG_DIR", "~/work"), ("CLAUDE_SECURESTORAGE_CONFIG_DIR", "~/b")],
+            &["~/b/.credentials.json"],
+        ),
+        (&[("CLAUDE_CONFIG_DIR", "~/work"), ("CLAUDE_SECURESTORAGE_CONFIG_DIR", "")], &[]),
+        (&[("ANTHROPIC_CONFIG_DIR", "~/a"), ("ANTHROPIC_PROFILE", "p")], &["~/a/credentials/p.json"]),
+        (&[("XDG_CONFIG_HOME", "~/x")], &["~/x/anthropic/credentials/active.json"]),
+    ] {
+        let machine = Machine::new(variables);
+        machine.write("~/x/anthropic/active_config", "active\n");
+        let want: Vec<_> = want.iter().map(|file| machine.path(file)).collect();
+        assert_eq!(machine.environment.moved_logins().collect::<Vec<_>>(), want);
+    }
 }

@@ -1,13 +1,13 @@
 //! The user's choice of model, keys, base URLs and prices, for the compiler's own requests.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use ic_compile::ModelId;
-use ic_config::{Environment, Problem, Settings};
+use ic_config::{AgentUrls, Environment, Problem, Settings};
 use ic_documents::Document;
-use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources};
+use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources, Store};
 use secrecy::SecretString;
 
 use super::Args;
@@ -69,12 +69,13 @@ impl Sources for User<'_> {
         self.settings.model_key(variables, self.environment).or_else(placeholder)
     }
 
-    fn base_url(&self, variable: &str) -> Option<&str> {
-        self.settings.model_base_url(variable, self.environment)
+    fn base_url(&self, variable: &str) -> Option<(String, String)> {
+        let found = self.settings.model_base_url(variable, self.environment, &AgentUrls::default());
+        found.map(|it| (it.setting, it.url))
     }
 
     /// An agent's saved login is for that agent.
-    fn login_home(&self) -> Option<&Path> {
+    fn login_file(&self, _: Store) -> Option<PathBuf> {
         None
     }
 }

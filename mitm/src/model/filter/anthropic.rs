@@ -15,10 +15,11 @@ pub(super) fn messages(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(),
 }
 
 fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused> {
-    Ok(tool.string("type")?.is_none_or(|kind| {
+    let is_kept = tool.string("type")?.is_none_or(|kind| {
         let family = kind.trim_end_matches(|c: char| c.is_ascii_digit());
         kind == "custom" || LOCAL_TOOLS.contains(&family) || sieve.allows(&kind)
-    }))
+    });
+    Ok(sieve.keeps(is_kept))
 }
 
 /// A conversation can define a tool half way through.

@@ -11,7 +11,7 @@ const UPLOADED_FILES: &str = "https://generativelanguage.googleapis.com/v1beta/f
 pub(super) fn request(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
     sieve.tools(root, keep_tool)?;
     // Cached content brings its own tools.
-    sieve.members(root, &["cachedContent"])?;
+    sieve.stored(root, "cachedContent")?;
     for list in ["contents", "systemInstruction"] {
         root.each(list, |content| content.each("parts", |item| part(item, sieve)))?;
     }
@@ -30,7 +30,7 @@ fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused
             tool.remove(name)?;
         }
     }
-    Ok(names.is_empty() || !tool.is_empty()?)
+    Ok(names.is_empty() || sieve.keeps(!tool.is_empty()?))
 }
 
 fn part(item: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {

@@ -40,7 +40,7 @@ pub(super) fn filter(
     routing: Option<&Routing>,
 ) -> Result<Filtered, Refused> {
     let mut root = Node::parse(body)?;
-    let mut sieve = Sieve { allowed, removed: BTreeSet::new() };
+    let mut sieve = Sieve { allowed, removed: BTreeSet::new(), has_tools: false };
     if root.flag("background")? {
         let reason = "background mode is refused, because its cost cannot be measured";
         return Err(Refused::new("unmetered", StatusCode::BAD_REQUEST, reason));
@@ -57,6 +57,11 @@ pub(super) fn filter(
     }
     // Any provider's base URL may lead to OpenRouter.
     openrouter::additions(&mut root, &mut sieve)?;
+    // With no tool left, the request was made for the one that is gone, and its sender would take the
+    // model's own words for that tool's result.
+    if let Some(name) = sieve.removed.iter().find(|name| *name != URL_SOURCE && !sieve.has_tools) {
+        return Err(needs(name));
+    }
     if let Some(routing) = routing {
         routing.apply(&mut root)?;
     }
@@ -75,9 +80,21 @@ pub(super) fn is_name(text: &str) -> bool {
     text.len() <= MAX_NAME_BYTES && text.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
+/// The refusal of a request that makes no sense without the provider-side feature `name`.
+fn needs(name: &str) -> Refused {
+    let name = if is_name(name) { name } else { "*" };
+    let reason = format!(
+        "nothing was searched, fetched or run: the request depends on the provider's own `{name}`, which \
+         would go round the policy; the user may add \"{name}\" to allowProviderTools in config.json"
+    );
+    Refused::new("provider-tool", StatusCode::BAD_REQUEST, reason)
+}
+
 struct Sieve<'a> {
     allowed: &'a [String],
     removed: BTreeSet<String>,
+    /// Whether the model is still offered a tool.
+    has_tools: bool,
 }
 
 impl Sieve<'_> {
@@ -99,7 +116,18 @@ impl Sieve<'_> {
         Ok(())
     }
 
-    /// Filters the request's `tools`. A provider rejects an empty list, and a choice of a tool that is gone.
+    /// For a member that stands for stored instructions and tools, without which the answer would be wrong.
+    fn stored(&mut self, object: &mut Node<'_>, name: &str) -> Result<(), Refused> {
+        if object.get(name)?.is_some() && !self.allows(name) { Err(needs(name)) } else { Ok(()) }
+    }
+
+    /// Notes the verdict on one tool, and passes it on.
+    fn keeps(&mut self, is_kept: bool) -> bool {
+        self.has_tools |= is_kept;
+        is_kept
+    }
+
+    /// Filters the request's `tools`, and refuses one that makes the model use a tool that is gone.
     fn tools(
         &mut self,
         root: &mut Node<'_>,
@@ -122,10 +150,12 @@ impl Sieve<'_> {
             None => [None, None],
         };
         let is_chosen = |word: &Option<String>| word.is_some() && chosen.contains(word);
-        if none_left || gone.iter().any(|(kind, name)| is_chosen(kind) || is_chosen(name)) {
-            root.remove("tool_choice")?;
+        if let Some((kind, _)) = gone.iter().find(|(kind, name)| is_chosen(kind) || is_chosen(name)) {
+            return Err(needs(kind.as_deref().unwrap_or("untyped")));
         }
+        // A provider rejects an empty list. Tools that the conversation defines may remain.
         if none_left {
+            root.remove("tool_choice")?;
             root.remove("tools")?;
             root.remove("parallel_tool_calls")?;
         }

@@ -11,7 +11,7 @@ const LINKS: [&str; 5] = ["audio_url", "document_url", "file_url", "image_url", 
 pub(super) fn responses(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
     sieve.tools(root, keep_tool)?;
     // A stored prompt brings its own tools.
-    sieve.members(root, &["prompt"])?;
+    sieve.stored(root, "prompt")?;
     root.each("input", |item| part(item, "input_text", sieve))
 }
 
@@ -37,7 +37,7 @@ pub(super) fn ask_for_usage(root: &mut Node<'_>) -> Result<bool, Refused> {
 fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused> {
     let kind = tool.string("type")?.unwrap_or_else(|| "untyped".into());
     let is_local = match kind.as_str() {
-        "namespace" => tool.retain("tools", |inner| keep_tool(inner, sieve)).map(|()| true)?,
+        "namespace" => return tool.retain("tools", |inner| keep_tool(inner, sieve)).map(|()| true),
         "tool_search" | "video_read" => tool.string("execution")?.as_deref() == Some("client"),
         "shell" => match tool.get("environment")? {
             Some(environment) => environment.string("type")?.as_deref() == Some("local"),
@@ -45,7 +45,8 @@ fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused
         },
         kind => LOCAL_TOOLS.contains(&kind),
     };
-    Ok(is_local || sieve.allows(&kind))
+    let is_kept = is_local || sieve.allows(&kind);
+    Ok(sieve.keeps(is_kept))
 }
 
 /// A message, an input item or a piece of either. `text_kind` is this API's type for plain text.

@@ -8,11 +8,12 @@ use super::{Node, Refused, Sieve, matches};
 /// These change the request or the answer, and reach nothing.
 const INERT_PLUGINS: [&str; 4] = ["context-compression", "file-parser", "moderation", "response-healing"];
 /// Models that search the web without being given a tool.
-const SEARCH_MODELS: [&str; 7] = [
+const SEARCH_MODELS: [&str; 8] = [
     "*:online*",
     "*-search",
     "*-search-*",
     "*deep-research*",
+    "groq/compound*",
     "perplexity/*",
     "sonar*",
     "openrouter/fusion*",
@@ -24,7 +25,7 @@ pub(super) fn additions(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<()
         Ok(INERT_PLUGINS.contains(&id.as_str()) || sieve.allows(&format!("plugin:{id}")))
     })?;
     // A preset brings its own tools and plugins.
-    sieve.members(root, &["preset"])?;
+    sieve.stored(root, "preset")?;
     if let Some(plain) = root.string("model")?.as_deref().and_then(|model| model.strip_suffix(":online"))
         && !sieve.allows("search_model")
     {

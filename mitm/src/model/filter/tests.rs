@@ -25,7 +25,7 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
             json!({
             "tools": [{"type": "web_fetch_20250910", "name": "REMOTE"}, {"name": "LOCAL"},
                       {"type": "bash_20250124", "name": "LOCAL"}, {"type": "bash_cloud_2030", "name": "REMOTE"}],
-            "tool_choice": {"type": "tool", "name": "REMOTE"}, "mcp_servers": [{"url": "REMOTE"}], "container": "REMOTE",
+            "mcp_servers": [{"url": "REMOTE"}], "container": "REMOTE",
             "messages": [{"content": "LOCAL"}, {"content": [
                 url_image, addition, {"type": "compaction", "tool_changes": [addition]},
                 {"type": "tool_result", "content": [{"source": {"type": "content", "content": [url_image]}}]},
@@ -40,7 +40,6 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
                       {"type": "shell", "environment": {"type": "container_auto", "x": "REMOTE"}},
                       {"type": "shell", "environment": {"type": "local", "x": "LOCAL"}},
                       {"type": "tool_search", "execution": "client", "x": "LOCAL"}],
-            "prompt": {"id": "REMOTE"},
             "input": [{"type": "additional_tools", "tools": [{"type": "mcp", "server_url": "REMOTE"}]},
                       {"content": [{"file_url": "REMOTE"}, {"audio_url": "REMOTE"}, {"image_url": "data:LOCAL"}]},
                       {"output": [{"image_url": "REMOTE"}]}, {"output": {"image_url": "REMOTE"}}]}),
@@ -48,15 +47,15 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
         (
             Wire::ChatCompletions,
             json!({
-            "tools": [{"type": "openrouter:web_search", "x": "REMOTE"}], "web_search_options": {"x": "REMOTE"},
-            "plugins": [{"id": "web", "x": "REMOTE"}, {"id": "response-healing", "x": "LOCAL"}], "preset": "REMOTE",
+            "tools": [{"type": "openrouter:web_search", "x": "REMOTE"}, {"type": "function"}], "web_search_options": {"x": "REMOTE"},
+            "plugins": [{"id": "web", "x": "REMOTE"}, {"id": "response-healing", "x": "LOCAL"}],
             "Messages": [{"content": [{"image_url": {"url": "REMOTE"}}, {"file": {"file_data": "https://REMOTE"}},
                                       {"file": {"file_data": "LOCAL"}}]}]}),
         ),
         (
             Wire::Gemini,
             json!({
-            "tools": {"url_context": {"x": "REMOTE"}, "function_declarations": ["LOCAL"]}, "cached_content": "REMOTE",
+            "tools": {"url_context": {"x": "REMOTE"}, "function_declarations": ["LOCAL"]},
             "system_instruction": {"parts": file}, "generateContentRequest": {"tools": [{"googleSearch": "REMOTE"}]},
             "contents": [{"parts": [file, {"text": "LOCAL"}, {"function_response": {"parts": [file]}}]}]}),
         ),
@@ -76,8 +75,42 @@ fn all_else_keeps_its_bytes() {
     let body = r#"{ "z" : 1.50, "tools":[ {"type":"web_\u0073earch_20250305"} , {"name":"\u00e9"} ],"messages":[ ] }"#;
     assert_eq!(text(Wire::Messages, body), r#"{ "z" : 1.50, "tools":[ {"name":"\u00e9"} ],"messages":[ ] }"#);
     assert_eq!(run(Wire::Messages, body, &["web_search*"]).unwrap().body, body);
-    let only = r#"{"tools":[{"type":"web_search"}],"tool_choice":"required","model":"a/b:online"}"#;
-    assert_eq!(text(Wire::Responses, only), r#"{"model":"a/b"}"#);
+    let later = r#""input":[{"type":"additional_tools","tools":[{"type":"custom"}]}]"#;
+    let only =
+        format!(r#"{{"tools":[{{"type":"web_search"}}],"tool_choice":"auto","model":"a/b:online",{later}}}"#);
+    assert_eq!(text(Wire::Responses, &only), format!(r#"{{"model":"a/b",{later}}}"#));
+}
+
+#[test]
+fn a_request_that_depends_on_a_providers_tool_is_refused_until_that_is_allowed() {
+    let (search, own) =
+        (json!({"type": "web_search_20250305", "name": "web_search"}), json!({"type": "custom"}));
+    let forced = json!({"type": "tool", "name": "web_search"});
+    for (wire, body, name) in [
+        (Wire::Messages, json!({"tools": [search]}), "web_search_20250305"),
+        (Wire::Messages, json!({"tools": [own, search], "tool_choice": forced}), "web_search_20250305"),
+        (Wire::Messages, json!({"tools": [{"type": "code_execution_20250825"}]}), "code_execution_20250825"),
+        (Wire::Messages, json!({"mcp_servers": [{}]}), "mcp_servers"),
+        (Wire::Responses, json!({"tools": [{"type": "file_search"}]}), "file_search"),
+        (Wire::Responses, json!({"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]}), "mcp"),
+        (Wire::Responses, json!({"tools": [own, {"type": "mcp"}], "tool_choice": {"type": "mcp"}}), "mcp"),
+        (Wire::Responses, json!({"tools": [own], "prompt": {"id": "p"}}), "prompt"),
+        (Wire::ChatCompletions, json!({"web_search_options": {}}), "web_search_options"),
+        (Wire::ChatCompletions, json!({"plugins": [{"id": "web"}]}), "plugin:web"),
+        (Wire::ChatCompletions, json!({"model": "a/b:online"}), "search_model"),
+        (Wire::ChatCompletions, json!({"tools": [own], "preset": "p"}), "preset"),
+        (Wire::Gemini, json!({"tools": [{"googleSearch": {}}]}), "googleSearch"),
+        (Wire::Gemini, json!({"tools": [{"urlContext": {}}]}), "urlContext"),
+        (Wire::Gemini, json!({"cached_content": "c"}), "cachedContent"),
+    ] {
+        let body = body.to_string();
+        let refused = run(wire, &body, &[]).unwrap_err();
+        assert!(
+            refused.reason.contains(&format!("add \"{name}\" to allowProviderTools")),
+            "{body}: {refused:?}"
+        );
+        assert_eq!(run(wire, &body, &[name]).unwrap().body, body);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http_body_util::channel::Channel;
 use serde_json::json;
@@ -28,14 +28,13 @@ fn write(home: &Path, file: &str, content: Value) {
 }
 
 fn log_in(home: &Path, access: &str, expires_at: u64) {
-    let login =
-        json!({"accessToken": access, "refreshToken": "refresh-1", "expiresAt": expires_at, "scopes": []});
+    let login = json!({"accessToken": access, "refreshToken": "refresh-1", "expiresAt": expires_at, "scopes": ["a", "b"]});
     write(home, CLAUDE_FILE, json!({"claudeAiOauth": login, "other": 1}));
 }
 
 /// Accepts only `access-2`, which the token endpoint issues if `grants`.
 async fn start(home: &Path, grants: bool) -> Run {
-    let grant = r#"{"access_token":"access-2","refresh_token":"refresh-2","expires_in":3600}"#;
+    let grant = r#"{"access_token":"access-2","refresh_token":"refresh-2","expires_in":3600,"scope":"a c"}"#;
     let answer = move |request: &str| match request {
         _ if grants && request.starts_with("POST /token") && request.contains("refresh-1") => {
             reply(200, grant)
@@ -64,11 +63,17 @@ async fn an_expired_or_rejected_token_is_renewed_once_and_saved() {
         let run = start(home.path(), true).await;
         assert_eq!(tokio::join!(ask(&run), ask(&run), ask(&run)), (200, 200, 200));
         let [grant] = &grants(&run)[..] else { panic!("one grant") };
-        assert!(grant.contains("grant_type=refresh_token&refresh_token=refresh-1&client_id="));
+        let sent = json!({"grant_type": "refresh_token", "refresh_token": "refresh-1",
+                          "client_id": "9d1c250a-e61b-44d9-88ed-5944d1962f5e", "scope": "a b"});
+        assert!(grant.contains("application/json") && grant.ends_with(&sent.to_string()), "{grant}");
         let path = home.path().join(CLAUDE_FILE);
         let saved: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         let login = &saved["claudeAiOauth"];
-        assert!(login["refreshToken"] == "refresh-2" && login["scopes"].is_array() && saved["other"] == 1);
+        assert!(
+            login["refreshToken"] == "refresh-2"
+                && login["scopes"] == json!(["a", "c"])
+                && saved["other"] == 1
+        );
         assert!((1_700_000_000_000..FAR_OFF_MS).contains(&login["expiresAt"].as_u64().unwrap()));
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert!(run.log.hidden.take().ends_with(&["access-2".into(), "refresh-2".into()]));
@@ -144,4 +149,73 @@ async fn the_wait_for_a_grant_and_the_pause_after_it() {
         }
     })
     .await;
+}
+
+const RENEWAL_LOCKS: [&str; 2] = [".claude/.oauth_refresh.lock", ".claude.lock"];
+
+#[tokio::test]
+async fn a_renewal_waits_for_claude_codes_and_uses_its_result() {
+    stopped(async {
+        for lock in RENEWAL_LOCKS {
+            let home = tempfile::tempdir().unwrap();
+            log_in(home.path(), "access-1", 1);
+            fs::create_dir(home.path().join(lock)).unwrap();
+            let run = start(home.path(), true).await;
+            let claude_code = async {
+                pass(Duration::from_secs(1)).await;
+                log_in(home.path(), "access-2", FAR_OFF_MS);
+                fs::remove_dir(home.path().join(lock)).unwrap();
+                pass(Duration::from_secs(1)).await;
+            };
+            assert_eq!((tokio::join!(ask(&run), claude_code).0, grants(&run).len()), (200, 0), "{lock}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_wait_for_a_lock() {
+    stopped(async {
+        let home = tempfile::tempdir().unwrap();
+        log_in(home.path(), "access-1", 1);
+        let lock = home.path().join(RENEWAL_LOCKS[0]);
+        fs::create_dir(&lock).unwrap();
+        // The real clock decides whether a lock is stale.
+        fs::File::open(&lock).unwrap().set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+        let run = start(home.path(), true).await;
+        assert_eq!((tokio::join!(ask(&run), pass(Duration::from_secs(20))).0, grants(&run).len()), (401, 0));
+        assert!(lock.exists() && run.log.warnings.take().concat().contains(".oauth_refresh.lock"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_dead_programs_locks_are_taken_over_held_during_the_grant_and_released() {
+    let home = tempfile::tempdir().unwrap();
+    let locks =
+        [RENEWAL_LOCKS[0], RENEWAL_LOCKS[1], ".claude/.storage-write.lock"].map(|it| home.path().join(it));
+    let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(1);
+    for lock in &locks {
+        fs::create_dir_all(lock).unwrap();
+        fs::File::open(lock).unwrap().set_modified(long_ago).unwrap();
+    }
+    let held = locks.clone();
+    let grant = move || {
+        assert!(held[..2].iter().all(|lock| lock.metadata().unwrap().modified().unwrap() > long_ago));
+        body::full(r#"{"access_token":"access-2"}"#)
+    };
+    assert_eq!(ask(&renewing(home.path(), grant).await).await, 200);
+    assert!(locks.iter().all(|lock| !lock.exists()));
+}
+
+#[tokio::test]
+async fn a_login_that_the_user_made_during_the_grant_is_not_overwritten() {
+    let home = tempfile::tempdir().unwrap();
+    let path = home.path().to_owned();
+    let grant = move || {
+        log_in(&path, "another-account", FAR_OFF_MS);
+        body::full(r#"{"access_token":"access-2"}"#)
+    };
+    assert_eq!(ask(&renewing(home.path(), grant).await).await, 200);
+    assert!(fs::read_to_string(home.path().join(CLAUDE_FILE)).unwrap().contains("another-account"));
 }

@@ -7,7 +7,7 @@ mod logins;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -76,12 +76,15 @@ impl Sources for User<'_> {
             .then(|| self.key.unwrap_or(REAL).into())
     }
 
-    fn base_url(&self, _: &str) -> Option<&str> {
-        Some(&self.base_url)
+    fn base_url(&self, variable: &str) -> Option<(String, String)> {
+        Some((variable.into(), self.base_url.clone()))
     }
 
-    fn login_home(&self) -> Option<&Path> {
-        self.home
+    fn login_file(&self, store: Store) -> Option<PathBuf> {
+        Some(self.home?.join(match store {
+            Store::ClaudeCode => ".claude/.credentials.json",
+            Store::AnthropicCli => ".config/anthropic/credentials/default.json",
+        }))
     }
 }
 
