@@ -111,6 +111,23 @@ def test_a_real_client_trusts_the_gateway_and_never_sees_the_key(world: World, c
         assert output.strip() == f"accepted {'*' * len(KEY)}{protocol}", (host, tier)
 
 
+@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
+def test_a_well_known_token_is_swapped_with_no_setting(world: World, tier: str) -> None:
+    """The entry names its own host and that host's roots, as one for GitHub Enterprise does."""
+    with key_checking_server(world) as (port, certificate):
+        host, output = f"localhost:{port}", world.workspace / "output"
+        fetch = f'curl -sS -H "x-key: $GITHUB_TOKEN" https://{host}/'
+        world.add_server(
+            "client",
+            ["sh", "-c", f"(env; {fetch}) >output 2>&1"],
+            env={"GITHUB_TOKEN": KEY, "GITHUB_HOST": host, "CURL_CA_BUNDLE": certificate},
+            sandbox={"network": {"allowedDomains": [host]}},
+        )
+        world.run(["sh", "-c", '"$@" || true', "sh", *world.gateway("tools", "--sandbox-tier", tier)])
+    assert "accepted ***" in output.read_text()
+    assert KEY not in output.read_text()
+
+
 def test_ironcurtains_rsa_ca_is_reused(world: World) -> None:
     flags = ["-subj", "/CN=Earlier CA", "-addext", "keyUsage=critical,keyCertSign"]
     make_certificate(world, "user/.ironcurtain/ca/ca", *flags)

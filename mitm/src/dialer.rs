@@ -40,6 +40,8 @@ pub struct DialerSettings {
     pub no_proxy: Option<String>,
     /// Roots to trust beside the system's.
     pub ssl_cert_file: Option<PathBuf>,
+    /// Likewise, but from no one variable, and a file that holds none is passed over.
+    pub more_roots: Vec<PathBuf>,
 }
 
 impl DialerSettings {
@@ -52,6 +54,7 @@ impl DialerSettings {
             http_proxy: either_case("HTTP_PROXY"),
             no_proxy: either_case("NO_PROXY"),
             ssl_cert_file: set("SSL_CERT_FILE").map(PathBuf::from),
+            more_roots: Vec::new(),
         }
     }
 }
@@ -125,7 +128,11 @@ impl Dialer {
 
     pub fn with_resolver(settings: DialerSettings, resolver: impl Resolver) -> Self {
         let proxies = UserProxies::new(&settings);
-        Self(Arc::new(Parts { resolver: Box::new(resolver), proxies, tls: Tls::new(settings.ssl_cert_file) }))
+        Self(Arc::new(Parts {
+            resolver: Box::new(resolver),
+            proxies,
+            tls: Tls::new(settings.ssl_cert_file, settings.more_roots),
+        }))
     }
 
     /// The user's proxy, if a connection for this protocol ends there and so takes whole URLs.

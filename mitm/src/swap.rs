@@ -11,6 +11,8 @@ use crate::{Answer, Body, Interceptor, Origin, Secrets, Upstream, fake_key, mask
 /// A shorter secret could not spare its first letters.
 const MIN_BYTES_TO_KEEP_PREFIX: usize = 24;
 const MAX_PREFIX_LETTERS: usize = 6;
+/// After its prefix.
+const MIN_FAKE_BYTES: usize = 30;
 
 /// Swaps in headers, inside Basic authentication and in the query. Other tokens pass as they came.
 pub struct SecretSwap {
@@ -30,13 +32,14 @@ impl SecretSwap {
         Self { upstream, swaps: Vec::new(), secrets: Secrets::default() }
     }
 
-    /// Returns the fake, which keeps a prefix such as `ghp_` for programs that check one.
+    /// Returns the fake, which keeps a prefix such as `ghp_` and the length, for programs that check them.
     pub fn add(&mut self, real: &str, origins: Vec<Origin>) -> String {
-        let letters = real.bytes().take_while(u8::is_ascii_lowercase).count();
-        let has_prefix = real.len() >= MIN_BYTES_TO_KEEP_PREFIX
-            && letters <= MAX_PREFIX_LETTERS
-            && real[letters..].starts_with(['-', '_']);
-        let fake = fake_key(if has_prefix { &real[..=letters] } else { "" });
+        let prefix = kind_of(real);
+        let mut fake = fake_key(prefix);
+        while fake.len() < real.len() {
+            fake.push_str(&fake_key(""));
+        }
+        fake.truncate(real.len().max(prefix.len() + MIN_FAKE_BYTES));
         self.secrets.add(real);
         self.swaps.push(Swap { fake: fake.clone(), real: real.into(), origins });
         fake
@@ -102,6 +105,22 @@ impl Swap {
         }
         Some(())
     }
+}
+
+/// Up to two words, as in `github_pat_`, that say what kind of token this is.
+fn kind_of(real: &str) -> &str {
+    let mut end = 0;
+    for _ in 0..2 {
+        let rest = &real[end..];
+        let letters = rest.bytes().take_while(u8::is_ascii_lowercase).count();
+        if rest.len() >= MIN_BYTES_TO_KEEP_PREFIX
+            && letters <= MAX_PREFIX_LETTERS
+            && rest[letters..].starts_with(['-', '_'])
+        {
+            end += letters + 1;
+        }
+    }
+    &real[..end]
 }
 
 fn basic_login(authorization: &str) -> Option<String> {

@@ -15,20 +15,21 @@ use crate::dialer::Stream;
 
 pub(crate) struct Tls {
     cert_file: Option<PathBuf>,
+    more_roots: Vec<PathBuf>,
     /// Reading the roots would slow every start, and most sessions never need them.
     connector: OnceCell<TlsConnector>,
 }
 
 impl Tls {
-    pub(crate) fn new(cert_file: Option<PathBuf>) -> Self {
-        Self { cert_file, connector: OnceCell::new() }
+    pub(crate) fn new(cert_file: Option<PathBuf>, more_roots: Vec<PathBuf>) -> Self {
+        Self { cert_file, more_roots, connector: OnceCell::new() }
     }
 
     pub(crate) async fn connect(&self, target: &Target, stream: Stream) -> io::Result<Stream> {
         let name = ServerName::try_from(target.host()).map_err(io::Error::other)?;
         let load = || async {
-            let cert_file = self.cert_file.clone();
-            tokio::task::spawn_blocking(move || connector(cert_file.as_deref())).await?
+            let (cert_file, more_roots) = (self.cert_file.clone(), self.more_roots.clone());
+            tokio::task::spawn_blocking(move || connector(cert_file.as_deref(), &more_roots)).await?
         };
         Ok(Box::new(self.connector.get_or_try_init(load).await?.connect(name, stream).await?))
     }
@@ -39,13 +40,16 @@ pub(crate) fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn connector(cert_file: Option<&Path>) -> io::Result<TlsConnector> {
+fn connector(cert_file: Option<&Path>, more_roots: &[PathBuf]) -> io::Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     if let Some(file) = cert_file
         && roots.add_parsable_certificates(load_certs_from_paths(Some(file), None).certs).0 == 0
     {
         let problem = format!("SSL_CERT_FILE ({}) has no readable PEM certificate", file.display());
         return Err(io::Error::other(problem));
+    }
+    for file in more_roots {
+        roots.add_parsable_certificates(load_certs_from_paths(Some(file), None).certs);
     }
     // The usual loader lets SSL_CERT_FILE replace the system's roots; here it adds to them.
     let system = openssl_probe::probe();

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Era, World, assert_contains, wait_for};
+use crate::harness::{Era, FIXTURE, World, assert_contains, finish, wait_for};
 use crate::sandbox::{TIERS, attempt, world_with};
 
 /// A web server that says `hello`.
@@ -115,4 +115,60 @@ fn an_unlisted_host_is_put_to_a_person() {
             assert_eq!(site.visits(), 0);
         }
     }
+}
+
+const TOKEN: &str = "ghp_madeUp0123456789madeUp0123456789abcd";
+
+#[test]
+fn a_well_known_token_is_a_fake_unless_the_entry_opts_out_and_the_reports_say_which() {
+    for tier in TIERS {
+        for (keys, is_real) in
+            [(json!({}), false), (json!({"secrets": false}), true), (json!({"sandbox": false}), true)]
+        {
+            let world = World::with_fixture(&[]);
+            world
+                .set_server("fx", json!({"env": {"GITHUB_TOKEN": TOKEN, "COPY": format!("Bearer {TOKEN}")}}));
+            world.set_server("fx", keys);
+            // The answer goes round the gateway, which would mask the real token in a result.
+            let seen = world.workspace.join("seen");
+            let script = format!(r#"echo "$GITHUB_TOKEN $COPY" > {}; exec {FIXTURE}"#, seen.display());
+            world.set_server("fx", json!({"command": "sh", "args": ["-c", script]}));
+            let run = |words: &[&str]| finish(world.configured(words).arg(tier), "").expect_code(0);
+            let held = run(&["doctor", "--json"]).json()["servers"][0]["credentials"].clone();
+            let seen = std::fs::read_to_string(seen).unwrap();
+            assert_eq!(seen.matches(TOKEN).count(), if is_real { 2 } else { 0 }, "{seen}");
+            assert!(seen.starts_with("ghp_") && seen.find(' ') == Some(TOKEN.len()), "{seen}");
+            let token = held.as_array().unwrap().iter().find(|it| it["name"] == "GITHUB_TOKEN").unwrap();
+            assert_eq!(token["real"], is_real);
+            assert_eq!(run(&["tools"]).stdout.contains("`fx` holds the real GITHUB_TOKEN, because"), is_real);
+        }
+    }
+}
+
+#[test]
+fn a_well_known_token_opens_no_host() {
+    for tier in TIERS {
+        for (listed, want) in [(false, "deny unlisted-domain"), (true, "allow intercepted")] {
+            let (site, world) = (Site::start(), world_with(json!({})));
+            world.set_server("fx", json!({"env": {"GITHUB_TOKEN": TOKEN, "GITHUB_HOST": site.address}}));
+            if listed {
+                world.set_server("fx", json!({"secrets": {"GITHUB_TOKEN": [site.address]}}));
+            }
+            attempt(&mut world.serve(Era::Legacy, &[tier]), "get", &site.address);
+            assert_eq!((rulings(&world, &site)[0].as_str(), site.visits()), (want, 0));
+        }
+    }
+}
+
+#[test]
+fn a_client_that_cannot_be_intercepted_is_told_how_to_opt_out() {
+    let site = Site::start();
+    let world = world_with(json!({"network": {"allowedDomains": [format!("{}/acme/tool", site.address)]}}));
+    world.set_server("fx", json!({"env": {"GITHUB_TOKEN": TOKEN, "GITHUB_HOST": site.address}}));
+    let mut client = world.serve(Era::Legacy, &[]);
+    assert!(attempt(&mut client, "dial", &site.address).failed());
+    let says_how = |line: &Value| line["reason"].as_str().unwrap().contains(r#""secrets": false"#);
+    wait_for("the refusal", || world.audit("egress").into_iter().find(says_how));
+    world.set_server("fx", json!({"secrets": false}));
+    assert_eq!(attempt(&mut world.serve(Era::Legacy, &[]), "dial", &site.address).text(), "hello");
 }

@@ -23,6 +23,7 @@ pub use home::Home;
 pub use ic_documents::{Problem, Source};
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::schema::ServerListFile;
+pub use servers::{Credential, Custody, Held};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::schema::SettingsFile;
 pub use settings::{

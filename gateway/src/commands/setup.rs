@@ -223,10 +223,10 @@ impl Session<'_> {
             let mut report =
                 json!({"client": client, "path": path.to_string_lossy(), "restored": result.is_ok()});
             match result {
-                Ok(Restored { is_exact, edits, has_earlier }) => {
+                Ok(Restored { is_exact, edits, left_out, has_earlier }) => {
                     self.say(&format!("{client}: restored {}", path.display()))?;
                     if !is_exact {
-                        self.say("  it had changed since setup, and keeps those changes")?;
+                        self.say("  it or its servers had changed since setup, and keeps those changes")?;
                     }
                     if *has_earlier {
                         self.say("  an earlier setup is still in place; run this again to undo that too")?;
@@ -235,6 +235,10 @@ impl Session<'_> {
                     edits
                         .iter()
                         .try_for_each(|edit| self.say(&format!("  your edits are in {}", edit.display())))?;
+                    for name in left_out {
+                        self.say(&format!("  `{}` is only there: it is switched off, needs the gateway, or its name is taken", inert(name)))?;
+                    }
+                    report["leftOut"] = json!(left_out);
                     report["edits"] = serde_json::to_value(edits)?;
                 }
                 Err(problem) => {

@@ -8,6 +8,7 @@ use ic_audit::printable;
 use ic_mcp::ListKind;
 use serde::Serialize;
 
+use super::doctor::credentials::{Holding, holdings};
 use crate::exit;
 use crate::gateway::Gateway;
 use crate::options::Options;
@@ -35,6 +36,8 @@ struct Row {
     roles: &'static str,
     pack: Option<String>,
     description: Option<String>,
+    /// Those of its server.
+    credentials: Vec<Holding>,
 }
 
 /// Exits 1 if a server did not start, after listing the tools of the others.
@@ -43,6 +46,11 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
     let roster = gateway.tenant("cli", Peer::Command).roster.clone();
     let rows = rows(&*roster.settled().await);
     let all_started = roster.servers().iter().all(|server| server.is_ready());
+    let mut held = Vec::new();
+    for server in roster.servers() {
+        let real = holdings(&server).into_iter().filter(|holding| holding.real);
+        held.extend(real.map(|holding| format!("`{}` holds {}", server.config.name, holding.detail)));
+    }
     gateway.shut_down().await;
 
     let mut out = std::io::stdout().lock();
@@ -57,6 +65,10 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
             let summary = printable(first_sentence.unwrap_or_default().trim());
             writeln!(out, "{name:width$}  {standing:8}  {roles:11}  {summary:.80}")?;
         }
+        if !held.is_empty() {
+            writeln!(out)?;
+        }
+        held.iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
     }
     Ok(exit::check(all_started))
 }
@@ -74,6 +86,7 @@ fn rows(catalog: &Catalog) -> Vec<Row> {
             roles: standing.source.as_str(),
             pack: offer.rules.pack().map(str::to_owned),
             description: definition.and_then(|(_, tool)| tool.string("description")),
+            credentials: holdings(&route.server),
         }
     });
     rows.collect()

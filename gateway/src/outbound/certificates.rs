@@ -26,6 +26,13 @@ const BUNDLE_VARIABLES: [&str; 8] = [
 /// The file that these name adds to them.
 const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 
+/// The files of roots that the user named, for the gateway or in `own`.
+pub(super) fn users_own<'a>(environment: &'a Environment, own: &'a Variables) -> BTreeSet<&'a str> {
+    let files = |name: &&str| environment.get(name).into_iter().chain(own.get(*name).map(String::as_str));
+    let named = BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).flat_map(files);
+    named.filter(|file| Path::new(file).is_file()).collect()
+}
+
 /// `own` are the variables of a server's entry, which may name roots too.
 pub(super) fn write(
     authority: &Authority,
@@ -33,9 +40,7 @@ pub(super) fn write(
     own: &Variables,
     folder: &Path,
 ) -> io::Result<Variables> {
-    let files = |name: &&str| environment.get(name).into_iter().chain(own.get(*name).map(String::as_str));
-    let named = BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).flat_map(files);
-    let users_own: BTreeSet<_> = named.filter(|file| Path::new(file).is_file()).collect();
+    let users_own = users_own(environment, own);
     let mut extra = authority.certificate_pem();
     extra.extend(users_own.iter().map(|file| certificates_in(file.as_ref())));
     let bundle =

@@ -27,6 +27,8 @@ use crate::site::Site;
 pub(crate) struct Outbound {
     /// The first to list an origin gets it.
     interceptors: Vec<Arc<dyn Interceptor>>,
+    /// It gets an origin that none of those lists, once the host rules or a person have admitted it.
+    when_admitted: Option<Arc<dyn Interceptor>>,
     /// Fakes and settings for the sandbox's environment.
     variables: Variables,
     models: Option<ic_mitm::model::Models>,
@@ -42,7 +44,9 @@ pub(crate) struct Outbound {
 /// What a sandbox's egress hands requests to.
 pub(crate) struct Intercepted {
     pub(crate) all: Interceptors,
-    /// One of them. Unlike the others, it learns of more hosts when it is asked.
+    /// For the hosts of well-known tokens, which are judged like any other host.
+    pub(crate) when_admitted: Interceptors,
+    /// One of `all`. Unlike the others, it learns of more hosts when it is asked.
     pub(crate) packages: Option<Arc<Packages>>,
 }
 
@@ -70,7 +74,9 @@ impl Outbound {
         let named = certificates::write(&authority, &site.environment, &self.entry_variables, folder);
         variables
             .extend(named.with_context(|| format!("cannot write the CA bundle in {}", folder.display()))?);
-        let all = Interceptors::new(Arc::new(authority), list);
-        Ok((Some(Intercepted { all, packages: self.packages.clone() }), variables))
+        let authority = Arc::new(authority);
+        let when_admitted = Interceptors::new(authority.clone(), Vec::from_iter(self.when_admitted.take()));
+        let all = Interceptors::new(authority, list);
+        Ok((Some(Intercepted { all, when_admitted, packages: self.packages.clone() }), variables))
     }
 }

@@ -6,6 +6,7 @@ use ic_documents::{Document, Format, nearest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::switches::is_same_to_gemini;
 use crate::Problem;
 
 const ROOT_KEYS: [&str; 4] = ["mcpServers", "servers", "mcp_servers", "extensions"];
@@ -90,11 +91,11 @@ impl Dialect {
         let mut names = Vec::new();
         match self {
             Self::Gemini => {
-                names.extend(list(&["mcp", "excluded"])?.into_iter().flatten());
-                if let Some(allowed) = list(&["mcp", "allowed"])?.filter(|allowed| !allowed.is_empty()) {
-                    let all = names_at(document, self.root(document))?;
-                    names.extend(all.into_iter().filter(|name| !allowed.contains(name)));
-                }
+                let excluded = list(&["mcp", "excluded"])?.unwrap_or_default();
+                let allowed = list(&["mcp", "allowed"])?.unwrap_or_default();
+                let has = |list: &[&str], name| list.iter().any(|other| is_same_to_gemini(name, other));
+                names = names_at(document, self.root(document))?;
+                names.retain(|name| has(&excluded, *name) || !(allowed.is_empty() || has(&allowed, *name)));
             }
             Self::ClaudeCode | Self::Common => {
                 names.extend(list(&["disabledMcpServers"])?.into_iter().flatten());

@@ -13,7 +13,7 @@ use super::dialect::Dialect;
 use super::server::{OAuthConfig, RemoteKind, ServerConfig, Transport};
 use super::variables::{Place, Usage, Variables};
 use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, Scopes, Text, TextMap, Written, WrittenOAuth};
-use super::{LoadContext, launch};
+use super::{LoadContext, launch, swapped};
 use crate::sandbox::SandboxReader;
 use crate::{Problem, SandboxConfig, Source, dotenv};
 
@@ -98,8 +98,10 @@ impl<'a> Reader<'a> {
         }
         let (call_timeout, start_timeout) = self.timeouts(&written)?;
         let sandbox = self.sandbox(&written)?;
+        let secrets = self.swapped_secrets(&written, &transport, sandbox.as_ref())?;
         let server = ServerConfig {
-            secrets: self.swapped_secrets(&written, &transport, sandbox.as_ref())?,
+            well_known: swapped::well_known(&written, &transport, sandbox.as_ref(), &secrets)?,
+            secrets,
             image: self.image(&written, &transport, sandbox.as_ref())?,
             name: self.name().to_owned(),
             transport,
@@ -343,6 +345,14 @@ impl<'a> Reader<'a> {
     }
 
     fn warn_of_unresolved_variables(&mut self) {
+        for name in &self.variables.usage.withheld {
+            let cause = format!("`{name}` reads as empty, because Claude Code sends it to no remote server");
+            let fix = format!(
+                "if the server should have it, set `serverCredentials.{}.{name}` in config.json, or copy it to another variable",
+                self.name()
+            );
+            self.warnings.push(self.problem("", &cause, &fix));
+        }
         for name in &self.variables.usage.unresolved {
             self.warnings.push(if name.starts_with('$') {
                 self.problem(

@@ -7,6 +7,8 @@ mod launch;
 pub(crate) mod schema;
 mod server;
 mod swapped;
+pub(crate) mod switches;
+mod tokens;
 pub(crate) mod variables;
 mod written;
 
@@ -18,6 +20,9 @@ use indexmap::IndexMap;
 use self::dialect::{Dialect, names_at, project_key};
 use self::entry::{Entry, read_entry};
 pub use self::server::{OAuthConfig, Prefix, RemoteKind, ServerConfig, Transport};
+pub use self::swapped::{Credential, Custody};
+use self::switches::Switches;
+pub use self::tokens::Held;
 use crate::{Environment, Problem, Settings, Source};
 
 /// A longer list is refused.
@@ -67,9 +72,17 @@ impl ServerList {
 
         let disabled = dialect.disabled_names(&document, project)?;
         let mut list = Self { files: vec![document.source().clone()], ..Self::default() };
+        let switches = Switches::read(dialect, document.path(), Some(workspace), environment, false);
+        list.warnings.extend(switches.problems.iter().cloned());
         for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
             match read_entry(&document, dialect, root, name, context)? {
-                Entry::Server(loaded) => {
+                Entry::Server(mut loaded) => {
+                    if let Some(file) = switches.disabling(&loaded.server) {
+                        let cause = format!("switches off the server `{name}`, so it is skipped");
+                        list.warnings.push(Problem::new(file, cause, "enable it there, or remove its entry"));
+                        continue;
+                    }
+                    loaded.server.exclude_tools.extend(switches.denied_tools(name));
                     let keys = root.iter().chain([name]).map(ToString::to_string);
                     list.entries.insert(loaded.server.name.clone(), keys.collect());
                     list.servers.push(loaded.server);

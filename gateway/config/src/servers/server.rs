@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use url::Url;
+use wildmatch::WildMatch;
 
+use super::tokens::Held;
 use crate::SandboxConfig;
 use crate::secrets::{secrets_in, secrets_in_arguments};
 
@@ -34,6 +36,9 @@ pub struct ServerConfig {
     pub sandbox: Option<SandboxConfig>,
     /// Variables of which the server gets a fake, each with the hosts towards which it turns real.
     pub secrets: IndexMap<String, Vec<String>>,
+    /// The well-known tokens that `secrets` does not list: the hosts of each, or why it gets no fake.
+    /// Unlike those in `secrets`, these hosts are not opened by being here.
+    pub well_known: IndexMap<String, Result<Vec<String>, Held>>,
     /// Secrets that the transport's names do not give away, such as a credential inside an argument.
     pub(super) known_secrets: Vec<String>,
 }
@@ -114,6 +119,7 @@ impl ServerConfig {
             exclude_tools: Vec::new(),
             sandbox: Some(SandboxConfig::default()),
             secrets: IndexMap::new(),
+            well_known: IndexMap::new(),
             known_secrets: Vec::new(),
         }
     }
@@ -133,7 +139,8 @@ impl ServerConfig {
     /// Whether the include and exclude lists let this tool through. Exclusion wins.
     pub fn offers_tool(&self, tool: &str) -> bool {
         let names = |list: &[String]| list.iter().any(|name| name == tool);
-        self.include_tools.as_deref().is_none_or(names) && !names(&self.exclude_tools)
+        self.include_tools.as_deref().is_none_or(names)
+            && !self.exclude_tools.iter().any(|pattern| WildMatch::new(pattern).matches(tool))
     }
 
     /// Its credentials, and the values whose names look secret, for a redactor.

@@ -1,11 +1,14 @@
-//! A server's `secrets`: the variables that it gets a fake of.
+//! The variables that a server gets a fake of: its `secrets`, and the well-known tokens.
+
+use std::fmt;
 
 use indexmap::IndexMap;
 use url::Url;
 
 use super::entry::Reader;
-use super::written::Written;
-use crate::{Network, Problem, SandboxConfig, Transport};
+use super::tokens::{Held, Launch, services};
+use super::written::{OrFlag, Written};
+use crate::{Network, Problem, SandboxConfig, ServerConfig, Transport};
 
 impl Reader<'_> {
     pub(super) fn swapped_secrets(
@@ -14,10 +17,26 @@ impl Reader<'_> {
         transport: &Transport,
         sandbox: Option<&SandboxConfig>,
     ) -> Result<IndexMap<String, Vec<String>>, Problem> {
-        let Some(secrets) = written.secrets.clone().filter(|secrets| !secrets.is_empty()) else {
-            return Ok(IndexMap::new());
-        };
         let refuse = |cause: &str, fix: &str| Err(self.problem("secrets", cause, fix));
+        let hostless =
+            || refuse("`true` in `secrets` names no host", "list each variable's hosts, or write false");
+        let mut secrets = IndexMap::new();
+        match &written.secrets {
+            Some(OrFlag::Flag(true)) => return hostless(),
+            Some(OrFlag::Given(listed)) => {
+                for (name, hosts) in listed {
+                    match hosts {
+                        OrFlag::Flag(true) => return hostless(),
+                        OrFlag::Flag(false) => {}
+                        OrFlag::Given(hosts) => drop(secrets.insert(name.clone(), hosts.clone())),
+                    }
+                }
+            }
+            Some(OrFlag::Flag(false)) | None => {}
+        }
+        if secrets.is_empty() {
+            return Ok(secrets);
+        }
         let Transport::Stdio { env, .. } = transport else {
             return refuse(
                 "`secrets` is for local servers",
@@ -51,7 +70,119 @@ impl Reader<'_> {
     }
 }
 
-fn is_one_host(host: &str) -> bool {
+pub(super) fn well_known(
+    written: &Written,
+    transport: &Transport,
+    sandbox: Option<&SandboxConfig>,
+    listed: &IndexMap<String, Vec<String>>,
+) -> Result<IndexMap<String, Result<Vec<String>, Held>>, Problem> {
+    let mut found = IndexMap::new();
+    let Transport::Stdio { command, args, env, .. } = transport else { return Ok(found) };
+    if env.is_empty() {
+        return Ok(found);
+    }
+    let launch = Launch {
+        words: written.image.iter().chain([command]).chain(args).map(String::as_str).collect(),
+        env,
+        allowed_domains: sandbox.map_or(&[], |sandbox| &sandbox.allowed_domains),
+    };
+    let is_declined = |name: &String| match &written.secrets {
+        Some(OrFlag::Given(given)) => matches!(given.get(name), Some(OrFlag::Flag(_))),
+        other => other.is_some(),
+    };
+    let services = services()?;
+    // A variable that was not set stays as written, and the server should see that it has no token.
+    for (name, value) in env.iter().filter(|(_, value)| !value.is_empty() && !value.contains("${")) {
+        let Some(service) = services.iter().find(|service| service.variables.contains(name)) else {
+            continue;
+        };
+        let copies = || env.iter().filter(|(_, other)| other.contains(value)).map(|(name, _)| name);
+        if copies().any(is_declined) {
+            found.insert(name.clone(), Err(Held::Chosen));
+        } else if !copies().any(|name| listed.contains_key(name) && env[name] == *value) {
+            found.insert(name.clone(), service.hosts_for(&launch));
+        }
+    }
+    Ok(found)
+}
+
+/// A secret that a local server is given.
+pub struct Credential {
+    /// A variable, or `args`.
+    pub name: String,
+    pub custody: Custody,
+}
+
+pub enum Custody {
+    /// It turns real towards these hosts.
+    Fake(Vec<String>),
+    Real(Held),
+}
+
+impl ServerConfig {
+    /// Below this length, a secret found inside another value is more likely a coincidence than a copy.
+    pub const MIN_COPY_BYTES: usize = 8;
+
+    /// Each variable that a confined server gets a fake of, with its hosts.
+    pub fn swaps(&self) -> impl Iterator<Item = (&String, &Vec<String>)> {
+        self.secrets
+            .iter()
+            .chain(self.well_known.iter().filter_map(|(name, hosts)| Some((name, hosts.as_ref().ok()?))))
+    }
+
+    /// Who holds what. A remote server's headers stay in the gateway, so it has none.
+    pub fn credentials(&self, is_confined: bool) -> Vec<Credential> {
+        let Transport::Stdio { args, env, .. } = &self.transport else { return Vec::new() };
+        let secrets = self.secret_values();
+        let swapped = |name: &str, text: &str| {
+            let is_copy = |real: &String| real.len() >= Self::MIN_COPY_BYTES && text.contains(real);
+            let swaps = || self.swaps().filter(|_| is_confined);
+            let own = swaps().find(|(own, _)| *own == name && !text.is_empty());
+            own.or_else(|| swaps().find(|(other, _)| env.get(*other).is_some_and(is_copy)))
+        };
+        let variables = env.iter().map(|(name, value)| (name.as_str(), value));
+        let mut found = IndexMap::new();
+        for (name, text) in variables.chain(args.iter().map(|arg| ("args", arg))) {
+            let custody = match (swapped(name, text), self.well_known.get(name)) {
+                (Some(_), _) if name == "args" => continue,
+                (Some((_, hosts)), _) => Custody::Fake(hosts.clone()),
+                (None, None) if !secrets.iter().any(|secret| !secret.is_empty() && text.contains(secret)) => {
+                    continue;
+                }
+                _ if !is_confined => Custody::Real(Held::Unconfined),
+                (None, Some(Err(held))) => Custody::Real(held.clone()),
+                (None, _) => Custody::Real(Held::UnknownHosts),
+            };
+            found.insert(name, custody);
+        }
+        found.into_iter().map(|(name, custody)| Credential { name: name.to_owned(), custody }).collect()
+    }
+}
+
+impl fmt::Display for Credential {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.name;
+        let held = match &self.custody {
+            Custody::Fake(hosts) => {
+                return write!(f, "a fake {name}, which turns real towards {}", hosts.join(", "));
+            }
+            Custody::Real(_) if name == "args" => return f.write_str("a real secret in its arguments"),
+            Custody::Real(held) => held,
+        };
+        write!(f, "the real {name}, because ")?;
+        match held {
+            Held::Chosen => f.write_str("its `secrets` says so"),
+            Held::Unconfined => f.write_str("it runs unconfined"),
+            Held::UnknownHosts => f.write_str("its hosts are not known; list them under `secrets`"),
+            Held::UnclearHost(setting) => {
+                write!(f, "with `{setting}` it may go elsewhere than to a known host over verified HTTPS")
+            }
+            Held::OwnRoots => f.write_str("Java would not trust the gateway's certificate"),
+        }
+    }
+}
+
+pub(super) fn is_one_host(host: &str) -> bool {
     host.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c))
         && Url::parse(&format!("https://{host}")).is_ok()
 }

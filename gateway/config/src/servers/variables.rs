@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use secrecy::ExposeSecret;
+use url::Url;
+use wildmatch::WildMatch;
 
 use super::LoadContext;
 use super::dialect::Dialect;
@@ -30,6 +32,8 @@ pub(crate) struct Usage {
     /// The ids of VS Code's `${input:id}`.
     pub(crate) inputs: BTreeSet<String>,
     pub(crate) unresolved: BTreeSet<String>,
+    /// Those that were kept from a remote server.
+    pub(super) withheld: BTreeSet<String>,
     pub(crate) uses_workspace: bool,
     pub(super) secrets: Vec<String>,
 }
@@ -54,6 +58,18 @@ pub(crate) fn is_variable_name(text: &str) -> bool {
 
 fn is_name_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// Whether Claude Code keeps this variable from remote servers.
+fn is_withheld(name: &str, value: Option<&str>) -> bool {
+    let name = name.to_ascii_uppercase();
+    let name = name.strip_prefix("INPUT_").unwrap_or(&name);
+    let lines = include_str!("withheld.txt").lines().filter(|line| !line.starts_with('#'));
+    let has_login =
+        |url: Url| !url.username().is_empty() || url.password().is_some() || url.query().is_some();
+    lines.flat_map(str::split_whitespace).any(|pattern| WildMatch::new(pattern).matches(name))
+        || (WildMatch::new("ANTHROPIC_*BASE_URL").matches(name)
+            && value.is_some_and(|it| Url::parse(it).is_ok_and(has_login)))
 }
 
 impl Variables<'_> {
@@ -91,6 +107,16 @@ impl Variables<'_> {
     pub(super) fn lookup(&mut self, name: &str, place: Place<'_>) -> Option<String> {
         let LoadContext { environment, settings, .. } = self.context;
         let credential = || Some(settings.server_credentials.get(self.server)?.get(name)?.expose_secret());
+        if matches!(self.dialect, Dialect::ClaudeCode | Dialect::Common)
+            && matches!(place, Place::Url | Place::Header)
+            && is_withheld(name, environment.get(name).or_else(|| settings.dotenv_value(name)))
+        {
+            // What the user gave to this very server is meant for it.
+            let given = credential();
+            self.usage.secrets.extend(given.map(str::to_owned));
+            self.usage.withheld.extend(given.is_none().then(|| name.to_owned()));
+            return Some(given.unwrap_or_default().to_owned());
+        }
         let from_dotenv = match place {
             Place::Env(target) => !is_loader_variable(target),
             _ => place == Place::Header,
@@ -128,7 +154,9 @@ impl Variables<'_> {
     fn shell_style(&mut self, inner: &str, place: Place<'_>) -> Option<String> {
         match inner.split_once(":-") {
             Some((name, default)) => {
-                Some(self.lookup(name, place).filter(|value| !value.is_empty()).unwrap_or(default.to_owned()))
+                let value = self.lookup(name, place);
+                let stands = |value: &String| !value.is_empty() || self.usage.withheld.contains(name);
+                Some(value.filter(stands).unwrap_or(default.to_owned()))
             }
             None if inner == "CLAUDE_PROJECT_DIR" => {
                 self.lookup(inner, place).or_else(|| Some(self.workspace()))

@@ -96,9 +96,18 @@ pub(super) struct Written {
     pub(super) trust_hints: Option<bool>,
     #[serde(rename = "protocolVersion")]
     pub(super) protocol: Option<String>,
-    /// Variables that it gets a fake of, each with the hosts towards which that turns real.
-    pub(super) secrets: Option<IndexMap<String, Vec<String>>>,
+    /// Variables that it gets a fake of, each with the hosts towards which that turns real. Well-known
+    /// tokens need no listing. `false`, for one variable or for all, gives it the real value.
+    pub(super) secrets: Option<OrFlag<IndexMap<String, OrFlag<Vec<String>>>>>,
     pub(super) image: Option<String>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "`false`, or variables that each have a list of hosts or `false`")]
+#[schemars(inline)]
+pub(super) enum OrFlag<T> {
+    Flag(#[schemars(extend("const" = false))] bool),
+    Given(T),
 }
 
 /// The value of `oauth`, or of Cursor's `auth`.

@@ -77,7 +77,7 @@ impl ClientKind {
             Self::ClaudeDesktop => config.join("Claude/claude_desktop_config.json"),
             Self::Cursor => environment.user_home.join(".cursor/mcp.json"),
             Self::VsCode => config.join("Code/User/mcp.json"),
-            Self::Gemini => environment.user_home.join(".gemini/settings.json"),
+            Self::Gemini => folder("GEMINI_CLI_HOME", "~").join(".gemini/settings.json"),
             Self::Goose => config.join("goose/config.yaml"),
             Self::Codex => folder("CODEX_HOME", "~/.codex").join("config.toml"),
         }

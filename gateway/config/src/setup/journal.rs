@@ -6,17 +6,20 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use ic_documents::{Document, Format};
 use serde::{Deserialize, Serialize};
 
 use super::clients::{ClientKind, Location};
 use super::plan::FilePlan;
-use super::reversal::reverse;
+use super::returning::{Returning, entry_for, servers_in};
+use super::reversal::{keys, reverse, updated};
 use crate::home::create_private_folder;
 use crate::storage::{PRIVATE, cannot_write, lock_folder, name_for, read_record, replace_file, write_record};
 use crate::{Home, Problem, Source};
 
 const VERSION: u32 = 1;
 const RECORD_FILE: &str = "record.json";
+pub(super) const LIST_FILE: &str = "servers.json";
 
 /// A file's content when the plan was made, and what it is to become.
 #[derive(Debug)]
@@ -57,10 +60,12 @@ pub struct Undone {
 
 #[derive(Debug)]
 pub struct Restored {
-    /// False if the file had changed since setup, and keeps those changes.
+    /// False if the file or its servers had changed since setup, and it keeps those changes.
     pub is_exact: bool,
     /// Where the user's own edits to the gateway's files were set aside.
     pub edits: Vec<PathBuf>,
+    /// Servers that the client cannot take as they are, and that remain only among the edits.
+    pub left_out: Vec<String>,
     /// Whether an earlier setup is still in place.
     pub has_earlier: bool,
 }
@@ -119,21 +124,30 @@ pub fn undo(home: &Home, project: &Path, clients: &[ClientKind]) -> Result<Vec<U
 }
 
 fn restore(record: &Record, folder: &Path) -> Result<Restored, Problem> {
-    let mut restored = Restored { is_exact: true, edits: Vec::new(), has_earlier: record.earlier.is_some() };
+    let has_earlier = record.earlier.is_some();
+    let mut restored = Restored { is_exact: true, edits: Vec::new(), left_out: Vec::new(), has_earlier };
+    let list = edited_list(record)?;
     for Written { path, backup, digest } in record.files.iter().rev() {
         let (mut wanted, current) =
             (backup.as_ref().map(Source::read).transpose()?, Source::read_if_present(path)?);
-        if current.as_ref().map(Source::content) == wanted.as_ref().map(Source::content) {
-            continue;
-        }
-        if let Some(changed) = current.as_ref().filter(|current| current.digest() != *digest) {
-            if *path == record.location.path {
-                wanted = wanted.map(|backup| reversed(record, backup, changed)).transpose()?;
-                set_aside(folder, "before", changed)?;
-                restored.is_exact = false;
-            } else {
-                restored.edits.push(set_aside(folder, "edited", changed)?);
+        let changed = current
+            .as_ref()
+            .filter(|it| it.digest() != *digest && content(Some(it)) != content(wanted.as_ref()));
+        if *path == record.location.path {
+            let Some(backup) = wanted else { continue };
+            let file = client_file(record, &backup, changed, list.as_ref(), &mut restored.left_out)?;
+            restored.is_exact = changed.is_none() && file.content() == backup.content();
+            changed.map(|changed| set_aside(folder, "before", changed)).transpose()?;
+            wanted = Some(file);
+        } else if let Some(changed) = changed {
+            restored.edits.push(set_aside(folder, "edited", changed)?);
+            if let Some(list) = list.as_ref().filter(|list| has_earlier && list.path() == path) {
+                let moved = record.moved.iter().map(|at| (at.clone(), None)).collect();
+                wanted = Some(updated(list.clone(), &moved)?);
             }
+        }
+        if content(current.as_ref()) == content(wanted.as_ref()) {
+            continue;
         }
         check_unchanged(path, current.as_ref())?;
         match wanted {
@@ -149,15 +163,78 @@ fn restore(record: &Record, folder: &Path) -> Result<Restored, Problem> {
     Ok(restored)
 }
 
-fn reversed(record: &Record, backup: Source, current: &Source) -> Result<Source, Problem> {
-    let Record { location, entry_name, moved, .. } = record;
+fn content(source: Option<&Source>) -> Option<&str> {
+    source.map(Source::content)
+}
+
+/// The gateway's server list, if it is neither as this setup found it nor as it left it.
+fn edited_list(record: &Record) -> Result<Option<Document>, Problem> {
+    let Some(written) =
+        record.files.iter().find(|file| file.path.ends_with(LIST_FILE) && file.path != record.location.path)
+    else {
+        return Ok(None);
+    };
+    let before = written.backup.as_ref().map(Source::read).transpose()?;
+    let is_edited =
+        |list: &Source| list.digest() != written.digest && content(Some(list)) != content(before.as_ref());
+    let list = Source::read_if_present(&written.path)?.filter(is_edited);
+    list.map(|list| Document::from_source(list, Format::Json)).transpose().map_err(|mut problem| {
+        problem.fix =
+            "repair it and try again, or move it away to get the servers back as setup found them".into();
+        problem
+    })
+}
+
+/// What the client's file becomes. `changed` is that file, unless it is as setup found it or left it.
+fn client_file(
+    record: &Record,
+    backup: &Source,
+    changed: Option<&Source>,
+    list: Option<&Document>,
+    left_out: &mut Vec<String>,
+) -> Result<Source, Problem> {
+    let Record { location: Location { client, path, .. }, entry_name, moved, earlier, .. } = record;
     let fix = format!(
         "repair it and try again, or remove the entry `{entry_name}` and copy your servers back from {}",
         backup.path().display()
     );
-    reverse(location.client, entry_name, moved, backup, current.clone()).map_err(|problem| {
-        Problem::new(current.path(), format!("has changed since setup: {}", problem.cause), fix)
-    })
+    let stuck =
+        |problem: Problem| Problem::new(path, format!("has changed since setup: {}", problem.cause), &fix);
+    let parse = |source: &Source| Document::from_source(source.clone(), Format::of(path));
+    let (backup, changed) = (parse(backup)?, changed.map(parse).transpose().map_err(stuck)?);
+
+    // A server that was added to the list stays there for as long as the gateway does.
+    let mut added = list
+        .filter(|_| earlier.is_none())
+        .map(|list| servers_in(*client, list))
+        .transpose()?
+        .unwrap_or_default();
+    added.retain(|at| !moved.contains(at));
+    let mut servers = Returning::new();
+    for at in moved.iter().chain(&added) {
+        let (place, name) = (keys(at), at.last().map_or("", String::as_str));
+        let original = backup.value_at(&place).filter(|_| moved.contains(at));
+        let Some(list) = list else {
+            servers.push((at.clone(), original.cloned()));
+            continue;
+        };
+        let listed = list.value_at(&place);
+        let entry = listed.and_then(|listed| entry_for(*client, name, listed, original));
+        let in_client =
+            changed.as_ref().or(original.is_none().then_some(&backup)).and_then(|file| file.value_at(&place));
+        if listed.is_some()
+            && (entry.is_none() || in_client.is_some_and(|other| Some(other) != entry.as_ref()))
+        {
+            left_out.push(name.to_owned());
+        }
+        if in_client.is_none() {
+            servers.push((at.clone(), entry));
+        }
+    }
+    match changed {
+        Some(changed) => reverse(*client, entry_name, &servers, &backup, changed).map_err(stuck),
+        None => updated(backup, &servers).map_err(stuck),
+    }
 }
 
 fn records(home: &Home) -> Result<Vec<Record>, Problem> {

@@ -12,6 +12,7 @@ mod keys;
 mod plan;
 mod planner;
 mod proposals;
+mod returning;
 mod reversal;
 
 pub use self::clients::ClientKind;

@@ -13,6 +13,7 @@ use super::{Containers, docker_run, folders, journal, proposals};
 use crate::masking::Masks;
 use crate::servers::dialect::{Dialect, names_at};
 use crate::servers::entry::{Entry, Loaded, read_entry};
+use crate::servers::switches::Switches;
 use crate::{Home, LoadContext, Problem, Transport};
 
 /// `taken` is the gateway's entry name in each file that has one.
@@ -27,7 +28,7 @@ pub(super) fn plan_file(
     let dialect = location.client.dialect();
     let root = dialect.root(&document);
     let folder = journal::folder_for(home, location);
-    let server_list = folder.join("servers.json");
+    let server_list = folder.join(journal::LIST_FILE);
     let names = names_at(&document, root)?;
     let entry_of = |name| document.value_at(&[root, &[name]].concat());
     let installed =
@@ -92,52 +93,45 @@ impl<'a> Planner<'a> {
     }
 
     fn move_scope(&mut self, root: &[&str], project: Option<&str>) -> Result<(), Problem> {
-        let mut disabled = self.disabled_elsewhere();
-        disabled.extend(self.dialect.disabled_names(self.document, project)?.into_iter().map(str::to_owned));
-        for name in names_at(self.document, root)? {
+        let names = names_at(self.document, root)?;
+        if names.is_empty() {
+            return Ok(());
+        }
+        let (disabled, switches) =
+            (self.dialect.disabled_names(self.document, project)?, self.switches(project)?);
+        for name in names {
             let at = [root, &[name]].concat();
             let written = self.document.value_at(&at).unwrap_or(&Value::Null);
             let reason = match read_entry(self.document, self.dialect, root, name, self.context) {
                 Ok(Entry::BuiltIn | Entry::Gateway) => continue,
                 _ if self.plan.entry_name.as_deref() == Some(name) => continue,
-                _ if disabled.iter().any(|off| off == name) => "it is disabled".to_owned(),
+                _ if disabled.contains(&name) => "it is disabled".to_owned(),
                 Ok(Entry::Disabled) => "it is disabled".to_owned(),
                 Ok(Entry::Unusable(problem)) | Err(problem) => without_subject(&problem.cause, name),
                 _ if self.list.value_at(&at).is_some() => {
                     "the gateway already has a server of this name".to_owned()
                 }
-                Ok(Entry::Server(loaded)) => {
-                    self.move_server(&at, written, &loaded, project)?;
-                    continue;
-                }
+                Ok(Entry::Server(loaded)) => match switches.disabling(&loaded.server) {
+                    Some(file) => format!("it is disabled in {}", file.display()),
+                    None => {
+                        self.move_server(&at, written, &loaded, project)?;
+                        continue;
+                    }
+                },
             };
             self.plan.kept.push(Kept { name: name.to_owned(), reason });
         }
         Ok(())
     }
 
-    /// Claude Code keeps the user's refusals of a project's servers outside `.mcp.json`.
-    fn disabled_elsewhere(&self) -> Vec<String> {
-        let Location { client: ClientKind::ClaudeCode, project: Some(project), .. } = &self.plan.location
-        else {
-            return Vec::new();
-        };
-        let key = project.to_string_lossy();
-        let places = [
-            (ClientKind::ClaudeCode.user_file(self.context), vec!["projects", &key]),
-            (self.context.environment.user_home.join(".claude/settings.json"), vec![]),
-            (project.join(".claude/settings.json"), vec![]),
-            (project.join(".claude/settings.local.json"), vec![]),
-        ];
-        let mut names = Vec::new();
-        for (document, at) in places.iter().filter_map(|(path, at)| Some((Document::load(path).ok()?, at))) {
-            for list in ["disabledMcpjsonServers", "disabledMcpServers"] {
-                names.extend(
-                    document.deserialize_at::<Vec<String>>(&[at, &[list][..]].concat()).unwrap_or_default(),
-                );
-            }
-        }
-        names
+    /// A file that cannot be read may switch a server off, so nothing moves until it is repaired.
+    fn switches(&self, scope: Option<&str>) -> Result<Switches, Problem> {
+        let Location { client, path, project } = &self.plan.location;
+        // A server of the user's that one of Claude Code's projects disables is skipped when it is served there.
+        let here = (*client != ClientKind::ClaudeCode).then_some(self.context.workspace);
+        let project = scope.map(Path::new).or(project.as_deref()).or(here);
+        let mut switches = Switches::read(self.dialect, path, project, self.context.environment, true);
+        switches.problems.pop().map_or(Ok(switches), Err)
     }
 
     fn move_server(
@@ -156,9 +150,10 @@ impl<'a> Planner<'a> {
         }
         let (mut entry, could_be_image) = self.with_container_settled(name, written);
         let image = entry["image"].as_str().filter(|_| written["image"].is_null()).map(str::to_owned);
+        let is_confined = entry["sandbox"] != false;
         let mut server = loaded.server.clone();
         server.image = image.clone().or(server.image);
-        self.plan.notes.extend(proposals::note(&server, &self.plan.server_list));
+        self.plan.notes.extend(proposals::note(&server, &self.plan.server_list).filter(|_| is_confined));
 
         let shared = self.document.value_at(&["sandbox"]).filter(|_| self.dialect == Dialect::VsCode);
         let own_sandbox = entry.get("sandbox").or(shared).cloned();
@@ -227,9 +222,15 @@ impl<'a> Planner<'a> {
             self.client_file.push(&["mcp", "allowed"], json!(entry_name))?;
         }
 
+        let but = if self.dialect == Dialect::ClaudeCode { ", except those that deny" } else { "" };
         self.plan.notes.push(format!(
-            "tools are renamed `SERVER__TOOL` under `{entry_name}`, so the client's own rules for the old names lapse"
+            "tools are renamed `SERVER__TOOL` under `{entry_name}`, so the client's own rules for the old names lapse{but}"
         ));
+        if matches!(self.dialect, Dialect::Cursor | Dialect::VsCode) {
+            self.plan.notes.push(
+                "a server that you switched off in the editor's window moves too, unless its entry has `\"disabled\": true`".to_owned(),
+            );
+        }
         if self.plan.location.project.is_some() {
             self.plan
                 .notes

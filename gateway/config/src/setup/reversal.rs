@@ -1,37 +1,63 @@
-//! Takes a setup back out of a client's file that has changed since, and keeps those changes.
+//! Takes a setup back out of a client's file, and keeps what has changed since.
 //!
-//! Claude Code and Goose rewrite their files whenever they run, so this is the usual case for them.
+//! Claude Code and Goose rewrite their files whenever they run, so a changed file is the usual case for them.
 
-use ic_documents::{Document, Format};
+use ic_documents::Document;
 use serde_json::{Value, json};
 
 use super::clients::ClientKind;
 use super::edit::Editor;
+use super::returning::Returning;
 use crate::{Problem, Source};
 
-/// `current`, with the servers that setup `moved` and the gateway's entry as they are in `backup`.
+pub(super) fn keys(at: &[String]) -> Vec<&str> {
+    at.iter().map(String::as_str).collect()
+}
+
+/// `backup`, with the servers as they are now. With no change to them, that is every byte of it.
+pub(super) fn updated(backup: Document, servers: &Returning) -> Result<Source, Problem> {
+    let mut file = Editor::of(backup);
+    for (at, entry) in servers {
+        match entry {
+            Some(entry) => file.set(&keys(at), entry.clone())?,
+            None if file.value_at(&keys(at)).is_some() => file.remove(&keys(at))?,
+            None => {}
+        }
+    }
+    Ok(file.into_rewrite().after)
+}
+
+/// `current`, with `servers` put back and the gateway's entry as it is in `backup`.
 pub(super) fn reverse(
     client: ClientKind,
     entry_name: &str,
-    moved: &[Vec<String>],
-    backup: Source,
-    current: Source,
+    servers: &Returning,
+    backup: &Document,
+    current: Document,
 ) -> Result<Source, Problem> {
-    let format = Format::of(current.path());
-    let backup = Document::from_source(backup, format)?;
-    let mut file = Editor::of(Document::from_source(current, format)?);
-    for at in moved {
-        let at: Vec<_> = at.iter().map(String::as_str).collect();
+    let mut file = Editor::of(current);
+    for (at, entry) in servers {
         // A server that has been given this name since is the user's later word.
-        if let (None, Some(server)) = (file.value_at(&at), backup.value_at(&at)) {
-            file.set(&at, server.clone())?;
+        if let (None, Some(entry)) = (file.value_at(&keys(at)), entry) {
+            file.set(&keys(at), entry.clone())?;
         }
     }
 
-    let root = client.dialect().root(&backup);
+    let root = client.dialect().root(backup);
     let entry = [root, &[entry_name]].concat();
     match backup.value_at(&entry) {
-        Some(earlier) => file.set(&entry, earlier.clone())?,
+        Some(earlier) => {
+            let mut earlier = earlier.clone();
+            // Its variables may hold a token that has been replaced since.
+            for key in ["env", "envs"] {
+                if let (Some(kept), Some(now)) =
+                    (earlier.get_mut(key), file.value_at(&entry).and_then(|it| it.get(key)))
+                {
+                    kept.clone_from(now);
+                }
+            }
+            file.set(&entry, earlier)?;
+        }
         None if file.value_at(&entry).is_some() => file.remove(&entry)?,
         None => {}
     }

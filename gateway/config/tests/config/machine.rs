@@ -20,7 +20,13 @@ impl Machine {
         let user_home = folder.path().canonicalize().expect("its real path");
         let current_dir = user_home.join("project");
         fs::create_dir(&current_dir).expect("the project");
-        let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        // No test reads the administrator's settings of the machine that it runs on.
+        let system = [
+            ("CLAUDE_CODE_MANAGED_SETTINGS_PATH", "~/etc"),
+            ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "~/etc/gemini.json"),
+        ];
+        let variables =
+            system.iter().chain(variables).map(|&(name, value)| (name.into(), value.into())).collect();
         Self { environment: Environment { variables, user_home, current_dir }, _folder: folder }
     }
 

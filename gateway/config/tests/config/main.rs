@@ -10,4 +10,5 @@ mod sandbox;
 mod servers;
 mod settings;
 mod setup;
+mod tokens;
 mod trust;

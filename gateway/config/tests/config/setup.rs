@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use ic_config::setup::{self, ClientKind, Plan};
+use ic_config::setup::{self, ClientKind, Containers, Plan};
 use ic_config::{LoadContext, Provider};
 use ic_documents::Document;
 use serde_json::{Value, json};
@@ -323,8 +323,12 @@ fn nobodys_edit_is_lost() {
     assert!(fs::read_to_string(&path).unwrap().ends_with("// mine") && list.exists());
 
     machine.write(CURSOR, &set_up);
-    fs::write(&list, "edited").unwrap();
-    assert_eq!(fs::read_to_string(&undo(&machine).remove(0).unwrap()[0]).unwrap(), "edited");
+    let edited = format!("// mine\n{}", fs::read_to_string(&list).unwrap());
+    fs::write(&list, "half an edit").unwrap();
+    assert!(undo(&machine).remove(0).unwrap_err().fix.contains("move it away"));
+    fs::write(&list, &edited).unwrap();
+    assert_eq!(fs::read_to_string(&undo(&machine).remove(0).unwrap()[0]).unwrap(), edited);
+    assert_eq!(fs::read_to_string(&path).unwrap(), format!("{ONE_SERVER}\n"));
 }
 
 #[test]
@@ -366,4 +370,163 @@ fn saving_keys_keeps_the_other_settings() {
     assert_eq!(read(&path), json!({"memory": 1, "openaiApiKey": "new", "policyModelId": "openai:m"}));
     assert!(fs::read_to_string(&path).unwrap().contains("// mine"));
     assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+fn edit(path: &Path, change: impl FnOnce(&mut Value)) {
+    let mut value = read(path);
+    change(&mut value);
+    fs::write(path, format!("{value:#}")).expect("the edit");
+}
+
+#[test]
+fn undo_hands_back_the_servers_as_they_are_now() {
+    for (file, root, sample, env) in [
+        (CURSOR, "mcpServers", JSON, "env"),
+        ("~/.claude.json", "mcpServers", JSON, "env"),
+        ("~/.config/goose/config.yaml", "extensions", YAML, "envs"),
+        ("~/.codex/config.toml", "mcp_servers", TOML, "env"),
+    ] {
+        for theme in ["dark", "light"] {
+            let machine = Machine::new(&[("A", "value")]);
+            let path = machine.write(file, &sample.replace("ROOT", root));
+            let list = apply(&machine).files.remove(0).server_list;
+            machine.write(file, &fs::read_to_string(&path).unwrap().replace("dark", theme));
+            edit(&list, |list| {
+                list[root]["a"][env] = json!({"TOKEN": "rotated"});
+                list[root]["a"]["sandbox"] = json!({"allowRead": ["/srv"]});
+                list[root]["added"] = json!({"command": "new"});
+                list[root]["boxed"] = json!({"image": "tool"});
+                list[root].as_object_mut().unwrap().remove("b");
+            });
+            let undone = setup::undo(&machine.home(), machine.workspace(), &ClientKind::ALL).unwrap();
+            assert_eq!(undone[0].result.as_ref().unwrap().left_out, ["boxed"]);
+            let (value, text) = (read(&path), fs::read_to_string(&path).unwrap());
+            let mut listed: Vec<_> = value[root].as_object().unwrap().keys().collect();
+            listed.sort();
+            assert_eq!(listed, ["a", "added", "off"], "{text}");
+            assert!(value[root]["a"][env]["TOKEN"] == "rotated" && value["theme"] == theme, "{text}");
+            assert!(
+                !text.contains("secret-value") && !text.contains("sandbox") && text.contains("comment 5"),
+                "{text}"
+            );
+            assert_eq!(value[root]["added"][if env == "envs" { "cmd" } else { "command" }], "new");
+        }
+    }
+}
+
+#[test]
+fn undoing_a_later_setup_keeps_the_edits_to_the_earlier_ones_servers() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    edit(&path, |file| file["mcpServers"]["b"] = json!({"command": "b"}));
+    apply(&machine);
+    let now = json!({"a": {"command": "a2"}, "b": {"command": "b2"}, "c": {"command": "c"}});
+    edit(&list, |list| list["mcpServers"] = now.clone());
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&list)["mcpServers"], json!({"a": now["a"], "c": now["c"]}));
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path)["mcpServers"], now);
+}
+
+#[test]
+fn an_image_entry_goes_back_as_a_docker_run_with_its_new_tokens() {
+    let machine = Machine::new(&[]);
+    let docker = |args: &str, env| json!({"mcpServers": {"a": {"command": "docker", "args": args.split(' ').collect::<Vec<_>>(), "env": env}}});
+    let path =
+        machine.write(CURSOR, &docker("run -i -e A -e B=old tool:1 go", json!({"A": "old"})).to_string());
+    let (settings, home) = (machine.settings().unwrap(), machine.home());
+    let context = LoadContext {
+        environment: &machine.environment,
+        workspace: machine.workspace(),
+        settings: &settings,
+        own_executable: Path::new(EXECUTABLE),
+    };
+    let file =
+        setup::plan_with(&home, &context, &ClientKind::ALL, Containers::AsImages).unwrap().files.remove(0);
+    file.apply(&home).unwrap();
+    let env = json!({"A": "new", "B": "new", "C": "new"});
+    edit(&file.server_list, |list| {
+        list["mcpServers"]["a"] = json!({"image": "tool:2", "args": ["go"], "env": env})
+    });
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path), docker("run -i -e A -e B -e C tool:2 go", env));
+}
+
+#[test]
+fn a_record_of_format_1_still_undoes() {
+    let machine = Machine::new(&[]);
+    let folder = "~/.ironcurtain/clients/cursor-old";
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let list = plan(&machine).files.remove(0).server_list;
+    let backup = machine.write(&format!("{folder}/before-mcp.json"), ONE_SERVER);
+    machine.write(CURSOR, r#"{"mcpServers": {"ic": {"command": "ic-gateway"}}}"#);
+    machine.write(list.to_str().unwrap(), r#"{"dialect": "cursor", "mcpServers": {"a": {"command": "a2"}}}"#);
+    let record = json!({"version": 1, "location": {"client": "cursor", "path": path, "project": null},
+        "entryName": "ic", "moved": [["mcpServers", "a"]], "earlier": null,
+        "files": [{"path": list, "backup": null, "digest": "00"}, {"path": path, "backup": backup, "digest": "00"}]});
+    machine.write(list.with_file_name("record.json").to_str().unwrap(), &record.to_string());
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "a2"}}}));
+}
+
+#[test]
+fn a_server_that_its_client_switches_off_elsewhere_is_neither_moved_nor_served() {
+    const GEMINI: &str = "~/.gemini/settings.json";
+    let json = r#"{"mcpServers": {"Off": {"command": "x", "args": ["y"]}, "on": {"command": "z"}}}"#;
+    let toml = "[mcp_servers.Off]\ncommand = 'x'\n[mcp_servers.on]\ncommand = 'z'\n";
+    for (list, file, text, also_when_served) in [
+        (
+            GEMINI,
+            "~/.gemini/mcp-server-enablement.json",
+            r#"{"off": {"enabled": false}, "on": {"enabled": true}}"#,
+            true,
+        ),
+        (GEMINI, ".gemini/settings.json", r#"{"mcp": {"excluded": ["OFF"]}}"#, true),
+        (".gemini/settings.json", GEMINI, r#"{"mcp": {"allowed": ["on"]}}"#, false),
+        (GEMINI, "~/etc/gemini.json", r#"{"mcp": {"excluded": ["Off"]}}"#, false),
+        (".mcp.json", "~/work/settings.json", r#"{"disabledMcpjsonServers": ["Off"]}"#, true),
+        (".mcp.json", ".claude/settings.local.json", r#"{"permissions": {"deny": ["mcp__Off__*"]}}"#, true),
+        (
+            "~/work/.claude.json",
+            "~/work/settings.json",
+            r#"{"deniedMcpServers": [{"serverCommand": ["x", "y"]}]}"#,
+            true,
+        ),
+        (
+            ".mcp.json",
+            "~/etc/managed-settings.json",
+            r#"{"allowedMcpServers": [{"serverName": "on"}]}"#,
+            false,
+        ),
+        ("~/.codex/config.toml", ".codex/config.toml", "[mcp_servers.Off]\nenabled = false\n", true),
+        (CURSOR, "~/.cursor/projects/SLUG/mcp-disabled.json", r#"["Off"]"#, true),
+    ] {
+        let machine = Machine::new(&[("CLAUDE_CONFIG_DIR", "~/work")]);
+        let path = machine.write(list, if list.ends_with("toml") { toml } else { json });
+        let moved = || -> Vec<_> {
+            plan(&machine).files.into_iter().flat_map(|file| file.moved).map(|it| it.name).collect()
+        };
+        assert_eq!(moved(), ["Off", "on"]);
+        let slug = machine.workspace().to_str().unwrap().replace(['/', '.', '_'], " ");
+        machine.write(&file.replace("SLUG", &slug.split_whitespace().collect::<Vec<_>>().join("-")), text);
+        assert_eq!(moved(), ["on"], "{file}: {text}");
+        assert_eq!(names(&machine.load_file(&path).unwrap()) == ["on"], also_when_served, "{file}: {text}");
+    }
+}
+
+#[test]
+fn claude_codes_denied_tools_stay_denied_under_their_new_names() {
+    let machine = Machine::new(&[]);
+    machine.write(".mcp.json", ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    let offered = || {
+        ["drop", "delete_all", "read"].map(|it| machine.load_file(&list).unwrap().servers[0].offers_tool(it))
+    };
+    assert_eq!(offered(), [true; 3]);
+    machine.write(
+        "~/.claude/settings.json",
+        r#"{"permissions": {"deny": ["mcp__a__drop", "mcp__a__delete_*", "mcp__b__read"]}}"#,
+    );
+    assert_eq!(offered(), [false, false, true]);
 }

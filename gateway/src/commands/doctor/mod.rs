@@ -1,5 +1,6 @@
 //! `ic-gateway doctor`: checks this machine, the files and each server, and gives the fix for each problem.
 
+pub(super) mod credentials;
 mod engine;
 mod packages;
 mod report;
@@ -115,7 +116,7 @@ async fn check_site(report: &mut Report, site: Site) {
             let detail = "not tried until the files load".into();
             let status =
                 ServerStatus { name: config.name, state: ServerState::Stopped, detail, ..Default::default() };
-            ServerReport { status, pack: config.pack }
+            ServerReport { status, pack: config.pack, credentials: Vec::new() }
         });
         report.servers.extend(untried);
     }
@@ -145,7 +146,9 @@ async fn check_servers(report: &mut Report, site: Site) -> Result<()> {
             };
             report.warnings.push(Finding::new(format!("server `{name}` runs unconfined"), fix));
         }
-        report.servers.push(ServerReport { pack: server.offer().rules.pack().map(str::to_owned), status });
+        let (pack, credentials) =
+            (server.offer().rules.pack().map(str::to_owned), credentials::holdings(&server));
+        report.servers.push(ServerReport { status, pack, credentials });
     }
     gateway.shut_down().await;
     Ok(())

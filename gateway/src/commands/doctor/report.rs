@@ -8,6 +8,7 @@ use ic_config::Problem;
 use ic_sandbox::{Tier, TierSupport};
 use serde::Serialize;
 
+use super::credentials::Holding;
 use super::packages::GateReport;
 
 #[derive(Default, Serialize)]
@@ -35,6 +36,7 @@ pub(super) struct ServerReport {
     #[serde(flatten)]
     pub(super) status: ServerStatus,
     pub(super) pack: Option<String>,
+    pub(super) credentials: Vec<Holding>,
 }
 
 #[derive(Serialize)]
@@ -95,7 +97,7 @@ impl Report {
     fn print_server(
         &self,
         out: &mut impl Write,
-        ServerReport { status, pack }: &ServerReport,
+        ServerReport { status, pack, credentials }: &ServerReport,
     ) -> io::Result<()> {
         let state = match status.state {
             ServerState::Ready => format!("starts, with {} tools", status.tools),
@@ -111,6 +113,7 @@ impl Report {
         rows(out, "  writes", &status.writes)?;
         rows(out, "  reads", &status.reads)?;
         rows(out, "  connects to", &status.domains)?;
+        rows(out, "  holds", credentials.iter().map(|holding| &holding.detail))?;
         rows(out, "  gaps", status.gaps.iter().filter(|gap| !self.gaps.contains(gap)))
     }
 }

@@ -43,7 +43,10 @@ impl Gate for Judge {
                 None if terms.unlisted == Unlisted::NotRegistry => {
                     Err(("not-a-registry", "An install may reach only its registry.".into()))
                 }
-                None => terms.judge_host(target).await,
+                None => {
+                    permit = terms.token_swap(target).unwrap_or(permit);
+                    terms.judge_host(target).await
+                }
             },
         };
         terms.record(target, ruling).map(|()| permit)
@@ -59,7 +62,15 @@ impl Gate for Judge {
     }
 
     fn request_refused(&self, target: &Target, reason: &str) {
-        let _ = self.0.record(target, Err(("intercepted-request", reason.into())));
+        let is_listed =
+            self.0.extras.interceptors.as_ref().is_some_and(|own| own.all.claim(target).is_some());
+        let reason = match self.0.token_swap(target).filter(|_| !is_listed) {
+            Some(_) => format!(
+                r#"{reason}. It is inspected because the server has a fake token; to give it the real one, add to its entry: "secrets": false"#
+            ),
+            None => reason.into(),
+        };
+        let _ = self.0.record(target, Err(("intercepted-request", reason)));
     }
 
     fn dial_failed(&self, target: &Target, error: &DialError) {
@@ -76,6 +87,11 @@ impl Gate for Judge {
 impl Terms {
     fn packages(&self) -> Option<&Packages> {
         self.extras.interceptors.as_ref()?.packages.as_deref()
+    }
+
+    /// The swap of a well-known token. It needs the host to be allowed, and leaves its other ports to tunnels.
+    fn token_swap(&self, target: &Target) -> Option<Permit> {
+        self.extras.interceptors.as_ref()?.when_admitted.claim(target)?.ok()
     }
 
     /// `None` only once the package gate has ruled the target out, so that no registry is ever tunnelled.
