@@ -91,7 +91,9 @@ def test_a_version_is_kept_out_by_range_pin_and_lock_file(
 
 @pytest.mark.parametrize("tier", ["namespaces", "landlock"])
 @pytest.mark.parametrize("kind", INSTALLERS)
-def test_a_registry_that_only_the_command_names_is_gated(world: World, kind: type[Installer], tier: str) -> None:
+def test_a_registry_that_only_the_command_names_is_gated(
+    world: World, kind: type[Installer], tier: str
+) -> None:
     """TLS hides the requests, and no file names the host, so only the client's process gives it away."""
     client = kind()
     with sites(world, secure=True, private=False) as (index, store, roots):
@@ -99,7 +101,9 @@ def test_a_registry_that_only_the_command_names_is_gated(world: World, kind: typ
         client.publish(index, store, "1.0.0", OLD)
         client.publish(index, store, "1.1.0", FRESH)
         npm = ["npm_config_registry", "YARN_REGISTRY", "YARN_NPM_REGISTRY_SERVER"]
-        names = {name: f"{index.url}/npm/" for name in npm if name != "YARN_REGISTRY" or kind is installers.Yarn}
+        names = {
+            name: f"{index.url}/npm/" for name in npm if name != "YARN_REGISTRY" or kind is installers.Yarn
+        }
         names |= dict.fromkeys(["PIP_INDEX_URL", "UV_DEFAULT_INDEX"], f"{index.url}/simple")
         command = ["env", *(f"{name}={url}" for name, url in names.items()), *client.command(False)]
         if kind is installers.Cargo:

@@ -237,6 +237,22 @@ fn a_package_is_installed_apart_and_then_starts_without_its_launcher() {
 }
 
 #[test]
+fn an_install_is_not_shown_a_token_in_the_registrys_path() {
+    const TOKEN: &str = "Xk3jP9qLm2Zr8TbW";
+    let world = npx_world("demo@1.0.0");
+    world.settings(
+        json!({"packageInstall": {"registries": {"npm": format!("http://registry.test/{TOKEN}/")}}}),
+    );
+    let mut client = serve(&world, TIERS[0]);
+    variables(&mut client);
+    let folder = PathBuf::from(events(&world, "installed")[0]["folder"].as_str().unwrap());
+    let seen = fs::read_to_string(folder.join("seen")).unwrap();
+    assert_contains(&seen, "--registry=http://registry.test/ic-token-");
+    let said = seen + &world.session_text("audit.jsonl") + &client.process().stderr();
+    assert!(!said.contains(TOKEN), "{said}");
+}
+
+#[test]
 fn an_unpinned_package_is_refreshed_for_the_next_start_and_survives_a_failed_refresh() {
     let world = npx_world("demo@latest");
     let release = |client: &mut Client| variables(client)["RELEASE"].take();
