@@ -40,7 +40,7 @@ rules:
   - name: ask-unknown-tool-in-workspace
     if: {effect: unknown, paths: {within: $WORKSPACE}}
     then: escalate
-    reason: No pack or annotation says what this tool does, and it is not known to be read-only.
+    reason: No pack or annotation says what this tool does, so it may change this file or send it elsewhere.
   - name: deny-delete-elsewhere
     if: {roles: [delete-path, delete-history]}
     then: deny

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use crate::judge::Item;
-use crate::rules::value::{PathClass, PathTest};
 use crate::rules::{Match, Rule};
 use crate::{Decision, Policy, Role, Verdict};
 
@@ -25,7 +24,7 @@ impl Policy {
                 && tests
                     .all(|test| test.is_some_and(|test| test.matches(&item, &self.places) == Match::Fully))
         };
-        let speaks = |rule: &&Rule| rule.decision() != Decision::Allow || names_the_class(rule);
+        let speaks = |rule: &&Rule| rule.decision() != Decision::Allow || rule.tests_host_executed();
         let by_rule = self
             .rules
             .iter()
@@ -54,9 +53,4 @@ fn is_about_paths_alone(rule: &Rule, role: Role) -> bool {
         && rule.known.is_none()
         && rule.is_for_tool_calls()
         && (rule.roles.is_empty() || rule.roles.contains(&role))
-}
-
-fn names_the_class(rule: &Rule) -> bool {
-    let mut tests = rule.values.iter().filter_map(|test| test.as_paths());
-    tests.any(|test| matches!(test, PathTest { class: Some(PathClass::HostExecuted), .. }))
 }

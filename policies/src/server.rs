@@ -144,6 +144,12 @@ impl ServerPolicy {
             || self.sibling.as_ref().is_some_and(|sibling| sibling.may_block(tool))
     }
 
+    /// Whether a call to this tool could be judged otherwise if the server had a network.
+    pub fn depends_on_network(&self, tool: &str) -> bool {
+        let path_use = self.plans.get(tool).and_then(|plan| plan.path_use);
+        matches!(path_use, Some(PathUse::LikelyRead | PathUse::Written))
+    }
+
     /// A tool without arguments whose answer lists the roots that the server has applied.
     pub fn roots_probe(&self) -> Option<&str> {
         self.pack?.roots_probe.as_deref().filter(|tool| self.plans.contains_key(*tool))

@@ -1,6 +1,7 @@
 //! The policy, validation and the circuit breaker, as an agent meets them.
 
 mod analysis;
+mod guarded;
 mod lock;
 mod logs;
 mod scenarios;

@@ -111,7 +111,7 @@ impl<'a> Subject<'a> {
         record: &mut Record<'_>,
     ) -> Result<Judgement, Stop> {
         let offer = self.server.offer();
-        let rules = offer.rules.clone();
+        let rules = offer.rules_for(self.server, self.name);
         record.hinted(self.method == "tools/call" && offer.is_hinted_read_only(self.name));
         let working_dir = self.server.working_dir.lock().clone();
         let may_block = rules.may_block(self.name);

@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ic_config::ServerConfig;
+use ic_config::{Network, ServerConfig};
 use ic_mcp::{ListKind, Object};
-use ic_policy::{Policy, ServerPolicy, ToolFacts};
+use ic_policy::{Policy, ServerFacts, ServerPolicy, ToolFacts};
 use indexmap::IndexMap;
 
+use super::Server;
 use crate::loading::facts;
 use crate::lock::{Change, Difference, Part, Pins};
 use crate::pipeline::Schema;
@@ -29,6 +30,8 @@ pub(crate) struct Offer {
     hinted: Arc<HashSet<String>>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) rules: Arc<ServerPolicy>,
+    /// The same, once a person has opened a host to the server. `None` if that changes nothing.
+    rules_with_network: Option<Arc<ServerPolicy>>,
 }
 
 impl Offer {
@@ -43,6 +46,7 @@ impl Offer {
             hinted: Arc::default(),
             policy: policy.clone(),
             rules: Arc::new(policy.bind(&facts(config), Some(&[]))),
+            rules_with_network: None,
         }
     }
 
@@ -63,10 +67,15 @@ impl Offer {
         };
         let facts = facts(config);
         let hinted = tools.iter().filter(|tool| tool.read_only_hint && (facts.local || facts.trust_hints));
+        let rules = Arc::new(policy.bind(&facts, Some(&tools)));
+        let with_network = || policy.bind(&ServerFacts { has_network: true, ..facts.clone() }, Some(&tools));
+        let may_connect = config.sandbox.as_ref().is_some_and(|sandbox| sandbox.network != Network::Off);
+        let depends = may_connect && tools.iter().any(|tool| rules.depends_on_network(&tool.name));
         Self {
             hinted: Arc::new(hinted.map(|tool| tool.name.clone()).collect()),
             policy: policy.clone(),
-            rules: Arc::new(policy.bind(&facts, Some(&tools))),
+            rules_with_network: depends.then(|| Arc::new(with_network())),
+            rules,
             ..self.clone()
         }
     }
@@ -116,6 +125,16 @@ impl Offer {
 
     pub(crate) fn instructions(&self) -> Option<&str> {
         self.instructions.as_deref().filter(|_| !self.withheld.contains_key(&Part::Instructions))
+    }
+
+    /// The rules for a request to `server` that is made now.
+    pub(crate) fn rules_for(&self, server: &Server, name: &str) -> Arc<ServerPolicy> {
+        let has_network = |_: &&Arc<ServerPolicy>| {
+            let mut queue = server.gateway().approvals().into_iter();
+            self.rules.depends_on_network(name)
+                && queue.any(|queue| queue.has_opened_host(&server.roster.principal, &server.config.name))
+        };
+        self.rules_with_network.as_ref().filter(has_network).unwrap_or(&self.rules).clone()
     }
 
     pub(crate) fn is_hinted_read_only(&self, tool: &str) -> bool {

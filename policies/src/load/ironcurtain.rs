@@ -47,12 +47,14 @@ impl Loader<'_> {
         self.add_ironcurtain_annotations(document.path())
     }
 
-    /// The rules for the `proxy` server, and `default`'s verdicts for the methods that IronCurtain lacks.
+    /// The rules for the `proxy` server, `default`'s verdicts for the methods that IronCurtain lacks, and its
+    /// guard on what the host executes.
     fn add_ironcurtain_prelude(&mut self) -> Result<(), Problem> {
         let (rules_from, guards_from) = (self.policy.rules.len(), self.policy.guards.len());
         self.load(Path::new("default"), Path::new(""), 0)?;
         self.policy.rules.extract_if(rules_from.., |rule| rule.is_for_tool_calls()).for_each(drop);
-        for guard in &mut self.policy.guards[guards_from..] {
+        for guard in self.policy.guards[guards_from..].iter_mut().filter(|guard| !guard.tests_host_executed())
+        {
             guard.methods = vec![Method::ReadResource, Method::GetPrompt];
         }
         self.add_file(

@@ -9,7 +9,7 @@ pub(crate) mod value;
 use argument::ArgumentTest;
 use origin::Origin;
 use pattern::Pattern;
-use value::ValueTest;
+use value::{PathClass, ValueTest};
 
 use crate::judge::{Call, Item};
 use crate::roles::Effect;
@@ -118,6 +118,11 @@ impl Rule {
 
     pub(crate) fn is_for_tool_calls(&self) -> bool {
         self.methods.is_empty() || self.methods.contains(&Method::CallTool)
+    }
+
+    pub(crate) fn tests_host_executed(&self) -> bool {
+        let mut tests = self.values.iter().filter_map(ValueTest::as_paths);
+        tests.any(|test| matches!(test.class, Some(PathClass::HostExecuted)))
     }
 
     pub(crate) fn takes_part(&self, role: Option<Role>) -> bool {

@@ -131,3 +131,20 @@ fn annotations_come_from_a_sibling_folder_or_the_fallback() {
     let annotations = world.root.join("generated/tool-annotations.json");
     assert!(policy.files().iter().any(|file| file.path() == annotations));
 }
+
+#[test]
+fn a_file_that_the_host_executes_asks_even_in_the_workspace() {
+    let world = World::new();
+    let tools = r#"[{"toolName": "write_file", "args": {"path": ["write-path"]}}]"#;
+    world.write(
+        "generated/tool-annotations.json",
+        &format!(r#"{{"servers": {{"filesystem": {{"tools": {tools}}}}}}}"#),
+    );
+    world.write("generated/compiled-policy.json", r#"{"rules": []}"#);
+    check(
+        &world.load(&world.at("generated")).bind(&local("filesystem"), None),
+        r#"write_file {"path":"a.txt"} => allow structural-sandbox-allow
+        write_file {"path":".git/hooks/pre-commit"} => escalate ask-host-executed-files
+        write_file {"path":"api/.env"} => deny structural-protected-path"#,
+    );
+}

@@ -88,6 +88,9 @@ impl Queue {
                 Some(grant)
             }
         };
+        if pending.request.kind == crate::Kind::Egress {
+            state.connected.insert((pending.request.principal.clone(), pending.request.server.clone()));
+        }
         let grant_id = grant.as_ref().map(|grant| grant.id);
         self.keep(&mut state, &pending, Phase::Approved { by: by.to_owned(), grant: grant_id });
         if let Some(grant) = grant {

@@ -7,6 +7,7 @@ mod answering;
 mod asking;
 mod following;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -67,6 +68,8 @@ struct State {
     /// Oldest first.
     entries: IndexMap<Identity, Entry>,
     session_grants: Vec<Grant>,
+    /// The principals and servers for which a connection was approved. Both come from the config.
+    connected: HashSet<(String, String)>,
     ids: IdSeries,
     notifier: Notifier,
 }
@@ -137,7 +140,13 @@ impl Queue {
         let grant_file = GrantFile::new(&options.home);
         let homes = options.user_home.into_iter().chain([options.home]);
         let shared = Arc::new_cyclic(|shared| Shared {
-            state: Mutex::new(State { entries: IndexMap::new(), session_grants: Vec::new(), ids, notifier }),
+            state: Mutex::new(State {
+                entries: IndexMap::new(),
+                session_grants: Vec::new(),
+                connected: HashSet::new(),
+                ids,
+                notifier,
+            }),
             journal: Journal::new(options.audit),
             grant_file,
             homes: homes.map(|home| home.canonicalize().unwrap_or(home)).collect(),
@@ -159,6 +168,16 @@ impl Queue {
         for_session.or_else(|| {
             covering(&self.shared.grant_file.load().inspect_err(|error| tracing::warn!("{error}")).ok()?)
         })
+    }
+
+    /// Whether this server may have a way out that nobody will be asked about: a grant for a host, or a
+    /// connection that was approved and may still be open.
+    pub fn has_opened_host(&self, principal: &str, server: &str) -> bool {
+        let is_its = |Grant { scope, .. }: &Grant| {
+            scope.kind == crate::Kind::Egress && scope.principal == principal && scope.server == server
+        };
+        let was_approved = self.state().connected.contains(&(principal.to_owned(), server.to_owned()));
+        was_approved || self.shared.grant_file.load().is_ok_and(|grants| grants.iter().any(is_its))
     }
 
     /// The requests that wait for an answer, oldest first.
