@@ -230,7 +230,7 @@ impl Bench {
     }
 }
 
-/// The annotations do not record `readOnlyHint`, with which a path that inference finds counts only as read.
+/// The annotations do not record `readOnlyHint`, with which a path that inference finds may count only as read.
 pub(crate) fn with_hints(scope: &Scope) -> Scope {
     let mut scope = scope.clone();
     let tools = scope.servers.iter_mut().flat_map(|server| server.tools.iter_mut().flatten());

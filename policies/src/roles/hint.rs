@@ -7,7 +7,7 @@ use super::infer::{Clues, tool_says, words};
 
 const READING_VERBS: &[&str] = &[
     "cat", "check", "count", "describe", "diff", "find", "get", "glob", "grep", "head", "inspect", "lint",
-    "list", "look", "ls", "query", "read", "search", "show", "stat", "tail", "tree", "view",
+    "list", "look", "ls", "query", "read", "search", "show", "stat", "tail", "tree", "view", "visit",
 ];
 const FILE_NOUNS: &[&str] = &[
     "content",
