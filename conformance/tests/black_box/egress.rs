@@ -128,6 +128,7 @@ fn a_well_known_token_is_a_fake_unless_the_entry_opts_out_and_the_reports_say_wh
             let world = World::with_fixture(&[]);
             world
                 .set_server("fx", json!({"env": {"GITHUB_TOKEN": TOKEN, "COPY": format!("Bearer {TOKEN}")}}));
+            world.set_server("fx", json!({"sandbox": {"allowRead": [FIXTURE]}}));
             world.set_server("fx", keys);
             // The answer goes round the gateway, which would mask the real token in a result.
             let seen = world.workspace.join("seen");
