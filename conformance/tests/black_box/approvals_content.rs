@@ -162,3 +162,18 @@ fn overwriting_any_file_shows_a_diff_or_what_is_lost() {
         client.reply(call).refusal(DENIED);
     }
 }
+
+#[test]
+fn a_masked_secret_that_goes_back_to_its_file_is_no_change_in_the_diff() {
+    let world = world_holding(NO_HOLD);
+    world.settings(json!({
+        "approvals": {"holdSeconds": NO_HOLD, "notify": false},
+        "serverCredentials": {"fx": {"TOKEN": "made-up-credential"}},
+    }));
+    let path = world.write("workspace/.vscode/tasks.json", "made-up-credential\nold\n");
+    let mut client = serve(&world, Era::Legacy, &[]);
+    let read = client.call("fx__read_file", json!({"path": path})).text().to_owned();
+    assert_contains(&read, "[REDACTED");
+    client.call(WRITE, json!({"path": path, "content": read.replace("old", "new")})).refusal(PENDING);
+    assert_eq!(the_request(&world)["preview"]["after"], "made-up-credential\nnew\n");
+}

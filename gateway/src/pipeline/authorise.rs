@@ -59,7 +59,8 @@ impl Pipeline {
             repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
             self.origins.restore(subject, subject.arguments, &judgement.values)?;
             (judgement, instance) =
-                Box::pin(escalate::seek_approval(subject, &arguments, judgement, record)).await?;
+                Box::pin(escalate::seek_approval(subject, &self.origins, &arguments, judgement, record))
+                    .await?;
             // The tool may have changed during the wait, and so be withheld.
             Box::pin(subject.validate(&arguments)).await?;
         }

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::authorise::Subject;
 use super::record::Record;
+use super::restore::Origins;
 use super::stop::Stop;
 use super::{in_client, preview};
 use crate::servers::{Instance, State};
@@ -32,6 +33,7 @@ impl Drop for Waiting {
 /// Gives the judgement to act on, made after the wait, and the instance to send the call to.
 pub(super) async fn seek_approval(
     subject: &Subject<'_>,
+    origins: &Origins,
     arguments: &Arc<Arguments>,
     judgement: Judgement,
     record: &mut Record<'_>,
@@ -48,7 +50,7 @@ pub(super) async fn seek_approval(
         let instance = Box::pin(subject.instance_for_approved(&judgement)).await?;
         return Ok((judgement, instance));
     }
-    let mut request = with_preview(subject, &judgement, request).await?;
+    let mut request = with_preview(subject, origins, &judgement, request).await?;
     let denied = |cause: &str| Stop::by_verdict(format!("ESCALATION DENIED: {why}. {cause}"));
     let (mut holding, mut replaces) = (Holding { subject, end: None, ticks: 0 }, None);
     let (id, outcome) = loop {
@@ -75,7 +77,7 @@ pub(super) async fn seek_approval(
         }
         // Starting an instance takes time, so the files are compared after that.
         let instance = Box::pin(subject.instance_for_approved(&again)).await;
-        request = with_preview(subject, &again, call).await?;
+        request = with_preview(subject, origins, &again, call).await?;
         if approval.covers(&request) {
             record.approved(&approval.by, Some(approval.id), approval.grant);
             return Ok((again, instance?));
@@ -175,13 +177,17 @@ impl Holding<'_> {
 
 async fn with_preview(
     subject: &Subject<'_>,
+    origins: &Origins,
     judgement: &Judgement,
     mut request: Request,
 ) -> Result<Request, Stop> {
     // A remote server's path names a file of its own machine.
     if subject.server.is_local() {
         let redactor = subject.server.gateway().audit.redactor().clone();
-        request.preview = preview::of(request.arguments.get(), &judgement.values, redactor).await?;
+        // The diff is of what will be written, so a placeholder that goes back to its file is no change.
+        let restored = origins.restore(subject, Some(&request.arguments), &judgement.values)?;
+        let sent = restored.as_deref().unwrap_or(&request.arguments);
+        request.preview = preview::of(sent.get(), &judgement.values, redactor).await?;
     }
     Ok(request)
 }

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 use super::authorise::Subject;
 use super::record::Record;
+use super::restore::Origins;
 use super::stop::{Outcome, Stop};
 use super::{escalate, restore, scrub};
 use crate::servers::{Roots, Server};
@@ -146,7 +147,7 @@ impl<'a> Asker<'a> {
             let arguments = subject.parse_arguments()?;
             let judgement = subject.judge(&arguments, record).await?;
             if judgement.verdict.decision == Decision::Escalate {
-                escalate::seek_approval(subject, &arguments, judgement, record).await?;
+                escalate::seek_approval(subject, &Origins::default(), &arguments, judgement, record).await?;
             }
         }
         record.intend(subject.method, Object::new(), false).map(drop)
