@@ -40,7 +40,8 @@ def test_tools_read_an_ordinary_file_with_fakes(world: World, confined: Confined
         world.write(f"workspace/{name}", DOTENV)
     node = "node --env-file=.env -p '[process.env.PORT, process.env.DB_PASSWORD.length].join()'"
     output = confined(f"set -e; {node}; cp -r . ~/copy; cat ~/copy/api/.env.production; tar c . | wc -c")
-    assert f"3000,{len(SECRET)}\nPORT=3000\nDB_PASSWORD=" in output
+    assert f"3000,{len(SECRET)}\n" in output
+    assert "PORT=3000\nDB_PASSWORD=" in output
     assert SECRET not in output
     assert f"--allow-read {world.workspace}/.env" in output
     assert SECRET in world.run(["cat", ".env"]), "the control"

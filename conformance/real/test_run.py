@@ -24,9 +24,8 @@ print(seen.decode(), "code", os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 
 @pytest.mark.parametrize("tier", ["namespaces", "landlock"])
 def test_the_command_keeps_its_terminal_and_may_survive_ctrl_c(world: World, tier: str) -> None:
-    script = (
-        "trap 'echo interrupted' INT; stty size && echo first; read a; read b </dev/tty; echo got $b; exit 3"
-    )
+    script = """trap 'echo interrupted; hit=1' INT; stty size && echo first
+        until [ "$hit" ]; do sleep 0.1; done; read b </dev/tty; echo got $b; exit 3"""
     command = [str(GATEWAY), "run", "--sandbox-tier", tier, "--", "sh", "-c", script]
     output = world.run([on_path("python3"), "-c", TERMINAL, *command])
     assert output.count("interrupted") == 1
