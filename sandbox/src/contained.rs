@@ -20,6 +20,10 @@ pub struct Contained {
     pub launch: Launch,
     pub network: Network,
     pub guard: Guard,
+    /// As in a [`Confinement`](crate::Confinement). The bridge enforces both, even for a path that no mount
+    /// covers because it is missing, or because the host has replaced it.
+    pub hidden: Vec<PathBuf>,
+    pub read_only: Vec<PathBuf>,
     /// Checked before the program starts, beside the absence of a network and of privileges.
     pub expected: Vec<(PathBuf, Expect)>,
 }

@@ -30,10 +30,11 @@ impl Grants {
             path.starts_with(workspace) && path.file_name().is_some_and(is_env_file)
                 || Some(path) == dotenv.as_ref()
         };
-        // Naming a missing file would keep programs that are later put beside it from running.
+        // Elsewhere, naming a missing file would keep programs that are later put beside it from running.
+        let is_nameable = |path: &Path| path.starts_with(workspace) || path.exists();
         let protected = policy.protected_paths().iter();
         let protected =
-            protected.filter(|path| **path != site.executable && path.exists() && !has_stand_in(path));
+            protected.filter(|path| **path != site.executable && is_nameable(path) && !has_stand_in(path));
         let (in_git, protected): (Vec<_>, Vec<_>) = protected.partition(|path| is_in_git(workspace, path));
         let denied = config.deny_read.iter().filter(|path| !user_home.starts_with(real(path)));
         let mut sealed: Vec<_> = protected
@@ -158,6 +159,7 @@ impl Grants {
         hidden.extend(
             system::other_folders().filter(|folder| !granted.iter().any(|it| folder.starts_with(it))),
         );
+        hidden.extend(system::settings_with_logins(Path::new("/")));
         let of_system = self.unsealed(system::folders_among_others());
         self.confinement.readable.extend(of_system);
         Confinement { network, ..self.into_mounted() }

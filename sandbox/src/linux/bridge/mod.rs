@@ -4,7 +4,6 @@ mod check;
 
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::process::{Command, exit};
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use super::plan::Plan;
 use super::start::{PROXY_VARIABLES, Running};
 use super::{Channel, Context, privileges, sys};
 use crate::control::{Notice, Order};
-use crate::{Confinement, Contained, Enforced, Expect, START_FAILED, Tier};
+use crate::{Confinement, Contained, Enforced, START_FAILED, Tier};
 
 /// The gateway may start a container first, and then wait for a registry or a person.
 const ORDER_WAIT: Duration = Duration::from_secs(600);
@@ -66,7 +65,7 @@ fn bridge(control: &Channel) -> io::Result<i32> {
             _ => Err(io::Error::other("the bridge was given nothing to run")),
         }
     };
-    let Contained { launch, network, guard, expected } = read_back(receive()?)?;
+    let Contained { launch, network, guard, hidden, read_only, expected } = read_back(receive()?)?;
     let (stdin, stdout, stderr) = (receive()?, receive()?, receive()?);
     check::isolation(&expected).context("the container is not isolated")?;
     let network = InnerNetwork::open(&network)?;
@@ -92,20 +91,10 @@ fn bridge(control: &Channel) -> io::Result<i32> {
     };
     broker::check_memory_access(child)?;
     let guarding = Some(Guarding::new(guard, View::shared()?));
-    let broker = Broker::new(listener, plan(&expected)?, SHAPE.tier, None, guarding, control)?;
+    // All else is left to the engine's mounts.
+    let all = Confinement { write: vec!["/".into()], keep_terminal: true, ..Confinement::default() };
+    let plan = Plan::new(&Confinement { hidden, read_only, ..all })?;
+    let broker = Broker::new(listener, plan, SHAPE.tier, None, guarding, control)?;
     control.send(&Notice::Started(Enforced::default()), None)?;
     serve(control, &signals, Running::beside(child, broker, network))
-}
-
-/// The engine's mounts decide what may be touched. The plan repeats its masks, which vanish if the host
-/// replaces the file beneath one.
-fn plan(expected: &[(PathBuf, Expect)]) -> io::Result<Plan> {
-    let paths = |wanted| expected.iter().filter(|it| it.1 == wanted).map(|it| it.0.clone()).collect();
-    Plan::new(&Confinement {
-        write: vec!["/".into()],
-        hidden: paths(Expect::Masked),
-        read_only: paths(Expect::ReadOnly),
-        keep_terminal: true,
-        ..Confinement::default()
-    })
 }
