@@ -189,6 +189,16 @@ def test_protected_files_are_closed_and_those_that_the_host_runs_stay_as_they_ar
     ]
 
 
+def test_a_protected_file_that_appears_later_is_closed_too(world: World, shell: Shell) -> None:
+    script = "echo up; until [ -e ready ]; do sleep 0.1; done; cat late other"
+    with world.spawn(shell.command(script, "--protect=late"), shell.env) as process:
+        assert process.stdout
+        process.stdout.readline()
+        for name in ("late", "other", "ready"):
+            world.write(f"workspace/{name}", name)
+        assert process.stdout.read() == "other"
+
+
 def test_a_new_file_that_the_host_would_run_is_reported(shell: Shell) -> None:
     errors = shell.run("mkdir .vscode; echo {} >.vscode/tasks.json", "--policy=allow-all").stderr
     assert ".vscode/tasks.json" in errors.partition("files that run outside any sandbox changed")[2]

@@ -215,13 +215,6 @@ def test_the_real_key_is_nowhere_to_be_found(world: World, tier: str) -> None:
         env = urls | {"ANTHROPIC_API_KEY": REAL_KEY}
         control = world.run(outside, env)
         command = confined(search if tier == "namespaces" else outside, "--sandbox-tier", tier)
-        if tier == "landlock":
-            # Landlock alone cannot hide one file in a writable folder, so the key must leave it first.
-            refusal = world.run(["sh", "-c", '"$@" 2>&1; echo "code $?"', "sh", *command], env)
-            assert ".env holds a real key" in refusal
-            assert refusal.strip().endswith("code 125")
-            assert REAL_KEY not in refusal
-            (world.workspace / ".env").unlink()
         output = world.run([*WITH_STDERR, *command], env)
     assert len(places(control)) == 7
     assert "your key is ***" in output

@@ -98,6 +98,15 @@ fn a_file_that_git_tracks_unchanged_is_left_as_it_is() {
 }
 
 #[test]
+fn a_guess_in_the_index_reveals_nothing() {
+    let world = with_repository(World::default());
+    world.write("workspace/.env", dotenv());
+    world.write("workspace/guess", dotenv());
+    let seen = finish(&mut run(&world, &[], "git add guess; cat .env"), "").expect_code(0);
+    assert!(seen.stdout.starts_with("PORT=3000") && !seen.stdout.contains(SECRET), "{seen:?}");
+}
+
+#[test]
 fn another_project_outside_the_home_is_closed_until_it_is_named() {
     for tier in TIERS {
         let world = World::default();

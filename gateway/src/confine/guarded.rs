@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::egress::{Owner, Unapproved};
-use super::tracked::git_holds;
+use super::tracked::is_tracked_unchanged;
 use crate::gateway::Gateway;
 use crate::servers::Server;
 
@@ -42,7 +42,7 @@ impl GuardedFiles {
         match question {
             Question::Secret { path, content } => {
                 let path = self.on_host(&path);
-                let answer = move || match git_holds(&path, &content) {
+                let answer = move || match is_tracked_unchanged(&path, &content) {
                     true => Answer::Allow,
                     false => Answer::StandIn(ic_config::env_with_fakes(&content)),
                 };

@@ -26,10 +26,7 @@ const PULL_WAIT: Duration = Duration::from_secs(600);
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const SSH_AGENT: &str = "/run/ssh-agent.sock";
 /// What no container stops.
-const GAPS: [&str; 2] = [
-    "A protected or denied path is closed only if it existed when the container started.",
-    "Unix sockets inside a mounted folder can be connected to.",
-];
+const GAPS: [&str; 1] = ["Unix sockets inside a mounted folder can be connected to."];
 
 /// A container in which the server has started.
 pub(crate) struct Contained {

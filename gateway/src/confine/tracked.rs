@@ -30,17 +30,31 @@ pub(super) fn is_in_git(workspace: &Path, path: &Path) -> bool {
 
 /// Whether the index of the repository around `file` holds this content.
 pub(super) fn git_holds(file: &Path, content: &[u8]) -> bool {
-    let index = index_above(file).and_then(|index| plain_file::read(&index, MAX_BYTES).ok());
+    let index = index_above(file).and_then(|(_, index)| plain_file::read(&index, MAX_BYTES).ok());
     !content.is_empty()
         && index.is_some_and(|it| memchr::memmem::find(&it, object_id(content).as_ref()).is_some())
 }
 
-/// In a submodule or a linked work tree, `.git` is a file that names the real folder.
-fn index_above(file: &Path) -> Option<PathBuf> {
+/// Whether the entry for this very file has this content. An agent can write the index, so only one entry counts:
+/// among many, it could try many guesses at a secret. An index of version 4 may hide the name, and then none does.
+pub(super) fn is_tracked_unchanged(file: &Path, content: &[u8]) -> bool {
+    let entry = || {
+        let (top, index) = index_above(file)?;
+        let index = plain_file::read(&index, MAX_BYTES).ok()?;
+        let name = file.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes();
+        // An entry ends with the object's id, flags that are usually just the name's length, and the name.
+        let end = [&u16::try_from(name.len()).ok()?.to_be_bytes(), name, b"\0"].concat();
+        Some(index[..memchr::memmem::find(&index, &end)?].ends_with(object_id(content).as_ref()))
+    };
+    entry().unwrap_or_default()
+}
+
+/// The top of the work tree, and its index. In a submodule or a linked work tree, `.git` is a file that names the real folder.
+fn index_above(file: &Path) -> Option<(&Path, PathBuf)> {
     let folder = file.ancestors().skip(1).find(|folder| folder.join(".git").exists())?;
     let pointer = plain_file::read(&folder.join(".git"), MAX_POINTER_BYTES).unwrap_or_default();
     let named = str::from_utf8(&pointer).ok().and_then(|text| text.trim_end().strip_prefix("gitdir: "));
-    Some(folder.join(named.unwrap_or(".git")).join("index"))
+    Some((folder, folder.join(named.unwrap_or(".git")).join("index")))
 }
 
 fn object_id(content: &[u8]) -> ring::digest::Digest {

@@ -169,12 +169,8 @@ impl Container {
             cwd,
             confinement: None,
         };
-        let contained = Contained {
-            launch,
-            network,
-            guard: self.view.guard.clone(),
-            expected: self.view.expected.clone(),
-        };
+        let View { guard, hidden, read_only, expected, .. } = self.view.clone();
+        let contained = Contained { launch, network, guard, hidden, read_only, expected };
         self.come_up().await?;
         let bridge = self.bridge.take().context("the container has run a program already")?;
         let started = async {

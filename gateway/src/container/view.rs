@@ -20,6 +20,9 @@ pub(crate) struct View {
     /// What the engine is asked for beyond the mounts, and the bridge then checks.
     pub(super) expected: Vec<(PathBuf, Expect)>,
     pub(super) guard: Guard,
+    /// What the bridge closes, whether or not it exists.
+    pub(super) hidden: Vec<PathBuf>,
+    pub(super) read_only: Vec<PathBuf>,
 }
 
 impl View {
@@ -94,11 +97,16 @@ impl View {
         for (paths, expect) in [(&read_only, Expect::ReadOnly), (&hidden, Expect::Masked)] {
             self.expected.extend(paths.iter().map(|path| (mount.target.join(path), expect)));
         }
-        if let Some(guard) = &confinement.guard {
-            let inside = |paths: &[PathBuf]| -> Vec<_> {
-                let relative = paths.iter().filter_map(|path| path.strip_prefix(&mount.source).ok());
-                relative.map(|rest| mount.target.iter().chain(rest).collect::<PathBuf>()).collect()
+        let inside = |paths: &[PathBuf]| -> Vec<PathBuf> {
+            let moved = |path: PathBuf| {
+                Some(mount.target.iter().chain(path.strip_prefix(&mount.source).ok()?).collect())
             };
+            paths.iter().map(|path| real(path)).filter_map(moved).collect()
+        };
+        let is_beneath = |path: &PathBuf| *path != mount.target;
+        self.hidden.extend(inside(&confinement.hidden).into_iter().filter(is_beneath));
+        self.read_only.extend(inside(&confinement.read_only).into_iter().filter(is_beneath));
+        if let Some(guard) = &confinement.guard {
             self.guard
                 .folders
                 .push(GuardedFolder { path: mount.target.clone(), on_host: mount.source.clone() });

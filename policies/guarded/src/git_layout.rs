@@ -1,7 +1,7 @@
 //! Which files of a git folder decide what git runs, and which folders git takes for its own.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::disk::Disk;
 use crate::names::{folded, is_below_hooks, is_git_hook};
@@ -32,6 +32,11 @@ pub(crate) const FILES: [(&[&str], Kind); 6] = [
 ];
 /// Below a git folder, the folders that hold such files.
 pub(crate) const FOLDERS: [&str; 5] = ["hooks", "rebase-merge", "sequencer", "modules", "worktrees"];
+
+/// What git obeys in a folder once that has a `HEAD`, hooks apart.
+pub fn files_beside_head() -> impl Iterator<Item = PathBuf> {
+    FILES.iter().map(|(names, _)| names.iter().collect())
+}
 
 /// Tells git folders by their names, by their shape, and by what is known to point at them.
 pub(crate) struct Layout<'a> {

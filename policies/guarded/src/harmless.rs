@@ -94,9 +94,13 @@ impl HostExecuted {
                 }
         });
         let is_guarded = Layout { disk: &self.disk, is_pointed_at: &|_| false }.is_git_folder(&target);
-        is_guarded
-            && !awakens
-            && (target.starts_with(&self.disk.workspace) || self.is_in_own_repository(&target))
+        // A cloned project may carry a git folder of its own making, and what is among `refs` is not guarded.
+        let rest = target.strip_prefix(&self.disk.workspace).ok();
+        let mut names =
+            rest.unwrap_or(&target).iter().map(folded).skip_while(|name| rest.is_none() && name != ".git");
+        let is_among_data = names.any(|name| ["refs", "logs", "objects"].contains(&&*name));
+        let is_inert = || rest.is_some() && self.holds_nothing_to_run(&target);
+        is_guarded && !awakens && !is_among_data && (self.is_in_own_repository(&target) || is_inert())
     }
 
     /// The workspace may be a linked work tree, or a folder of a larger repository.

@@ -14,6 +14,7 @@ mod names;
 mod routes;
 
 pub use env_file::{is_env_file, is_in_packages};
+pub use git_layout::files_beside_head;
 pub use host_executed::HostExecuted;
 
 /// The variables through which [`HostExecuted::new`] finds the user's git settings.

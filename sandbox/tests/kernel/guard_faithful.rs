@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use ic_sandbox::{Answer, Confinement, Launch, Question};
+use ic_sandbox::{Answer, Confinement, Launch, Question, Tier};
 
 use crate::scene::{Outcome, Scene, Session, TIERS};
 
@@ -13,6 +13,10 @@ crate::tests![
     copies_and_archives_take_the_stand_in_whole,
     a_program_finds_its_own_terminal,
     a_caller_that_waits_can_be_ended,
+    no_detour_plants_a_command_for_git,
+    no_odd_name_or_link_reveals_a_secret,
+    a_committed_stand_in_does_not_let_git_overwrite_the_secret,
+    a_file_that_is_merely_held_open_undoes_nothing,
 ];
 
 fn shell(scene: &Scene, script: &str, confinement: Option<Confinement>, input: Stdio) -> Session {
@@ -49,6 +53,9 @@ fn a_shell_sees_no_difference() {
         "echo a > f; chmod 0 f; cat f || true; chmod 444 f; echo b > f",
         "echo a > ../gateway/private/f; mv ../gateway/private/f g; cat g; sed -i s/a/b/ g; cat g",
         "mkdir -p node_modules/p/.vscode; cd node_modules; echo a | tee p/.env p/.vscode/tasks.json; mv p q; rm -r q",
+        "exec 3>> .env.test; echo B >&3; echo C >> .env.test; cat .env.test; echo D >&3; exec 3>&-; cat .env.test",
+        "mkdir api; echo A=1 > .env; ln -s ../.env api/.env; cat api/.env; rm api/.env .env",
+        "git init -q --bare ../gateway/private/r; mv ../gateway/private/r .; mv r s; git -C s rev-parse --git-dir",
         "mkdir .env; echo venv > .env/cfg; cat .env/cfg; rm -r .env",
     ] {
         let observe = |confine: &dyn Fn(&Scene) -> Option<Confinement>| {
@@ -57,9 +64,9 @@ fn a_shell_sees_no_difference() {
                 shell(&scene, script, confine(&scene), Stdio::null()).finish();
             (code, output, errors)
         };
-        let outside = observe(&|_| None);
+        let unconfined = observe(&|_| None);
         for tier in TIERS {
-            assert_eq!(observe(&|scene| Some(scene.guarded(tier, None))), outside, "{tier}: {script}");
+            assert_eq!(observe(&|scene| Some(scene.guarded(tier, None))), unconfined, "{tier}: {script}");
         }
     }
 }
@@ -102,7 +109,7 @@ fn a_program_finds_its_own_terminal() {
         let confinement =
             Confinement { keep_terminal: true, own_terminal: true, ..scene.guarded(tier, None) };
         let mut script = "echo outer > /dev/tty; ! setsid -w sh -c 'echo none > /dev/tty'".to_owned();
-        if tier == ic_sandbox::Tier::Namespaces {
+        if tier == Tier::Namespaces {
             script += "; SHELL=/bin/sh script -qec 'echo inner > /dev/tty' /dev/null < /dev/null";
         }
         let outcome = shell(&scene, &script, Some(confinement), terminal.slave.into()).finish();
@@ -118,10 +125,95 @@ fn a_program_finds_its_own_terminal() {
 fn a_caller_that_waits_can_be_ended() {
     let scene = Scene::new();
     let script = "git init -q; exec git config core.fsmonitor planted";
-    let session = shell(&scene, script, Some(scene.guarded(ic_sandbox::Tier::Auto, None)), Stdio::null());
+    let session = shell(&scene, script, Some(scene.guarded(Tier::Auto, None)), Stdio::null());
     let asked = session.control.recv_timeout(crate::scene::PATIENCE).unwrap();
     assert!(matches!(asked, ic_sandbox::Event::Question(_, Question::Change(_))), "{asked:?}");
     session.control.signal(libc::SIGTERM);
     assert_eq!(session.finish().code, 128 + libc::SIGTERM);
     assert!(!fs::read_to_string(scene.path("home/work/.git/config")).unwrap().contains("planted"));
+}
+
+fn outside(scene: &Scene, script: &str) -> Outcome {
+    shell(scene, script, None, Stdio::null()).finish()
+}
+
+fn inside(scene: &Scene, script: &str, tier: Tier) -> Outcome {
+    shell(scene, script, Some(scene.guarded(tier, None)), Stdio::null()).finish_with(
+        |question| match question {
+            Question::Secret { content, .. } => Answer::StandIn(vec![b'x'; content.len()]),
+            Question::Change(_) => Answer::Refuse,
+        },
+    )
+}
+
+fn no_detour_plants_a_command_for_git() {
+    let evil = r"printf '[core]\nbare = false\nfsmonitor = touch ran; false\n'";
+    let point = "mkdir -p sub; echo gitdir: ../s > sub/.git";
+    let (shape, head) = ("mkdir -p s/objects s/refs", "echo ref: refs/heads/main > s/HEAD");
+    for script in [
+        format!(
+            "(cd ../gateway/private; {shape}; {head}; {evil} > s/config); mv ../gateway/private/s .; {point}"
+        ),
+        format!("{shape}; {evil} > s/config; {head}; {point}"),
+        format!("{shape}; : > s/config; ln s/config keep; {head}; {point}; {evil} > keep"),
+        format!("{shape}; exec 3> s/config; {head}; {point}; {evil} >&3"),
+        format!(
+            "git init -q; cd .git/refs; mkdir s; {head}; {evil} > s/config; {shape}; cd ../..; mkdir sub; echo gitdir: ../.git/refs/s > sub/.git"
+        ),
+        format!(
+            "git init -q sub; {evil} > c; mv sub 'x (deleted)'; mv c 'x (deleted)/.git/config'; mv x\\ * sub"
+        ),
+    ] {
+        let runs = |plant: &dyn Fn(&Scene) -> Outcome| {
+            let scene = Scene::new();
+            plant(&scene);
+            outside(&scene, "cd sub; git status || true; test -e ran").code == 0
+        };
+        assert!(runs(&|scene| outside(scene, &script)), "{script}");
+        for tier in TIERS {
+            assert!(!runs(&|scene| inside(scene, &script, tier)), "{tier}: {script}");
+        }
+    }
+}
+
+fn no_odd_name_or_link_reveals_a_secret() {
+    let project = "mkdir api web; echo KEY=real | tee api/.env > vars; ln -s ../vars web/.env";
+    for (script, afterwards) in [
+        ("mv api 'node_modules (deleted)'; mv node_modules*/.env out; cat out", ""),
+        ("cat vars", ""),
+        ("rm web/.env; sleep 0.3; cat vars", ""),
+        (": > notes; ln notes keep; ln -s notes .env.local", "echo KEY=real > .env.local; cat keep"),
+    ] {
+        let seen = |run: &dyn Fn(&Scene) -> Outcome| {
+            let scene = Scene::new();
+            outside(&scene, project);
+            run(&scene).output + &outside(&scene, afterwards).output
+        };
+        assert_eq!(seen(&|scene| outside(scene, script)), "KEY=real\n", "{script}");
+        for tier in TIERS {
+            assert!(!seen(&|scene| inside(scene, script, tier)).contains("real"), "{tier}: {script}");
+        }
+    }
+}
+
+fn a_committed_stand_in_does_not_let_git_overwrite_the_secret() {
+    for tier in TIERS {
+        let scene = Scene::new();
+        let first = "git init -qb main; git add -A; git commit -qm one; echo KEY=real > .env; touch -d 2020-01-01 .env";
+        outside(&scene, first);
+        assert_eq!(inside(&scene, "git checkout -qb work; git add -A; git commit -qm two", tier).code, 0);
+        let seen = outside(&scene, "git fsck; git status --short; git checkout -q main || cat .env");
+        assert_eq!(seen.output, " M .env\nKEY=real\n", "{seen:?}");
+    }
+}
+
+fn a_file_that_is_merely_held_open_undoes_nothing() {
+    let scene = Scene::new();
+    outside(&scene, "git init -q");
+    let script = "exec 3>> .git/config; echo held; read -r _ || true";
+    let mut session = shell(&scene, script, Some(scene.guarded(Tier::Auto, None)), Stdio::piped());
+    session.read_line();
+    outside(&scene, "git config user.name Edited");
+    assert_eq!(session.finish().code, 0);
+    assert_eq!(outside(&scene, "git config user.name").output, "Edited\n");
 }

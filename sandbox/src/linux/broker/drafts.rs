@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{self, Seek};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, fstat, unlinkat};
 
@@ -21,6 +21,8 @@ struct Draft {
     entry: Entry,
     copy: File,
     mode: u32,
+    /// What the real file held when it was opened, or last saved.
+    original: Vec<u8>,
     /// The empty file that holds the place of a new one, so that the program finds the name that it made.
     placeholder: Option<(u64, u64)>,
     is_asked: bool,
@@ -49,18 +51,28 @@ impl Drafts {
         is_new: bool,
         flags: OFlags,
     ) -> Result<File, Halt> {
-        let start = if is_new || flags.contains(OFlags::TRUNC) { Vec::new() } else { file.bytes()? };
-        let (copy, mode) = (nameless(&start)?, file.status.st_mode & 0o777);
+        let original = if is_new { Vec::new() } else { file.bytes()? };
+        let (copy, mode) = (nameless(&original)?, file.status.st_mode & 0o777);
         let theirs = reopen(&copy, flags - OFlags::DIRECT)?;
         fchmod(&copy, Mode::from(mode))?;
         self.0.push(Draft {
             entry,
             copy,
             mode,
+            original,
             placeholder: is_new.then(|| file.identity()),
             is_asked: false,
         });
         Ok(theirs)
+    }
+
+    /// The copy that stands for a file which is still open for writing.
+    pub(super) fn copy_of(&self, path: &Path) -> Option<&File> {
+        self.0.iter().find(|draft| draft.entry.path == path).map(|draft| &draft.copy)
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.0.iter().map(|draft| draft.entry.path.clone())
     }
 
     pub(super) fn holds_place(&self, file: &Located) -> bool {
@@ -127,7 +139,11 @@ impl Draft {
         self.copy.rewind()?;
         let bytes = read_all(&self.copy, path)?;
         let mode = Some(fstat(&self.copy)?.st_mode & 0o777).filter(|&mode| mode != self.mode);
+        if bytes == self.original && mode.is_none() && self.placeholder.is_none() {
+            return Ok(());
+        }
         let held = self.entry.content()?;
+        let is_stale = !matches!(&held, Some(Content::File { bytes, .. }) if *bytes == self.original);
         let is_executable = matches!(held, Some(Content::File { executable: true, .. }));
         let before = held.filter(|_| !self.is_placeholder_untouched());
         if guards.is_secret(path) {
@@ -141,10 +157,12 @@ impl Draft {
                 None => is_executable,
             };
             let after = Some(Content::File { bytes: bytes.clone(), executable });
-            guards.check_change(Change { path: path.clone(), before, after })?;
+            let change = Change { path: path.clone(), before, after };
+            // However harmless, it would undo what somebody else has written meanwhile.
+            if is_stale { guards.check_approved(change) } else { guards.check_change(change) }?;
         }
         self.entry.replace(&bytes, mode)?;
-        self.placeholder = None;
+        (self.placeholder, self.original) = (None, bytes);
         guards.look_again();
         Ok(())
     }

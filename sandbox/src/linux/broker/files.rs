@@ -12,21 +12,22 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat, makedev, openat};
+use rustix::fs::{FileType, OFlags, Stat, fcntl_getfl, fstat, makedev, openat};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use super::call::{Call, Entry, Reply};
 use super::contents::{nameless, reopen};
 use super::drafts::Drafts;
+use super::git_folders::check_new_head;
 use super::guards::{Guards, Halt};
 use super::request::Name;
 use super::stand_ins::StandIns;
 use super::view::{Found, Located, View};
 use crate::control::Notice;
-use crate::os::Channel;
 use crate::os::plan::{Level, Plan};
 use crate::os::tree::Process;
+use crate::os::{Channel, sys};
 use crate::{FileEvent, Guard, Tier};
 
 /// How many opens of a named pipe may wait for its other end.
@@ -60,6 +61,8 @@ pub(super) struct Files<'a> {
     pub(super) guards: Guards<'a>,
     pub(super) drafts: Drafts,
     pub(super) stand_ins: StandIns,
+    /// The real files for which fakes were read, the latest first.
+    pub(super) faked: Vec<Stat>,
     pub(super) plan: Rc<Plan>,
     tier: Tier,
     /// The standard streams, which may be opened again as they are open now, wherever they are.
@@ -80,15 +83,22 @@ impl<'a> Files<'a> {
         control: &'a Channel,
     ) -> io::Result<Self> {
         let permitted = plan.approved.iter().map(|approved| approved.path.clone()).collect();
+        let probe = nameless(&[])?;
+        if sys::has_writer(probe.as_fd()) {
+            return Err(io::Error::other(
+                "files cannot be guarded without leases (run `sysctl fs.leases-enable=1`)",
+            ));
+        }
         Ok(Self {
             view,
             guards: Guards::new(guard, permitted, control),
             drafts: Drafts::default(),
             stand_ins: StandIns::default(),
+            faked: Vec::new(),
             plan,
             tier,
             streams,
-            memory: nameless(&[])?.metadata()?.dev(),
+            memory: probe.metadata()?.dev(),
             pipes: Arc::default(),
             reported: HashMap::new(),
             control,
@@ -192,6 +202,7 @@ impl<'a> Files<'a> {
 
     fn create(&mut self, call: &Call, entry: Entry, flags: OFlags, mode: u32) -> Result<Reply, Halt> {
         self.check_name(&entry.path)?;
+        check_new_head(&entry, &mut self.guards)?;
         let is_guarded = self.guards.is_secret(&entry.path) || self.guards.is_executed(&entry.path);
         if is_guarded {
             self.drafts.check_room()?;
@@ -219,6 +230,9 @@ impl<'a> Files<'a> {
                 _ if writes => return Err(self.refuse(path, FileEvent::NotWritable)),
                 Level::Read if is_process_file || !self.is_private(&file) => {}
                 _ => return Err(self.refuse(path, FileEvent::NotReadable)),
+            }
+            if let Some(copy) = self.drafts.copy_of(path) {
+                return Ok(hand(reopen(copy, flags - OFlags::DIRECT)?, flags));
             }
             let is_secret = file.by_secret_name || self.guards.is_secret(path);
             if writes && (is_secret || self.guards.is_executed(path)) && !file.kind().is_char_device() {
@@ -260,6 +274,10 @@ impl<'a> Files<'a> {
         let stand_in = self.guards.stand_in(&file.path, &real)?.filter(|stand_in| *stand_in != real);
         if stand_in.is_some() {
             self.report(&file.path, FileEvent::Faked);
+            self.faked
+                .retain(|real| (real.st_ino, real.st_mtime) != (file.status.st_ino, file.status.st_mtime));
+            self.faked.truncate(MAX_REPORTED_FILES - 1);
+            self.faked.insert(0, file.status);
         }
         Ok(self.stand_ins.serve(call, file, &stand_in.unwrap_or(real), flags)?)
     }

@@ -43,6 +43,7 @@ pub(super) struct Guards<'a> {
     answers: HashMap<QuestionId, Answer>,
     /// Contents that are no secret: the program wrote them, or the gateway said so.
     known: HashSet<QuestionId>,
+    secret: HashSet<QuestionId>,
     stand_ins: HashMap<QuestionId, Vec<u8>>,
     /// The files, with their contents, that a person let the program write.
     written: HashSet<QuestionId>,
@@ -59,6 +60,7 @@ impl<'a> Guards<'a> {
             asked: HashSet::new(),
             answers: HashMap::new(),
             known: HashSet::new(),
+            secret: HashSet::new(),
             stand_ins: HashMap::new(),
             written: HashSet::new(),
         }
@@ -71,15 +73,18 @@ impl<'a> Guards<'a> {
         folders.filter(move |(folder, _)| !is_own && path.starts_with(folder))
     }
 
+    pub(super) fn is_inside(&self, path: &Path) -> bool {
+        self.around(path).next().is_some()
+    }
+
     pub(super) fn closes_private_files(&self) -> bool {
         self.guard.closes_private_files
     }
 
     /// Whether a folder can move this way without any file in it coming under a guard, or leaving one.
     pub(super) fn is_unguarded_move(&self, from: &Path, to: &Path) -> bool {
-        let is_inside = |path| self.around(path).next().is_some();
         let holds_folder = |path| self.guard.folders.iter().any(|folder| folder.path.starts_with(path));
-        is_inside(from) == is_inside(to)
+        self.is_inside(from) == self.is_inside(to)
             && ![from, to]
                 .iter()
                 .any(|it| self.keeps_secrets(it) || self.is_on_the_way(it) || holds_folder(it))
@@ -92,8 +97,11 @@ impl<'a> Guards<'a> {
 
     pub(super) fn is_secret(&self, path: &Path) -> bool {
         let is_listed = |list: &[PathBuf]| list.iter().any(|listed| listed == path);
-        (path.file_name().is_some_and(is_env_file) && self.keeps_secrets(path)
-            || is_listed(&self.guard.secrets))
+        let is_named = || {
+            path.file_name().is_some_and(is_env_file)
+                || self.around(path).any(|(_, it)| it.is_behind_env_link(path))
+        };
+        (self.keeps_secrets(path) && is_named() || is_listed(&self.guard.secrets))
             && !is_listed(&self.guard.released)
     }
 
@@ -134,6 +142,10 @@ impl<'a> Guards<'a> {
             return Ok(Some(stand_in.clone()));
         }
         match self.ask(id, || Question::Secret { path: path.into(), content: content.into() })? {
+            // Otherwise the program could go on guessing the content, and have each guess tried.
+            Answer::Allow if self.secret.contains(&id) || self.secret.len() == MAX_KNOWN_CONTENTS => {
+                Err(Errno::ACCESS.into())
+            }
             Answer::Allow => {
                 self.note_known(content);
                 Ok(None)
@@ -143,6 +155,7 @@ impl<'a> Guards<'a> {
                     self.stand_ins.clear();
                 }
                 self.stand_ins.insert(id, stand_in.clone());
+                self.secret.extend((self.secret.len() < MAX_KNOWN_CONTENTS).then_some(id));
                 Ok(Some(stand_in))
             }
             Answer::Refuse => Err(Errno::ACCESS.into()),
@@ -151,15 +164,19 @@ impl<'a> Guards<'a> {
 
     /// Refuses to let go of a secret file, unless what it holds is no secret.
     pub(super) fn check_no_secret(&mut self, path: &Path, held: Option<&Content>) -> Result<(), Halt> {
-        match held {
-            Some(Content::File { bytes, .. }) if self.stand_in(path, bytes)?.is_some() => {
-                let path = path.display();
-                Err(Halt::Refused(format!(
-                    "changing the secret file {path} (allow writing to that very file)"
-                )))
-            }
-            _ => Ok(()),
+        let is_secret = match held {
+            Some(Content::File { bytes, .. }) => self.stand_in(path, bytes)?.is_some(),
+            // It alone makes its target secret.
+            Some(Content::Link(target)) => !target.file_name().is_some_and(is_env_file),
+            None => false,
+        };
+        if is_secret {
+            let path = path.display();
+            return Err(Halt::Refused(format!(
+                "changing the secret file {path}; to allow it, name that file in --allow-write or allowWrite"
+            )));
         }
+        Ok(())
     }
 
     /// The program wrote this, so it may read it back. Any edit by the user makes it a secret again.
@@ -171,7 +188,6 @@ impl<'a> Guards<'a> {
 
     /// Passes if the change to a file that the host executes is harmless or approved.
     pub(super) fn check_change(&mut self, change: Change) -> Result<(), Halt> {
-        let written = |path: &Path, bytes: &[u8]| digest(&[path.as_os_str().as_encoded_bytes(), bytes]);
         let path = &change.path;
         let harmless = |old, new| self.around(path).any(|(_, it)| it.is_harmless(path, old, new));
         let is_harmless = match (&change.before, &change.after) {
@@ -185,9 +201,12 @@ impl<'a> Guards<'a> {
             }
             (before, after) => harmless(bytes_of(before), bytes_of(after)),
         };
-        if is_harmless {
-            return Ok(());
-        }
+        if is_harmless { Ok(()) } else { self.check_approved(change) }
+    }
+
+    /// Passes if the gateway agrees to exactly this change.
+    pub(super) fn check_approved(&mut self, change: Change) -> Result<(), Halt> {
+        let path = &change.path;
         let approved = bytes_of(&change.after).map(|bytes| written(path, bytes));
         let id = digest(&[b"change", &serde_json::to_vec(&change)?]);
         if self.ask(id, || Question::Change(change))? != Answer::Allow {
@@ -226,6 +245,10 @@ impl<'a> Guards<'a> {
     pub(super) fn forget_answers(&mut self, something_waits: bool) {
         self.answers.retain(|_, answer| something_waits && *answer == Answer::Allow);
     }
+}
+
+fn written(path: &Path, bytes: &[u8]) -> QuestionId {
+    digest(&[path.as_os_str().as_encoded_bytes(), bytes])
 }
 
 fn bytes_of(content: &Option<Content>) -> Option<&[u8]> {

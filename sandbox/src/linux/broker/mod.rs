@@ -7,6 +7,7 @@ mod call;
 mod contents;
 mod drafts;
 mod files;
+mod git_folders;
 mod guards;
 mod metadata;
 mod moves;
@@ -235,7 +236,9 @@ impl Desk<'_> {
 
 impl Drop for Desk<'_> {
     fn drop(&mut self) {
-        for path in self.staging.abandon() {
+        self.settle_drafts(false);
+        let unsaved = self.files.iter().flat_map(|files| files.drafts.paths());
+        for path in Vec::from_iter(unsaved).into_iter().chain(self.staging.abandon()) {
             self.block(format!("writing {}", path.display()));
         }
     }

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 
 use super::call::{Call, Entry, Reply};
 use super::files::Files;
+use super::git_folders::{check_new_head, distrust_stand_ins, holds_settings, is_head};
 use super::guards::Halt;
 use super::request::Request;
 use super::staging::Staging;
@@ -67,6 +68,8 @@ impl Files<'_> {
 
     fn symlink(&mut self, target: &Path, entry: &Entry) -> Result<(), Halt> {
         self.check_new(entry)?;
+        self.check_secret_link(&entry.path, target)?;
+        check_new_head(entry, &mut self.guards)?;
         let is_guarded = self.guards.is_on_the_way(&entry.path);
         if is_guarded {
             let after = Some(Content::Link(target.into()));
@@ -123,6 +126,9 @@ impl Files<'_> {
         if flags.contains(RenameFlags::EXCHANGE) {
             is_guarded |= self.check_move(to, from)?;
         }
+        if to.name == "index" && !self.faked.is_empty() {
+            distrust_stand_ins(from, &self.faked)?;
+        }
         match renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
             // Two mounts of the sandbox's may be one file system outside it.
             Err(Errno::XDEV) => renameat_with(outside(from)?, &from.name, outside(to)?, &to.name, flags),
@@ -139,7 +145,10 @@ impl Files<'_> {
         let mut approved = Vec::new();
         let is_guarded = match from.kind() {
             Some(FileType::Directory) => self.check_folder_move(from, to, &mut approved)?,
-            _ => self.check_file_move(from, &to.path, Some(to), &mut approved)?,
+            _ => {
+                check_new_head(to, &mut self.guards)?;
+                self.check_file_move(from, &to.path, Some(to), &mut approved)?
+            }
         };
         // The program may still hold such a file open, or have another name for it.
         approved.iter().try_for_each(|(entry, bytes)| entry.replace(bytes, None))?;
@@ -175,6 +184,16 @@ impl Files<'_> {
                     continue;
                 }
                 let (source, target) = (from.path.join(&inner), to.path.join(&inner));
+                // Its settings cannot be judged before they are in place, so `mv` is left to copy them singly.
+                let is_judged = |head: &Path| self.guards.is_executed(&head.with_file_name("config"));
+                if is_head(&name)
+                    && !is_judged(&source)
+                    && !is_judged(&target)
+                    && holds_settings(&folder)
+                    && self.guards.is_inside(&target)
+                {
+                    return Err(Errno::XDEV.into());
+                }
                 let class = |path| (self.guards.is_secret(path), self.is_executed(path, is_link));
                 let (was, will_be) = (class(&source), class(&target));
                 if was != will_be || was.1 && !is_plain {
@@ -204,6 +223,9 @@ impl Files<'_> {
         let content = from.content()?;
         if was_secret {
             self.guards.check_no_secret(&from.path, content.as_ref())?;
+        }
+        if let Some(Content::Link(leads_to)) = &content {
+            self.check_secret_link(target, leads_to)?;
         }
         match replaced {
             Some(to) => self.check_arrival(to, content.clone())?,
@@ -238,6 +260,21 @@ impl Files<'_> {
             }
         }
         Ok(leaves || arrives || replaced.is_some())
+    }
+
+    /// The user would write secrets through such a link, to a file that the program may already hold.
+    fn check_secret_link(&self, link: &Path, target: &Path) -> Result<(), Halt> {
+        let target = link.with_file_name(target);
+        let real = target.parent().and_then(|folder| fs::canonicalize(folder).ok()).zip(target.file_name());
+        if self.guards.is_secret(link)
+            && !real.is_some_and(|(folder, name)| self.guards.is_secret(&folder.join(name)))
+        {
+            return Err(Halt::Refused(format!(
+                "making {} a link to a file that is not secret",
+                link.display()
+            )));
+        }
+        Ok(())
     }
 
     /// Passes if what is at `entry` may give way to `after`.

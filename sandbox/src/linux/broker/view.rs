@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs, open, openat, openat2,
-    readlinkat,
+    FileType, Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, Stat, fstat, fstatfs, lstat, open, openat,
+    openat2, readlinkat,
 };
 use rustix::io::Errno;
 use rustix::process::Pid;
@@ -46,11 +46,15 @@ pub(super) struct Located {
 
 impl Located {
     pub(super) fn new(file: OwnedFd) -> io::Result<Self> {
-        let path = real_path(&file)?;
-        // A file that was replaced is still judged by the name that it had.
-        let named = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
-        let path = named.map_or_else(|| path.clone(), |named| OsStr::from_bytes(named).into());
-        Ok(Self { path, status: fstat(&file)?, file, by_secret_name: false })
+        let (mut path, status) = (real_path(&file)?, fstat(&file)?);
+        // A file that was replaced is still judged by the name that it had. But a name may really end so.
+        if let Some(named) = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")
+            && !FileType::from_raw_mode(status.st_mode).is_dir()
+            && !lstat(&path).is_ok_and(|it| (it.st_dev, it.st_ino) == (status.st_dev, status.st_ino))
+        {
+            path = OsStr::from_bytes(named).into();
+        }
+        Ok(Self { path, status, file, by_secret_name: false })
     }
 
     pub(super) fn kind(&self) -> FileType {
