@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::approvals_support::*;
-use crate::harness::{Era, assert_contains, wait_until};
+use crate::harness::{Era, World, assert_contains, wait_until};
 
 #[test]
 fn a_held_call_reports_progress_and_runs_when_approved() {
@@ -106,12 +106,18 @@ fn a_client_that_leaves_takes_its_request_along() {
     assert!(ran(&world).is_empty());
 }
 
+/// Keeps an approved read in the standing server, which alone can record its calls. The policy still asks.
+fn let_sandbox_read(world: &World, name: &str) {
+    world.set_server("fx", json!({"sandbox": {"allowRead": [world.path(name)]}}));
+}
+
 #[test]
 fn a_link_swapped_during_the_wait_voids_the_approval() {
     let world = world_holding(HOLD);
     let [shown, other, key] =
         ["shown.txt", "other.txt", "user/.ssh/id"].map(|name| world.write(name, format!("text of {name}")));
     let link = world.path("workspace/link");
+    let_sandbox_read(&world, "shown.txt");
     let mut client = serve(&world, Era::Legacy, &[]);
     let mut read_while_swapping_to = |target: &str| {
         symlink(&shown, &link).unwrap();
@@ -136,6 +142,7 @@ fn a_session_grant_ends_with_its_gateway_and_an_always_grant_when_revoked() {
         let world = world_holding(NO_HOLD);
         let [file, beside] =
             ["notes/a.txt", "notes/b.txt"].map(|name| json!({"path": world.write(name, "")}));
+        let_sandbox_read(&world, "notes");
         let mut first = serve(&world, Era::Legacy, &[]);
         first.call("fx__read_file", file.clone()).refusal(PENDING);
         assert_contains(&answer(&world, "approve", &[flag]), &format!("only {}", world.path("notes/a.txt")));
@@ -162,10 +169,8 @@ fn a_folder_grant_yields_to_a_deny_and_can_be_revoked() {
     let world = world_holding(NO_HOLD);
     let rule = "rules: [{name: no-keys, if: {paths: {roles: [read-path], glob: '**/*.key'}}, then: deny}]";
     world.write("policy.yaml", format!("{FILE_POLICY}{rule}"));
-    // Made first, so that the standing server, which records its calls, can read in them.
-    for name in ["notes/a.txt", "notes-old/a.txt"] {
-        world.write(name, name);
-    }
+    world.write("notes/a.txt", "");
+    let_sandbox_read(&world, "notes");
     let mut client = serve(&world, Era::Legacy, &[]);
     let mut read = |name: &str| client.call("fx__read_file", json!({"path": world.write(name, name)}));
     read("notes/a.txt").refusal(PENDING);
