@@ -123,6 +123,66 @@ def test_a_registry_that_only_the_command_names_is_gated(
         assert client.installed(install(0, "1.1.0").ok().folder) == "1.1.0"
 
 
+@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
+def test_a_program_beside_a_package_client_keeps_its_tunnel(world: World, tier: str) -> None:
+    """It trusts only the site's own certificate, as one that pins it does."""
+    with sites(world, secure=True, private=False) as (index, _, roots):
+        url = index.put("/page", "reached")
+        settings(world, network={"allowedDomains": [index.url.split("//")[1]]})
+        files = {
+            "site.pem": Path(roots["SSL_CERT_FILE"]).read_text(),
+            "npm": f"""
+                exec 3<>/dev/tcp/{index.url.split("//")[1].replace(":", "/")}
+                [ "$1" = itself ] && exec -a npm curl -sS --cacert site.pem {url}
+                curl -sS --cacert site.pem {url}; true
+            """,
+        }
+
+        def fetch(who: str) -> Outcome:
+            command = ["bash", "-c", f"exec -a npm bash npm {who}"]
+            return attempt(world, command, files, roots, [*REFUSING, f"--sandbox-tier={tier}"])
+
+        assert "reached" in fetch("child").output
+        assert "certificate" in fetch("itself").output
+
+
+def test_a_projects_registry_is_trusted_by_the_roots_that_npm_was_given(world: World) -> None:
+    client = installers.Npm()
+    with sites(world, secure=True, private=False) as (index, _, roots):
+        registries.publish_npm(index, "demo", "1.0.0", OLD)
+        registries.publish_npm(index, "demo", "1.1.0", FRESH)
+        settings(world, network={"allowedDomains": [index.url.split("//")[1]]})
+        files = client.project(None, None) | {".npmrc": f"registry={index.url}/npm/\n"}
+        only_nodes = {"NODE_EXTRA_CA_CERTS": roots["NODE_EXTRA_CA_CERTS"]}
+        outcome = attempt(world, client.command(False), files, only_nodes, REFUSING).ok()
+    assert client.installed(outcome.folder) == "1.0.0"
+
+
+@pytest.mark.parametrize("listed", [False, True], ids=["well-known", "listed"])
+def test_a_tokens_host_that_is_a_registry_too_is_gated(world: World, listed: bool) -> None:
+    with sites(world, secure=True, private=True) as (index, _, roots):
+        registries.publish_npm(index, "demo", "1.0.0", OLD)
+        registries.publish_npm(index, "demo", "1.1.0", FRESH)
+        index.put("/api", "the API answers")
+        host = index.url.split("//")[1]
+        paths = ["api", "npm/demo/-/demo-1.0.0.tgz -o old.tgz", "npm/demo/-/demo-1.1.0.tgz"]
+        fetch = f'curl -sS -H "Authorization: Bearer $GITLAB_TOKEN" {index.url}'
+        world.add_server(
+            "client",
+            ["sh", "-c", f"(env; {'; '.join(f'{fetch}/{path}' for path in paths)}) >output 2>&1"],
+            env={"GITLAB_TOKEN": TOKEN, "GITLAB_HOST": host},
+            secrets={"GITLAB_TOKEN": [host]} if listed else {},
+            sandbox={"network": {"allowedDomains": [host]}},
+        )
+        world.run(["sh", "-c", '"$@" || true', "sh", *world.gateway("tools", *REFUSING)], roots)
+    output = (world.workspace / "output").read_text(errors="replace")
+    assert "the API answers" in output
+    assert "demo@1.1.0 is held until" in output
+    assert gzip.decompress((world.workspace / "old.tgz").read_bytes())
+    assert not [request for request in index.requests if "1.1.0" in request]
+    assert TOKEN not in output + "".join(log.read_text() for log in world.audit_logs())
+
+
 def test_npm_installs_with_a_token_in_the_registrys_path(world: World) -> None:
     client, token = installers.Npm(), "Xk3jP9qLm2Zr8TbW"
     with serve_site() as index:

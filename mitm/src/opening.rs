@@ -4,10 +4,9 @@ use hyper::Request;
 use hyper::header::{UPGRADE, USER_AGENT};
 use memchr::memmem;
 
+use crate::server_name::TLS_START;
 use crate::{Origin, Scheme, Target};
 
-/// A handshake record of any version of TLS.
-const TLS_START: [u8; 2] = [0x16, 0x03];
 const LOCALHOST: &str = "localhost";
 
 /// The start of TLS or of plain HTTP. TLS shows neither a path nor a user agent.
@@ -16,6 +15,8 @@ pub struct Opening {
     pub origin: Origin,
     pub path: String,
     pub user_agent: String,
+    /// The client's own end of the connection, where that is known.
+    pub client_port: Option<u16>,
 }
 
 impl Opening {
@@ -24,7 +25,7 @@ impl Opening {
         if first.starts_with(&TLS_START) {
             let target = as_named(target, memmem::find(first, LOCALHOST.as_bytes()).is_some());
             let origin = Origin { scheme: Scheme::Https, target };
-            return Some(Self { origin, path: String::new(), user_agent: String::new() });
+            return Some(Self { origin, path: String::new(), user_agent: String::new(), client_port: None });
         }
         let text = String::from_utf8_lossy(first);
         let mut lines = text.lines().take_while(|line| !line.is_empty());
@@ -46,7 +47,12 @@ impl Opening {
 
     fn plain(target: Target, path: &str, user_agent: Option<&str>) -> Self {
         let origin = Origin { scheme: Scheme::Http, target };
-        Self { origin, path: path.into(), user_agent: user_agent.unwrap_or_default().into() }
+        Self {
+            origin,
+            path: path.into(),
+            user_agent: user_agent.unwrap_or_default().into(),
+            client_port: None,
+        }
     }
 }
 

@@ -25,12 +25,13 @@ use crate::forward::{self, MAX_HEAD_BYTES};
 use crate::gate::Route;
 use crate::idle::until_idle;
 use crate::intercept::Interception;
+use crate::server_name::{self, TLS_START};
 use crate::{Body, Dialer, Gate, Opening, Permit, Target, body, refuse};
 
 /// The most connections that one [`Proxy`] serves at once.
 pub const MAX_CONNECTIONS: usize = 256;
 
-/// The wait for a request's head, also between requests.
+/// The wait for a request's head, also between requests, and for the rest of a TLS hello.
 const HEAD_DEADLINE: Duration = Duration::from_secs(30);
 const BUSY_REPLY_DEADLINE: Duration = Duration::from_secs(1);
 const BUSY_REPLY: &[u8] =
@@ -38,7 +39,10 @@ const BUSY_REPLY: &[u8] =
 const TUNNEL_BUFFER_BYTES: usize = 32 << 10;
 
 /// One sandbox's way out. Clones share its connection limit, so one sandbox cannot crowd out another.
-pub struct Proxy<G>(Arc<Parts<G>>);
+pub struct Proxy<G> {
+    parts: Arc<Parts<G>>,
+    client_port: Option<u16>,
+}
 
 struct Parts<G> {
     gate: G,
@@ -50,23 +54,33 @@ struct Parts<G> {
 
 impl<G> Clone for Proxy<G> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { parts: self.parts.clone(), client_port: self.client_port }
     }
 }
 
 impl<G: Gate> Proxy<G> {
     pub fn new(gate: G, dialer: Dialer) -> Self {
-        Self(Arc::new(Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential: None }))
+        Self::with_credential(gate, dialer, None)
     }
 
     /// For a listener that others can reach: nothing is judged until the client shows this `user:password`.
     pub fn with_login(gate: G, dialer: Dialer, login: &str) -> Self {
-        let credential = Some(BASE64_STANDARD.encode(login));
-        Self(Arc::new(Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential }))
+        Self::with_credential(gate, dialer, Some(BASE64_STANDARD.encode(login)))
+    }
+
+    fn with_credential(gate: G, dialer: Dialer, credential: Option<String>) -> Self {
+        let parts = Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential };
+        Self { parts: Arc::new(parts), client_port: None }
+    }
+
+    /// A clone for the connection that comes from this port, by which the gate can find the program behind it.
+    #[must_use]
+    pub fn for_client_at(&self, client_port: Option<u16>) -> Self {
+        Self { parts: self.parts.clone(), client_port }
     }
 
     fn is_authenticated(&self, request: &Request<Incoming>) -> bool {
-        let Some(credential) = &self.0.credential else { return true };
+        let Some(credential) = &self.parts.credential else { return true };
         let shown =
             request.headers().get(PROXY_AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         shown.is_some_and(|(scheme, shown)| {
@@ -76,7 +90,7 @@ impl<G: Gate> Proxy<G> {
 
     /// Serves one HTTP proxy connection to its end. Dropping the future closes it, tunnel and all.
     pub async fn serve_proxy(self, mut client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        match self.0.slots.try_acquire() {
+        match self.parts.slots.try_acquire() {
             Ok(_slot) => until_idle(client, |client| self.serve_http(client)).await,
             Err(_) => drop(timeout(BUSY_REPLY_DEADLINE, client.write_all(BUSY_REPLY)).await),
         }
@@ -88,7 +102,7 @@ impl<G: Gate> Proxy<G> {
         client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         target: Target,
     ) {
-        let Ok(_slot) = self.0.slots.try_acquire() else { return };
+        let Ok(_slot) = self.parts.slots.try_acquire() else { return };
         let serve = |client| async {
             if let Ok(far_end) = self.open(&target, Protocol::Opaque).await {
                 self.join(client, far_end).await;
@@ -144,13 +158,15 @@ impl<G: Gate> Proxy<G> {
         let target = forward::target_of(&request).map_err(Failure::bad_request)?;
         let server = match self.open(&target, Protocol::PlainHttp).await? {
             FarEnd::Server(server, _) => server,
-            FarEnd::Intercepted(interception) => return Ok(interception.answer(request, &self.0.gate).await),
+            FarEnd::Intercepted(interception) => {
+                return Ok(interception.answer(request, &self.parts.gate).await);
+            }
         };
         if let Some(interception) = self.divert(Opening::of_request(&target, &request)).await {
             drop(server);
-            return Ok(interception.answer(request, &self.0.gate).await);
+            return Ok(interception.answer(request, &self.parts.gate).await);
         }
-        let relay = self.0.dialer.relay_for(&target, Protocol::PlainHttp);
+        let relay = self.parts.dialer.relay_for(&target, Protocol::PlainHttp);
         match forward::exchange(request, &target, server, relay).await {
             Ok(response) => Ok(response.map(body::boxed)),
             Err(cause) => Err(Failure(StatusCode::BAD_GATEWAY, format!("{target}: {}", describe(&*cause)))),
@@ -159,7 +175,7 @@ impl<G: Gate> Proxy<G> {
 
     /// The only path to the dialer or an interceptor, and it leads through the gate.
     async fn open(&self, target: &Target, protocol: Protocol) -> Result<FarEnd, Failure> {
-        let Parts { gate, dialer, .. } = &*self.0;
+        let Parts { gate, dialer, .. } = &*self.parts;
         let Permit(route) =
             gate.admit(target).await.map_err(|refusal| Failure(StatusCode::FORBIDDEN, refusal.reason))?;
         let rules = match route {
@@ -174,7 +190,7 @@ impl<G: Gate> Proxy<G> {
     }
 
     async fn divert(&self, opening: Option<Opening>) -> Option<Interception> {
-        Some(self.0.gate.divert(&opening?).await?.0)
+        Some(self.parts.gate.divert(&Opening { client_port: self.client_port, ..opening? }).await?.0)
     }
 
     async fn join(&self, client: impl Io + 'static, far_end: FarEnd) {
@@ -193,13 +209,39 @@ impl<G: Gate> Proxy<G> {
             drop(server);
             return interception.serve(client, self.clone()).await;
         }
+        // An address of the user's own fronts for nobody else, and is often dialled under another name.
+        if client.buffer().first() == TLS_START.first() && target.may_be_public() {
+            let Some(hello) = self.admit_hello(&mut client, &target).await else { return };
+            let Ok(()) = server.write_all(&hello).await else { return };
+        }
         let size = TUNNEL_BUFFER_BYTES;
         // Either side resetting is an ordinary way for a tunnel to end.
         let _ = copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
     }
 
+    /// Gives the client's first bytes, unless they ask for a host that it could not have had a tunnel to.
+    async fn admit_hello(&self, client: &mut BufReader<impl Io>, target: &Target) -> Option<Vec<u8>> {
+        let gate = self.gate();
+        let unreadable = |cause: &dyn Display| {
+            gate.request_refused(target, &format!("its TLS server name cannot be read: {cause}"));
+        };
+        let read =
+            timeout(HEAD_DEADLINE, server_name::read(client)).await.unwrap_or_else(|late| Err(late.into()));
+        let (hello, name) = read.inspect_err(|cause| unreadable(cause)).ok()?;
+        let Some(name) = name else { return Some(hello) };
+        let named = Target::new(&name, target.port()).inspect_err(|cause| unreadable(cause)).ok()?;
+        if named != *target && matches!(gate.admit(&named).await.ok()?, Permit(Route::Intercept(_))) {
+            gate.request_refused(
+                &named,
+                &format!("it is inspected, so a tunnel to {target} may not ask for it"),
+            );
+            return None;
+        }
+        Some(hello)
+    }
+
     pub fn gate(&self) -> &G {
-        &self.0.gate
+        &self.parts.gate
     }
 }
 

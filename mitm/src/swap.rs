@@ -1,9 +1,11 @@
 //! Turns a fake secret into the real one, only on the way to that secret's hosts.
 
+use std::pin::Pin;
+
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Request, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Answer, Body, Interceptor, Origin, Secrets, Upstream, fake_key, mask, refuse};
@@ -19,6 +21,14 @@ pub struct SecretSwap {
     upstream: Upstream,
     swaps: Vec<Swap>,
     secrets: Secrets,
+}
+
+pub type Screened<'a> = Pin<Box<dyn Future<Output = Option<Response<Body>>> + Send + 'a>>;
+
+/// Answers some of the requests to a host that is not its own.
+pub trait Screen: Sync {
+    /// `None` leaves the request to the server.
+    fn answer<'a>(&'a self, origin: &'a Origin, head: &'a Parts) -> Screened<'a>;
 }
 
 struct Swap {
@@ -44,14 +54,14 @@ impl SecretSwap {
         self.swaps.push(Swap { fake: fake.clone(), real: real.into(), origins });
         fake
     }
-}
 
-impl Interceptor for SecretSwap {
-    fn origins(&self) -> Vec<Origin> {
-        self.swaps.iter().flat_map(|swap| swap.origins.clone()).collect()
-    }
-
-    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+    /// `screen` gets the request with its real secrets, and may answer in the server's place.
+    pub fn handle_unless<'a>(
+        &'a self,
+        origin: &'a Origin,
+        request: Request<Body>,
+        screen: Option<&'a dyn Screen>,
+    ) -> Answer<'a> {
         Box::pin(async move {
             let (mut head, body) = request.into_parts();
             let mut secrets = self.secrets.clone();
@@ -64,11 +74,29 @@ impl Interceptor for SecretSwap {
                 }
             }
             Secrets::prepare(&mut head.headers);
-            match self.upstream.send(Request::from_parts(head, body)).await {
+            let screened = match screen {
+                Some(screen) => screen.answer(origin, &head).await,
+                None => None,
+            };
+            let sent = match screened {
+                Some(response) => Ok(response),
+                None => self.upstream.send(Request::from_parts(head, body)).await,
+            };
+            match sent {
                 Ok(response) => mask(response, &secrets),
                 Err(error) => error.into_response(),
             }
         })
+    }
+}
+
+impl Interceptor for SecretSwap {
+    fn origins(&self) -> Vec<Origin> {
+        self.swaps.iter().flat_map(|swap| swap.origins.clone()).collect()
+    }
+
+    fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
+        self.handle_unless(origin, request, None)
     }
 
     /// No rule here reads the path, and APIs such as GitLab's put a project's path into one segment.

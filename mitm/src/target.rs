@@ -60,6 +60,11 @@ impl Target {
         self.address().and_then(problem_with) == Some(AddressProblem::LinkLocal)
     }
 
+    /// Whether this is a public address, or a name other than the local machine's.
+    pub(crate) fn may_be_public(&self) -> bool {
+        !self.is_loopback() && self.address().and_then(problem_with).is_none()
+    }
+
     /// Whether this is the local machine, whatever DNS may say.
     pub(crate) fn is_loopback(&self) -> bool {
         match &self.host {

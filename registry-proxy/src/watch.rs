@@ -9,7 +9,9 @@ use std::sync::atomic::Ordering;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_ENCODING, USER_AGENT};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
-use ic_mitm::{Answer, Body, HostRules, HostVerdict, Interceptor, Opening, Origin, Upstream};
+use ic_mitm::{
+    Answer, Body, HostRules, HostVerdict, Interceptor, Opening, Origin, Screen, Screened, Upstream,
+};
 use parking_lot::Mutex;
 
 use crate::answer::{self, Client};
@@ -56,21 +58,6 @@ impl Watcher {
         ecosystem_of(&opening.user_agent).is_some()
             || tarball_base(&opening.path).is_some()
             || self.adopted.lock().iter().any(|source| source.serves(&opening.origin))
-    }
-
-    async fn answer(&self, origin: &Origin, request: Request<Body>) -> Response<Body> {
-        let (head, content) = request.into_parts();
-        let gated = match gate::is_read(&head.method) {
-            true => self.gated(origin, &head).await,
-            false => None,
-        };
-        let Some((ecosystem, outcome)) = gated else {
-            let sent = self.upstream.send(Request::from_parts(head, content)).await;
-            return sent.unwrap_or_else(|error| error.into_response());
-        };
-        let refusal = |refused| answer::refusal(&refused, ecosystem, Client::of(&head.headers));
-        let response = outcome.unwrap_or_else(refusal);
-        if head.method == Method::HEAD { response.map(|_| Body::default()) } else { response }
     }
 
     /// `None` if the request is not for a registry's listing or file.
@@ -232,13 +219,32 @@ impl Watcher {
     }
 }
 
+impl Screen for Watcher {
+    fn answer<'a>(&'a self, origin: &'a Origin, head: &'a Parts) -> Screened<'a> {
+        Box::pin(async move {
+            gate::is_read(&head.method).then_some(())?;
+            let (ecosystem, outcome) = self.gated(origin, head).await?;
+            let refusal = |refused| answer::refusal(&refused, ecosystem, Client::of(&head.headers));
+            let response = outcome.unwrap_or_else(refusal);
+            Some(if head.method == Method::HEAD { response.map(|_| Body::default()) } else { response })
+        })
+    }
+}
+
 impl Interceptor for Watcher {
     fn origins(&self) -> Vec<Origin> {
         Vec::new()
     }
 
     fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
-        Box::pin(self.answer(origin, request))
+        Box::pin(async move {
+            let (head, content) = request.into_parts();
+            if let Some(response) = self.answer(origin, &head).await {
+                return response;
+            }
+            let sent = self.upstream.send(Request::from_parts(head, content)).await;
+            sent.unwrap_or_else(|error| error.into_response())
+        })
     }
 
     fn allows_encoded_slash(&self) -> bool {

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use ic_config::Environment;
-use ic_mitm::{Authority, certificates_in, system_certificates};
+use ic_mitm::{Authority, Dialer, DialerSettings, certificates_in, system_certificates};
 
 use crate::confine::Variables;
 use crate::plain_file;
@@ -27,10 +27,18 @@ const BUNDLE_VARIABLES: [&str; 8] = [
 const EXTRA_VARIABLES: [&str; 2] = ["NODE_EXTRA_CA_CERTS", "DENO_CERT"];
 
 /// The files of roots that the user named, for the gateway or in `own`.
-pub(super) fn users_own<'a>(environment: &'a Environment, own: &'a Variables) -> BTreeSet<&'a str> {
+fn users_own<'a>(environment: &'a Environment, own: &'a Variables) -> BTreeSet<&'a str> {
     let files = |name: &&str| environment.get(name).into_iter().chain(own.get(*name).map(String::as_str));
     let named = BUNDLE_VARIABLES.iter().chain(&EXTRA_VARIABLES).flat_map(files);
     named.filter(|file| Path::new(file).is_file()).collect()
+}
+
+/// For where the gateway checks certificates in a program's place, and so has to trust what that was told to.
+pub(super) fn dialer(environment: &Environment, own: &Variables) -> Dialer {
+    Dialer::new(DialerSettings {
+        more_roots: users_own(environment, own).into_iter().map(Into::into).collect(),
+        ..DialerSettings::from_variables(|name| environment.get(name).map(str::to_owned))
+    })
 }
 
 /// `own` are the variables of a server's entry, which may name roots too.

@@ -9,7 +9,7 @@ pub(crate) mod proxy_tools;
 mod secrets;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use agent::{Agent, AgentOptions, PRINCIPAL, dollars};
 use anyhow::{Context, Result};
@@ -33,6 +33,8 @@ pub(crate) struct Outbound {
     variables: Variables,
     models: Option<ic_mitm::model::Models>,
     packages: Option<Arc<Packages>>,
+    /// The same gate, for the swaps, which are made before it.
+    gate_for_swaps: Arc<OnceLock<Arc<Packages>>>,
     /// A server's own variables.
     entry_variables: Variables,
     /// The real keys behind the providers' fakes, and the registries' logins.

@@ -1,12 +1,12 @@
 //! A server's `secrets` and well-known tokens: it is started with fakes, which turn real only towards their hosts.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hyper::Request;
 use ic_config::{SandboxConfig, ServerConfig};
-use ic_mitm::{Answer, Body, Dialer, DialerSettings, Interceptor, Origin, SecretSwap, Upstream};
+use ic_mitm::{Answer, Body, Interceptor, Origin, Screen, SecretSwap, Upstream};
 
-use super::{Outbound, certificates};
+use super::{Outbound, Packages, certificates};
 use crate::confine::egress::rules_of;
 use crate::confine::{Command, Variables};
 use crate::servers::Server;
@@ -24,12 +24,7 @@ pub(crate) fn with_fakes(
     let allowed_domains =
         config.secrets.values().flatten().chain(&sandbox.allowed_domains).cloned().collect();
     let rules = rules_of(&SandboxConfig { allowed_domains, ..sandbox.clone() })?;
-    // The gateway checks certificates in the server's place, so it trusts what the server was told to.
-    let environment = &server.gateway().site.environment;
-    let dialer = Dialer::new(DialerSettings {
-        more_roots: certificates::users_own(environment, command.env).into_iter().map(Into::into).collect(),
-        ..DialerSettings::from_variables(|name| environment.get(name).map(str::to_owned))
-    });
+    let dialer = certificates::dialer(&server.gateway().site.environment, command.env);
     let mut swap = SecretSwap::new(Upstream::checked(&rules, dialer));
     let (mut fakes, mut listed) = (Vec::new(), Vec::new());
     for (name, hosts) in config.swaps() {
@@ -47,25 +42,31 @@ pub(crate) fn with_fakes(
     for (real, fake) in fakes.iter().filter(|(real, _)| real.len() >= ServerConfig::MIN_COPY_BYTES) {
         args.iter_mut().chain(env.values_mut()).for_each(|text| *text = text.replace(*real, fake));
     }
-    let swap = Arc::new(swap);
-    outbound.interceptors.push(Arc::new(Listed(swap.clone(), listed)));
-    outbound.when_admitted = Some(swap);
+    let all = Swapping { origins: swap.origins(), swap: swap.into(), gate: outbound.gate_for_swaps.clone() };
+    // The hosts that `secrets` names are thereby opened.
+    outbound.interceptors.push(Arc::new(Swapping { origins: listed, ..all.clone() }));
+    outbound.when_admitted = Some(Arc::new(all));
     Ok((args, env, outbound))
 }
 
-/// The swap, for the hosts that `secrets` names and thereby opens.
-struct Listed(Arc<SecretSwap>, Vec<Origin>);
+/// The swap, for some of its hosts. A forge is often a registry too, so the package gate sees each request.
+#[derive(Clone)]
+struct Swapping {
+    swap: Arc<SecretSwap>,
+    origins: Vec<Origin>,
+    gate: Arc<OnceLock<Arc<Packages>>>,
+}
 
-impl Interceptor for Listed {
+impl Interceptor for Swapping {
     fn origins(&self) -> Vec<Origin> {
-        self.1.clone()
+        self.origins.clone()
     }
 
     fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
-        self.0.handle(origin, request)
+        self.swap.handle_unless(origin, request, self.gate.get().map(|gate| gate.watcher() as &dyn Screen))
     }
 
     fn allows_encoded_slash(&self) -> bool {
-        self.0.allows_encoded_slash()
+        self.swap.allows_encoded_slash()
     }
 }

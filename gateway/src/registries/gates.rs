@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ic_config::{PackageSettings, Problem};
 use ic_documents::Document;
+use ic_mitm::Dialer;
 use ic_registry::{BadRegistry, Registries, Registry, RuleSettings, Rules, RulesError};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
@@ -68,6 +69,7 @@ impl Gates {
         &self,
         gateway: &Gateway,
         found: &[Found],
+        dialer: Dialer,
     ) -> Result<(Registries, Vec<String>), String> {
         let mut entries: Vec<_> = found
             .iter()
@@ -95,7 +97,7 @@ impl Gates {
             return Ok((registries.clone(), secrets));
         }
         let rules = self.rules(&gateway.site.home.config_file()).map_err(|problem| problem.to_string())?;
-        let registries = Registries::new(rules, list, gateway.remote.dialer.clone());
+        let registries = Registries::new(rules, list, dialer);
         made.insert(key, registries.clone());
         Ok((registries, secrets))
     }

@@ -189,3 +189,53 @@ async fn a_tunnel_lives_while_it_is_used_and_ends_when_idle() {
     // Silence is counted once a minute.
     assert!((30 * 60..=31 * 60).contains(&last_use.elapsed().as_secs()));
 }
+
+fn hello(name: &str) -> Vec<u8> {
+    let config = rustls::ClientConfig::builder()
+        .with_root_certificates(rustls::RootCertStore::empty())
+        .with_no_client_auth();
+    let mut client =
+        rustls::ClientConnection::new(config.into(), name.to_owned().try_into().unwrap()).unwrap();
+    let mut bytes = Vec::new();
+    client.write_tls(&mut bytes).unwrap();
+    bytes
+}
+
+/// The same message, with a record for every ten bytes.
+fn in_small_records(hello: &[u8]) -> Vec<u8> {
+    hello[5..].chunks(10).flat_map(|part| [&hello[..3], &[0, part.len() as u8], part].concat()).collect()
+}
+
+#[tokio::test]
+async fn a_tunnel_carries_only_a_tls_server_name_that_is_allowed_too() {
+    let (server, _) = echo_server().await;
+    let port = server.port();
+    for (host, first, passes, judged) in [
+        ("app.test", hello("app.test"), true, None),
+        ("app.test", in_small_records(&hello("APP.test")), true, None),
+        ("app.test", hello("other.test"), true, Some("other.test")),
+        ("app.test", hello("denied.test"), false, Some("denied.test")),
+        ("app.test", in_small_records(&hello("unlisted.test")), false, Some("unlisted.test")),
+        // No name is sent for an address.
+        ("app.test", hello("127.0.0.1"), true, None),
+        ("app.test", b"\x16\x03\x01\x00\x04\x01\x00\x00\x00".to_vec(), false, None),
+        ("app.test", b"\x16 is not TLS".to_vec(), true, None),
+        ("app.test", b"SSH-2.0-client\r\n".to_vec(), true, None),
+        ("127.0.0.1", hello("unlisted.test"), true, None),
+    ] {
+        // With room for one byte, the proxy gets each on its own.
+        for room in [1, 1 << 16] {
+            let (proxy, events) = proxy(&format!("app.test:{port} other.test:{port} {server}"));
+            let (client, theirs) = tokio::io::duplex(room);
+            tokio::spawn(proxy.serve_direct(theirs, ic_mitm::Target::new(host, port).unwrap()));
+            let ((mut reader, mut writer), mut echoed) = (tokio::io::split(client), Vec::new());
+            let sending = async { writer.write_all(&first).await.and(writer.shutdown().await) };
+            let _ = tokio::join!(sending, reader.read_to_end(&mut echoed));
+            assert_eq!(echoed, if passes { &first[..] } else { &[] }, "{first:?}");
+            let admitted: Vec<_> = events.take().into_iter().filter(|it| it.starts_with("admit")).collect();
+            let want: Vec<_> =
+                [host].into_iter().chain(judged).map(|it| format!("admit {it}:{port}")).collect();
+            assert_eq!(admitted, want);
+        }
+    }
+}

@@ -146,3 +146,33 @@ fn whatever_the_server_list_opens_fails_a_diff() {
         diff(json!({"db": entry})).expect_code(code);
     }
 }
+
+#[test]
+fn a_real_token_or_a_lifted_file_guard_fails_a_diff() {
+    let world = World::default();
+    let list = |name: &str, token: &str, key: &str, value: &serde_json::Value| {
+        let mut entry =
+            json!({"command": "true", "env": {"GITHUB_TOKEN": token}, "sandbox": {"allowWrite": ["."]}});
+        entry[key] = value.clone();
+        world.write(name, json!({"mcpServers": {"db": entry}}).to_string())
+    };
+    // CI seldom has the token.
+    for token in ["ghp_madeUp0123456789madeUp0123456789abcd", "${GITHUB_TOKEN}"] {
+        for (key, value, code, says) in [
+            ("secrets", json!(false), 1, "the real GITHUB_TOKEN"),
+            ("secrets", json!({"GITHUB_TOKEN": false}), 1, "the real GITHUB_TOKEN"),
+            ("sandbox", json!({"allowWrite": ["."], "allowRead": ["api/.env"]}), 1, "api/.env"),
+            ("sandbox", json!({"allowWrite": [".", ".envrc"]}), 1, ".envrc"),
+            ("sandbox", json!({"allowWrite": [".", "notes.txt"]}), 0, "0 widened"),
+        ] {
+            let (old, new) =
+                (list("old.json", token, "description", &json!("")), list("new.json", token, key, &value));
+            let diff = |old: &str, new: &str| {
+                world.run(&["policy", "diff", "default", "default", "--old-config", old, "--config", new])
+            };
+            assert_contains(&diff(&old, &new).expect_code(code).stdout, says);
+            diff(&new, &old).expect_code(0);
+            diff(&new, &new).expect_code(0);
+        }
+    }
+}

@@ -101,6 +101,7 @@ impl<'a> Reader<'a> {
         let secrets = self.swapped_secrets(&written, &transport, sandbox.as_ref())?;
         let server = ServerConfig {
             well_known: swapped::well_known(&written, &transport, sandbox.as_ref(), &secrets)?,
+            unswapped: swapped::unswapped(&written, &transport),
             secrets,
             image: self.image(&written, &transport, sandbox.as_ref())?,
             name: self.name().to_owned(),

@@ -39,6 +39,8 @@ pub struct ServerConfig {
     /// The well-known tokens that `secrets` does not list: the hosts of each, or why it gets no fake.
     /// Unlike those in `secrets`, these hosts are not opened by being here.
     pub well_known: IndexMap<String, Result<Vec<String>, Held>>,
+    /// The variables that `secrets` sets to `false`, whether or not they have a value on this machine.
+    pub unswapped: Vec<String>,
     /// Secrets that the transport's names do not give away, such as a credential inside an argument.
     pub(super) known_secrets: Vec<String>,
 }
@@ -120,6 +122,7 @@ impl ServerConfig {
             sandbox: Some(SandboxConfig::default()),
             secrets: IndexMap::new(),
             well_known: IndexMap::new(),
+            unswapped: Vec::new(),
             known_secrets: Vec::new(),
         }
     }

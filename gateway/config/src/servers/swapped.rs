@@ -70,6 +70,15 @@ impl Reader<'_> {
     }
 }
 
+pub(super) fn unswapped(written: &Written, transport: &Transport) -> Vec<String> {
+    let Transport::Stdio { env, .. } = transport else { return Vec::new() };
+    let is_declined = |name: &&String| match &written.secrets {
+        Some(OrFlag::Given(given)) => matches!(given.get(*name), Some(OrFlag::Flag(_))),
+        other => other.is_some(),
+    };
+    env.keys().filter(is_declined).cloned().collect()
+}
+
 pub(super) fn well_known(
     written: &Written,
     transport: &Transport,
@@ -86,10 +95,7 @@ pub(super) fn well_known(
         env,
         allowed_domains: sandbox.map_or(&[], |sandbox| &sandbox.allowed_domains),
     };
-    let is_declined = |name: &String| match &written.secrets {
-        Some(OrFlag::Given(given)) => matches!(given.get(name), Some(OrFlag::Flag(_))),
-        other => other.is_some(),
-    };
+    let declined = unswapped(written, transport);
     let services = services()?;
     // A variable that was not set stays as written, and the server should see that it has no token.
     for (name, value) in env.iter().filter(|(_, value)| !value.is_empty() && !value.contains("${")) {
@@ -97,7 +103,7 @@ pub(super) fn well_known(
             continue;
         };
         let copies = || env.iter().filter(|(_, other)| other.contains(value)).map(|(name, _)| name);
-        if copies().any(is_declined) {
+        if copies().any(|name| declined.contains(name)) {
             found.insert(name.clone(), Err(Held::Chosen));
         } else if !copies().any(|name| listed.contains_key(name) && env[name] == *value) {
             found.insert(name.clone(), service.hosts_for(&launch));

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ic_config::{Network, SandboxConfig, ServerConfig, Transport};
+use ic_guarded::{HostExecuted, is_env_file};
 use ic_policy::analysis::{Scope, distinct_servers};
 use ic_policy::{Grant, SystemResolver};
 use serde::Serialize;
@@ -31,12 +32,16 @@ pub(super) fn openings(old: &Offline, new: &Offline, scope: &Scope) -> Vec<Openi
         }
     }
     let moved = Moved::between(old, new);
+    let host_executed = HostExecuted::new(new.policy().workspace());
     for server in
         new.loaded.servers.iter().filter(|it| scope.only.is_empty() || scope.only.contains(&it.name))
     {
         let name = &server.name;
         match entry(old, name) {
-            Some(before) => add(name, [in_entry(before, server, &moved), in_lock(old, new, name)].concat()),
+            Some(before) => add(
+                name,
+                [in_entry(before, server, &moved, &host_executed), in_lock(old, new, name)].concat(),
+            ),
             None => add(name, vec!["it is new in the server list".into()]),
         }
     }
@@ -64,7 +69,12 @@ fn new_grants(old: &Offline, new: &Offline, server: &str) -> Vec<String> {
     new.rules(server).grants().into_iter().filter(|grant| !was_open(grant)).map(describe).collect()
 }
 
-fn in_entry(old: &ServerConfig, new: &ServerConfig, moved: &Moved) -> Vec<String> {
+fn in_entry(
+    old: &ServerConfig,
+    new: &ServerConfig,
+    moved: &Moved,
+    host_executed: &HostExecuted,
+) -> Vec<String> {
     let mut transport = old.transport.clone();
     if let Transport::Stdio { cwd: Some(cwd), .. } = &mut transport {
         *cwd = moved.apply(cwd);
@@ -99,20 +109,32 @@ fn in_entry(old: &ServerConfig, new: &ServerConfig, moved: &Moved) -> Vec<String
     for (variable, hosts) in new.secrets.iter().filter(|(variable, _)| !old.secrets.contains_key(*variable)) {
         reasons.extend(hosts.iter().map(|host| format!("it may now reach {host}, with {variable}")));
     }
+    let unswapped = only_in(&new.unswapped, &old.unswapped);
+    reasons.extend(unswapped.map(|variable| format!("its `secrets` now gives it the real {variable}")));
     if let Some((before, after)) = old.sandbox.as_ref().zip(new.sandbox.as_ref()) {
-        reasons.extend(in_sandbox(before, after, moved));
+        reasons.extend(in_sandbox(before, after, moved, host_executed));
     }
     reasons
 }
 
-fn in_sandbox(old: &SandboxConfig, new: &SandboxConfig, moved: &Moved) -> Vec<String> {
+fn in_sandbox(
+    old: &SandboxConfig,
+    new: &SandboxConfig,
+    moved: &Moved,
+    host_executed: &HostExecuted,
+) -> Vec<String> {
     let mut reasons = Vec::new();
     let readable = [&old.allow_read[..], &old.allow_write].concat();
     for (access, before, after) in
         [("write", &old.allow_write, &new.allow_write), ("read", &readable, &new.allow_read)]
     {
-        let was_open =
-            |path: &Path| before.iter().any(|it| path.starts_with(it) || path.starts_with(moved.apply(it)));
+        let was_open = |path: &Path| {
+            // Naming such a file lifts its guard, which naming its folder does not.
+            let is_guarded = path.file_name().is_some_and(is_env_file)
+                || (access == "write" && host_executed.covers(path));
+            let opens = |granted: &Path| if is_guarded { path == granted } else { path.starts_with(granted) };
+            before.iter().any(|it| opens(it) || opens(&moved.apply(it)))
+        };
         let opened = after.iter().filter(|path| !was_open(path));
         reasons.extend(opened.map(|path| format!("its sandbox may now {access} {}", path.display())));
     }

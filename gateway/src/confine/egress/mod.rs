@@ -211,7 +211,7 @@ pub(crate) fn hand_over(proxy: &Proxy<impl Gate>, stream: std::net::TcpStream, t
         return;
     };
     let _ = stream.set_nodelay(true);
-    let proxy = proxy.clone();
+    let proxy = proxy.for_client_at(stream.peer_addr().ok().map(|client| client.port()));
     match to {
         Destination::Proxy => drop(tokio::spawn(proxy.serve_proxy(stream))),
         Destination::Host { host, port } => {

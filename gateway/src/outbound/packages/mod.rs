@@ -15,8 +15,8 @@ use ic_mitm::{Answer, Body, HostRules, Interceptor, Opening, Origin, Scheme, Tar
 use ic_registry::{PackageGate, Watcher};
 use tokio::sync::OnceCell;
 
-use super::Outbound;
 use super::agent::Setup;
+use super::{Outbound, certificates};
 use crate::confine::Variables;
 use crate::confine::egress::{Owner, rules_of};
 use crate::gateway::Gateway;
@@ -113,6 +113,7 @@ impl Outbound {
         let sandbox_id = uuid::Uuid::new_v4().simple().to_string();
         let packages = Arc::new(Packages { desk, first, complete: OnceCell::new(), taken, sandbox_id });
         self.interceptors.push(packages.clone());
+        let _ = self.gate_for_swaps.set(packages.clone());
         Ok(self.packages.insert(packages).clone())
     }
 }
@@ -134,7 +135,8 @@ async fn find(gateway: &Gateway, asking: Asking) -> Vec<Found> {
 impl Stage {
     fn new(desk: &Arc<Desk>, found: Vec<Found>) -> Result<(Self, Vec<String>), String> {
         let gateway = &desk.owner.gateway;
-        let (registries, secrets) = gateway.loaded().gates.open(gateway, &found)?;
+        let dialer = certificates::dialer(&gateway.site.environment, &Variables::new());
+        let (registries, secrets) = gateway.loaded().gates.open(gateway, &found, dialer)?;
         let gate = PackageGate::new(&registries, desk.clone());
         let watcher = Arc::new(Watcher::new(&gate, desk.rules.clone()));
         Ok((Self { found, gate, watcher }, secrets))
@@ -171,16 +173,22 @@ impl Packages {
         let Stage { found, watcher, .. } = self.stage();
         let has_failed = found.iter().any(|found| found.problem().is_some());
         let workspace = self.desk.owner.gateway.site.workspace.clone();
-        let (origin, sandbox) = (opening.origin.clone(), self.sandbox_id.clone());
+        let (origin, port, sandbox) = (opening.origin.clone(), opening.client_port, self.sandbox_id.clone());
         let may_be_registry = move || {
-            let hides_a_client =
-                || processes::is_installing(&sandbox) || (has_failed && !processes::is_in_sight(&sandbox));
+            let hides_a_client = || {
+                processes::is_installing(&sandbox, port) || (has_failed && !processes::is_in_sight(&sandbox))
+            };
             registries::named_by_project(&workspace, 0).iter().any(|named| *named.origin() == origin)
                 || (origin.scheme == Scheme::Https && hides_a_client())
         };
         let is_watched =
             watcher.recognises(opening) || tokio::task::spawn_blocking(may_be_registry).await.unwrap_or(true);
         is_watched.then(|| watcher.clone())
+    }
+
+    /// For a request to a host that another interceptor has, which may be a registry too.
+    pub(crate) fn watcher(&self) -> &Watcher {
+        &self.stage().watcher
     }
 
     /// Whether an intercepted target is the gate's.

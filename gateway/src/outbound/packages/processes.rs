@@ -15,10 +15,12 @@ const INTERPRETERS: [&str; 3] = ["node", "nodejs", "python"];
 /// With any other word, Bun runs a program.
 const BUN_INSTALLS: [&str; 6] = ["install", "i", "add", "update", "ci", "x"];
 
-/// A client that only runs a script has no connection open, so that script's own are left alone.
-pub(super) fn is_installing(sandbox: &str) -> bool {
+/// Whether a package client holds the connection from `port`, or any connection if that is not known.
+///
+/// Programs that run beside it or under it are left alone, since they may pin a certificate or need a WebSocket.
+pub(super) fn is_installing(sandbox: &str, port: Option<u16>) -> bool {
     let runs_client = |process: &PathBuf| is_client(&text(&process.join("cmdline")));
-    processes().filter(runs_client).any(|process| is_in(sandbox, &process) && has_connection(&process))
+    processes().filter(runs_client).any(|process| is_in(sandbox, &process) && has_connection(&process, port))
 }
 
 /// False for an agent on another machine, or in a container beside the gateway's.
@@ -40,12 +42,16 @@ fn is_in(sandbox: &str, process: &Path) -> bool {
     text(&process.join("environ")).contains(&format!("{VARIABLE}={sandbox}"))
 }
 
-fn has_connection(process: &Path) -> bool {
+fn has_connection(process: &Path, port: Option<u16>) -> bool {
+    const LOCAL_COLUMN: usize = 1;
     const INODE_COLUMN: usize = 9;
     let open = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
     let open: HashSet<_> = open.filter_map(|file| file.path().read_link().ok()).collect();
     let tables = text(&process.join("net/tcp")) + &text(&process.join("net/tcp6"));
-    let mut inodes = tables.lines().filter_map(|line| line.split_whitespace().nth(INODE_COLUMN));
+    let ending = port.map(|port| format!(":{port:04X}")).unwrap_or_default();
+    let rows = tables.lines().map(str::split_whitespace);
+    let rows = rows.filter(|row| row.clone().nth(LOCAL_COLUMN).is_some_and(|local| local.ends_with(&ending)));
+    let mut inodes = rows.filter_map(|mut row| row.nth(INODE_COLUMN));
     inodes.any(|inode| open.contains(Path::new(&format!("socket:[{inode}]"))))
 }
 
@@ -69,6 +75,15 @@ fn stem(word: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_connection_is_found_by_its_own_port() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let holds = |port| has_connection("/proc/self".as_ref(), port);
+        assert!(holds(None) && holds(Some(stream.local_addr().unwrap().port())));
+        assert!(!holds(Some(1)));
+    }
 
     #[test]
     fn a_client_is_known_however_it_was_started() {
