@@ -31,7 +31,7 @@ impl Secrets {
 
     /// A stock value, such as a registry's password `password`, is not hidden.
     pub fn add(&mut self, value: &str) {
-        if ic_documents::is_stock_value(value) {
+        if ic_base::is_stock_value(value) {
             return;
         }
         let in_json = value.replace('\\', "\\\\").replace('"', "\\\"");

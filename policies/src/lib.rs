@@ -20,7 +20,7 @@ mod standing;
 mod values;
 mod verdict;
 
-pub use ic_documents::Problem;
+pub use ic_base::Problem;
 
 pub use judge::replay::{Recorded, Undecidable};
 pub use judge::trace;

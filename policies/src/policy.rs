@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ic_documents::Source;
+use ic_base::Source;
 
 use crate::load::invariants::Invariant;
 use crate::places::Places;

@@ -5,7 +5,7 @@
 use std::fmt;
 use std::path::Path;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ic_documents::inert;
+use ic_base::inert;
 use jiff::Timestamp;
 
 use crate::ecosystem::is_version;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ic_documents::inert;
+use ic_base::inert;
 use ic_mitm::Origin;
 use jiff::Timestamp;
 

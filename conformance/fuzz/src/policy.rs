@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use ic_policy::analysis::{self, Scope, Server};
 use ic_policy::{
     Arguments, Context, Decision, Direction, Entry, Policy, PolicySource, Problem, Request, Resolver,

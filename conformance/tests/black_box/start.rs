@@ -82,7 +82,7 @@ fn the_task_and_other_values_are_data() {
     let task = "--x $(id) \"q\" '''\\\n[table]\nkey: {{home}} \u{7f}\u{85}\u{2028}é";
     assert_eq!(start(&world, &["-a", "echo", "--", task]).expect_code(0).stdout, format!("<{task}>"));
     for file in ["a.json", "a.yaml", "a.toml"] {
-        let written = ic_documents::Document::load(world.workspace.join(file)).unwrap();
+        let written = ic_base::Document::load(world.workspace.join(file)).unwrap();
         assert_eq!(
             *written.value(),
             json!({"text": task, "mcp": {"line": [gateway_binary(), "connect"]}}),

@@ -182,7 +182,7 @@ fn diff(file: &Preview) -> Vec<Line> {
             &format!("(lines are counted from line {})", file.skipped_lines + 1),
         ));
     }
-    let diff = ic_documents::line_diff(file.before.as_deref().unwrap_or_default(), after, DIFF_EFFORT);
+    let diff = ic_base::line_diff(file.before.as_deref().unwrap_or_default(), after, DIFF_EFFORT);
     for hunk in diff.unified_diff().iter_hunks() {
         lines.push(Line::new(Style::Hunk, &hunk.header().to_string()));
         for change in hunk.iter_changes() {

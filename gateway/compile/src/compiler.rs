@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use ic_documents::{Document, Problem, nearest};
+use ic_base::{Document, Problem, nearest};
 use ic_policy::{Policy, ToolFacts, analysis};
 
 use crate::artefacts::{self, Artefacts, RulesFile, SkippedServer, lists_of, of_server, server_of};

@@ -3,7 +3,7 @@
 use std::path::{Component, Path};
 use std::sync::LazyLock;
 
-use ic_documents::{Problem, Source};
+use ic_base::{Problem, Source};
 use regex::Regex;
 
 const DEFAULT: &str = include_str!("../constitution.md");

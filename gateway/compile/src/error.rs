@@ -1,6 +1,6 @@
 //! Why a compile stops. In every case the policy on disk is as it was.
 
-use ic_documents::Problem;
+use ic_base::Problem;
 
 /// Every text in here is safe to print.
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ic_documents::{Document, Format, Problem};
+use ic_base::{Document, Format, Problem};
 use ic_policy::analysis::{self, Example, Fault, Finding, Invariant, Scope};
 use ic_policy::scenario::{IronCurtainScenario, Scenario};
 use ic_policy::{

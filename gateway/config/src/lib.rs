@@ -20,7 +20,7 @@ pub mod trust;
 pub use env_fakes::env_with_fakes;
 pub use environment::Environment;
 pub use home::Home;
-pub use ic_documents::{Problem, Source};
+pub use ic_base::{Problem, Source};
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::schema::ServerListFile;
 pub use servers::{Credential, Custody, Held};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ic_documents::{Document, nearest};
+use ic_base::{Document, nearest};
 use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 

@@ -3,7 +3,7 @@
 //! Masking needs a value that is surely secret, and a stand-in `.env` one that is surely harmless.
 //! Many values are neither.
 
-use ic_documents::is_stock_value;
+use ic_base::is_stock_value;
 use url::{Host, Url};
 
 /// Masking a shorter value, such as the `true` of `USE_AUTH`, would garble ordinary text.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use serde_json::Value;
 
 use crate::sandbox::{DOMAIN_KEYS, PATH_KEYS, SandboxReader, check_keys};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use ic_base::{Document, nearest};
 use ic_config::{AgentSettings, Problem};
-use ic_documents::{Document, nearest};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;

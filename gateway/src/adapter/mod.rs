@@ -10,8 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 pub(crate) use format::{Adapter, Mode};
+use ic_base::{Document, Format, inert};
 use ic_config::Home;
-use ic_documents::{Document, Format, inert};
 pub(crate) use render::{Choice, Inside, Rendered};
 
 const BUILT_IN: [(&str, &str); 3] = [

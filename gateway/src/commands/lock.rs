@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use ic_base::{Document, Format, MAX_FILE_BYTES, Source, nearest};
 use ic_config::trust::TrustStore;
-use ic_documents::{Document, Format, MAX_FILE_BYTES, Source, nearest};
 use indexmap::IndexMap;
 
 use super::policy::report::{Finding, Level, Output, Report};

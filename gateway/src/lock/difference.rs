@@ -93,7 +93,7 @@ impl Difference {
                 .unwrap_or_default()
         };
         let (old, new) = (view(&self.pinned), view(&self.live));
-        let diff = ic_documents::line_diff(&old, &new, DIFF_TIME);
+        let diff = ic_base::line_diff(&old, &new, DIFF_TIME);
         diff.unified_diff().to_string().lines().map(|line| printable(line).into_owned()).collect()
     }
 }

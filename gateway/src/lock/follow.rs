@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ic_audit::Kind;
+use ic_base::Problem;
 use ic_config::trust::TrustStore;
-use ic_documents::Problem;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 

@@ -11,8 +11,8 @@ use std::sync::Arc;
 pub(crate) use difference::{Change, Difference, Part};
 pub(crate) use follow::{Stamp, follow};
 use ic_audit::printable;
+use ic_base::{Document, Format, Problem, Source};
 use ic_config::trust::LOCK_FILE;
-use ic_documents::{Document, Format, Problem, Source};
 pub(crate) use pins::Pins;
 use serde::{Deserialize, Serialize};
 

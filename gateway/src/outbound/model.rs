@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ic_audit::Kind;
+use ic_base::Document;
 use ic_config::{AgentUrls, BudgetSettings, Environment, OpenRouterProfile, Settings};
-use ic_documents::Document;
 use ic_mitm::model::{
     self, Budget, Event, Journal, Limit, Models, Prices, Providers, Routing, Sources, Spend, Store,
 };

@@ -1,6 +1,6 @@
 //! Reads Cargo's settings, which no stable command of its own prints.
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 
 use super::Address;
 use super::client::Inputs;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use ic_base::Document;
 use ic_config::{PackageSettings, Problem};
-use ic_documents::Document;
 use ic_mitm::Dialer;
 use ic_registry::{BadRegistry, Registries, Registry, RuleSettings, Rules, RulesError};
 use parking_lot::Mutex;

@@ -17,7 +17,7 @@ mod usage;
 
 pub use budget::{Budget, Limit, Spend};
 pub use filter::Routing;
-use ic_documents::{Document, Problem};
+use ic_base::{Document, Problem};
 pub use journal::{Event, Journal, Subject};
 pub use login::Store;
 pub use prices::Prices;

@@ -1,6 +1,6 @@
 //! The price table: the user's entries first, then the built-in ones.
 
-use ic_documents::{Document, Format, Problem};
+use ic_base::{Document, Format, Problem};
 use serde::Deserialize;
 
 use super::usage::Usage;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hyper::Method;
 use hyper::header::HeaderName;
-use ic_documents::{Document, Format, Problem};
+use ic_base::{Document, Format, Problem};
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use url::Url;

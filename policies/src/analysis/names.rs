@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ic_documents::nearest;
+use ic_base::nearest;
 
 use super::check::{Fault, Finding};
 use super::classes::Universe;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ic_documents::{Document, nearest};
+use ic_base::{Document, nearest};
 
 use super::format::{Conditions, List, ListsFile, MatchType, Paths, RuleText};
 use crate::places::Places;

@@ -3,7 +3,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use ic_documents::Document;
+use ic_base::Document;
 
 use super::compile::{Compiler, Section};
 use super::format::{Conditions, InvariantText, InvariantsFile, ListsFile, RuleText};

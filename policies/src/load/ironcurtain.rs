@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use sha2::Digest;
 
 use super::Loader;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use compile::{Compiler, Section};
 use format::{ListsFile, PolicyFile, RuleText};
-use ic_documents::{Document, Format, nearest};
+use ic_base::{Document, Format, nearest};
 use sha2::{Digest, Sha256};
 
 use crate::places::Places;
@@ -114,7 +114,7 @@ impl Loader<'_> {
         let is_json = path
             .extension()
             .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonc"));
-        let Some(source) = ic_documents::Source::read_if_present(path)? else {
+        let Some(source) = ic_base::Source::read_if_present(path)? else {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let fix = match nearest(&name, BUILT_IN.map(|(name, _)| name)) {
                 Some(close) => format!("did you mean the built-in policy `{close}`?"),
@@ -195,7 +195,7 @@ impl Loader<'_> {
 
     fn note_file(&mut self, document: &Document) {
         let path = std::path::absolute(document.path()).unwrap_or_else(|_| document.path().to_owned());
-        let source = ic_documents::Source::new(&path, document.source().content());
+        let source = ic_base::Source::new(&path, document.source().content());
         let path = crate::values::path::canonical_entry(&path, self.resolver).unwrap_or(path);
         self.policy.places.protect(&path, self.resolver);
         if !self.policy.files.contains(&source) {

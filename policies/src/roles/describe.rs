@@ -1,6 +1,6 @@
 //! What packs and inference know about a tool, for a program that writes annotations.
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use serde_json::{Map, Value, json};
 
 use super::annotation::RoleSpec;

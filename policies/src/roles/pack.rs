@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use serde::Deserialize;
 
 use super::Effect;

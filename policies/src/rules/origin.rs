@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ic_documents::{Document, Format, Source};
+use ic_base::{Document, Format, Source};
 
 /// A policy file. It is parsed again if a line is asked for, so a running gateway holds only its text.
 #[derive(Debug)]

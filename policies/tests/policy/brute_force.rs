@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use ic_guarded::HostExecuted;
 use ic_policy::analysis::{self, Change, Fault, Invariant, Scope, Server};
 use ic_policy::{

@@ -7,7 +7,7 @@ mod range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use ic_documents::{Problem, inert};
+use ic_base::{Problem, inert};
 use jiff::{SignedDuration, Timestamp};
 
 use self::osv::{Advisories, Advisory};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use ic_documents::{Document, Format, Problem, Source, inert};
+use ic_base::{Document, Format, Problem, Source, inert};
 use serde::Deserialize;
 use serde_json::Value;
 

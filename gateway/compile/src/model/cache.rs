@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use ic_documents::Source;
+use ic_base::Source;
 use serde_json::{Value, json};
 
 const VERSION: u32 = 1;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ic_documents::{Document, Format, nearest};
+use ic_base::{Document, Format, nearest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

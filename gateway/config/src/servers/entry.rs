@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ic_documents::{Document, nearest};
+use ic_base::{Document, nearest};
 use indexmap::IndexMap;
 use secrecy::ExposeSecret;
 use serde_json::Value;

@@ -14,7 +14,7 @@ mod written;
 
 use std::path::Path;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use indexmap::IndexMap;
 
 use self::dialect::{Dialect, names_at, project_key};
@@ -101,7 +101,7 @@ impl ServerList {
             context.settings.server_credentials.keys().filter(|name| !roots.contains_key(name.as_str()))
         {
             let cause = format!("`serverCredentials` names `{name}`, which is not in this server list");
-            let fix = ic_documents::nearest(name, roots.keys().copied())
+            let fix = ic_base::nearest(name, roots.keys().copied())
                 .map_or("remove it, unless another list has it".into(), |meant| {
                     format!("did you mean `{meant}`?")
                 });

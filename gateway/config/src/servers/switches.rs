@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ic_documents::Document;
+use ic_base::Document;
 use serde_json::Value;
 use wildmatch::WildMatch;
 

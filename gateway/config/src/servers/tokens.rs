@@ -1,6 +1,6 @@
 //! Well-known tokens: where each goes for one entry, or why the server must hold the real one.
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use url::Url;

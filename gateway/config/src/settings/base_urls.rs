@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ic_documents::Document;
+use ic_base::Document;
 
 use super::Settings;
 use crate::{Environment, Problem};

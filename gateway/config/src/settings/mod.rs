@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
 
 pub use self::agents::AgentSettings;

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use ic_documents::{Document, nearest};
+use ic_base::{Document, nearest};
 use serde_json::{Value, json};
 
 use crate::Problem;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ic_documents::Document;
+use ic_base::Document;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! `dockerResources`: what one container may use.
 
-use ic_documents::Document;
+use ic_base::Document;
 use serde_json::Value;
 
 use crate::Problem;

@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use serde::{Deserialize, Serialize};
 
 use super::clients::{ClientKind, Location};

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ic_documents::inert;
+use ic_base::inert;
 use serde::{Serialize, Serializer};
 
 use super::clients::{ClientKind, Location};

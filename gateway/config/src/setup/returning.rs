@@ -1,6 +1,6 @@
 //! The servers that undo hands back to a client: those of the gateway's list as it is now.
 
-use ic_documents::Document;
+use ic_base::Document;
 use serde_json::{Value, json};
 
 use super::clients::ClientKind;

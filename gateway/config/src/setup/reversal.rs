@@ -2,7 +2,7 @@
 //!
 //! Claude Code and Goose rewrite their files whenever they run, so a changed file is the usual case for them.
 
-use ic_documents::Document;
+use ic_base::Document;
 use serde_json::{Value, json};
 
 use super::clients::ClientKind;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ic_documents::{Document, Format, inert};
+use ic_base::{Document, Format, inert};
 
 use crate::masking::Masks;
 use crate::{Source, dotenv};
@@ -22,7 +22,7 @@ pub(super) fn render(old: &str, new: &str) -> String {
     if old == new {
         return "Nothing that the gateway reads from it has changed.\n".to_owned();
     }
-    let diff = ic_documents::line_diff(old, new, DIFF_TIME);
+    let diff = ic_base::line_diff(old, new, DIFF_TIME);
     diff.unified_diff().context_radius(5).to_string().lines().map(|line| inert(line) + "\n").collect()
 }
 

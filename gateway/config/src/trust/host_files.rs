@@ -6,7 +6,7 @@ use std::fs::{self, DirEntry};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ic_documents::inert;
+use ic_base::inert;
 use ic_guarded::HostExecuted;
 use serde::Serialize;
 

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use ic_base::Document;
 use ic_config::setup::{self, ClientKind, Containers, Plan};
 use ic_config::{LoadContext, Provider};
-use ic_documents::Document;
 use serde_json::{Value, json};
 
 use crate::machine::{EXECUTABLE, Machine, names};

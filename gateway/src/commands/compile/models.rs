@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+use ic_base::Document;
 use ic_compile::ModelId;
 use ic_config::{AgentUrls, Environment, Problem, Settings};
-use ic_documents::Document;
 use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources, Store};
 use secrecy::SecretString;
 

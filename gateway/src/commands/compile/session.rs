@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use ic_base::{Document, Source};
 use ic_compile::{Bench, Compiler, Constitution, Folder, LookUps, Model, Proposal};
-use ic_documents::{Document, Source};
 use ic_mitm::model::Spend;
 
 use super::servers::Servers;

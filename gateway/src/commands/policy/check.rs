@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_documents::Document;
+use ic_base::Document;
 use ic_policy::analysis::{self, Example, Fault, Invariant};
 use ic_policy::{Problem, SystemResolver};
 use serde_json::{Value, json};

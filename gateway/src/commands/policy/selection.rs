@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ic_documents::nearest;
+use ic_base::nearest;
 use ic_policy::ServerRequest;
 use ic_policy::analysis::{Invariant, Scope, Server, ServerNames};
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_documents::Document;
+use ic_base::Document;
 use ic_policy::scenario::{self, Scenario};
 
 use super::offline::Offline;

@@ -4,8 +4,8 @@ use std::io::{Write, stdout};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ic_base::inert;
 use ic_config::{Environment, Home, Settings};
-use ic_documents::inert;
 use serde_json::json;
 
 use crate::adapter::Catalog;

@@ -17,7 +17,7 @@ pub(super) async fn check(adapter: &Adapter, extras: &Extras, site: &Site, loade
     let path = variables.get("PATH").map(String::as_str).or(site.environment.get("PATH"));
     let command = std::slice::from_ref(&adapter.program);
     if let Err(reason) = confine::resolve_agent(site, &loaded.policy, &[], command, path).await {
-        let how = adapter.install.as_ref().map(|how| format!(" ({})", ic_documents::inert(how)));
+        let how = adapter.install.as_ref().map(|how| format!(" ({})", ic_base::inert(how)));
         bail!("{reason}; install it{}, or use --runtime docker", how.unwrap_or_default());
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use ic_documents::{Document, inert};
+use ic_base::{Document, inert};
 use serde::{Deserialize, Serialize};
 
 use super::{Args, Runtime};

@@ -15,7 +15,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use ic_mitm::model::*;
 use ic_mitm::{Body, DialerSettings, Interceptor, Origin, body};
 use secrecy::SecretString;

@@ -1,6 +1,6 @@
 //! Edits JSON text.
 
-use ic_documents::JSON_SYNTAX;
+use ic_base::JSON_SYNTAX;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 use jsonc_parser::tokens::Token;

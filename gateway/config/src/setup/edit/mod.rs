@@ -6,7 +6,7 @@ mod yaml;
 
 use std::path::Path;
 
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use serde_json::{Value, json};
 
 use super::journal::Rewrite;

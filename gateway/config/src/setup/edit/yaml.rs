@@ -1,6 +1,6 @@
 //! Edits a block map in YAML text, line by line.
 
-use ic_documents::Document;
+use ic_base::Document;
 
 use super::Change;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
+use ic_base::{Document, Format};
 use ic_config::{Environment, Settings, Source};
-use ic_documents::{Document, Format};
 use serde_json::{Value, json};
 
 use super::{File, schema};

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use draft::Draft;
 use ic_audit::{is_redacted, printable};
-use ic_documents::{Document, Format};
+use ic_base::{Document, Format};
 use ic_policy::Decision;
 
 use super::place::Place;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ic_documents::{Document, Format, MAX_FILE_BYTES, Problem};
+use ic_base::{Document, Format, MAX_FILE_BYTES, Problem};
 use serde::Deserialize;
 
 #[derive(Debug, PartialEq, Deserialize)]
