@@ -10,7 +10,7 @@ use serde_path_to_error::Segment;
 
 use crate::explain::explain;
 use crate::outline::{Outline, Position};
-use crate::{Problem, Source, json, toml, yaml};
+use crate::{Problem, Source, jsonc, toml, yaml};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -61,7 +61,7 @@ impl Document {
 
     pub fn from_source(source: Source, format: Format) -> Result<Self, Problem> {
         let value = match format {
-            Format::Json => json::parse(&source),
+            Format::Json => jsonc::parse(&source),
             Format::Yaml => yaml::parse(&source),
             Format::Toml => toml::parse(&source),
         }?;
@@ -114,7 +114,7 @@ impl Document {
 
     pub fn line_of(&self, path: &[&str]) -> Option<usize> {
         let outline = self.outline.get_or_init(|| match self.format {
-            Format::Json => json::outline(&self.source),
+            Format::Json => jsonc::outline(&self.source),
             Format::Yaml => yaml::outline(&self.source),
             Format::Toml => toml::outline(&self.source),
         });

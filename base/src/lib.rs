@@ -1,23 +1,26 @@
-//! Reads the files people edit (JSON with comments, YAML, TOML), and reports faults by file and line.
+//! What the other crates share: careful file operations, text escaping, raw JSON, and documents.
 //!
-//! Every format is parsed into one JSON value, so a type deserializes the same way from each of them.
-//! Lines are looked up only when there is a fault to report.
+//! A [`Document`] is a file that people edit (JSON with comments, YAML or TOML). Every format is parsed into
+//! one JSON value, so a type deserializes the same way from each. A fault is reported by file and line.
 
 mod diff;
 mod document;
 mod explain;
-mod json;
+pub mod files;
+pub mod json;
+mod jsonc;
 mod outline;
 mod problem;
 mod source;
 mod stock;
+pub mod text;
 mod toml;
 mod yaml;
 
 pub use diff::line_diff;
 pub use document::{Document, Format};
 pub use explain::nearest;
-pub use json::JSON_SYNTAX;
+pub use jsonc::JSON_SYNTAX;
 pub use problem::{Problem, inert};
 pub use source::{MAX_FILE_BYTES, Source};
 pub use stock::is_stock_value;

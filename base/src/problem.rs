@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use crate::text::printable;
+
 /// What is wrong with a file, where, and what to do about it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
@@ -27,24 +29,17 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&inert(&self.file.to_string_lossy()))?;
+        f.write_str(&printable(&self.file.to_string_lossy()))?;
         if let Some(line) = self.line {
             write!(f, ":{line}")?;
         }
-        write!(f, ": {}\n  fix: {}", inert(&self.cause), inert(&self.fix))
+        write!(f, ": {}\n  fix: {}", printable(&self.cause), printable(&self.fix))
     }
 }
 
 impl std::error::Error for Problem {}
 
-/// Spells out control and invisible characters, so that text from a file cannot act on a terminal.
+/// The same as [`printable`], as an owned string.
 pub fn inert(text: &str) -> String {
-    let mut result = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '"' | '\'' | '\\' => result.push(c),
-            _ => result.extend(c.escape_debug()),
-        }
-    }
-    result
+    printable(text).into_owned()
 }

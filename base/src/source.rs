@@ -1,14 +1,13 @@
 //! The text of a file, read once, so that what is checked and what is loaded are the same bytes.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
-use crate::Problem;
+use crate::{Problem, files};
 
 /// A larger file is refused. `~/.claude.json` is the largest that people bring.
 pub const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -32,7 +31,7 @@ impl Source {
 
     pub fn read_if_present(path: impl AsRef<Path>) -> Result<Option<Self>, Problem> {
         let path = path.as_ref();
-        let bytes = match read_bounded(path) {
+        let bytes = match files::read_start(path, MAX_FILE_BYTES + 1) {
             Ok(bytes) => bytes,
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             Err(error) => {
@@ -80,16 +79,6 @@ impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Source").field("path", &self.path).finish_non_exhaustive()
     }
-}
-
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would wait for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 fn line_at(bytes: &[u8], offset: usize) -> usize {
