@@ -71,7 +71,7 @@ def test_the_archive_has_completions_and_a_page_for_every_command(world: World, 
         assert "sandbox-tier" in (unpacked / "share" / name).read_text()
 
     pages = unpacked / "share/man/man1"
-    listed = world.run([str(GATEWAY), "--help"]).partition("Commands:\n")[2].partition("\n\n")[0]
+    listed = world.run([str(GATEWAY), "--help"]).partition("Usage:")[2].partition("Arguments:")[0]
     commands = set(re.findall(r"^  (\S+)", listed, re.MULTILINE)) - {"help"}
     assert {"serve", "start"} <= commands
     for command in commands:

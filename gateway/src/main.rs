@@ -32,14 +32,12 @@ mod trust;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     ic_sandbox::run_if_keeper();
     ic_sandbox::use_built_in_name_services();
-    let cli = commands::Cli::parse();
+    let cli = commands::Cli::from_arguments();
     diagnostics::install(cli.log_format);
-    // One thread: a call is too little work to hand to another core.
+    // One thread is enough, because handing a call to another core costs more than judging it.
     let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
         let outcome = runtime.block_on(cli.run());
         // A blocked read of a terminal's input would otherwise hold up the exit.

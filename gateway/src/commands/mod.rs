@@ -30,6 +30,7 @@ mod trust;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::{CommandFactory as _, FromArgMatches as _};
 
 use crate::diagnostics::LogFormat;
 
@@ -57,19 +58,19 @@ pub(crate) struct Cli {
 enum Command {
     /// Serve MCP in front of the configured servers (the default command)
     Serve(serve::Args),
-    /// Join stdio to a gateway that is listening
+    /// Connect a stdio client to a gateway that is listening
     Connect(connect::Args),
     /// Run an agent with the fake keys and the proxy of a gateway in another container
     Join(join::Args),
-    /// Ask a listening gateway whether it is well
+    /// Check that a listening gateway is healthy
     Health(health::Args),
-    /// Run a command in the sandbox, with fake keys, the proxy and the MCP endpoint
+    /// Run any command in the sandbox, with fake keys and a filtered network
     Run(run::Args),
-    /// Start a known agent, configured and confined
+    /// Start Claude Code, Codex, Goose or your own agent, configured and confined
     Start(start::Args),
-    /// List the tools, with their standing under the policy
+    /// List the tools, and how the policy treats each
     Tools(tools::Args),
-    /// Make one mediated call
+    /// Call one tool through the policy
     Call(call::Args),
     /// Watch a short real run in a temporary folder
     Demo,
@@ -82,7 +83,7 @@ enum Command {
     Login(login::Args),
     /// Check this machine, the files and each server
     Doctor(doctor::Args),
-    /// Confine one command; a stand-in for srt
+    /// Confine one command using srt's flags and settings file
     Sandbox(sandbox::Args),
     /// Review and accept changes to the gateway's files in the workspace
     Trust(trust::Args),
@@ -95,7 +96,7 @@ enum Command {
     Audit(audit::Command),
     /// Pin the servers' tools in ic-gateway.lock, or check them against it
     Lock(lock::Args),
-    /// Work with a policy, without starting any server
+    /// Test, explain and compare policies, without starting any server
     #[command(subcommand)]
     Policy(policy::Command),
     #[command(flatten)]
@@ -107,14 +108,21 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads this process's arguments. Exits after printing the help, the version or a usage error.
+    pub(crate) fn from_arguments() -> Self {
+        let mut command = manual::with_grouped_help(Self::command());
+        Self::from_arg_matches(&command.get_matches_mut())
+            .unwrap_or_else(|error| error.format(&mut command).exit())
+    }
+
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self.subcommand.unwrap_or(Command::Serve(self.serve)) {
             Command::Serve(args) => serve::run(args).await,
             Command::Connect(args) => connect::run(args).await,
             Command::Join(args) => Ok(join::run(args).await),
             Command::Health(args) => health::run(args).await,
-            Command::Completions(args) => manual::completions(args),
-            Command::Man(args) => manual::man(args),
+            Command::Completions(args) => manual::completions(args, Self::command()),
+            Command::Man(args) => manual::man(args, Self::command()),
             Command::Run(args) => run::run(args).await,
             Command::Start(args) => start::run(args).await,
             Command::Tools(args) => tools::run(args).await,

@@ -16,7 +16,13 @@ use crate::options::Options;
 use crate::outbound::AgentOptions;
 
 #[derive(clap::Args)]
-#[command(mut_arg("command", |arg| arg.conflicts_with(Resettable::<clap::Id>::Reset).required(true).help("The command to confine")))]
+#[command(mut_arg("command", |arg| {
+    arg.conflicts_with(Resettable::<clap::Id>::Reset)
+        .last(false)
+        .trailing_var_arg(true)
+        .required(true)
+        .help("The command to confine. Every word after its name is passed to it")
+}))]
 pub(crate) struct Args {
     /// Give the command this agent's variables and files, as `start` would
     #[arg(long, short, value_name = "NAME")]
