@@ -26,11 +26,13 @@ pub struct Confinement {
     /// Neither readable nor writable. All else is readable. Without a `guard`, a file that appears
     /// beside a hidden path in a folder that is only readable cannot be read until the next start.
     pub hidden: Vec<PathBuf>,
-    /// Those of `hidden` for which a reported gap is not enough: a tier that cannot hide one does not start.
+    /// The paths in `hidden` that must really be hidden. A tier that cannot hide one of them refuses to start,
+    /// where it would otherwise report a gap.
     pub must_hide: Vec<PathBuf>,
     /// Gives reading back inside `hidden`. It never takes writing away.
     pub readable: Vec<PathBuf>,
-    /// Folders that other sandboxes may write. As in `write`, a link there cannot redirect a grant.
+    /// Folders that other sandboxes may write. A link in one of these or in `write` may have been planted, so a
+    /// grant that passes through such a link is left out.
     pub written_by_others: Vec<PathBuf>,
     pub network: Network,
     /// Unix sockets that may be connected to, such as the ssh agent's.
@@ -38,7 +40,7 @@ pub struct Confinement {
     /// Names that a person approved for this instance. They beat every other list, except for
     /// `hidden` and `read_only` paths beneath them.
     pub approved: Vec<Approved>,
-    /// With one, `hidden` and `read_only` also hold inside writable folders, in every tier.
+    /// If there is a guard, `hidden` and `read_only` also hold inside writable folders, in every tier.
     pub guard: Option<Guard>,
     pub limits: Limits,
     /// Stay in the caller's session and process group, for an interactive command.
@@ -68,7 +70,7 @@ impl fmt::Display for Tier {
     }
 }
 
-/// The ways out of the sandbox.
+/// The network access of a sandbox.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Network {
     #[default]

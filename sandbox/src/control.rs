@@ -1,15 +1,15 @@
-//! The caller's end of the channel to a keeper.
+//! Starts a keeper, and talks to it.
 
 use std::io;
 use std::net::TcpStream;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use crate::os::{Channel, in_memory, read_back};
-use crate::{Answer, Enforced, Question, QuestionId};
+use crate::messages::{Notice, Order};
+use crate::os::{self, Channel, in_memory, read_back};
+use crate::{Answer, Contained, Destination, Enforced, FileEvent, Launch, Question, QuestionId};
 
 /// What a keeper reports. `Started` or `Failed` comes first.
 #[derive(Debug)]
@@ -22,7 +22,8 @@ pub enum Event {
         stream: TcpStream,
         to: Destination,
     },
-    /// The keeper refused something. The text holds names that the sandbox chose.
+    /// The keeper refused something. The text holds names that the confined program chose, so escape it for
+    /// display.
     Blocked {
         what: String,
     },
@@ -34,47 +35,30 @@ pub enum Event {
     Ended,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum FileEvent {
-    /// The program read a stand-in that differs from the file.
-    Faked,
-    /// The file is there, and the grants do not let the program read it.
-    NotReadable,
-    NotWritable,
+impl Launch {
+    /// The keeper's command, and the channel to it.
+    ///
+    /// Set only its standard streams, spawn it once, then drop it: until then [`Control`] cannot see
+    /// the keeper end. Stop the keeper through `Control`, since killing it may orphan descendants. It
+    /// exits with the program's code, 128 plus its signal, or [`START_FAILED`](crate::START_FAILED).
+    pub fn prepare(&self) -> io::Result<(Command, Control)> {
+        let (command, channel) = os::keeper_command(self)?;
+        Ok((command, Control { channel }))
+    }
+
+    /// Spawns the keeper. The first event tells whether the program started.
+    pub fn spawn(&self, stdin: Stdio, stdout: Stdio, stderr: Stdio) -> io::Result<(Child, Control)> {
+        let (mut command, control) = self.prepare()?;
+        Ok((command.stdin(stdin).stdout(stdout).stderr(stderr).spawn()?, control))
+    }
 }
 
-/// Where a connection was aimed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Destination {
-    /// The address in the proxy variables: an HTTP proxy request follows.
-    Proxy,
-    /// A lower-case DNS name or an IP address, dialled directly: the protocol's own bytes follow.
-    Host { host: String, port: u16 },
-}
-
-/// An [`Event`] on the wire. A connection's descriptor travels beside it.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Notice {
-    Started(Enforced),
-    Failed(String),
-    Connection(Destination),
-    Blocked(String),
-    /// The question is in the attached file.
-    Question(QuestionId),
-    File(PathBuf, FileEvent),
-}
-
-/// What the caller tells a keeper.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
-    /// Run the launch in the attached file.
-    Start,
-    Terminate,
-    Signal(i32),
-    /// The answer is in the attached file.
-    Answer(QuestionId),
-    Permit(PathBuf),
-    Revoke(PathBuf),
+impl Contained {
+    /// `bridge` is the accepted connection. If the first of `streams` is a terminal, it becomes the
+    /// program's controlling one. The first event tells whether the program started.
+    pub fn hand_to(&self, bridge: OwnedFd, streams: [OwnedFd; 3]) -> io::Result<Control> {
+        Ok(Control { channel: os::instruct_bridge(bridge, self, streams)? })
+    }
 }
 
 /// The handle on a process tree. Dropping it kills the tree, as does the death of its owner.
@@ -86,15 +70,11 @@ pub struct Control {
 }
 
 impl Control {
-    pub(crate) fn new(channel: Channel) -> Self {
-        Self { channel }
-    }
-
     /// The next event, or an error of kind `WouldBlock` when none waits.
     pub fn try_recv(&self) -> io::Result<Event> {
         let Some((notice, descriptor)) = self.channel.try_recv()? else { return Ok(Event::Ended) };
         Ok(match (notice, descriptor) {
-            (Notice::Started(enforced), _) => Event::Started(enforced),
+            (Notice::Started { tier, abi, gaps }, _) => Event::Started(Enforced { tier, abi, gaps }),
             (Notice::Failed(reason), _) => Event::Failed(reason),
             (Notice::Blocked(what), _) => Event::Blocked { what },
             (Notice::Connection(to), Some(stream)) => Event::Connection { stream: stream.into(), to },
@@ -129,7 +109,7 @@ impl Control {
         let _ = self.channel.try_send(&Order::Permit(path));
     }
 
-    /// The error means that the permit may still hold.
+    /// Takes back one `permit`. After an error, the program may still be able to change the file.
     pub fn revoke(&self, path: PathBuf) -> io::Result<()> {
         self.channel.try_send(&Order::Revoke(path))
     }
@@ -139,7 +119,7 @@ impl Control {
         self.channel.shut_down();
     }
 
-    /// Sends SIGHUP, SIGINT, SIGQUIT or SIGTERM to the whole tree, and leaves the rest to it.
+    /// Sends SIGHUP, SIGINT, SIGQUIT or SIGTERM to the whole tree. No SIGKILL follows.
     pub fn signal(&self, number: i32) {
         let _ = self.channel.try_send(&Order::Signal(number));
     }

@@ -20,7 +20,7 @@ pub struct Guard {
     pub secrets: Vec<PathBuf>,
     /// Secret files that the program may read as they are.
     pub revealed: Vec<PathBuf>,
-    /// Files of either kind that it may read and change unasked.
+    /// Secret or host-executed files that the program may read and change without a question.
     pub released: Vec<PathBuf>,
     /// Outside the grants, refuse `.env` files and the files that the user keeps from other users.
     pub closes_private_files: bool,
@@ -46,10 +46,10 @@ impl Guard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct QuestionId(pub(crate) [u8; 32]);
 
-/// What the program waits for.
+/// A question that the caller must answer before the program's system call can finish.
 #[derive(Serialize, Deserialize)]
 pub enum Question {
-    /// Whether this content of a secret file is no secret, or else what to show in its place.
+    /// The program wants to read a secret file. `Allow` gives it the real content, and `StandIn` other content.
     Secret {
         path: PathBuf,
         content: Vec<u8>,
@@ -66,7 +66,7 @@ pub struct Change {
     pub after: Option<Content>,
 }
 
-/// Without the contents, which may hold secrets.
+/// Leaves out the contents, which may hold secrets.
 impl std::fmt::Debug for Question {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (Self::Secret { path, .. } | Self::Change(Change { path, .. })) = self;

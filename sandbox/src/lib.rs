@@ -1,14 +1,18 @@
 //! Runs a program under a keeper process that confines its whole tree and ends it.
 //!
 //! The keeper is the calling executable, run again, so `main` must call [`run_if_keeper`] first.
+//!
+//! This crate is also the only home of code that is particular to one operating system. That code is in
+//! the `os` module, and everything exported from it has a signature that any system could implement.
 
 mod confinement;
-mod contained;
+mod container;
 mod control;
+mod gap;
 mod guard;
 mod launch;
-mod name_services;
-mod report;
+mod messages;
+mod probe;
 
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[path = "linux/mod.rs"]
@@ -17,13 +21,14 @@ mod os;
 compile_error!("ic-sandbox supports Linux on x86-64 and aarch64; another system needs its own `os` module");
 
 pub use confinement::{Access, Approved, Confinement, Limits, Network, Tier};
-pub use contained::{BRIDGE_FLAG, Contained, Expect};
-pub use control::{Control, Destination, Event, FileEvent};
+pub use container::{BRIDGE_FLAG, Contained, Expect};
+pub use control::{Control, Event};
+pub use gap::{Gap, GapPaths};
 pub use guard::{Answer, Change, Content, Guard, GuardedFolder, MAX_GUARDED_BYTES, Question, QuestionId};
-pub use launch::Launch;
-pub use name_services::use_built_in_name_services;
-pub use os::run_if_keeper;
-pub use report::{Enforced, Support, TierSupport, probe, try_tier};
-
-/// The keeper's exit code when the program never started.
-pub const START_FAILED: i32 = 125;
+pub use launch::{Launch, START_FAILED};
+pub use messages::{Destination, Enforced, FileEvent};
+pub use os::{
+    CaughtSignal, HostProcess, SharedLibraries, catch_signals, current_path, handle_path, listen_for_bridge,
+    run_if_keeper, use_built_in_name_services,
+};
+pub use probe::{Support, TierSupport, probe, try_tier};

@@ -30,8 +30,10 @@ impl Enforcement {
         }
     }
 
-    pub(crate) fn gaps(&self) -> &[String] {
-        let (Self::Kernel(Enforced { gaps, .. }) | Self::Container { gaps, .. }) = self;
-        gaps
+    pub(crate) fn gaps(&self) -> Vec<String> {
+        match self {
+            Self::Kernel(enforced) => enforced.gaps.iter().map(ToString::to_string).collect(),
+            Self::Container { gaps, .. } => gaps.clone(),
+        }
     }
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -102,7 +104,7 @@ impl Channel {
         let _ = rustix::net::shutdown(self, rustix::net::Shutdown::Write);
     }
 
-    /// Returns once `try_recv` has something to say.
+    /// Waits until a message has arrived or the other end is closed.
     pub(crate) fn wait(&self, timeout: Duration) -> io::Result<()> {
         if wait_for_any(&[self.as_fd()], Some(timeout))?[0].is_empty() {
             return Err(io::ErrorKind::TimedOut.into());
@@ -111,7 +113,16 @@ impl Channel {
     }
 }
 
-/// For a message that may be larger than a packet.
+/// Makes the non-blocking socket that a container's bridge connects to.
+pub fn listen_for_bridge(path: &Path) -> io::Result<UnixListener> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+    rustix::net::bind(&socket, &SocketAddrUnix::new(path)?)?;
+    rustix::net::listen(&socket, 1)?;
+    Ok(socket.into())
+}
+
+/// Writes a message that may be larger than a packet to a file in memory, which a packet can carry.
 pub(crate) fn in_memory(message: &impl Serialize) -> io::Result<File> {
     let mut file = File::from(memfd_create("message", MemfdFlags::CLOEXEC)?);
     file.write_all(&serde_json::to_vec(message)?)?;
@@ -120,7 +131,7 @@ pub(crate) fn in_memory(message: &impl Serialize) -> io::Result<File> {
 }
 
 pub(crate) fn read_back<T: DeserializeOwned>(file: OwnedFd) -> io::Result<T> {
-    /// Two guarded files, each byte of which takes up to four.
+    /// A message holds at most two guarded files, and JSON takes up to four bytes for each of their bytes.
     const MAX_BYTES: u64 = 9 * crate::MAX_GUARDED_BYTES;
     let mut bytes = Vec::new();
     File::from(file).take(MAX_BYTES).read_to_end(&mut bytes)?;

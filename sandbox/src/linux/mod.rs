@@ -3,35 +3,35 @@
 mod bridge;
 mod broker;
 mod channel;
+mod context;
+mod entry;
 mod filter;
 mod gaps;
+mod handles;
+mod host_processes;
 mod keeper;
+mod libraries;
+mod name_services;
 mod namespace;
 mod plan;
 mod privileges;
+mod program;
 mod ruleset;
+mod signals;
 mod start;
 mod sys;
 mod tree;
 
-use std::fmt::Display;
-use std::io;
-
 pub(crate) use bridge::instruct as instruct_bridge;
+pub use channel::listen_for_bridge;
 pub(crate) use channel::{Channel, in_memory, read_back};
-pub use keeper::run_if_keeper;
-pub(crate) use keeper::{PROBE_FLAG, keeper_command};
+pub use entry::run_if_keeper;
+pub(crate) use entry::{PROBE_FLAG, keeper_command};
+pub use handles::{current_path, handle_path};
+pub use host_processes::HostProcess;
+pub use libraries::SharedLibraries;
+pub use name_services::use_built_in_name_services;
+pub use signals::{CaughtSignal, catch_signals};
 
-/// Names the step that an error came from.
-trait Context<T> {
-    fn context(self, step: impl Display) -> io::Result<T>;
-}
-
-impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
-    fn context(self, step: impl Display) -> io::Result<T> {
-        self.map_err(|error| {
-            let error = error.into();
-            io::Error::new(error.kind(), format!("{step}: {error}"))
-        })
-    }
-}
+use context::Context;
+use handles::pin;

@@ -7,8 +7,8 @@ use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabiliti
 
 use crate::Limits;
 
-/// What root keeps, so that it can work in a granted folder that another user owns.
-/// Landlock and the mounts bound these as they bound an owner.
+/// The capabilities that root keeps, so that it can work in a granted folder that another user owns. Landlock and
+/// the mounts still apply to them.
 const OWNER: CapabilitySet =
     CapabilitySet::DAC_OVERRIDE.union(CapabilitySet::FOWNER).union(CapabilitySet::CHOWN);
 
@@ -48,13 +48,13 @@ pub(super) fn lower_limits(limits: &Limits) -> io::Result<()> {
     Ok(())
 }
 
-/// For our own processes, whose tables are bounded but may pass the usual soft limit.
+/// Raises the limit on open files for our own processes, whose tables are bounded but may pass the usual limit.
 pub(super) fn allow_many_files() -> io::Result<()> {
     let maximum = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?)
 }
 
-/// The same for one step, after which a program must still inherit the usual limit.
+/// Raises the limit for one step only, so that a program started afterwards inherits the usual limit.
 pub(super) fn with_many_files<T>(step: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let usual = getrlimit(Resource::Nofile);
     allow_many_files()?;

@@ -11,8 +11,8 @@ use landlock::{
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
 
-use super::plan::{Level, Plan, handle_path, pin};
-use super::{Context, sys};
+use super::plan::{AccessPlan, Level};
+use super::{Context, handle_path, pin, sys};
 use crate::Tier;
 
 /// The first ABI that lets a file move between folders.
@@ -41,11 +41,12 @@ pub(super) fn usable_abi(cap: Option<u8>) -> io::Result<u8> {
 }
 
 /// Confines this process and all that it starts.
-pub(super) fn enforce(plan: &Plan, tier: Tier, abi: u8) -> io::Result<()> {
-    let mut rules = Rules::new(plan, abi).map_err(io::Error::other)?;
+pub(super) fn enforce(plan: &AccessPlan, tier: Tier, abi: u8) -> io::Result<()> {
+    let mut rules = LandlockRules::new(plan, abi).map_err(io::Error::other)?;
     let root = Path::new("/");
     let write = AccessFs::from_all(rules.abi) & !WITHHELD;
-    // A folder above a hidden one can only be listed if all beneath it can.
+    // Landlock's right to list a folder covers all beneath it. The folders above a hidden one must be listable,
+    // so listing is granted everywhere.
     rules.grant(root, AccessFs::ReadDir.into())?;
     rules.grant_reading(root)?;
     for boundary in plan.boundaries.iter().filter(|at| at.inside.landlock != at.outside.landlock) {
@@ -72,15 +73,15 @@ pub(super) fn enforce(plan: &Plan, tier: Tier, abi: u8) -> io::Result<()> {
     }
 }
 
-struct Rules<'a> {
+struct LandlockRules<'a> {
     ruleset: RulesetCreated,
     abi: ABI,
-    /// The paths that reading has to go round.
+    /// The hidden paths. Reading is granted on everything beside them.
     holes: Vec<&'a Path>,
 }
 
-impl<'a> Rules<'a> {
-    fn new(plan: &'a Plan, number: u8) -> Result<Self, landlock::RulesetError> {
+impl<'a> LandlockRules<'a> {
+    fn new(plan: &'a AccessPlan, number: u8) -> Result<Self, landlock::RulesetError> {
         let abi = ABI::from(i32::from(number));
         let mut ruleset = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
@@ -118,7 +119,8 @@ impl<'a> Rules<'a> {
         .context(path.display())
     }
 
-    /// Lets `/dev/stdout` and its kin open a file or terminal as the stream already has it open.
+    /// Lets the program open a standard stream again by a name such as `/dev/stdout`, with the access it already
+    /// has.
     fn grant_reopening(&mut self, stream: BorrowedFd) {
         let access = match fcntl_getfl(stream).map(|flags| flags & OFlags::RWMODE) {
             Ok(OFlags::WRONLY) => make_bitflags!(AccessFs::{WriteFile | Truncate}),

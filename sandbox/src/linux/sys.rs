@@ -11,6 +11,9 @@ use libc::{c_int, c_long, c_ulong};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 
+/// An option of `prctl` that no kernel has. The filter of a guarding keeper reports success for it.
+pub(super) const GUARD_PROBE: i32 = i32::from_be_bytes(*b"ICGW");
+
 pub(super) fn check(result: impl Into<c_long>) -> io::Result<c_long> {
     let result = result.into();
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -93,11 +96,11 @@ pub(super) fn landlock_abi() -> io::Result<c_long> {
     check(unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, null, null, version) })
 }
 
-/// Whether a guarding keeper answers this process's calls. Its filter reports success for an unused option.
+/// Whether this process already runs under a keeper that guards its files.
 pub(super) fn is_guarded() -> bool {
     let unused: c_ulong = 0;
     // SAFETY: the kernel knows no such option, and reads nothing for one that it does not know.
-    unsafe { libc::prctl(super::filter::GUARD_PROBE, unused, unused, unused, unused) == 0 }
+    unsafe { libc::prctl(GUARD_PROBE, unused, unused, unused, unused) == 0 }
 }
 
 /// Whether anything has this file open for writing. `file` itself is open only for reading.
@@ -173,11 +176,11 @@ pub(super) fn install_filter(program: &[libc::sock_filter], flags: c_ulong) -> i
 }
 
 /// The descriptor on which a seccomp filter hands calls over.
-pub(super) struct Listener(pub(super) OwnedFd);
+pub(super) struct SeccompListener(pub(super) OwnedFd);
 
-impl Listener {
+impl SeccompListener {
     /// Since Linux 6.6 the caller and the keeper can hand one processor back and forth, which is much quicker.
-    pub(super) fn wake_in_step(&self) {
+    pub(super) fn use_synchronous_wake_up(&self) {
         const SYNC_WAKE_UP: c_ulong = 1;
         // SAFETY: the command takes its flags by value.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };

@@ -97,8 +97,8 @@ pub(super) fn kill_all() {
             return;
         }
         for process in descendants() {
-            // A group dies at one stroke, which catches a process that forks faster than we can list.
-            // In a session that a descendant began, a group has no other members.
+            // Killing a whole group is atomic, so it catches a process that forks faster than we can list. That
+            // is safe in a session that a descendant began, since only descendants can be in its groups.
             if let Some(group) = process.group.filter(|_| process.session != own_session) {
                 let _ = kill_process_group(group, Signal::KILL);
             }

@@ -8,7 +8,7 @@ use ic_sandbox::{Approved, Confinement};
 
 use crate::scene::{Scene, variants};
 
-crate::tests![
+crate::list::tests![
     an_approved_read_reveals_one_file,
     an_approved_name_can_be_created_and_edited,
     replacing_an_approved_file_keeps_its_mode,

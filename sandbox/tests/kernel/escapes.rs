@@ -21,7 +21,7 @@ use crate::raw::{address, call};
 use crate::scene::{Outcome, PATIENCE, Scene, Session, TIERS, launch, read_line, variants};
 use Proof::{Effect, Result};
 
-crate::tests![
+crate::list::tests![
     attempts_work_unconfined,
     namespaces_tier_stops_attempts,
     landlock_tier_stops_attempts,

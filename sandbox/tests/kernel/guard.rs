@@ -9,7 +9,7 @@ use ic_sandbox::{
 
 use crate::scene::{Outcome, Scene, TIERS};
 
-crate::tests![
+crate::list::tests![
     no_route_leads_to_a_secret,
     a_secret_that_appears_or_is_replaced_later_is_one_too,
     a_name_that_flips_in_memory_never_opens_the_secret,
@@ -292,7 +292,10 @@ fn a_closed_path_holds_inside_a_writable_folder() {
             ..scene.confinement(tier, None)
         };
         let session = scene.start(script, Some(&confinement));
-        assert_eq!(session.enforced.gaps.iter().any(|gap| gap.contains("home/work")), !is_guarded);
+        assert_eq!(
+            session.enforced.gaps.iter().any(|gap| gap.to_string().contains("home/work")),
+            !is_guarded
+        );
         for name in ["keys", "later", "code"] {
             scene.add("home/work/saved");
             fs::rename(scene.path("home/work/saved"), scene.path("home/work").join(name)).unwrap();

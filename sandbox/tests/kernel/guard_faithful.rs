@@ -7,7 +7,7 @@ use ic_sandbox::{Answer, Confinement, Launch, Question, Tier};
 
 use crate::scene::{Outcome, Scene, Session, TIERS};
 
-crate::tests![
+crate::list::tests![
     a_shell_sees_no_difference,
     everyday_git_asks_nothing,
     copies_and_archives_take_the_stand_in_whole,

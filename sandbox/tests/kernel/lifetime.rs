@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::scene::{PATIENCE, Scene, Session, TIERS, launch, read_line};
 
-crate::tests![
+crate::list::tests![
     the_tree_ends_with_its_program,
     the_tree_ends_when_control_is_dropped,
     the_tree_ends_when_the_gateway_is_killed,
@@ -88,7 +88,7 @@ fn terminate_asks_first_and_then_kills() {
 
 /// Both read as 0 where their leader is outside the PID namespace, and under an init that made none.
 fn the_session_and_the_group_need_no_id() {
-    crate::become_root_of_a_namespace();
+    crate::raw::become_root_of_a_namespace();
     crate::raw::call(libc::SYS_unshare, [(libc::CLONE_NEWPID | libc::CLONE_NEWNS) as usize]).unwrap();
     let script = r#"process mount-proc;
         process gateway {"tier":"namespaces","keep_terminal":true} process exit 0;

@@ -14,7 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::network::{host, serve};
 use crate::scene::{PATIENCE, Scene, TIERS, launch};
 
-crate::tests![
+crate::list::tests![
     a_confinement_has_4096_paths,
     a_network_has_64_ports_and_64_loopback_addresses,
     the_last_256_names_have_an_address,

@@ -11,6 +11,7 @@ mod guard;
 mod guard_faithful;
 mod lifetime;
 mod limits;
+mod list;
 mod network;
 mod paths;
 mod raw;
@@ -22,21 +23,11 @@ use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Trial};
-use rustix::process::{getegid, geteuid};
+use rustix::process::geteuid;
 
 const NOBODY: u32 = 65_534;
 
-type Test = (&'static str, fn());
-
-/// Lists test functions with their names.
-#[macro_export]
-macro_rules! tests {
-    ($($test:ident),* $(,)?) => {
-        pub(crate) const TESTS: &[$crate::Test] = &[$((stringify!($test), $test)),*];
-    };
-}
-
-fn all_tests() -> impl Iterator<Item = Test> {
+fn all_tests() -> impl Iterator<Item = list::Test> {
     let plain =
         [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS, limits::TESTS];
     plain.into_iter().chain([guard::TESTS, guard_faithful::TESTS]).flatten().copied()
@@ -49,7 +40,7 @@ fn main() {
         ["--fixture", script] => fixture::run(script),
         ["--as", user, name] => {
             if user == "root" && !geteuid().is_root() {
-                become_root_of_a_namespace();
+                raw::become_root_of_a_namespace();
             }
             assert_eq!(geteuid().is_root(), user == "root");
             all_tests().find(|test| test.0 == name).unwrap().1();
@@ -85,13 +76,4 @@ fn run_as(user: &str, name: &str) -> Result<(), libtest_mimic::Failed> {
     }
     let output = command.output()?;
     if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
-}
-
-/// For the `root` rows of a run that is not root: user 0, with every capability in a new namespace.
-fn become_root_of_a_namespace() {
-    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    raw::call(libc::SYS_unshare, [libc::CLONE_NEWUSER as usize]).unwrap();
-    fs::write("/proc/self/setgroups", "deny").unwrap();
-    fs::write("/proc/self/uid_map", format!("0 {user} 1")).unwrap();
-    fs::write("/proc/self/gid_map", format!("0 {group} 1")).unwrap();
 }

@@ -8,7 +8,7 @@ use ic_sandbox::{Confinement, Destination, Event, Network, Tier};
 
 use crate::scene::{PATIENCE, Scene, Session, TIERS, variants};
 
-crate::tests![
+crate::list::tests![
     the_proxy_variables_lead_to_the_gateway,
     a_name_leads_to_the_gateway_without_the_proxy,
     an_allowed_loopback_address_leads_to_the_gateway,

@@ -7,7 +7,7 @@ use ic_sandbox::{Confinement, Limits, Tier};
 
 use crate::scene::{Outcome, Scene, TIERS, variants};
 
-crate::tests![
+crate::list::tests![
     ordinary_work_succeeds_inside_grants,
     the_most_specific_path_wins,
     restrictions_in_a_writable_folder_hold_or_are_reported,
@@ -20,7 +20,12 @@ crate::tests![
 ];
 
 fn reports(outcome: &Outcome, phrase: &str, name: &str) -> bool {
-    outcome.enforced.gaps.iter().any(|gap| gap.contains(phrase) && gap.contains(name))
+    outcome
+        .enforced
+        .gaps
+        .iter()
+        .map(ToString::to_string)
+        .any(|gap| gap.contains(phrase) && gap.contains(name))
 }
 
 fn ordinary_work_succeeds_inside_grants() {

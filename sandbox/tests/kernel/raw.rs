@@ -1,8 +1,9 @@
 //! System calls exactly as a hostile program would make them, with no library's checks in between.
 
-use std::io;
+use std::{fs, io};
 
 use libc::c_long;
+use rustix::process::{getegid, geteuid};
 
 /// Makes a system call. Each address among the arguments comes from [`address`] or [`address_mut`].
 pub(crate) fn call<const N: usize>(number: c_long, arguments: [usize; N]) -> io::Result<usize> {
@@ -33,4 +34,13 @@ pub(crate) fn kill_32_bit(pid: usize, signal: usize) -> io::Result<usize> {
             inout("eax") KILL => result, in("rcx") signal, out("r8") _, out("r9") _, out("r10") _, out("r11") _);
     }
     usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
+}
+
+/// For the `root` rows of a run that is not root: user 0, with every capability in a new namespace.
+pub(crate) fn become_root_of_a_namespace() {
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    call(libc::SYS_unshare, [libc::CLONE_NEWUSER as usize]).unwrap();
+    fs::write("/proc/self/setgroups", "deny").unwrap();
+    fs::write("/proc/self/uid_map", format!("0 {user} 1")).unwrap();
+    fs::write("/proc/self/gid_map", format!("0 {group} 1")).unwrap();
 }

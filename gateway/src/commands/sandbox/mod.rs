@@ -150,8 +150,7 @@ fn report(enforced: &Enforced, debug: bool) {
     if let Some(tier) = enforced.tier.filter(|_| debug) {
         tracing::info!("tier {tier}, Landlock ABI {}", enforced.abi);
     }
-    let is_unmet = |gap: &str| gap.starts_with("cannot be") || gap.starts_with("not ");
-    for gap in enforced.gaps.iter().filter(|gap| debug || is_unmet(gap)) {
-        tracing::warn!("{}", printable(gap));
+    for gap in enforced.gaps.iter().filter(|gap| debug || gap.is_unmet_request()) {
+        tracing::warn!("{}", printable(&gap.to_string()));
     }
 }

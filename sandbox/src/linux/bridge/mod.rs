@@ -9,22 +9,25 @@ use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
-use super::broker::{self, Broker, Guarding, View};
+use super::broker::{self, Broker, GuardSetup, ProgramView};
 use super::channel::{in_memory, read_back};
-use super::filter::Shape;
-use super::keeper::{WATCHED, serve, watch_signals};
+use super::filter::FilterOptions;
+use super::keeper::serve;
 use super::namespace::InnerNetwork;
-use super::plan::Plan;
-use super::start::{PROXY_VARIABLES, Running};
+use super::plan::AccessPlan;
+use super::program::PROXY_VARIABLES;
+use super::signals::{KEEPER_SIGNALS, watch_signals};
+use super::start::RunningProgram;
 use super::{Channel, Context, privileges, sys};
-use crate::control::{Notice, Order};
+use crate::messages::{Notice, Order};
 use crate::{Confinement, Contained, Enforced, START_FAILED, Tier};
 
-/// The gateway may start a container first, and then wait for a registry or a person.
+/// How long the bridge waits for its instructions. The gateway may start the container first, and then wait for a
+/// registry or a person.
 const ORDER_WAIT: Duration = Duration::from_secs(600);
 
 /// The container stands in for the namespaces and for Landlock, so the filter only has to guard files.
-const SHAPE: Shape = Shape {
+const FILTER: FilterOptions = FilterOptions {
     tier: Tier::Namespaces,
     abi: u8::MAX,
     keep_terminal: false,
@@ -44,7 +47,7 @@ pub(crate) fn instruct(bridge: OwnedFd, contained: &Contained, streams: [OwnedFd
 
 pub(super) fn run(socket: &str) -> ! {
     let control = Channel::connect(socket).unwrap_or_else(|error| {
-        // The engine keeps this for the gateway to ask for.
+        // This goes to the container's log, from which the gateway reads it.
         let _ = writeln!(io::stderr(), "the gateway's socket does not answer: {error}");
         exit(START_FAILED)
     });
@@ -69,7 +72,7 @@ fn bridge(control: &Channel) -> io::Result<i32> {
     let (stdin, stdout, stderr) = (receive()?, receive()?, receive()?);
     check::isolation(&expected).context("the container is not isolated")?;
     let network = InnerNetwork::open(&network)?;
-    let signals = watch_signals(&WATCHED)?;
+    let signals = watch_signals(&KEEPER_SIGNALS)?;
     std::env::set_current_dir(&launch.cwd).context(format_args!("cannot enter {}", launch.cwd.display()))?;
 
     let mut command = Command::new(&launch.program);
@@ -79,10 +82,10 @@ fn bridge(control: &Channel) -> io::Result<i32> {
     }
     let (progress, theirs) = Channel::pair()?;
     sys::start_own_session(&mut command, move || {
-        theirs.send(&(), SHAPE.install()?.as_ref().map(AsFd::as_fd))
+        theirs.send(&(), FILTER.install()?.as_ref().map(AsFd::as_fd))
     });
     let spawned = command.spawn().map(|child| Pid::from_child(&child));
-    // Our copies of the streams go with it, so that the program's closing them is seen.
+    // This closes our copies of the streams, so that the other end notices when the program closes its own.
     drop(command);
     let child = spawned.context(format_args!("the image cannot run `{}`", launch.program.display()))?;
     privileges::allow_many_files()?;
@@ -90,11 +93,11 @@ fn bridge(control: &Channel) -> io::Result<i32> {
         return Err(io::Error::other("the program's system calls cannot be guarded"));
     };
     broker::check_memory_access(child)?;
-    let guarding = Some(Guarding::new(guard, View::shared()?));
+    let guard_setup = Some(GuardSetup::new(guard, ProgramView::shared()?));
     // All else is left to the engine's mounts.
     let all = Confinement { write: vec!["/".into()], keep_terminal: true, ..Confinement::default() };
-    let plan = Plan::new(&Confinement { hidden, read_only, ..all })?;
-    let broker = Broker::new(listener, plan, SHAPE.tier, None, guarding, control)?;
-    control.send(&Notice::Started(Enforced::default()), None)?;
-    serve(control, &signals, Running::beside(child, broker, network))
+    let plan = AccessPlan::new(&Confinement { hidden, read_only, ..all })?;
+    let broker = Broker::new(listener, plan, FILTER.tier, None, guard_setup, control)?;
+    control.send(&Notice::from(Enforced::default()), None)?;
+    serve(control, &signals, RunningProgram::in_container(child, broker, network))
 }

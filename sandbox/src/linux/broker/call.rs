@@ -15,11 +15,11 @@ use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, open, opena
 use rustix::io::Errno;
 use rustix::process::{Pid, umask};
 
-use crate::os::plan::handle_path;
-use crate::os::sys::Listener;
+use crate::os::current_path;
+use crate::os::sys::SeccompListener;
 use crate::os::tree::Process;
 
-/// No page is smaller, so a read that stays inside one such block cannot half fail.
+/// No memory page is smaller than this, so a read that stays inside one such block fails or succeeds whole.
 const BLOCK: u64 = 4096;
 
 pub(super) enum Reply {
@@ -38,18 +38,18 @@ pub(super) enum Reply {
 }
 
 /// A name in a folder that is held open, so that no swapped link can change which one is meant.
-pub(super) struct Entry {
+pub(super) struct FolderEntry {
     pub(super) folder: OwnedFd,
     pub(super) name: OsString,
     pub(super) path: PathBuf,
 }
 
-impl Entry {
+impl FolderEntry {
     pub(super) fn new(folder: OwnedFd, name: &OsStr) -> io::Result<Self> {
         if name.is_empty() {
             return Err(Errno::ISDIR.into());
         }
-        Ok(Self { path: real_path(&folder)?.join(name), name: name.into(), folder })
+        Ok(Self { path: current_path(&folder)?.join(name), name: name.into(), folder })
     }
 
     /// `None` if it is missing.
@@ -60,7 +60,7 @@ impl Entry {
 }
 
 /// Fails, with the fix, where the keeper could not read the paths that the program asks for.
-pub(in crate::os) fn check_memory_access(process: Pid) -> io::Result<()> {
+pub(crate) fn check_memory_access(process: Pid) -> io::Result<()> {
     let (pid, nowhere) = (nix::unistd::Pid::from_raw(process.as_raw_pid()), RemoteIoVec { base: 0, len: 1 });
     let is_refused =
         process_vm_readv(pid, &mut [IoSliceMut::new(&mut [0])], &[nowhere]) == Err(nix::Error::EPERM);
@@ -75,13 +75,13 @@ pub(in crate::os) fn check_memory_access(process: Pid) -> io::Result<()> {
 }
 
 #[derive(Clone)]
-pub(super) struct Call {
-    listener: Arc<Listener>,
+pub(super) struct SystemCall {
+    listener: Arc<SeccompListener>,
     raw: libc::seccomp_notif,
 }
 
-impl Call {
-    pub(super) fn receive(listener: &Arc<Listener>) -> io::Result<Self> {
+impl SystemCall {
+    pub(super) fn receive(listener: &Arc<SeccompListener>) -> io::Result<Self> {
         Ok(Self { raw: listener.receive()?, listener: listener.clone() })
     }
 
@@ -193,14 +193,14 @@ impl Call {
     }
 
     /// The folder entry that a path argument names. Its last part is not followed, and may be missing.
-    pub(super) fn entry(&self, folder: i32, argument: usize) -> io::Result<Entry> {
+    pub(super) fn entry(&self, folder: i32, argument: usize) -> io::Result<FolderEntry> {
         let path = self.absolute(folder, &self.text(argument)?)?;
         // `Path` drops a final dot, which the kernel does not.
         let ends_in_dot = path.as_os_str().as_bytes().ends_with(b"/.");
         let (Some(parent), Some(name), false) = (path.parent(), path.file_name(), ends_in_dot) else {
             return Err(Errno::INVAL.into());
         };
-        Entry::new(locate(parent, OFlags::DIRECTORY)?, name)
+        FolderEntry::new(locate(parent, OFlags::DIRECTORY)?, name)
     }
 
     /// The caller's lines of `/proc/PID/status` that begin with these names, each as its last word.
@@ -223,7 +223,8 @@ impl Call {
         Ok(Mode::from(mode & 0o777 & !self.mask()?))
     }
 
-    /// Leaves the mask to the kernel, which ignores it in a folder that has a default access list.
+    /// Runs `create` under the caller's umask. The kernel must apply it, because a folder's default access list
+    /// overrides it.
     pub(super) fn with_its_mask<T>(&self, create: impl FnOnce() -> rustix::io::Result<T>) -> io::Result<T> {
         let ours = umask(self.mask()?.into());
         let created = create();
@@ -250,7 +251,7 @@ impl Call {
         })
     }
 
-    /// Puts `file` in the place of one of the caller's descriptors.
+    /// Makes one of the caller's descriptors refer to `file`.
     pub(super) fn replace_descriptor(&self, descriptor: i32, file: &OwnedFd) -> io::Result<()> {
         self.add_descriptor(file, Some(descriptor), true).map(drop)
     }
@@ -319,9 +320,4 @@ fn locate(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
         Mode::empty(),
         ResolveFlags::NO_MAGICLINKS,
     )?)
-}
-
-/// Where an open file is now.
-pub(super) fn real_path(file: &OwnedFd) -> io::Result<PathBuf> {
-    fs::read_link(handle_path(file))
 }

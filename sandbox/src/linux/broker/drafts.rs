@@ -1,5 +1,5 @@
-//! A guarded file that is opened for writing is a nameless copy. It takes the real one's place once it is
-//! closed and its content has passed the guard.
+//! When the program opens a guarded file for writing, it gets a *draft*: a copy in memory. The draft replaces the
+//! real file once it is closed and its content has passed the guard.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -8,17 +8,17 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Mode, OFlags, fchmod, fstat, unlinkat};
 
-use super::call::Entry;
+use super::call::FolderEntry;
 use super::contents::{nameless, read_all, reopen};
-use super::guards::{Guards, Halt};
-use super::view::Located;
+use super::guards::{FileGuard, NotCarriedOut};
+use super::view::PinnedFile;
 use crate::os::sys;
 use crate::{Change, Content};
 
 const MAX_DRAFTS: usize = 64;
 
 struct Draft {
-    entry: Entry,
+    entry: FolderEntry,
     copy: File,
     mode: u32,
     /// What the real file held when it was opened, or last saved.
@@ -36,9 +36,11 @@ impl Drafts {
         self.0.is_empty()
     }
 
-    pub(super) fn check_room(&self) -> Result<(), Halt> {
+    pub(super) fn check_room(&self) -> Result<(), NotCarriedOut> {
         match self.0.len() {
-            MAX_DRAFTS => Err(Halt::Refused(format!("writing more than {MAX_DRAFTS} guarded files at once"))),
+            MAX_DRAFTS => {
+                Err(NotCarriedOut::Refused(format!("writing more than {MAX_DRAFTS} guarded files at once")))
+            }
             _ => Ok(()),
         }
     }
@@ -46,11 +48,11 @@ impl Drafts {
     /// Returns what the program writes to in place of `file`.
     pub(super) fn begin(
         &mut self,
-        entry: Entry,
-        file: &Located,
+        entry: FolderEntry,
+        file: &PinnedFile,
         is_new: bool,
         flags: OFlags,
-    ) -> Result<File, Halt> {
+    ) -> Result<File, NotCarriedOut> {
         let original = if is_new { Vec::new() } else { file.bytes()? };
         let (copy, mode) = (nameless(&original)?, file.status.st_mode & 0o777);
         let theirs = reopen(&copy, flags - OFlags::DIRECT)?;
@@ -75,7 +77,7 @@ impl Drafts {
         self.0.iter().map(|draft| draft.entry.path.clone())
     }
 
-    pub(super) fn holds_place(&self, file: &Located) -> bool {
+    pub(super) fn holds_place(&self, file: &PinnedFile) -> bool {
         self.0.iter().any(|draft| draft.placeholder == Some(file.identity()))
     }
 
@@ -84,22 +86,24 @@ impl Drafts {
         self.0.iter().any(|draft| draft.entry.path.starts_with(path) && draft.is_closed())
     }
 
-    /// Puts the closed ones in place, as far as that needs no answer. For each that is done with, it returns
-    /// what was refused, if anything.
-    pub(super) fn settle(&mut self, guards: &mut Guards, answered: bool) -> Vec<Option<String>> {
+    /// Saves each closed draft that does not have to wait for an answer. Returns one item for each draft that is
+    /// finished with: the refusal, or `None` if it was saved.
+    pub(super) fn settle(&mut self, guards: &mut FileGuard, answered: bool) -> Vec<Option<String>> {
         let mut outcomes = Vec::new();
         self.0.retain_mut(|draft| {
             if draft.is_asked && !answered || !draft.is_closed() {
                 return true;
             }
             outcomes.push(match draft.commit(guards) {
-                Err(Halt::Asked) => {
+                Err(NotCarriedOut::Asked) => {
                     draft.is_asked = true;
                     return true;
                 }
                 Ok(()) => None,
-                Err(Halt::Refused(what)) => Some(what),
-                Err(Halt::Failed(error)) => Some(format!("saving {}: {error}", draft.entry.path.display())),
+                Err(NotCarriedOut::Refused(what)) => Some(what),
+                Err(NotCarriedOut::Failed(error)) => {
+                    Some(format!("saving {}: {error}", draft.entry.path.display()))
+                }
             });
             false
         });
@@ -107,15 +111,15 @@ impl Drafts {
     }
 
     /// Puts what has been written so far in place, since the file is about to move.
-    pub(super) fn flush(&mut self, path: &Path, guards: &mut Guards) -> Result<(), Halt> {
+    pub(super) fn flush(&mut self, path: &Path, guards: &mut FileGuard) -> Result<(), NotCarriedOut> {
         self.0.iter_mut().filter(|draft| draft.entry.path == path).try_for_each(|draft| draft.commit(guards))
     }
 
     /// An open file has been moved or, with no `to`, removed.
-    pub(super) fn follow(&mut self, from: &Path, to: Option<&Entry>) -> io::Result<()> {
+    pub(super) fn follow(&mut self, from: &Path, to: Option<&FolderEntry>) -> io::Result<()> {
         for mut draft in self.0.extract_if(.., |draft| draft.entry.path == from).collect::<Vec<_>>() {
             let Some(to) = to else { continue };
-            draft.entry = Entry::new(to.folder.try_clone()?, &to.name)?;
+            draft.entry = FolderEntry::new(to.folder.try_clone()?, &to.name)?;
             self.0.push(draft);
         }
         Ok(())
@@ -132,9 +136,9 @@ impl Draft {
         file.is_some_and(|file| Some(file.identity()) == self.placeholder && file.status.st_size == 0)
     }
 
-    fn commit(&mut self, guards: &mut Guards) -> Result<(), Halt> {
+    fn commit(&mut self, guards: &mut FileGuard) -> Result<(), NotCarriedOut> {
         // Its folder may have moved.
-        self.entry = Entry::new(self.entry.folder.try_clone()?, &self.entry.name)?;
+        self.entry = FolderEntry::new(self.entry.folder.try_clone()?, &self.entry.name)?;
         let path = &self.entry.path;
         self.copy.rewind()?;
         let bytes = read_all(&self.copy, path)?;
@@ -158,12 +162,13 @@ impl Draft {
             };
             let after = Some(Content::File { bytes: bytes.clone(), executable });
             let change = Change { path: path.clone(), before, after };
-            // However harmless, it would undo what somebody else has written meanwhile.
+            // If somebody else has written the file meanwhile, even a harmless change would undo that, so it
+            // needs approval.
             if is_stale { guards.check_approved(change) } else { guards.check_change(change) }?;
         }
         self.entry.replace(&bytes, mode)?;
         (self.placeholder, self.original) = (None, bytes);
-        guards.look_again();
+        guards.rescan();
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Under a guard, the keeper opens every file for the program, and judges it as Landlock would have.
 //!
-//! No such call is ever left to the kernel. It must let the program run what is in the workspace, and so
-//! would let it read a secret there whose name was swapped in after the keeper had looked.
+//! No open is left to the kernel after a check. Landlock has to allow reading in the whole workspace, so the
+//! program could swap in the name of a secret file between the keeper's check and the kernel's open.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -16,16 +16,16 @@ use rustix::fs::{FileType, OFlags, Stat, fcntl_getfl, fstat, makedev, openat};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use super::call::{Call, Entry, Reply};
+use super::call::{FolderEntry, Reply, SystemCall};
 use super::contents::{nameless, reopen};
 use super::drafts::Drafts;
 use super::git_folders::check_new_head;
-use super::guards::{Guards, Halt};
-use super::request::Name;
+use super::guards::{FileGuard, NotCarriedOut};
+use super::request::PathArgument;
 use super::stand_ins::StandIns;
-use super::view::{Found, Located, View};
-use crate::control::Notice;
-use crate::os::plan::{Level, Plan};
+use super::view::{Lookup, PinnedFile, ProgramView};
+use crate::messages::Notice;
+use crate::os::plan::{AccessPlan, Level};
 use crate::os::tree::Process;
 use crate::os::{Channel, sys};
 use crate::{FileEvent, Guard, Tier};
@@ -38,15 +38,16 @@ const MAX_REPORTED_FILES: usize = 256;
 const OWN_TERMINAL: (u32, u32) = (5, 0);
 const PSEUDO_TERMINALS: u32 = 136;
 
-/// What the keeper needs in order to guard files, gathered while it still has the program's streams.
-pub(in crate::os) struct Guarding {
+/// What the keeper needs in order to guard files. It is gathered before the keeper gives up the program's
+/// streams.
+pub(crate) struct GuardSetup {
     guard: Guard,
-    view: View,
+    view: ProgramView,
     streams: Vec<((u64, u64), OFlags)>,
 }
 
-impl Guarding {
-    pub(in crate::os) fn new(guard: Guard, view: View) -> Self {
+impl GuardSetup {
+    pub(crate) fn new(guard: Guard, view: ProgramView) -> Self {
         let (input, output, errors) = (io::stdin(), io::stdout(), io::stderr());
         let streams = [input.as_fd(), output.as_fd(), errors.as_fd()].into_iter().filter_map(|stream| {
             let (status, flags) = (fstat(stream).ok()?, fcntl_getfl(stream).ok()?);
@@ -56,29 +57,29 @@ impl Guarding {
     }
 }
 
-pub(super) struct Files<'a> {
-    pub(super) view: View,
-    pub(super) guards: Guards<'a>,
+pub(super) struct FileBroker<'a> {
+    pub(super) view: ProgramView,
+    pub(super) guards: FileGuard<'a>,
     pub(super) drafts: Drafts,
     pub(super) stand_ins: StandIns,
     /// The real files for which fakes were read, the latest first.
     pub(super) faked: Vec<Stat>,
-    pub(super) plan: Rc<Plan>,
+    pub(super) plan: Rc<AccessPlan>,
     tier: Tier,
     /// The standard streams, which may be opened again as they are open now, wherever they are.
     streams: Vec<((u64, u64), OFlags)>,
     /// The device of nameless files in memory.
     memory: u64,
-    /// Each thread that waits for a pipe holds a copy.
+    /// Each thread that waits for a pipe holds a clone, so the reference count is the number of such threads.
     pipes: Arc<()>,
     reported: HashMap<FileEvent, HashSet<PathBuf>>,
     control: &'a Channel,
 }
 
-impl<'a> Files<'a> {
+impl<'a> FileBroker<'a> {
     pub(super) fn new(
-        Guarding { guard, view, streams }: Guarding,
-        plan: Rc<Plan>,
+        GuardSetup { guard, view, streams }: GuardSetup,
+        plan: Rc<AccessPlan>,
         tier: Tier,
         control: &'a Channel,
     ) -> io::Result<Self> {
@@ -91,7 +92,7 @@ impl<'a> Files<'a> {
         }
         Ok(Self {
             view,
-            guards: Guards::new(guard, permitted, control),
+            guards: FileGuard::new(guard, permitted, control),
             drafts: Drafts::default(),
             stand_ins: StandIns::default(),
             faked: Vec::new(),
@@ -114,19 +115,19 @@ impl<'a> Files<'a> {
     }
 
     /// A pipe, a socket or a file in memory, which only a descriptor of the program's can lead to.
-    pub(super) fn is_nameless(&self, file: &Located) -> bool {
+    pub(super) fn is_nameless(&self, file: &PinnedFile) -> bool {
         file.path.is_relative() || file.status.st_dev == self.memory
     }
 
     /// Passes if the grants let this name be made, replaced and removed.
-    pub(super) fn check_name(&mut self, path: &Path) -> Result<(), Halt> {
+    pub(super) fn check_name(&mut self, path: &Path) -> Result<(), NotCarriedOut> {
         match [Some(path), path.parent()].into_iter().flatten().all(|path| self.level(path) == Level::Write) {
             true => Ok(()),
             false => Err(self.refuse(path, FileEvent::NotWritable)),
         }
     }
 
-    fn refuse(&mut self, path: &Path, event: FileEvent) -> Halt {
+    fn refuse(&mut self, path: &Path, event: FileEvent) -> NotCarriedOut {
         self.report(path, event);
         if event == FileEvent::NotWritable { Errno::ROFS } else { Errno::ACCESS }.into()
     }
@@ -139,10 +140,15 @@ impl<'a> Files<'a> {
     }
 
     /// The file that a path argument names, given the call's `AT_*` flags.
-    pub(super) fn named(&self, call: &Call, (folder, argument): Name, flags: i32) -> io::Result<Located> {
+    pub(super) fn named(
+        &self,
+        call: &SystemCall,
+        (folder, argument): PathArgument,
+        flags: i32,
+    ) -> io::Result<PinnedFile> {
         match call.text(argument)? {
             path if path.is_empty() && flags & libc::AT_EMPTY_PATH != 0 => {
-                Located::new(call.open_file(folder)?)
+                PinnedFile::new(call.open_file(folder)?)
             }
             path => self.view.existing(call, folder, path.as_bytes(), flags & libc::AT_SYMLINK_NOFOLLOW == 0),
         }
@@ -150,45 +156,47 @@ impl<'a> Files<'a> {
 
     pub(super) fn open(
         &mut self,
-        call: &Call,
-        (folder, argument): Name,
+        call: &SystemCall,
+        (folder, argument): PathArgument,
         flags: OFlags,
         mode: u32,
-    ) -> Result<Reply, Halt> {
+    ) -> Result<Reply, NotCarriedOut> {
         let (path, only_new) = (call.text(argument)?, flags.contains(OFlags::CREATE | OFlags::EXCL));
         let follow = !only_new && !flags.contains(OFlags::NOFOLLOW);
         let file = match self.view.find(call, folder, path.as_bytes(), follow)? {
-            Found::Missing(missing) => match flags
-                .contains(OFlags::CREATE)
-                .then(|| self.view.place_for(&missing))
-            {
-                Some(Ok(entry)) => match self.create(call, entry, flags, mode) {
-                    // Something outside made it at the same moment.
-                    Err(Halt::Failed(error)) if error.kind() == io::ErrorKind::AlreadyExists && !only_new => {
-                        self.view.existing(call, folder, path.as_bytes(), follow)?
-                    }
-                    created => return created,
-                },
-                Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
-                _ => return Err(self.missing(path.as_ref(), flags)),
-            },
-            Found::File(file) => file,
+            Lookup::Missing(missing) => {
+                match flags.contains(OFlags::CREATE).then(|| self.view.place_for(&missing)) {
+                    Some(Ok(entry)) => match self.create(call, entry, flags, mode) {
+                        // Something outside made it at the same moment.
+                        Err(NotCarriedOut::Failed(error))
+                            if error.kind() == io::ErrorKind::AlreadyExists && !only_new =>
+                        {
+                            self.view.existing(call, folder, path.as_bytes(), follow)?
+                        }
+                        created => return created,
+                    },
+                    Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+                    _ => return Err(self.missing(path.as_ref(), flags)),
+                }
+            }
+            Lookup::File(file) => file,
         };
         if self.drafts.awaits(&file.path) && file.kind().is_file() {
-            return Err(Halt::Asked);
+            return Err(NotCarriedOut::Asked);
         }
         match file.kind() {
             _ if only_new => Err(Errno::EXIST.into()),
             FileType::Symlink => Err(Errno::LOOP.into()),
             FileType::Directory if flags.contains(OFlags::CREATE) => Err(Errno::ISDIR.into()),
             // Listing is allowed wherever a folder can be found.
-            FileType::Directory => Ok(hand(reopen(&file.file, flags)?, flags)),
+            FileType::Directory => Ok(reply_with(reopen(&file.file, flags)?, flags)),
             _ => self.open_existing(call, file, flags),
         }
     }
 
-    /// A mask makes a hidden file look missing, so the user is told what it really is.
-    fn missing(&mut self, path: &Path, flags: OFlags) -> Halt {
+    /// Returns the error for a file that was not found. A mount makes a hidden file look missing, so in that case
+    /// the user is told that it was refused.
+    fn missing(&mut self, path: &Path, flags: OFlags) -> NotCarriedOut {
         let is_masked =
             self.tier == Tier::Namespaces && path.is_absolute() && self.level(path) == Level::Hidden;
         if is_masked && flags.contains(OFlags::CREATE) {
@@ -200,7 +208,13 @@ impl<'a> Files<'a> {
         Errno::NOENT.into()
     }
 
-    fn create(&mut self, call: &Call, entry: Entry, flags: OFlags, mode: u32) -> Result<Reply, Halt> {
+    fn create(
+        &mut self,
+        call: &SystemCall,
+        entry: FolderEntry,
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<Reply, NotCarriedOut> {
         self.check_name(&entry.path)?;
         check_new_head(&entry, &mut self.guards)?;
         let is_guarded = self.guards.is_secret(&entry.path) || self.guards.is_executed(&entry.path);
@@ -211,12 +225,17 @@ impl<'a> Files<'a> {
         let file =
             call.with_its_mask(|| openat(&entry.folder, &entry.name, creating, (mode & 0o7777).into()))?;
         if !is_guarded {
-            return Ok(hand(file, flags));
+            return Ok(reply_with(file, flags));
         }
-        Ok(hand(self.drafts.begin(entry, &Located::new(file)?, true, flags)?, flags))
+        Ok(reply_with(self.drafts.begin(entry, &PinnedFile::new(file)?, true, flags)?, flags))
     }
 
-    fn open_existing(&mut self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+    fn open_existing(
+        &mut self,
+        call: &SystemCall,
+        file: PinnedFile,
+        flags: OFlags,
+    ) -> Result<Reply, NotCarriedOut> {
         let (access, path) = (flags & OFlags::RWMODE, &file.path);
         let writes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
         let is_stream = self.streams.iter().any(|&(identity, open)| {
@@ -232,7 +251,7 @@ impl<'a> Files<'a> {
                 _ => return Err(self.refuse(path, FileEvent::NotReadable)),
             }
             if let Some(copy) = self.drafts.copy_of(path) {
-                return Ok(hand(reopen(copy, flags - OFlags::DIRECT)?, flags));
+                return Ok(reply_with(reopen(copy, flags - OFlags::DIRECT)?, flags));
             }
             let is_secret = file.by_secret_name || self.guards.is_secret(path);
             if writes && (is_secret || self.guards.is_executed(path)) && !file.kind().is_char_device() {
@@ -244,17 +263,18 @@ impl<'a> Files<'a> {
         }
         match file.kind() {
             FileType::CharacterDevice if file.status.st_rdev == makedev(OWN_TERMINAL.0, OWN_TERMINAL.1) => {
-                Ok(hand(reopen(self.terminal(call, file)?, flags)?, flags))
+                Ok(reply_with(reopen(self.terminal(call, file)?, flags)?, flags))
             }
             FileType::Fifo if file.path.is_absolute() && !flags.contains(OFlags::NONBLOCK) => {
                 self.open_pipe(call, file, flags)
             }
-            _ => Ok(hand(reopen(&file.file, flags)?, flags)),
+            _ => Ok(reply_with(reopen(&file.file, flags)?, flags)),
         }
     }
 
-    /// Outside the grants, a file that is kept from other users is no part of the system.
-    fn is_private(&self, file: &Located) -> bool {
+    /// Whether the file is a `.env` file or closed to other users, and lies outside the grants. Such a file is
+    /// taken to be the user's own and not part of the system.
+    fn is_private(&self, file: &PinnedFile) -> bool {
         let is_ours = || geteuid().is_root() || geteuid().as_raw() == file.status.st_uid;
         let is_closed = file.status.st_mode & libc::S_IROTH == 0 && is_ours();
         (is_closed || file.path.file_name().is_some_and(ic_guarded::is_env_file))
@@ -263,10 +283,15 @@ impl<'a> Files<'a> {
     }
 
     /// Even content that is no secret is copied, because the user may add one to the file later.
-    fn open_secret(&mut self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+    fn open_secret(
+        &mut self,
+        call: &SystemCall,
+        file: PinnedFile,
+        flags: OFlags,
+    ) -> Result<Reply, NotCarriedOut> {
         if !file.kind().is_file() {
             let path = file.path.display();
-            return Err(Halt::Refused(format!(
+            return Err(NotCarriedOut::Refused(format!(
                 "reading the secret pipe {path} (allow reading that very name)"
             )));
         }
@@ -282,7 +307,12 @@ impl<'a> Files<'a> {
         Ok(self.stand_ins.serve(call, file, &stand_in.unwrap_or(real), flags)?)
     }
 
-    fn open_draft(&mut self, call: &Call, file: &Located, flags: OFlags) -> Result<Reply, Halt> {
+    fn open_draft(
+        &mut self,
+        call: &SystemCall,
+        file: &PinnedFile,
+        flags: OFlags,
+    ) -> Result<Reply, NotCarriedOut> {
         // The file's own mode and mount must allow it.
         reopen(&file.file, OFlags::WRONLY | OFlags::NONBLOCK)?;
         let entry = self.view.entry_of(call, libc::AT_FDCWD, file.path.as_os_str().as_bytes())?;
@@ -294,11 +324,11 @@ impl<'a> Files<'a> {
             self.guards.check_no_secret(&file.path, held.as_ref())?;
         }
         self.drafts.check_room()?;
-        Ok(hand(self.drafts.begin(entry, file, false, flags)?, flags))
+        Ok(reply_with(self.drafts.begin(entry, file, false, flags)?, flags))
     }
 
     /// `/dev/tty` is the terminal of whoever opens it, so the keeper looks for the caller's.
-    fn terminal(&self, call: &Call, device: Located) -> io::Result<OwnedFd> {
+    fn terminal(&self, call: &SystemCall, device: PinnedFile) -> io::Result<OwnedFd> {
         let caller = call.process().ok_or(Errno::SRCH)?;
         let number = caller.terminal.ok_or(Errno::NXIO)?;
         if Process::read(rustix::process::getpid()).is_some_and(|keeper| keeper.session == caller.session) {
@@ -317,20 +347,22 @@ impl<'a> Files<'a> {
     }
 
     /// Opening a named pipe waits for its other end, which may need the keeper too.
-    fn open_pipe(&self, call: &Call, file: Located, flags: OFlags) -> Result<Reply, Halt> {
+    fn open_pipe(&self, call: &SystemCall, file: PinnedFile, flags: OFlags) -> Result<Reply, NotCarriedOut> {
         if Arc::strong_count(&self.pipes) > MAX_WAITING_PIPES {
-            return Err(Halt::Refused(format!("waiting for more than {MAX_WAITING_PIPES} named pipes")));
+            return Err(NotCarriedOut::Refused(format!(
+                "waiting for more than {MAX_WAITING_PIPES} named pipes"
+            )));
         }
         let (call, place) = (call.clone(), self.pipes.clone());
         std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
-            call.reply(reopen(&file.file, flags).map(|pipe| hand(pipe, flags)));
+            call.reply(reopen(&file.file, flags).map(|pipe| reply_with(pipe, flags)));
             drop(place);
         })?;
         Ok(Reply::Elsewhere)
     }
 }
 
-fn hand(file: impl Into<OwnedFd>, flags: OFlags) -> Reply {
+fn reply_with(file: impl Into<OwnedFd>, flags: OFlags) -> Reply {
     let (file, close_on_exec) = (file.into(), flags.contains(OFlags::CLOEXEC));
     match flags.intersects(OFlags::RWMODE) {
         true => Reply::Writable { file, close_on_exec },

@@ -1,4 +1,5 @@
-//! What the guard must know of git: a `HEAD` turns a folder into a repository, and an index vouches for files.
+//! The two things that the guard must know about git: a `HEAD` file turns a folder into a repository, and the
+//! index records which files are unchanged.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -14,9 +15,9 @@ use rustix::io::Errno;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::call::Entry;
+use super::call::FolderEntry;
 use super::contents::reopen;
-use super::guards::{Guards, Halt};
+use super::guards::{FileGuard, NotCarriedOut};
 use super::view::without_links;
 use crate::{Change, Content};
 
@@ -26,7 +27,7 @@ pub(super) fn is_head(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case("HEAD")
 }
 
-/// Whether a `HEAD` in this folder would give git anything to obey.
+/// Whether this folder holds settings or hooks that git would use if it also held a `HEAD`.
 pub(super) fn holds_settings(folder: &OwnedFd) -> bool {
     let mut names = files_beside_head().chain(["hooks".into()]);
     names.any(|name| statat(folder, name, AtFlags::SYMLINK_NOFOLLOW).is_ok())
@@ -34,7 +35,7 @@ pub(super) fn holds_settings(folder: &OwnedFd) -> bool {
 
 /// Passes if a `HEAD` may appear at `entry`. From then on the files beside it are guarded, so they are first
 /// written anew: the program may hold them open, or have other names for them.
-pub(super) fn check_new_head(entry: &Entry, guards: &mut Guards) -> Result<(), Halt> {
+pub(super) fn check_new_head(entry: &FolderEntry, guards: &mut FileGuard) -> Result<(), NotCarriedOut> {
     if !is_head(&entry.name) || !guards.is_executed(&entry.path) {
         return Ok(());
     }
@@ -42,7 +43,7 @@ pub(super) fn check_new_head(entry: &Entry, guards: &mut Guards) -> Result<(), H
         let way = Path::new(".").join(file.parent().unwrap_or(&file));
         let folder = without_links(&entry.folder, way.as_os_str().as_bytes(), OFlags::DIRECTORY);
         let (Ok(folder), Some(name)) = (folder, file.file_name()) else { continue };
-        let beside = Entry::new(folder, name)?;
+        let beside = FolderEntry::new(folder, name)?;
         if let Some(Content::File { bytes, .. }) = beside.content()? {
             beside.replace(&bytes, None)?;
         }
@@ -53,7 +54,7 @@ pub(super) fn check_new_head(entry: &Entry, guards: &mut Guards) -> Result<(), H
 
 /// Git pairs the content that it read with the file's times. If that content was a stand-in, the host's git
 /// would take the real file for committed, and overwrite it at the next checkout. So the times are erased.
-pub(super) fn distrust_stand_ins(index: &Entry, faked: &[Stat]) -> io::Result<()> {
+pub(super) fn distrust_stand_ins(index: &FolderEntry, faked: &[Stat]) -> io::Result<()> {
     let Some(file) = index.locate()?.filter(|file| file.kind().is_file()) else { return Ok(()) };
     let mut bytes = Vec::new();
     reopen(&file.file, OFlags::RDONLY)?.take(MAX_INDEX_BYTES + 1).read_to_end(&mut bytes)?;
@@ -74,17 +75,17 @@ pub(super) fn distrust_stand_ins(index: &Entry, faked: &[Stat]) -> io::Result<()
     if places.is_empty() {
         return Ok(());
     }
-    let seals: [fn(&[u8]) -> Vec<u8>; 2] =
+    let hashes: [fn(&[u8]) -> Vec<u8>; 2] =
         [|body| Sha1::digest(body).to_vec(), |body| Sha256::digest(body).to_vec()];
-    let length = |seal: fn(&[u8]) -> Vec<u8>| bytes.len().saturating_sub(seal(&[]).len());
+    let length = |hash: fn(&[u8]) -> Vec<u8>| bytes.len().saturating_sub(hash(&[]).len());
     // With `index.skipHash` the checksum is all zeros, and stays so.
-    let seal = seals
+    let hash = hashes
         .into_iter()
-        .map(|seal| (seal, length(seal)))
-        .find(|&(seal, end)| seal(&bytes[..end]) == bytes[end..]);
+        .map(|hash| (hash, length(hash)))
+        .find(|&(hash, end)| hash(&bytes[..end]) == bytes[end..]);
     places.into_iter().for_each(|at| bytes[at..at + 8].fill(0));
-    if let Some((seal, end)) = seal {
-        let checksum = seal(&bytes[..end]);
+    if let Some((hash, end)) = hash {
+        let checksum = hash(&bytes[..end]);
         bytes[end..].copy_from_slice(&checksum);
     }
     File::write_all_at(&reopen(&file.file, OFlags::WRONLY)?, &bytes, 0)

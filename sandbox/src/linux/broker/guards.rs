@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 use super::staging::Staging;
-use crate::control::Notice;
+use crate::messages::Notice;
 use crate::os::{Channel, in_memory};
 use crate::{Answer, Change, Content, Guard, Question, QuestionId};
 
@@ -19,21 +19,22 @@ const MAX_STAND_INS: usize = 64;
 const MAX_KNOWN_CONTENTS: usize = 65_536;
 
 /// Why a call was not carried out.
-pub(super) enum Halt {
+pub(super) enum NotCarriedOut {
     Failed(io::Error),
-    /// To be reported. It completes "The sandbox refused".
+    /// The guard refused it. The text completes the sentence "The sandbox refused ...".
     Refused(String),
-    /// It is tried again from the start once the gateway has answered, so whatever has changed is seen.
+    /// A question went to the gateway. Once it is answered the call is judged again from the start, so that any
+    /// change made meanwhile is seen.
     Asked,
 }
 
-impl<E: Into<io::Error>> From<E> for Halt {
+impl<E: Into<io::Error>> From<E> for NotCarriedOut {
     fn from(error: E) -> Self {
         Self::Failed(error.into())
     }
 }
 
-pub(super) struct Guards<'a> {
+pub(super) struct FileGuard<'a> {
     guard: Guard,
     executed: Vec<HostExecuted>,
     /// Names that a person has approved a change to.
@@ -49,7 +50,7 @@ pub(super) struct Guards<'a> {
     written: HashSet<QuestionId>,
 }
 
-impl<'a> Guards<'a> {
+impl<'a> FileGuard<'a> {
     pub(super) fn new(guard: Guard, permitted: Vec<PathBuf>, control: &'a Channel) -> Self {
         let executed = guard.folders.iter().map(|it| HostExecuted::new(&it.on_host).seen_at(&it.path));
         Self {
@@ -87,7 +88,7 @@ impl<'a> Guards<'a> {
         self.is_inside(from) == self.is_inside(to)
             && ![from, to]
                 .iter()
-                .any(|it| self.keeps_secrets(it) || self.is_on_the_way(it) || holds_folder(it))
+                .any(|it| self.keeps_secrets(it) || self.leads_to_executed(it) || holds_folder(it))
     }
 
     /// Packages ship `.env` files, which are published and which an install must be able to replace.
@@ -115,11 +116,12 @@ impl<'a> Guards<'a> {
     }
 
     /// Whether a link of this name would lead the host to files that it executes.
-    pub(super) fn is_on_the_way(&self, path: &Path) -> bool {
+    pub(super) fn leads_to_executed(&self, path: &Path) -> bool {
         self.around(path).any(|(_, it)| it.covers(path) || it.leads_to(path)) && !self.is_permitted(path)
     }
 
-    /// Leave to change a project folder, which a git server needs for any commit, does not cover its hooks.
+    /// Whether an approval covers this path. An approval for a whole project folder, which a git server needs for
+    /// any commit, does not cover the hooks in it.
     fn is_permitted(&self, path: &Path) -> bool {
         self.guard.released.iter().any(|name| name == path && !name.is_dir())
             || self.permitted.iter().any(|name| {
@@ -133,7 +135,7 @@ impl<'a> Guards<'a> {
     }
 
     /// What the program reads in place of this content. `None` if that is no secret.
-    pub(super) fn stand_in(&mut self, path: &Path, content: &[u8]) -> Result<Option<Vec<u8>>, Halt> {
+    pub(super) fn stand_in(&mut self, path: &Path, content: &[u8]) -> Result<Option<Vec<u8>>, NotCarriedOut> {
         let id = digest(&[content]);
         if content.is_empty() || self.known.contains(&id) {
             return Ok(None);
@@ -142,7 +144,8 @@ impl<'a> Guards<'a> {
             return Ok(Some(stand_in.clone()));
         }
         match self.ask(id, || Question::Secret { path: path.into(), content: content.into() })? {
-            // Otherwise the program could go on guessing the content, and have each guess tried.
+            // Content that was once called secret is never allowed later. Otherwise the program could guess a
+            // secret again and again, and have each guess tested.
             Answer::Allow if self.secret.contains(&id) || self.secret.len() == MAX_KNOWN_CONTENTS => {
                 Err(Errno::ACCESS.into())
             }
@@ -162,17 +165,21 @@ impl<'a> Guards<'a> {
         }
     }
 
-    /// Refuses to let go of a secret file, unless what it holds is no secret.
-    pub(super) fn check_no_secret(&mut self, path: &Path, held: Option<&Content>) -> Result<(), Halt> {
+    /// Refuses to change, move or remove a secret file, unless its content is no secret.
+    pub(super) fn check_no_secret(
+        &mut self,
+        path: &Path,
+        held: Option<&Content>,
+    ) -> Result<(), NotCarriedOut> {
         let is_secret = match held {
             Some(Content::File { bytes, .. }) => self.stand_in(path, bytes)?.is_some(),
-            // It alone makes its target secret.
+            // Unless the target has a secret name of its own, only this link makes it secret.
             Some(Content::Link(target)) => !target.file_name().is_some_and(is_env_file),
             None => false,
         };
         if is_secret {
             let path = path.display();
-            return Err(Halt::Refused(format!(
+            return Err(NotCarriedOut::Refused(format!(
                 "changing the secret file {path}; to allow it, name that file in --allow-write or allowWrite"
             )));
         }
@@ -187,7 +194,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Passes if the change to a file that the host executes is harmless or approved.
-    pub(super) fn check_change(&mut self, change: Change) -> Result<(), Halt> {
+    pub(super) fn check_change(&mut self, change: Change) -> Result<(), NotCarriedOut> {
         let path = &change.path;
         let harmless = |old, new| self.around(path).any(|(_, it)| it.is_harmless(path, old, new));
         let is_harmless = match (&change.before, &change.after) {
@@ -205,7 +212,7 @@ impl<'a> Guards<'a> {
     }
 
     /// Passes if the gateway agrees to exactly this change.
-    pub(super) fn check_approved(&mut self, change: Change) -> Result<(), Halt> {
+    pub(super) fn check_approved(&mut self, change: Change) -> Result<(), NotCarriedOut> {
         let path = &change.path;
         let approved = bytes_of(&change.after).map(|bytes| written(path, bytes));
         let id = digest(&[b"change", &serde_json::to_vec(&change)?]);
@@ -216,23 +223,25 @@ impl<'a> Guards<'a> {
         Ok(())
     }
 
-    /// A guarded file has changed, and may now lead the host to others.
-    pub(super) fn look_again(&self) {
+    /// Call this when a guarded file has changed, since it may now make the host execute other files.
+    pub(super) fn rescan(&self) {
         self.executed.iter().for_each(HostExecuted::forget);
     }
 
-    fn ask(&mut self, id: QuestionId, question: impl FnOnce() -> Question) -> Result<Answer, Halt> {
+    fn ask(&mut self, id: QuestionId, question: impl FnOnce() -> Question) -> Result<Answer, NotCarriedOut> {
         if let Some(answer) = self.answers.get(&id) {
             return Ok(answer.clone());
         }
         if !self.asked.contains(&id) {
             if self.asked.len() == MAX_OPEN_QUESTIONS {
-                return Err(Halt::Refused(format!("a guarded file, as {MAX_OPEN_QUESTIONS} wait already")));
+                return Err(NotCarriedOut::Refused(format!(
+                    "a guarded file, as {MAX_OPEN_QUESTIONS} wait already"
+                )));
             }
             self.control.send(&Notice::Question(id), Some(in_memory(&question())?.as_fd()))?;
             self.asked.insert(id);
         }
-        Err(Halt::Asked)
+        Err(NotCarriedOut::Asked)
     }
 
     pub(super) fn take_answer(&mut self, id: QuestionId, answer: Answer) {
@@ -241,7 +250,8 @@ impl<'a> Guards<'a> {
         }
     }
 
-    /// Moving a folder may take several approvals, so those last while anything waits.
+    /// Forgets the answers. Approvals are kept while any call still waits, because moving a folder may need
+    /// several.
     pub(super) fn forget_answers(&mut self, something_waits: bool) {
         self.answers.retain(|_, answer| something_waits && *answer == Answer::Allow);
     }

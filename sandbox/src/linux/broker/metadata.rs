@@ -11,19 +11,20 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::Desk;
-use super::call::{Call, Reply};
-use super::files::Files;
-use super::guards::Halt;
-use super::view::Located;
+use super::call::{Reply, SystemCall};
+use super::files::FileBroker;
+use super::guards::NotCarriedOut;
+use super::handler::CallHandler;
+use super::view::PinnedFile;
 use crate::os::filter::calls::FCHMODAT2;
-use crate::os::plan::{Level, handle_path};
-use crate::{Content, Tier};
+use crate::os::handle_path;
+use crate::os::plan::Level;
+use crate::{Change, Content, Tier};
 
 /// The kernel's limit on an attribute's value.
 const MAX_ATTRIBUTE: u64 = 65_536;
 
-enum Change {
+enum MetadataChange {
     Mode(Mode),
     Owner(Option<Uid>, Option<Gid>),
     Times(Timestamps),
@@ -32,10 +33,10 @@ enum Change {
     Size(u64),
 }
 
-impl Desk<'_> {
-    pub(super) fn change_metadata(&mut self, call: &Call) -> Result<Reply, Halt> {
+impl CallHandler<'_> {
+    pub(super) fn change_metadata(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         let (file, change) = self.decode(call)?;
-        let located = Located::new(file)?;
+        let located = PinnedFile::new(file)?;
         let (file, path, file_type) = (&located.file, &located.path, located.kind());
         let granted = self.plan.is_writable(path)
             || self.plan.rights(path).write
@@ -44,7 +45,8 @@ impl Desk<'_> {
                 .files
                 .as_ref()
                 .is_some_and(|it| it.level(path) == Level::Write || it.is_nameless(&located));
-        // A device is granted for use, and belongs to the machine. A private terminal is the program's own.
+        // A device may be used but not changed, since it belongs to the machine. The exception is a terminal of
+        // the sandbox's own.
         let is_device = file_type.is_char_device() || file_type.is_block_device();
         if !granted || is_device && !(self.tier == Tier::Namespaces && path.starts_with("/dev/pts")) {
             self.block(format!("changing {}", path.display()));
@@ -55,23 +57,24 @@ impl Desk<'_> {
         }
         let handle = handle_path(file);
         match change {
-            Change::Mode(mode) => chmod(handle, mode),
-            Change::Owner(user, group) => chownat(file, "", user, group, AtFlags::EMPTY_PATH),
-            Change::Times(times) => utimensat(CWD, handle, &times, AtFlags::empty()),
-            Change::SetAttribute(name, value, flags) => setxattr(handle, name, &value, flags),
-            Change::RemoveAttribute(name) => removexattr(handle, name),
-            Change::Size(_) if !file_type.is_file() => Err(Errno::INVAL),
-            Change::Size(size) => {
+            MetadataChange::Mode(mode) => chmod(handle, mode),
+            MetadataChange::Owner(user, group) => chownat(file, "", user, group, AtFlags::EMPTY_PATH),
+            MetadataChange::Times(times) => utimensat(CWD, handle, &times, AtFlags::empty()),
+            MetadataChange::SetAttribute(name, value, flags) => setxattr(handle, name, &value, flags),
+            MetadataChange::RemoveAttribute(name) => removexattr(handle, name),
+            MetadataChange::Size(_) if !file_type.is_file() => Err(Errno::INVAL),
+            MetadataChange::Size(size) => {
                 ftruncate(open(handle, OFlags::WRONLY | OFlags::NONBLOCK, Mode::empty())?, size)
             }
         }?;
         Ok(Reply::Done)
     }
 
-    fn decode(&self, call: &Call) -> io::Result<(OwnedFd, Change)> {
-        // A temporary file that the keeper holds has a name only here.
+    fn decode(&self, call: &SystemCall) -> io::Result<(OwnedFd, MetadataChange)> {
+        // A staged temporary file has no name on disk, so it is looked up in the staging table.
         let named = |folder, argument, flags| {
-            // An approved name may be out of the program's own sight.
+            // An approved name may be hidden in the program's mounts, so with approvals the keeper's own view is
+            // used.
             let found = match self.files.as_ref().filter(|_| self.plan.approved.is_empty()) {
                 Some(files) => files.named(call, (folder, argument), flags).map(|found| found.file),
                 None => call.named_file(folder, argument, flags),
@@ -87,10 +90,11 @@ impl Desk<'_> {
         let at = |flags| named(call.int(0), 1, flags);
         let descriptor = || call.open_file(call.int(0));
         let at_or_descriptor = |flags| if call.word(1) == 0 { descriptor() } else { at(flags) };
-        let mode = |argument| Change::Mode(Mode::from(call.word(argument) as u32 & 0o7777));
+        let mode = |argument| MetadataChange::Mode(Mode::from(call.word(argument) as u32 & 0o7777));
         let id = |argument| Some(call.word(argument) as u32).filter(|&id| id != u32::MAX);
-        let owner =
-            |first: usize| Change::Owner(id(first).map(Uid::from_raw), id(first + 1).map(Gid::from_raw));
+        let owner = |first: usize| {
+            MetadataChange::Owner(id(first).map(Uid::from_raw), id(first + 1).map(Gid::from_raw))
+        };
 
         Ok(match call.number() {
             libc::SYS_fchmod => (descriptor()?, mode(1)),
@@ -102,10 +106,10 @@ impl Desk<'_> {
             libc::SYS_setxattr => (path()?, set_attribute(call)?),
             libc::SYS_lsetxattr => (link()?, set_attribute(call)?),
             libc::SYS_fsetxattr => (descriptor()?, set_attribute(call)?),
-            libc::SYS_removexattr => (path()?, Change::RemoveAttribute(call.text(1)?)),
-            libc::SYS_lremovexattr => (link()?, Change::RemoveAttribute(call.text(1)?)),
-            libc::SYS_fremovexattr => (descriptor()?, Change::RemoveAttribute(call.text(1)?)),
-            libc::SYS_truncate => (path()?, Change::Size(call.word(1))),
+            libc::SYS_removexattr => (path()?, MetadataChange::RemoveAttribute(call.text(1)?)),
+            libc::SYS_lremovexattr => (link()?, MetadataChange::RemoveAttribute(call.text(1)?)),
+            libc::SYS_fremovexattr => (descriptor()?, MetadataChange::RemoveAttribute(call.text(1)?)),
+            libc::SYS_truncate => (path()?, MetadataChange::Size(call.word(1))),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_chmod => (path()?, mode(1)),
             #[cfg(target_arch = "x86_64")]
@@ -124,7 +128,11 @@ impl Desk<'_> {
 }
 
 /// A guarded file keeps its content and, unless a person agrees, whether it is executable.
-fn check_guards(files: &mut Files, file: &Located, change: &Change) -> Result<(), Halt> {
+fn check_guards(
+    files: &mut FileBroker,
+    file: &PinnedFile,
+    change: &MetadataChange,
+) -> Result<(), NotCarriedOut> {
     let path = &file.path;
     let (is_secret, is_executed) = (files.guards.is_secret(path), files.guards.is_executed(path));
     if !is_secret && !is_executed || files.drafts.holds_place(file) {
@@ -136,18 +144,20 @@ fn check_guards(files: &mut Files, file: &Located, change: &Change) -> Result<()
         files.guards.check_no_secret(path, before.as_ref())?;
     }
     match change {
-        Change::Mode(mode) if is_executed => {
+        MetadataChange::Mode(mode) if is_executed => {
             let after = Some(Content::File { bytes, executable: mode.contains(Mode::XUSR) });
-            files.guards.check_change(crate::Change { path: path.clone(), before, after })
+            files.guards.check_change(Change { path: path.clone(), before, after })
         }
-        Change::Size(_) if is_executed => Err(Halt::Refused(format!("truncating {}", path.display()))),
-        Change::SetAttribute(..) if is_executed => Err(Errno::OPNOTSUPP.into()),
+        MetadataChange::Size(_) if is_executed => {
+            Err(NotCarriedOut::Refused(format!("truncating {}", path.display())))
+        }
+        MetadataChange::SetAttribute(..) if is_executed => Err(Errno::OPNOTSUPP.into()),
         _ => Ok(()),
     }
 }
 
 /// Reads two times. Each is seconds, then a fraction in units of so many nanoseconds, if it has one.
-fn times(call: &Call, argument: usize, fraction_unit: Option<i64>) -> io::Result<Change> {
+fn times(call: &SystemCall, argument: usize, fraction_unit: Option<i64>) -> io::Result<MetadataChange> {
     let mut both = [Timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2];
     if call.word(argument) != 0 {
         let bytes = call.bytes(argument, if fraction_unit.is_some() { 32 } else { 16 })?;
@@ -158,13 +168,13 @@ fn times(call: &Call, argument: usize, fraction_unit: Option<i64>) -> io::Result
                 fraction_unit.and_then(|unit| Some(numbers.next()?.saturating_mul(unit))).unwrap_or(0);
         }
     }
-    Ok(Change::Times(Timestamps { last_access: both[0], last_modification: both[1] }))
+    Ok(MetadataChange::Times(Timestamps { last_access: both[0], last_modification: both[1] }))
 }
 
-fn set_attribute(call: &Call) -> io::Result<Change> {
+fn set_attribute(call: &SystemCall) -> io::Result<MetadataChange> {
     if call.word(3) > MAX_ATTRIBUTE {
         return Err(Errno::TOOBIG.into());
     }
     let flags = XattrFlags::from_bits_retain(call.word(4) as u32);
-    Ok(Change::SetAttribute(call.text(1)?, call.bytes(2, call.word(3) as usize)?, flags))
+    Ok(MetadataChange::SetAttribute(call.text(1)?, call.bytes(2, call.word(3) as usize)?, flags))
 }

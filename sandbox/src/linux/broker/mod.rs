@@ -9,15 +9,16 @@ mod drafts;
 mod files;
 mod git_folders;
 mod guards;
+mod handler;
 mod metadata;
 mod moves;
 mod names;
+mod preconnected;
 mod processes;
 mod request;
 mod sockets;
 mod staging;
 mod stand_ins;
-mod tether;
 mod view;
 
 use std::io;
@@ -32,96 +33,92 @@ use rustix::fs::Mode;
 use rustix::io::Errno;
 
 pub(super) use call::check_memory_access;
-pub(super) use files::Guarding;
-pub(super) use tether::Tether;
-pub(super) use view::View;
+pub(super) use files::GuardSetup;
+pub(super) use preconnected::PreconnectedSockets;
+pub(super) use view::ProgramView;
 
 use super::filter::calls;
-use super::plan::Plan;
+use super::plan::AccessPlan;
 use super::{Channel, sys};
-use crate::control::Notice;
 use crate::{Answer, QuestionId, Tier};
-use call::{Call, Reply};
-use files::Files;
-use guards::Halt;
+use call::{Reply, SystemCall};
+use files::FileBroker;
+use guards::NotCarriedOut;
+use handler::CallHandler;
 use staging::Staging;
 
-/// The same refusal is reported at most once in this time.
-const REPEAT_INTERVAL: Duration = Duration::from_millis(200);
-/// No event says that a file was closed for the last time, or that a waiting caller got a signal.
-const LOOK_INTERVAL: Duration = Duration::from_millis(25);
+/// How often we check for two things that raise no event: a draft being closed for the last time, and a waiting
+/// caller getting a signal.
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const MAX_WAITING_CALLS: usize = 256;
 
 pub(super) struct Broker<'a> {
-    listener: Arc<sys::Listener>,
+    listener: Arc<sys::SeccompListener>,
     /// No process is under the filter any more, so the listener would be ready for ever.
     finished: bool,
     /// The calls that need an answer from the gateway.
-    waiting: Vec<Call>,
-    last_look: Instant,
-    desk: Desk<'a>,
-}
-
-/// What the handlers share.
-struct Desk<'a> {
-    plan: Rc<Plan>,
-    tier: Tier,
-    tether: Option<Tether>,
-    staging: Staging,
-    /// Only under a guard.
-    files: Option<Files<'a>>,
-    control: &'a Channel,
-    last_blocked: Option<(String, Instant)>,
+    waiting: Vec<SystemCall>,
+    last_poll: Instant,
+    handler: CallHandler<'a>,
 }
 
 impl<'a> Broker<'a> {
     pub(super) fn new(
         listener: OwnedFd,
-        plan: Plan,
+        plan: AccessPlan,
         tier: Tier,
-        tether: Option<Tether>,
-        guarding: Option<Guarding>,
+        preconnected: Option<PreconnectedSockets>,
+        guard_setup: Option<GuardSetup>,
         control: &'a Channel,
     ) -> io::Result<Self> {
-        // New files take the caller's mask instead.
+        // The keeper creates files with the calling process's umask, so its own must not apply.
         rustix::process::umask(Mode::empty());
-        let (listener, plan) = (Arc::new(sys::Listener(listener)), Rc::new(plan));
-        listener.wake_in_step();
-        let files = guarding.map(|guarding| Files::new(guarding, plan.clone(), tier, control)).transpose()?;
-        let desk =
-            Desk { plan, tier, tether, staging: Staging::default(), files, control, last_blocked: None };
-        Ok(Self { listener, finished: false, waiting: Vec::new(), last_look: Instant::now(), desk })
+        let (listener, plan) = (Arc::new(sys::SeccompListener(listener)), Rc::new(plan));
+        listener.use_synchronous_wake_up();
+        let files = guard_setup
+            .map(|guard_setup| FileBroker::new(guard_setup, plan.clone(), tier, control))
+            .transpose()?;
+        let handler = CallHandler {
+            plan,
+            tier,
+            preconnected,
+            staging: Staging::default(),
+            files,
+            control,
+            last_blocked: None,
+        };
+        Ok(Self { listener, finished: false, waiting: Vec::new(), last_poll: Instant::now(), handler })
     }
 
     pub(super) fn watched(&self) -> Vec<BorrowedFd<'_>> {
-        let tether = self.desk.tether.iter().flat_map(Tether::watched);
-        std::iter::once(self.listener.0.as_fd()).chain(tether).filter(|_| !self.finished).collect()
+        let preconnected = self.handler.preconnected.iter().flat_map(PreconnectedSockets::watched);
+        std::iter::once(self.listener.0.as_fd()).chain(preconnected).filter(|_| !self.finished).collect()
     }
 
     /// How soon `serve` must be called even if nothing is ready.
-    pub(super) fn next_look(&self) -> Option<Duration> {
-        (!self.waiting.is_empty() || self.desk.has_drafts()).then_some(LOOK_INTERVAL)
+    pub(super) fn next_poll(&self) -> Option<Duration> {
+        (!self.waiting.is_empty() || self.handler.has_drafts()).then_some(POLL_INTERVAL)
     }
 
     /// `ready` is in the order of `watched`.
     pub(super) fn serve(&mut self, ready: &[PollFlags]) {
-        if self.desk.settle_drafts(false) {
+        if self.handler.settle_drafts(false) {
             self.retry();
         }
-        if !self.waiting.is_empty() && self.last_look.elapsed() >= LOOK_INTERVAL {
-            self.last_look = Instant::now();
+        if !self.waiting.is_empty() && self.last_poll.elapsed() >= POLL_INTERVAL {
+            self.last_poll = Instant::now();
             let interrupted = self.waiting.extract_if(.., |call| call.is_interrupted());
             interrupted.for_each(|call| call.reply(Err(Errno::INTR.into())));
         }
         let Some((listener, rest)) = ready.split_first() else { return };
-        if let Some(tether) = &mut self.desk.tether {
-            tether.serve(rest, self.desk.control);
+        if let Some(preconnected) = &mut self.handler.preconnected {
+            preconnected.serve(rest, self.handler.control);
         }
         if !listener.contains(PollFlags::IN) {
             self.finished = listener.contains(PollFlags::HUP);
-        } else if let Ok(call) = Call::receive(&self.listener) {
-            // It may have closed a draft since they were looked at.
-            if self.desk.settle_drafts(false) {
+        } else if let Ok(call) = SystemCall::receive(&self.listener) {
+            // The caller may have closed a draft since the check above.
+            if self.handler.settle_drafts(false) {
                 self.retry();
             }
             self.answer(call);
@@ -129,33 +126,33 @@ impl<'a> Broker<'a> {
     }
 
     pub(super) fn take_answer(&mut self, question: QuestionId, answer: Answer) {
-        let Some(files) = &mut self.desk.files else { return };
+        let Some(files) = &mut self.handler.files else { return };
         files.guards.take_answer(question, answer);
-        self.desk.settle_drafts(true);
+        self.handler.settle_drafts(true);
         self.retry();
-        let something_waits = self.next_look().is_some();
-        self.desk.files.iter_mut().for_each(|files| files.guards.forget_answers(something_waits));
+        let something_waits = self.next_poll().is_some();
+        self.handler.files.iter_mut().for_each(|files| files.guards.forget_answers(something_waits));
     }
 
     pub(super) fn permit(&mut self, path: PathBuf) {
-        if let Some(files) = &mut self.desk.files {
+        if let Some(files) = &mut self.handler.files {
             files.guards.permitted.push(path);
         }
     }
 
     pub(super) fn revoke(&mut self, path: &Path) {
-        let Some(files) = &mut self.desk.files else { return };
+        let Some(files) = &mut self.handler.files else { return };
         if let Some(place) = files.guards.permitted.iter().position(|permitted| permitted == path) {
             files.guards.permitted.swap_remove(place);
         }
-        if files.guards.is_on_the_way(path) {
-            files.guards.look_again();
+        if files.guards.leads_to_executed(path) {
+            files.guards.rescan();
         }
     }
 
     pub(super) fn has_unsaved_files(&mut self) -> bool {
-        self.desk.settle_drafts(false);
-        self.desk.has_drafts()
+        self.handler.settle_drafts(false);
+        self.handler.has_drafts()
     }
 
     fn retry(&mut self) {
@@ -164,20 +161,24 @@ impl<'a> Broker<'a> {
         }
     }
 
-    fn answer(&mut self, call: Call) {
-        let reply = match self.desk.answer(&call) {
+    fn answer(&mut self, call: SystemCall) {
+        let reply = match self.handler.answer(&call) {
             Ok(reply) => Ok(reply),
-            Err(Halt::Asked) if self.waiting.len() < MAX_WAITING_CALLS => return self.waiting.push(call),
-            Err(Halt::Asked) => Err(self.desk.block(format!("a call, as {MAX_WAITING_CALLS} wait already"))),
-            Err(Halt::Refused(what)) => Err(self.desk.block(what)),
-            Err(Halt::Failed(error)) => Err(error),
+            Err(NotCarriedOut::Asked) if self.waiting.len() < MAX_WAITING_CALLS => {
+                return self.waiting.push(call);
+            }
+            Err(NotCarriedOut::Asked) => {
+                Err(self.handler.block(format!("a call, as {MAX_WAITING_CALLS} wait already")))
+            }
+            Err(NotCarriedOut::Refused(what)) => Err(self.handler.block(what)),
+            Err(NotCarriedOut::Failed(error)) => Err(error),
         };
         call.reply(reply);
     }
 }
 
-impl Desk<'_> {
-    fn answer(&mut self, call: &Call) -> Result<Reply, Halt> {
+impl CallHandler<'_> {
+    fn answer(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         Ok(match call.number() {
             libc::SYS_socket => self.socket(call),
             libc::SYS_connect => self.connect(call),
@@ -197,49 +198,11 @@ impl Desk<'_> {
         }?)
     }
 
-    fn use_names(&mut self, call: &Call) -> Result<Reply, Halt> {
+    fn use_names(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         let is_plain = self.files.is_some() && self.plan.approved.is_empty();
         match (if is_plain { Reply::Continue } else { self.change_names(call)? }, &mut self.files) {
             (Reply::Continue, Some(files)) => files.carry_out(call),
             (reply, _) => Ok(reply),
-        }
-    }
-
-    fn has_drafts(&self) -> bool {
-        self.files.as_ref().is_some_and(|files| !files.drafts.is_empty())
-    }
-
-    /// Says whether any draft has been dealt with. Those that wait are tried again only once `answered`.
-    fn settle_drafts(&mut self, answered: bool) -> bool {
-        let Some(files) = &mut self.files else { return false };
-        let outcomes = files.drafts.settle(&mut files.guards, answered);
-        let is_any = !outcomes.is_empty();
-        for what in outcomes.into_iter().flatten() {
-            self.block(what);
-        }
-        is_any
-    }
-
-    /// Tells the gateway, unless it has fallen behind, and returns the error for the caller.
-    fn block(&mut self, what: String) -> io::Error {
-        if !self
-            .last_blocked
-            .as_ref()
-            .is_some_and(|(last, at)| *last == what && at.elapsed() < REPEAT_INTERVAL)
-        {
-            let _ = self.control.try_send(&Notice::Blocked(what.clone()));
-            self.last_blocked = Some((what, Instant::now()));
-        }
-        Errno::ACCESS.into()
-    }
-}
-
-impl Drop for Desk<'_> {
-    fn drop(&mut self) {
-        self.settle_drafts(false);
-        let unsaved = self.files.iter().flat_map(|files| files.drafts.paths());
-        for path in Vec::from_iter(unsaved).into_iter().chain(self.staging.abandon()) {
-            self.block(format!("writing {}", path.display()));
         }
     }
 }

@@ -12,35 +12,38 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::call::{Call, Entry, Reply};
-use super::files::Files;
+use super::call::{FolderEntry, Reply, SystemCall};
+use super::files::FileBroker;
 use super::git_folders::{check_new_head, distrust_stand_ins, holds_settings, is_head};
-use super::guards::Halt;
-use super::request::Request;
+use super::guards::NotCarriedOut;
+use super::request::FileRequest;
 use super::staging::Staging;
-use super::view::{Located, without_links};
-use crate::os::plan::{Level, handle_path, pin};
+use super::view::{PinnedFile, without_links};
+use crate::os::plan::Level;
+use crate::os::{handle_path, pin};
 use crate::{Change, Content};
 
 /// The most names that are searched for guarded files when a folder moves.
 const MAX_MOVED_NAMES: usize = 1_000_000;
 
 /// A file that the host will execute, with the content that was approved for it.
-type Approved = (Entry, Vec<u8>);
+type ApprovedContent = (FolderEntry, Vec<u8>);
 
-impl Files<'_> {
-    pub(super) fn carry_out(&mut self, call: &Call) -> Result<Reply, Halt> {
+impl FileBroker<'_> {
+    pub(super) fn carry_out(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         let entry = |(folder, argument)| self.view.entry(call, folder, argument);
-        match Request::of(call).ok_or(Errno::NOSYS)? {
-            Request::Open(name, flags, mode) => return self.open(call, name, flags, mode),
-            // An empty folder holds nothing to guard, and these calls can touch nothing else.
-            Request::MakeFolder(..) => return Ok(Reply::Continue),
-            Request::Remove(_, flags) if flags.contains(AtFlags::REMOVEDIR) => return Ok(Reply::Continue),
-            Request::Remove(name, _) => self.remove(&entry(name)?),
-            Request::MakeNode(name, mode) => self.make_node(call, &entry(name)?, mode),
-            Request::Move(from, to, flags) => self.rename(&entry(from)?, &entry(to)?, flags),
-            Request::Symlink(name) => self.symlink(call.text(0)?.as_ref(), &entry(name)?),
-            Request::Link(from, to, flags) => {
+        match FileRequest::of(call).ok_or(Errno::NOSYS)? {
+            FileRequest::Open(name, flags, mode) => return self.open(call, name, flags, mode),
+            // These two calls can only make or remove an empty folder, which holds nothing to guard.
+            FileRequest::MakeFolder(..) => return Ok(Reply::Continue),
+            FileRequest::Remove(_, flags) if flags.contains(AtFlags::REMOVEDIR) => {
+                return Ok(Reply::Continue);
+            }
+            FileRequest::Remove(name, _) => self.remove(&entry(name)?),
+            FileRequest::MakeNode(name, mode) => self.make_node(call, &entry(name)?, mode),
+            FileRequest::Move(from, to, flags) => self.rename(&entry(from)?, &entry(to)?, flags),
+            FileRequest::Symlink(name) => self.symlink(call.text(0)?.as_ref(), &entry(name)?),
+            FileRequest::Link(from, to, flags) => {
                 let follow =
                     if flags.contains(AtFlags::SYMLINK_FOLLOW) { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
                 self.link(&self.named(call, from, flags.bits().cast_signed() | follow)?, &entry(to)?)
@@ -49,7 +52,7 @@ impl Files<'_> {
         Ok(Reply::Done)
     }
 
-    fn remove(&mut self, entry: &Entry) -> Result<(), Halt> {
+    fn remove(&mut self, entry: &FolderEntry) -> Result<(), NotCarriedOut> {
         entry.kind().ok_or(Errno::NOENT)?;
         self.check_name(&entry.path)?;
         self.wait_for_drafts(&entry.path)?;
@@ -61,38 +64,38 @@ impl Files<'_> {
         }
         unlinkat(&entry.folder, &entry.name, AtFlags::empty())?;
         if is_guarded {
-            self.guards.look_again();
+            self.guards.rescan();
         }
         Ok(self.drafts.follow(&entry.path, None)?)
     }
 
-    fn symlink(&mut self, target: &Path, entry: &Entry) -> Result<(), Halt> {
+    fn symlink(&mut self, target: &Path, entry: &FolderEntry) -> Result<(), NotCarriedOut> {
         self.check_new(entry)?;
         self.check_secret_link(&entry.path, target)?;
         check_new_head(entry, &mut self.guards)?;
-        let is_guarded = self.guards.is_on_the_way(&entry.path);
+        let is_guarded = self.guards.leads_to_executed(&entry.path);
         if is_guarded {
             let after = Some(Content::Link(target.into()));
             self.guards.check_change(Change { path: entry.path.clone(), before: None, after })?;
         }
         symlinkat(target, &entry.folder, &entry.name)?;
         if is_guarded {
-            self.guards.look_again();
+            self.guards.rescan();
         }
         Ok(())
     }
 
-    fn link(&mut self, file: &Located, entry: &Entry) -> Result<(), Halt> {
+    fn link(&mut self, file: &PinnedFile, entry: &FolderEntry) -> Result<(), NotCarriedOut> {
         self.check_new(entry)?;
-        let is_guarded = |path| self.guards.is_secret(path) || self.guards.is_on_the_way(path);
-        // As between two file systems, so that a program that can copy instead does.
+        let is_guarded = |path| self.guards.is_secret(path) || self.guards.leads_to_executed(path);
+        // The error is the one for a link between two file systems, after which most programs copy the file.
         if self.level(&file.path) != Level::Write || is_guarded(&file.path) || is_guarded(&entry.path) {
             return Err(Errno::XDEV.into());
         }
         Ok(linkat(CWD, handle_path(&file.file), &entry.folder, &entry.name, AtFlags::SYMLINK_FOLLOW)?)
     }
 
-    fn make_node(&mut self, call: &Call, entry: &Entry, mode: u32) -> Result<(), Halt> {
+    fn make_node(&mut self, call: &SystemCall, entry: &FolderEntry, mode: u32) -> Result<(), NotCarriedOut> {
         self.check_new(entry)?;
         let kind =
             if mode & libc::S_IFMT == 0 { FileType::RegularFile } else { FileType::from_raw_mode(mode) };
@@ -103,7 +106,12 @@ impl Files<'_> {
         Ok(call.with_its_mask(|| mknodat(&entry.folder, &entry.name, kind, (mode & 0o7777).into(), 0))?)
     }
 
-    fn rename(&mut self, from: &Entry, to: &Entry, flags: RenameFlags) -> Result<(), Halt> {
+    fn rename(
+        &mut self,
+        from: &FolderEntry,
+        to: &FolderEntry,
+        flags: RenameFlags,
+    ) -> Result<(), NotCarriedOut> {
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL.into());
         }
@@ -114,7 +122,7 @@ impl Files<'_> {
         for entry in [from, to] {
             self.check_name(&entry.path)?;
             if self.plan.holds_barrier(&entry.path) {
-                return Err(Halt::Refused(format!(
+                return Err(NotCarriedOut::Refused(format!(
                     "moving {}, which holds a closed path",
                     entry.path.display()
                 )));
@@ -135,13 +143,13 @@ impl Files<'_> {
             moved => moved,
         }?;
         if is_guarded {
-            self.guards.look_again();
+            self.guards.rescan();
         }
         Ok(self.drafts.follow(&from.path, Some(to))?)
     }
 
     /// Passes if no guard objects to the move, and says whether it changes what the host executes.
-    pub(super) fn check_move(&mut self, from: &Entry, to: &Entry) -> Result<bool, Halt> {
+    pub(super) fn check_move(&mut self, from: &FolderEntry, to: &FolderEntry) -> Result<bool, NotCarriedOut> {
         let mut approved = Vec::new();
         let is_guarded = match from.kind() {
             Some(FileType::Directory) => self.check_folder_move(from, to, &mut approved)?,
@@ -150,22 +158,22 @@ impl Files<'_> {
                 self.check_file_move(from, &to.path, Some(to), &mut approved)?
             }
         };
-        // The program may still hold such a file open, or have another name for it.
+        // Each is written anew, because the program may still hold it open or have a hard link to it.
         approved.iter().try_for_each(|(entry, bytes)| entry.replace(bytes, None))?;
         Ok(is_guarded)
     }
 
     fn check_folder_move(
         &mut self,
-        from: &Entry,
-        to: &Entry,
-        approved: &mut Vec<Approved>,
-    ) -> Result<bool, Halt> {
+        from: &FolderEntry,
+        to: &FolderEntry,
+        approved: &mut Vec<ApprovedContent>,
+    ) -> Result<bool, NotCarriedOut> {
         if self.guards.is_unguarded_move(&from.path, &to.path) {
             return Ok(false);
         }
         // A project that is merely renamed takes its own settings along.
-        let is_plain = !self.guards.is_on_the_way(&from.path) && !self.guards.is_on_the_way(&to.path);
+        let is_plain = !self.guards.leads_to_executed(&from.path) && !self.guards.leads_to_executed(&to.path);
         let top = without_links(&from.folder, from.name.as_bytes(), OFlags::DIRECTORY)?;
         let (mut pending, mut names, mut is_guarded) = (vec![PathBuf::new()], 0, !is_plain);
         while let Some(way) = pending.pop() {
@@ -184,7 +192,8 @@ impl Files<'_> {
                     continue;
                 }
                 let (source, target) = (from.path.join(&inner), to.path.join(&inner));
-                // Its settings cannot be judged before they are in place, so `mv` is left to copy them singly.
+                // This move would turn a folder into a git repository, whose settings cannot be judged before
+                // they are in place. The error makes `mv` copy the files one by one.
                 let is_judged = |head: &Path| self.guards.is_executed(&head.with_file_name("config"));
                 if is_head(&name)
                     && !is_judged(&source)
@@ -197,7 +206,7 @@ impl Files<'_> {
                 let class = |path| (self.guards.is_secret(path), self.is_executed(path, is_link));
                 let (was, will_be) = (class(&source), class(&target));
                 if was != will_be || was.1 && !is_plain {
-                    let entry = Entry { folder: folder.try_clone()?, name, path: source };
+                    let entry = FolderEntry { folder: folder.try_clone()?, name, path: source };
                     is_guarded |= self.check_file_move(&entry, &target, None, approved)?;
                 }
             }
@@ -208,11 +217,11 @@ impl Files<'_> {
     /// `replaced` is the target, if its folder exists yet.
     fn check_file_move(
         &mut self,
-        from: &Entry,
+        from: &FolderEntry,
         target: &Path,
-        replaced: Option<&Entry>,
-        approved: &mut Vec<Approved>,
-    ) -> Result<bool, Halt> {
+        replaced: Option<&FolderEntry>,
+        approved: &mut Vec<ApprovedContent>,
+    ) -> Result<bool, NotCarriedOut> {
         let is_link = from.kind() == Some(FileType::Symlink);
         let (leaves, arrives) = (self.is_executed(&from.path, is_link), self.is_executed(target, is_link));
         let (was_secret, will_be_secret) = (self.guards.is_secret(&from.path), self.guards.is_secret(target));
@@ -251,7 +260,7 @@ impl Files<'_> {
                 self.guards.note_known(&bytes);
             }
             if arrives || will_be_secret {
-                let entry = Entry {
+                let entry = FolderEntry {
                     folder: from.folder.try_clone()?,
                     name: from.name.clone(),
                     path: from.path.clone(),
@@ -262,14 +271,15 @@ impl Files<'_> {
         Ok(leaves || arrives || replaced.is_some())
     }
 
-    /// The user would write secrets through such a link, to a file that the program may already hold.
-    fn check_secret_link(&self, link: &Path, target: &Path) -> Result<(), Halt> {
+    /// Refuses a link that has a secret name and a target that is not secret. The user would later write secrets
+    /// through it, into a file that the program can read.
+    fn check_secret_link(&self, link: &Path, target: &Path) -> Result<(), NotCarriedOut> {
         let target = link.with_file_name(target);
         let real = target.parent().and_then(|folder| fs::canonicalize(folder).ok()).zip(target.file_name());
         if self.guards.is_secret(link)
             && !real.is_some_and(|(folder, name)| self.guards.is_secret(&folder.join(name)))
         {
-            return Err(Halt::Refused(format!(
+            return Err(NotCarriedOut::Refused(format!(
                 "making {} a link to a file that is not secret",
                 link.display()
             )));
@@ -277,8 +287,8 @@ impl Files<'_> {
         Ok(())
     }
 
-    /// Passes if what is at `entry` may give way to `after`.
-    fn check_arrival(&mut self, entry: &Entry, after: Option<Content>) -> Result<(), Halt> {
+    /// Passes if the file at `entry` may be replaced with `after` or, if that is `None`, removed.
+    fn check_arrival(&mut self, entry: &FolderEntry, after: Option<Content>) -> Result<(), NotCarriedOut> {
         let (path, before) = (entry.path.clone(), entry.content()?);
         if self.guards.is_secret(&path) {
             self.guards.check_no_secret(&path, before.as_ref())?;
@@ -291,30 +301,30 @@ impl Files<'_> {
     }
 
     fn is_executed(&self, path: &Path, is_link: bool) -> bool {
-        if is_link { self.guards.is_on_the_way(path) } else { self.guards.is_executed(path) }
+        if is_link { self.guards.leads_to_executed(path) } else { self.guards.is_executed(path) }
     }
 
-    fn is_guarded(&self, entry: &Entry) -> bool {
+    fn is_guarded(&self, entry: &FolderEntry) -> bool {
         let path = &entry.path;
         self.guards.is_secret(path)
-            || self.guards.is_on_the_way(path)
+            || self.guards.leads_to_executed(path)
                 && self.is_executed(path, entry.kind() == Some(FileType::Symlink))
     }
 
-    fn check_new(&mut self, entry: &Entry) -> Result<(), Halt> {
+    fn check_new(&mut self, entry: &FolderEntry) -> Result<(), NotCarriedOut> {
         match entry.kind() {
             Some(_) => Err(Errno::EXIST.into()),
             None => self.check_name(&entry.path),
         }
     }
 
-    fn wait_for_drafts(&self, path: &Path) -> Result<(), Halt> {
-        if self.drafts.awaits(path) { Err(Halt::Asked) } else { Ok(()) }
+    fn wait_for_drafts(&self, path: &Path) -> Result<(), NotCarriedOut> {
+        if self.drafts.awaits(path) { Err(NotCarriedOut::Asked) } else { Ok(()) }
     }
 }
 
 /// The entry's folder in the keeper's own mounts.
-fn outside(entry: &Entry) -> io::Result<OwnedFd> {
+fn outside(entry: &FolderEntry) -> io::Result<OwnedFd> {
     let folder = entry.path.parent().and_then(|path| pin(path).ok()).ok_or(Errno::XDEV)?;
     let (ours, theirs) = (fstat(&folder)?, fstat(&entry.folder)?);
     let is_same = (ours.st_dev, ours.st_ino) == (theirs.st_dev, theirs.st_ino);

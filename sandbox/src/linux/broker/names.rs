@@ -11,22 +11,26 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::Desk;
-use super::call::{Call, Entry, Reply};
-use super::guards::Halt;
-use super::request::Request;
+use super::call::{FolderEntry, Reply, SystemCall};
+use super::guards::NotCarriedOut;
+use super::handler::CallHandler;
+use super::request::FileRequest;
 use super::staging::Staging;
 use crate::os::plan::Level;
 use crate::{Access, Tier};
 
-impl Desk<'_> {
-    pub(super) fn change_names(&mut self, call: &Call) -> Result<Reply, Halt> {
+impl CallHandler<'_> {
+    pub(super) fn change_names(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         let entry = |(folder, argument)| call.entry(folder, argument).ok();
-        let reply = match Request::of(call) {
-            Some(Request::Open(name, flags, mode)) => entry(name).map(|it| self.open(call, &it, flags, mode)),
-            Some(Request::MakeFolder(name, mode)) => entry(name).map(|it| self.make_folder(call, &it, mode)),
-            Some(Request::Remove(name, flags)) => entry(name).map(|it| self.remove(&it, flags)),
-            Some(Request::Move(from, to, flags)) => match (entry(from), entry(to)) {
+        let reply = match FileRequest::of(call) {
+            Some(FileRequest::Open(name, flags, mode)) => {
+                entry(name).map(|it| self.open(call, &it, flags, mode))
+            }
+            Some(FileRequest::MakeFolder(name, mode)) => {
+                entry(name).map(|it| self.make_folder(call, &it, mode))
+            }
+            Some(FileRequest::Remove(name, flags)) => entry(name).map(|it| self.remove(&it, flags)),
+            Some(FileRequest::Move(from, to, flags)) => match (entry(from), entry(to)) {
                 (Some(from), Some(to)) => return self.rename(&from, &to, flags),
                 _ => None,
             },
@@ -35,7 +39,13 @@ impl Desk<'_> {
         Ok(reply.unwrap_or(Ok(Reply::Continue))?)
     }
 
-    fn open(&mut self, call: &Call, entry: &Entry, flags: OFlags, mode: u32) -> io::Result<Reply> {
+    fn open(
+        &mut self,
+        call: &SystemCall,
+        entry: &FolderEntry,
+        flags: OFlags,
+        mode: u32,
+    ) -> io::Result<Reply> {
         let writes = flags.intersects(OFlags::RWMODE | OFlags::CREATE | OFlags::TRUNC);
         let rights = self.plan.rights(&entry.path);
         let approved = rights.write || rights.delete && !writes;
@@ -75,7 +85,7 @@ impl Desk<'_> {
         Ok(Reply::Descriptor { file, close_on_exec: flags.contains(OFlags::CLOEXEC) })
     }
 
-    fn make_folder(&mut self, call: &Call, entry: &Entry, mode: u32) -> io::Result<Reply> {
+    fn make_folder(&mut self, call: &SystemCall, entry: &FolderEntry, mode: u32) -> io::Result<Reply> {
         if entry.kind().is_some() {
             return Ok(Reply::Continue);
         }
@@ -87,7 +97,7 @@ impl Desk<'_> {
         Ok(Reply::Done)
     }
 
-    fn remove(&mut self, entry: &Entry, flags: AtFlags) -> io::Result<Reply> {
+    fn remove(&mut self, entry: &FolderEntry, flags: AtFlags) -> io::Result<Reply> {
         if self.plan.rights(&entry.path).delete {
             unlinkat(&entry.folder, &entry.name, flags)?;
         } else if !self.staging.discard(&entry.path) {
@@ -96,11 +106,16 @@ impl Desk<'_> {
         Ok(Reply::Done)
     }
 
-    fn rename(&mut self, from: &Entry, to: &Entry, flags: RenameFlags) -> Result<Reply, Halt> {
+    fn rename(
+        &mut self,
+        from: &FolderEntry,
+        to: &FolderEntry,
+        flags: RenameFlags,
+    ) -> Result<Reply, NotCarriedOut> {
         let plan = &self.plan;
         let (from_granted, to_granted) = (plan.is_replaceable(&from.path), plan.is_replaceable(&to.path));
         let granted = from_granted && to_granted;
-        // An exchange also moves the other way, which no approval covers.
+        // An exchange also moves the target to the source, which no approval covers.
         let allowed_flags =
             RenameFlags::NOREPLACE | if granted { RenameFlags::EXCHANGE } else { RenameFlags::empty() };
         if granted && (self.files.is_some() || from.path.parent() == to.path.parent())

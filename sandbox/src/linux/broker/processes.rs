@@ -5,7 +5,7 @@ use std::io;
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::call::{Call, Reply};
+use super::call::{Reply, SystemCall};
 use crate::os::tree::{self, Process};
 
 /// The target is in a register, so the caller cannot change it after the check.
@@ -18,7 +18,7 @@ pub(super) fn target_one(target: i32) -> io::Result<Reply> {
 }
 
 /// A group may have members outside the tree, so the keeper signals those inside one by one.
-pub(super) fn signal_group(call: &Call) -> io::Result<Reply> {
+pub(super) fn signal_group(call: &SystemCall) -> io::Result<Reply> {
     let caller = Pid::from_raw(call.caller());
     let group = match call.int(0) {
         -1 => None,

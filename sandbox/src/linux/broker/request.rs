@@ -3,25 +3,25 @@
 use libc::AT_FDCWD;
 use rustix::fs::{AtFlags, OFlags, RenameFlags};
 
-use super::call::Call;
+use super::call::SystemCall;
 use crate::os::filter::calls::RENAMEAT;
 
 /// The descriptor of the folder that a path starts from, and the position of the argument that holds the path.
-pub(super) type Name = (i32, usize);
+pub(super) type PathArgument = (i32, usize);
 
-pub(super) enum Request {
-    Open(Name, OFlags, u32),
-    MakeFolder(Name, u32),
-    MakeNode(Name, u32),
-    Remove(Name, AtFlags),
-    Move(Name, Name, RenameFlags),
-    Link(Name, Name, AtFlags),
+pub(super) enum FileRequest {
+    Open(PathArgument, OFlags, u32),
+    MakeFolder(PathArgument, u32),
+    MakeNode(PathArgument, u32),
+    Remove(PathArgument, AtFlags),
+    Move(PathArgument, PathArgument, RenameFlags),
+    Link(PathArgument, PathArgument, AtFlags),
     /// Its target is the first argument.
-    Symlink(Name),
+    Symlink(PathArgument),
 }
 
-impl Request {
-    pub(super) fn of(call: &Call) -> Option<Self> {
+impl FileRequest {
+    pub(super) fn of(call: &SystemCall) -> Option<Self> {
         let bits = |argument| call.word(argument) as u32;
         let at = |folder: usize| (call.int(folder), folder + 1);
         Some(match call.number() {
@@ -38,7 +38,7 @@ impl Request {
     }
 
     #[cfg(target_arch = "x86_64")]
-    fn of_older(call: &Call, [first, second]: [Name; 2]) -> Option<Self> {
+    fn of_older(call: &SystemCall, [first, second]: [PathArgument; 2]) -> Option<Self> {
         let bits = |argument| call.word(argument) as u32;
         Some(match call.number() {
             libc::SYS_open => Self::Open(first, OFlags::from_bits_retain(bits(1)), bits(2)),
@@ -55,7 +55,7 @@ impl Request {
     }
 
     #[cfg(not(target_arch = "x86_64"))]
-    fn of_older(_: &Call, _: [Name; 2]) -> Option<Self> {
+    fn of_older(_: &SystemCall, _: [PathArgument; 2]) -> Option<Self> {
         None
     }
 }

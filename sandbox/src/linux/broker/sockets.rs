@@ -16,11 +16,11 @@ use rustix::net::{
     AddressFamily, SocketAddrUnix, SocketFlags, SocketType, bind, connect, socket_with, socketpair,
 };
 
-use super::Desk;
-use super::call::{Call, Reply};
+use super::call::{Reply, SystemCall};
+use super::handler::CallHandler;
 use crate::Tier;
 use crate::os::filter::SOCKET_TYPE_MASK;
-use crate::os::plan::{handle_path, pin};
+use crate::os::{handle_path, pin};
 
 enum Address {
     Inet(SocketAddr),
@@ -30,7 +30,7 @@ enum Address {
     Other,
 }
 
-fn address(call: &Call) -> io::Result<Address> {
+fn address(call: &SystemCall) -> io::Result<Address> {
     let bytes = call.bytes(1, (call.word(2) as u32 as usize).min(size_of::<libc::sockaddr_un>()))?;
     let Some((&family, rest)) = bytes.split_first_chunk() else { return Ok(Address::Other) };
     Ok(match (i32::from(u16::from_ne_bytes(family)), rest) {
@@ -43,15 +43,15 @@ fn address(call: &Call) -> io::Result<Address> {
     })
 }
 
-impl Desk<'_> {
-    pub(super) fn socket(&mut self, call: &Call) -> io::Result<Reply> {
+impl CallHandler<'_> {
+    pub(super) fn socket(&mut self, call: &SystemCall) -> io::Result<Reply> {
         let file: OwnedFd = match (call.int(0), call.int(1) & SOCKET_TYPE_MASK, call.int(2)) {
-            // Half of a dead pair holds the place until `connect` says which socket is wanted.
+            // The program gets one end of a closed pair, which `connect` later replaces with a connected socket.
             (AF_UNIX, SOCK_STREAM, _) => {
                 socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?.0
             }
-            (AF_INET, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => match &mut self.tether {
-                Some(tether) => tether.new_socket()?.into(),
+            (AF_INET, SOCK_STREAM, 0 | libc::IPPROTO_TCP) => match &mut self.preconnected {
+                Some(preconnected) => preconnected.new_socket()?.into(),
                 None => return Err(self.block("a network connection".into())),
             },
             (AF_INET, SOCK_DGRAM, _) => {
@@ -71,7 +71,7 @@ impl Desk<'_> {
         Ok(Reply::Descriptor { file, close_on_exec: call.int(1) & libc::SOCK_CLOEXEC != 0 })
     }
 
-    pub(super) fn bind(&mut self, call: &Call) -> io::Result<Reply> {
+    pub(super) fn bind(&mut self, call: &SystemCall) -> io::Result<Reply> {
         match address(call)? {
             Address::Netlink => Ok(Reply::Done),
             Address::Inet(address) => Err(self.block(format!("listening on {address}"))),
@@ -80,7 +80,7 @@ impl Desk<'_> {
         }
     }
 
-    pub(super) fn connect(&mut self, call: &Call) -> io::Result<Reply> {
+    pub(super) fn connect(&mut self, call: &SystemCall) -> io::Result<Reply> {
         match address(call) {
             Ok(Address::Unix(name)) => self.connect_unix(call, &name),
             // The network namespace confines the rest, and no Unix socket of the program's can connect.
@@ -92,17 +92,21 @@ impl Desk<'_> {
         }
     }
 
-    fn connect_inet(&mut self, call: &Call, address: SocketAddr) -> io::Result<Reply> {
-        if let Some(tether) = &mut self.tether
-            && let Some(to) = tether.destination(address)
+    fn connect_inet(&mut self, call: &SystemCall, address: SocketAddr) -> io::Result<Reply> {
+        if let Some(preconnected) = &mut self.preconnected
+            && let Some(to) = preconnected.destination(address)
         {
-            tether.hand_over(fs::metadata(call.descriptor_path(call.int(0)))?.ino(), to, self.control)?;
+            preconnected.hand_over(
+                fs::metadata(call.descriptor_path(call.int(0)))?.ino(),
+                to,
+                self.control,
+            )?;
             return Ok(Reply::Done);
         }
         Err(self.block(format!("connecting to {address} without the proxy")))
     }
 
-    fn connect_unix(&mut self, call: &Call, name: &[u8]) -> io::Result<Reply> {
+    fn connect_unix(&mut self, call: &SystemCall, name: &[u8]) -> io::Result<Reply> {
         let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
         if name.is_empty() {
             return Err(self.block("connecting to an abstract Unix socket".into()));
@@ -122,7 +126,7 @@ impl Desk<'_> {
     }
 }
 
-fn is_non_blocking(call: &Call) -> io::Result<bool> {
+fn is_non_blocking(call: &SystemCall) -> io::Result<bool> {
     let info = fs::read_to_string(format!("/proc/{}/fdinfo/{}", call.caller(), call.int(0)))?;
     let flags =
         info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());

@@ -11,8 +11,8 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-use super::call::Entry;
-use crate::os::plan::handle_path;
+use super::call::FolderEntry;
+use crate::os::handle_path;
 
 const MAX_STAGED: usize = 64;
 
@@ -38,7 +38,7 @@ impl Staging {
         self.0.values().flat_map(fstat).any(|held| (held.st_dev, held.st_ino) == (file.st_dev, file.st_ino))
     }
 
-    pub(super) fn open(&mut self, entry: &Entry, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
+    pub(super) fn open(&mut self, entry: &FolderEntry, flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
         let reopen = flags - (OFlags::CREATE | OFlags::EXCL | OFlags::NOFOLLOW);
         match self.0.get(&entry.path) {
             Some(_) if flags.contains(OFlags::CREATE | OFlags::EXCL) => Err(Errno::EXIST.into()),
@@ -57,8 +57,13 @@ impl Staging {
         self.0.remove(path).is_some()
     }
 
-    /// Puts a staged file in the place of `target` at one stroke, with the mode and owner of what was there.
-    pub(super) fn commit(&mut self, staged: &Path, target: &Entry, flags: RenameFlags) -> io::Result<()> {
+    /// Atomically replaces `target` with a staged file, which takes the mode and owner of the old one.
+    pub(super) fn commit(
+        &mut self,
+        staged: &Path,
+        target: &FolderEntry,
+        flags: RenameFlags,
+    ) -> io::Result<()> {
         let file = self.0.get(staged).ok_or(Errno::NOENT)?;
         if let Ok(old) = statat(&target.folder, &target.name, AtFlags::SYMLINK_NOFOLLOW)
             && FileType::from_raw_mode(old.st_mode).is_file()
@@ -68,10 +73,10 @@ impl Staging {
             fchmod(file, Mode::from(old.st_mode & 0o777))?;
         }
         // A link cannot replace a name, so the file needs one of its own for a moment.
-        let passing = format!(".ic-gateway-{}.tmp", fstat(file)?.st_ino);
-        linkat(CWD, handle_path(file), &target.folder, &passing, AtFlags::SYMLINK_FOLLOW)?;
-        if let Err(error) = renameat_with(&target.folder, &passing, &target.folder, &target.name, flags) {
-            unlinkat(&target.folder, &passing, AtFlags::empty())?;
+        let temporary = format!(".ic-gateway-{}.tmp", fstat(file)?.st_ino);
+        linkat(CWD, handle_path(file), &target.folder, &temporary, AtFlags::SYMLINK_FOLLOW)?;
+        if let Err(error) = renameat_with(&target.folder, &temporary, &target.folder, &target.name, flags) {
+            unlinkat(&target.folder, &temporary, AtFlags::empty())?;
             return Err(error.into());
         }
         self.0.remove(staged);

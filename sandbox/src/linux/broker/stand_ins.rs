@@ -9,9 +9,9 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{OFlags, fstat};
 
-use super::call::{Call, Reply};
+use super::call::{Reply, SystemCall};
 use super::contents::nameless;
-use super::view::Located;
+use super::view::PinnedFile;
 use crate::os::filter::STAND_IN_DESCRIPTORS;
 use crate::os::sys;
 
@@ -22,8 +22,8 @@ pub(super) struct StandIns(VecDeque<((u64, u64), OwnedFd)>);
 impl StandIns {
     pub(super) fn serve(
         &mut self,
-        call: &Call,
-        real: Located,
+        call: &SystemCall,
+        real: PinnedFile,
         bytes: &[u8],
         flags: OFlags,
     ) -> io::Result<Reply> {
@@ -39,8 +39,9 @@ impl StandIns {
         })
     }
 
-    /// Answers `fstat`, `newfstatat` and `statx`. They reveal nothing, so any other may go on.
-    pub(super) fn describe(&self, call: &Call) -> io::Result<Reply> {
+    /// Answers `fstat`, `newfstatat` and `statx` on a copy. On any other file they reveal nothing secret, and are
+    /// left to the kernel.
+    pub(super) fn describe(&self, call: &SystemCall) -> io::Result<Reply> {
         let Ok(status) = call.open_file(call.int(0)).and_then(|file| Ok(fstat(file)?)) else {
             return Ok(Reply::Continue);
         };

@@ -13,8 +13,8 @@ use rustix::fs::{
 use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::call::{Call, Entry, real_path};
-use crate::os::tree;
+use super::call::{FolderEntry, SystemCall};
+use crate::os::{current_path, tree};
 
 /// The kernel's own limit.
 const MAX_LINKS: usize = 40;
@@ -34,8 +34,8 @@ const PUBLIC_PROCESS_FILES: [&str; 11] = [
     "status",
 ];
 
-/// A file that is held open as a mere location, so that nothing can be swapped for it.
-pub(super) struct Located {
+/// A file that is held open without the right to read or write it, so that no other file can be swapped for it.
+pub(super) struct PinnedFile {
     pub(super) file: OwnedFd,
     /// Not absolute for a pipe or a socket.
     pub(super) path: PathBuf,
@@ -44,10 +44,11 @@ pub(super) struct Located {
     pub(super) by_secret_name: bool,
 }
 
-impl Located {
+impl PinnedFile {
     pub(super) fn new(file: OwnedFd) -> io::Result<Self> {
-        let (mut path, status) = (real_path(&file)?, fstat(&file)?);
-        // A file that was replaced is still judged by the name that it had. But a name may really end so.
+        let (mut path, status) = (current_path(&file)?, fstat(&file)?);
+        // The kernel appends " (deleted)" to the path of a file that has been replaced. Such a file is judged by
+        // its old name, unless its name really ends that way.
         if let Some(named) = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")
             && !FileType::from_raw_mode(status.st_mode).is_dir()
             && !lstat(&path).is_ok_and(|it| (it.st_dev, it.st_ino) == (status.st_dev, status.st_ino))
@@ -66,8 +67,8 @@ impl Located {
     }
 }
 
-pub(super) enum Found {
-    File(Located),
+pub(super) enum Lookup {
+    File(PinnedFile),
     Missing(Missing),
 }
 
@@ -78,20 +79,20 @@ pub(super) struct Missing {
     rest: Vec<u8>,
 }
 
-pub(in crate::os) struct View {
+pub(crate) struct ProgramView {
     root: OwnedFd,
     /// The program's mounts, if it has its own. Files that are held open would lose their paths without
     /// them, once it has ended. Its `/proc` then lists the tree and the first process, and nothing else.
     namespace: Option<OwnedFd>,
 }
 
-impl View {
+impl ProgramView {
     /// The view of a program that shares the keeper's namespaces.
-    pub(in crate::os) fn shared() -> io::Result<Self> {
+    pub(crate) fn shared() -> io::Result<Self> {
         Ok(Self { root: open("/", LOCATION, Mode::empty())?, namespace: None })
     }
 
-    pub(in crate::os) fn of_namespaces(init: Pid) -> io::Result<Self> {
+    pub(crate) fn of_namespaces(init: Pid) -> io::Result<Self> {
         let its = |name| open(format!("/proc/{init}/{name}"), OFlags::CLOEXEC, Mode::empty());
         Ok(Self { root: its("root")?, namespace: Some(its("ns/mnt")?) })
     }
@@ -101,7 +102,13 @@ impl View {
     }
 
     /// `folder` is the caller's descriptor, and `follow` says whether a final link is followed.
-    pub(super) fn find(&self, call: &Call, folder: i32, path: &[u8], follow: bool) -> io::Result<Found> {
+    pub(super) fn find(
+        &self,
+        call: &SystemCall,
+        folder: i32,
+        path: &[u8],
+        follow: bool,
+    ) -> io::Result<Lookup> {
         let mut from = match path.first() {
             None => return Err(Errno::NOENT.into()),
             Some(b'/') => None,
@@ -116,14 +123,14 @@ impl View {
             }
             let start = self.or_root(&from);
             match without_links(start, &rest, last) {
-                Ok(file) => return Ok(Found::File(Located { by_secret_name, ..Located::new(file)? })),
-                Err(Errno::NOENT) => return Ok(Found::Missing(Missing { from, rest })),
+                Ok(file) => return Ok(Lookup::File(PinnedFile { by_secret_name, ..PinnedFile::new(file)? })),
+                Err(Errno::NOENT) => return Ok(Lookup::Missing(Missing { from, rest })),
                 Err(Errno::LOOP) => {}
                 Err(error) => return Err(error.into()),
             }
             let ends = (1..=rest.len()).filter(|&end| rest.get(end).is_none_or(|&byte| byte == b'/'));
             let is_link = |&end: &usize| readlinkat(start, &rest[..end], Vec::new()) != Err(Errno::INVAL);
-            // If none is, the link has just been taken away.
+            // If no part is a link, it has just been removed, so we try again.
             let Some(end) = ends.into_iter().find(is_link) else { continue };
             let ((way, name), tail) = (split(&rest[..end]), &rest[end..]);
             let parent = without_links(start, way, OFlags::DIRECTORY)?;
@@ -133,14 +140,15 @@ impl View {
                 (b"thread-self", Some(_)) => {
                     call.own_ids().map(|(process, thread)| format!("{process}/task/{thread}"))?.into_bytes()
                 }
-                // Such a link is no text: it leads straight to what a process holds open.
+                // A link in a process's folder cannot be resolved as text: it leads straight to a file that the
+                // process holds open.
                 (_, Some(path)) if let Some(owner) = owner_of(&path) => {
                     if !self.is_in_tree(owner) {
                         return Err(Errno::ACCESS.into());
                     }
                     let file = openat(&parent, name, LOCATION, Mode::empty())?;
                     if tail.is_empty() {
-                        return Ok(Found::File(Located::new(file)?));
+                        return Ok(Lookup::File(PinnedFile::new(file)?));
                     }
                     (from, rest) = (Some(file), [b".", tail].concat());
                     continue;
@@ -154,30 +162,30 @@ impl View {
 
     pub(super) fn existing(
         &self,
-        call: &Call,
+        call: &SystemCall,
         folder: i32,
         path: &[u8],
         follow: bool,
-    ) -> io::Result<Located> {
+    ) -> io::Result<PinnedFile> {
         match self.find(call, folder, path, follow)? {
-            Found::File(file) => Ok(file),
-            Found::Missing(_) => Err(Errno::NOENT.into()),
+            Lookup::File(file) => Ok(file),
+            Lookup::Missing(_) => Err(Errno::NOENT.into()),
         }
     }
 
     /// The name under which a missing file would be made.
-    pub(super) fn place_for(&self, Missing { from, rest }: &Missing) -> io::Result<Entry> {
+    pub(super) fn place_for(&self, Missing { from, rest }: &Missing) -> io::Result<FolderEntry> {
         let (way, name) = split(rest);
         let folder = without_links(self.or_root(from), way, OFlags::DIRECTORY)?;
-        Entry::new(folder, OsStr::from_bytes(name))
+        FolderEntry::new(folder, OsStr::from_bytes(name))
     }
 
     /// The folder entry that a path argument names. Its last part is not followed, and may be missing.
-    pub(super) fn entry(&self, call: &Call, folder: i32, argument: usize) -> io::Result<Entry> {
+    pub(super) fn entry(&self, call: &SystemCall, folder: i32, argument: usize) -> io::Result<FolderEntry> {
         self.entry_of(call, folder, call.text(argument)?.as_bytes())
     }
 
-    pub(super) fn entry_of(&self, call: &Call, folder: i32, whole: &[u8]) -> io::Result<Entry> {
+    pub(super) fn entry_of(&self, call: &SystemCall, folder: i32, whole: &[u8]) -> io::Result<FolderEntry> {
         let trimmed = &whole[..whole.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)];
         let (way, name) = split(trimmed);
         match name {
@@ -185,9 +193,9 @@ impl View {
             b"" | b"." | b".." => return Err(Errno::BUSY.into()),
             _ => {}
         }
-        let Located { file, path, .. } = self.existing(call, folder, way, true)?;
+        let PinnedFile { file, path, .. } = self.existing(call, folder, way, true)?;
         let name = OsStr::from_bytes(name);
-        let entry = Entry { folder: file, path: path.join(name), name: name.into() };
+        let entry = FolderEntry { folder: file, path: path.join(name), name: name.into() };
         if trimmed != whole && entry.kind().is_some_and(|kind| !kind.is_dir()) {
             return Err(Errno::NOTDIR.into());
         }
@@ -195,7 +203,7 @@ impl View {
     }
 
     /// Whether the file is in `/proc`. It is refused if it is private to a process outside the tree.
-    pub(super) fn check_process_file(&self, file: &Located) -> io::Result<bool> {
+    pub(super) fn check_process_file(&self, file: &PinnedFile) -> io::Result<bool> {
         // A file system with a device of its own is not `/proc`.
         if rustix::fs::major(file.status.st_dev) != 0 || process_path(&file.file)?.is_none() {
             return Ok(false);
@@ -216,7 +224,7 @@ pub(super) fn without_links(from: impl AsFd, path: &[u8], flags: OFlags) -> rust
     openat2(from, path, LOCATION | flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// The way to a path's last part, and that part.
+/// Splits a path into its folder and its last part.
 fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.iter().rposition(|&byte| byte == b'/').map_or((b".", path), |slash| path.split_at(slash + 1))
 }
@@ -226,7 +234,7 @@ fn process_path(file: &OwnedFd) -> io::Result<Option<PathBuf>> {
     if fstatfs(file)?.f_type != PROC_SUPER_MAGIC {
         return Ok(None);
     }
-    let path = real_path(file)?;
+    let path = current_path(file)?;
     if path.starts_with("/proc") { Ok(Some(path)) } else { Err(Errno::ACCESS.into()) }
 }
 

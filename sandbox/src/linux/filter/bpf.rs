@@ -29,26 +29,26 @@ pub(super) enum Verdict {
 
 /// A test of an argument's low 32 bits, which are all that the kernel reads of an `int`.
 #[derive(Clone, Copy)]
-pub(super) struct Test {
+pub(super) struct ArgumentTest {
     argument: u32,
     mask: u32,
     value: u32,
     equal: bool,
 }
 
-pub(super) fn masked(argument: u32, mask: i32, value: i32) -> Test {
-    Test { argument, mask: mask.cast_unsigned(), value: value.cast_unsigned(), equal: true }
+pub(super) fn masked(argument: u32, mask: i32, value: i32) -> ArgumentTest {
+    ArgumentTest { argument, mask: mask.cast_unsigned(), value: value.cast_unsigned(), equal: true }
 }
 
-pub(super) fn is(argument: u32, value: i32) -> Test {
+pub(super) fn is(argument: u32, value: i32) -> ArgumentTest {
     masked(argument, -1, value)
 }
 
-pub(super) fn is_not(argument: u32, value: i32) -> Test {
-    Test { equal: false, ..is(argument, value) }
+pub(super) fn is_not(argument: u32, value: i32) -> ArgumentTest {
+    ArgumentTest { equal: false, ..is(argument, value) }
 }
 
-pub(super) fn has(argument: u32, flags: i32) -> Test {
+pub(super) fn has(argument: u32, flags: i32) -> ArgumentTest {
     masked(argument, flags, flags)
 }
 
@@ -75,7 +75,7 @@ impl Program {
     }
 
     /// A rule that matches when all of its few tests pass.
-    pub(super) fn when(&mut self, call: c_long, tests: &[Test], verdict: Verdict) {
+    pub(super) fn when(&mut self, call: c_long, tests: &[ArgumentTest], verdict: Verdict) {
         // Each test takes three instructions; then come the verdict, and a reload of the call's number.
         let mut left = 3 * tests.len() as u8;
         self.0.push(jump(BPF_JEQ, call as u32, 0, left + 2));

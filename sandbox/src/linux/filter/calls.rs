@@ -9,7 +9,7 @@ macro_rules! calls {
 }
 
 // Calls since Linux 5.1 have one number on every architecture.
-pub(in crate::os) const FCHMODAT2: c_long = 452;
+pub(crate) const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const OPEN_TREE_ATTR: c_long = 467;
@@ -54,11 +54,11 @@ pub(super) const SHARED_IPC: &[c_long] = calls![
 ];
 
 /// Calls whose first argument names the process to signal.
-pub(in crate::os) const SIGNAL: &[c_long] =
+pub(crate) const SIGNAL: &[c_long] =
     calls![SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
 
 /// Calls whose first argument names the process to adjust, or is 0 for the caller.
-pub(in crate::os) const ADJUST: &[c_long] = calls![
+pub(crate) const ADJUST: &[c_long] = calls![
     SYS_prlimit64,
     SYS_sched_setaffinity,
     SYS_sched_setscheduler,
@@ -67,7 +67,7 @@ pub(in crate::os) const ADJUST: &[c_long] = calls![
 ];
 
 /// Changes to a file that Landlock does not judge.
-pub(in crate::os) const METADATA: &[c_long] = calls![
+pub(crate) const METADATA: &[c_long] = calls![
     SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat, SYS_setxattr, SYS_lsetxattr,
     SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr;
     SYS_chmod, SYS_chown, SYS_lchown, SYS_utime, SYS_utimes, SYS_futimesat
@@ -77,9 +77,9 @@ pub(in crate::os) const METADATA: &[c_long] = calls![
 pub(super) const NEW_METADATA: &[c_long] = calls![SETXATTRAT, REMOVEXATTRAT, FILE_SETATTR];
 
 #[cfg(target_arch = "x86_64")]
-pub(in crate::os) const RENAMEAT: c_long = SYS_renameat;
+pub(crate) const RENAMEAT: c_long = SYS_renameat;
 #[cfg(target_arch = "aarch64")]
-pub(in crate::os) const RENAMEAT: c_long = 38;
+pub(crate) const RENAMEAT: c_long = 38;
 
 pub(super) const RENAME: &[c_long] = calls![RENAMEAT, SYS_renameat2; SYS_rename];
 
@@ -97,7 +97,7 @@ pub(super) const MODES: &[c_long] =
     calls![SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr; SYS_chmod];
 
 /// Calls that describe the descriptor in their first argument.
-pub(in crate::os) const STATUS: &[c_long] = calls![SYS_fstat, SYS_newfstatat, SYS_statx];
+pub(crate) const STATUS: &[c_long] = calls![SYS_fstat, SYS_newfstatat, SYS_statx];
 
 /// Each opening call, with the position of its flags.
 pub(super) const OPEN_FLAGS: &[(c_long, u32)] = calls![(SYS_openat, 2); (SYS_open, 1)];

@@ -20,15 +20,13 @@ pub(super) const SOCKET_TYPE_MASK: i32 = 0xF;
 
 /// The descriptors that stand-ins get: aligned, and just below the usual limit.
 pub(super) const STAND_IN_DESCRIPTORS: Range<i32> = 992..1024;
-/// An option of `prctl` that no kernel has.
-pub(super) const GUARD_PROBE: i32 = i32::from_be_bytes(*b"ICGW");
 
 const NESTED: &str = "another sandbox already answers this process's system calls, so files cannot be \
                       guarded (start the gateway outside that sandbox)";
 
-/// The facts that shape a filter.
+/// Everything that decides which rules a filter has.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct FilterOptions {
     pub(super) tier: Tier,
     pub(super) abi: u8,
     pub(super) keep_terminal: bool,
@@ -39,7 +37,7 @@ pub(super) struct Shape {
     pub(super) guards_files: bool,
 }
 
-impl Shape {
+impl FilterOptions {
     pub(super) fn needs_keeper(self) -> bool {
         self.tier == Tier::Landlock
             || self.abi < ABI_UNIX
@@ -207,9 +205,10 @@ fn guard_rules(program: &mut Program) {
     }
     program.each(&[libc::SYS_openat2], Refuse(ENOSYS));
     program.each(calls::NEW_METADATA, Refuse(ENOSYS));
-    // The keeper's opens would not obey the program's own rules, so it must not believe that it has any.
+    // The keeper opens files for the program, so Landlock rules that the program set itself would have no effect.
+    // It is told that Landlock is unavailable.
     program.each(&[libc::SYS_landlock_create_ruleset], Refuse(EOPNOTSUPP));
     // The keeper must go on reading the program's memory, and core dumps are off anyway.
     program.when(libc::SYS_prctl, &[is(0, libc::PR_SET_DUMPABLE), is(1, 0)], Refuse(0));
-    program.when(libc::SYS_prctl, &[is(0, GUARD_PROBE)], Refuse(0));
+    program.when(libc::SYS_prctl, &[is(0, sys::GUARD_PROBE)], Refuse(0));
 }

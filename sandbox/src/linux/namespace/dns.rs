@@ -5,7 +5,8 @@ use std::net::Ipv4Addr;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
-/// Where resolvers ask: by our `resolv.conf`, and by systemd's if the host's file returns.
+/// The addresses that we answer on: the one in our `resolv.conf`, and systemd's. Programs use the second if the
+/// host replaces its `resolv.conf`, which removes our mount over it.
 pub(super) const SERVERS: [Ipv4Addr; 2] = [Ipv4Addr::LOCALHOST, Ipv4Addr::new(127, 0, 0, 53)];
 const TTL_SECONDS: u32 = 10;
 

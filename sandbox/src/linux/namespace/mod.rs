@@ -16,18 +16,18 @@ pub(super) use mounts::splits_writable;
 pub(super) use network::InnerNetwork;
 
 use super::channel::wait_for_any;
-use super::keeper::{release_streams, watch_signals};
-use super::start::{Jail, Progress, STEP_TIMEOUT, fork_program};
+use super::program::{STEP_TIMEOUT, SandboxLayers, StartProgress, fork_program, release_streams};
+use super::signals::watch_signals;
 use super::{Channel, Context, privileges, sys, tree};
 use crate::{Launch, START_FAILED};
 
 const NAMESPACES: i32 =
     libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | libc::CLONE_NEWNET;
 
-/// Holds the first process back: once until its ids are mapped, and once until the start is reported.
-pub(super) struct Gate(Channel);
+/// Makes the first process wait twice: until its ids are mapped, and until the start has been reported.
+pub(super) struct InitBarrier(Channel);
 
-impl Gate {
+impl InitBarrier {
     pub(super) fn open(&self) {
         // If nobody waits, the process has ended, and the keeper learns that by other means.
         let _ = self.0.send(&(), None);
@@ -41,19 +41,19 @@ impl Gate {
 
 pub(super) fn start_init(
     launch: &Launch,
-    jail: Jail,
+    layers: SandboxLayers,
     progress: Channel,
     control: &Channel,
-) -> io::Result<(Pid, Gate)> {
+) -> io::Result<(Pid, InitBarrier)> {
     let (ours, theirs) = Channel::pair()?;
     let init = sys::fork(NAMESPACES, move || {
-        run(launch, jail, progress, &Gate(theirs), control).unwrap_or(START_FAILED)
+        run(launch, layers, progress, &InitBarrier(theirs), control).unwrap_or(START_FAILED)
     })
     .context("cannot create them")?;
     map_ids(init).context("cannot map user ids")?;
-    let gate = Gate(ours);
-    gate.open();
-    Ok((init, gate))
+    let barrier = InitBarrier(ours);
+    barrier.open();
+    Ok((init, barrier))
 }
 
 /// Ids mean the same inside as outside. Only root may map more than its own.
@@ -72,24 +72,30 @@ fn map_ids(init: Pid) -> io::Result<()> {
     Ok(())
 }
 
-fn run(launch: &Launch, jail: Jail, progress: Channel, gate: &Gate, control: &Channel) -> io::Result<i32> {
+fn run(
+    launch: &Launch,
+    layers: SandboxLayers,
+    progress: Channel,
+    barrier: &InitBarrier,
+    control: &Channel,
+) -> io::Result<i32> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    gate.pass()?;
+    barrier.pass()?;
     if let Err(error) = mounts::detach_from_host().and_then(|()| network::raise_loopback()) {
-        progress.send(&Progress::NoNamespaces(error.to_string()), None)?;
+        progress.send(&StartProgress::NoNamespaces(error.to_string()), None)?;
         return Err(error);
     }
-    // Every mount's source is open at once.
+    // Building the mounts holds every source open at once, which may pass the usual limit on open files.
     let mount =
-        |network| privileges::with_many_files(|| mounts::build(jail.plan, &launch.cwd).map(|()| network));
-    let mut network = InnerNetwork::open(&jail.confinement.network)
+        |network| privileges::with_many_files(|| mounts::build(layers.plan, &launch.cwd).map(|()| network));
+    let mut network = InnerNetwork::open(&layers.confinement.network)
         .and_then(mount)
-        .inspect_err(|error| drop(progress.send(&Progress::Failed(error.to_string()), None)))?;
-    let program = fork_program(launch, Some(Jail { proxy: network.proxy(), ..jail }), progress)?;
+        .inspect_err(|error| drop(progress.send(&StartProgress::Failed(error.to_string()), None)))?;
+    let program = fork_program(launch, Some(SandboxLayers { proxy: network.proxy(), ..layers }), progress)?;
     release_streams()?;
     privileges::allow_many_files()?;
     let signals = watch_signals(&[SIGCHLD])?;
-    gate.pass()?;
+    barrier.pass()?;
     loop {
         while signals.read_signal()?.is_some() {}
         if let Some(code) = tree::reap(program) {

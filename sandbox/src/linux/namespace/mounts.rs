@@ -16,8 +16,8 @@ use rustix::mount::{
 };
 
 use super::dns;
-use crate::os::plan::{Level, Plan, handle_path, pin};
-use crate::os::{Context, sys};
+use crate::os::plan::{AccessPlan, Level};
+use crate::os::{Context, handle_path, pin, sys};
 
 const SHARED_MEMORY_SIZE: &str = "1g";
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -36,18 +36,19 @@ pub(super) fn detach_from_host() -> io::Result<()> {
 }
 
 /// Whether writable folders lie on several mounts, between which the kernel moves nothing.
-pub(in crate::os) fn splits_writable(plan: &Plan) -> bool {
+pub(crate) fn splits_writable(plan: &AccessPlan) -> bool {
     layout(plan).values().filter(|&&(level, file_type)| level == Level::Write && file_type.is_dir()).count()
         > 1
 }
 
 /// The mounts to make, outermost first.
-fn layout(plan: &Plan) -> BTreeMap<&Path, (Level, fs::FileType)> {
+fn layout(plan: &AccessPlan) -> BTreeMap<&Path, (Level, fs::FileType)> {
     let mut mounts = BTreeMap::new();
     for boundary in plan.boundaries.iter().filter(|at| at.inside.wanted != at.outside.wanted) {
         let Some(file_type) = boundary.file_type else { continue };
         mounts.insert(boundary.path.as_path(), (boundary.inside.wanted, file_type));
-        // A mount point cannot be renamed, so no folder on the way can take a restricted path with it.
+        // Renaming a folder would move a restricted path in it away from its rule. A mount point cannot be
+        // renamed, so each folder on the way is made one.
         for folder in boundary.path.ancestors().skip(1).take_while(|folder| plan.is_replaceable(folder)) {
             if let Ok(metadata) = fs::metadata(folder) {
                 mounts.insert(folder, (Level::Write, metadata.file_type()));
@@ -58,7 +59,7 @@ fn layout(plan: &Plan) -> BTreeMap<&Path, (Level, fs::FileType)> {
     mounts
 }
 
-pub(super) fn build(plan: &Plan, cwd: &Path) -> io::Result<()> {
+pub(super) fn build(plan: &AccessPlan, cwd: &Path) -> io::Result<()> {
     let cwd = fs::canonicalize(cwd).context(format_args!("cannot enter {}", cwd.display()))?;
     // Every source is taken before any mask can cover it.
     let mut mounts = Vec::new();
@@ -72,12 +73,13 @@ pub(super) fn build(plan: &Plan, cwd: &Path) -> io::Result<()> {
             .context("cannot make / read-only")?;
     }
 
-    let mut view = View { plan, masks: Vec::new(), shared_memory: None };
+    let mut builder = MountBuilder { plan, masks: Vec::new(), shared_memory: None };
     for (path, source, is_folder, is_hidden) in mounts {
-        view.place(path, source, is_folder, is_hidden)
+        builder
+            .place(path, source, is_folder, is_hidden)
             .context(format_args!("cannot mount {}", path.display()))?;
     }
-    view.finish(&cwd)
+    builder.finish(&cwd)
 }
 
 fn source(path: &Path, level: Level, file_type: fs::FileType) -> io::Result<OwnedFd> {
@@ -114,15 +116,15 @@ fn attach(source: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
     Ok(move_mount(source, "", target, "", flags)?)
 }
 
-struct View<'a> {
-    plan: &'a Plan,
+struct MountBuilder<'a> {
+    plan: &'a AccessPlan,
     /// The empty folders that cover hidden ones. Nothing is ever created anywhere but in these.
     masks: Vec<(&'a Path, OwnedFd)>,
     /// The private `/dev/shm`: a mask that stays writable.
     shared_memory: Option<usize>,
 }
 
-impl<'a> View<'a> {
+impl<'a> MountBuilder<'a> {
     fn place(&mut self, path: &'a Path, source: OwnedFd, is_folder: bool, is_hidden: bool) -> io::Result<()> {
         if let Some((mask, name)) = self.make_way(path)? {
             if is_folder {
@@ -136,7 +138,7 @@ impl<'a> View<'a> {
             self.masks.push((path, source));
         }
         if is_hidden && path == Path::new("/dev") {
-            self.furnish_devices()?;
+            self.add_private_devices()?;
         }
         Ok(())
     }
@@ -158,7 +160,7 @@ impl<'a> View<'a> {
         Ok(Some((mask, name)))
     }
 
-    fn furnish_devices(&mut self) -> io::Result<()> {
+    fn add_private_devices(&mut self) -> io::Result<()> {
         let terminals = new_file_system("devpts", &[("ptmxmode", "666"), ("mode", "620")])?;
         self.place(Path::new("/dev/pts"), terminals, true, false)?;
         let memory = new_file_system("tmpfs", &[("mode", "1777"), ("size", SHARED_MEMORY_SIZE)])?;
@@ -196,7 +198,7 @@ impl<'a> View<'a> {
         for link in &self.plan.links {
             self.link(&link.path, &link.target)?;
         }
-        // A hidden working folder is there, but empty.
+        // If the working folder is hidden, an empty one is made in its place.
         self.make_way(&cwd.join("anything"))?;
         for (index, (_, mask)) in self.masks.iter().enumerate() {
             if Some(index) != self.shared_memory {

@@ -9,7 +9,7 @@ use rustix::event::PollFlags;
 use rustix::net::{AddressFamily, SocketType, socket};
 
 use super::dns;
-use crate::control::Notice;
+use crate::messages::Notice;
 use crate::os::{Channel, Context, sys};
 use crate::{Destination, Network};
 
@@ -28,12 +28,12 @@ pub(super) fn raise_loopback() -> io::Result<()> {
     sys::raise_loopback(socket.as_fd(), SECOND_ADDRESS).context("cannot set up loopback")
 }
 
-struct Door {
+struct InnerListener {
     listener: TcpListener,
     to: Destination,
 }
 
-impl Door {
+impl InnerListener {
     fn open(address: SocketAddr, to: Destination) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
@@ -41,26 +41,26 @@ impl Door {
     }
 }
 
-struct Name {
+struct ResolvedName {
     name: String,
     address: Ipv4Addr,
-    doors: Vec<Door>,
+    listeners: Vec<InnerListener>,
 }
 
 #[derive(Default)]
-pub(in crate::os) struct InnerNetwork {
+pub(crate) struct InnerNetwork {
     proxy: Option<SocketAddr>,
     resolvers: Vec<UdpSocket>,
     /// The proxy and the allowed loopback addresses.
-    fixed: Vec<Door>,
+    fixed: Vec<InnerListener>,
     ports: BTreeSet<u16>,
     /// Least recently looked up first.
-    names: VecDeque<Name>,
+    names: VecDeque<ResolvedName>,
     addresses_used: u32,
 }
 
 impl InnerNetwork {
-    pub(in crate::os) fn open(network: &Network) -> io::Result<Self> {
+    pub(crate) fn open(network: &Network) -> io::Result<Self> {
         let mut inner = Self::default();
         let Network::Proxied { ports, loopback_addresses } = network else { return Ok(inner) };
         inner.ports = ports.iter().copied().chain(USUAL_PORTS).collect();
@@ -72,9 +72,9 @@ impl InnerNetwork {
         for &address in loopback_addresses {
             let to = Destination::Host { host: address.ip().to_string(), port: address.port() };
             // A repeated address, or one that this machine lacks, is still reachable through the proxy.
-            inner.fixed.extend(Door::open(address, to));
+            inner.fixed.extend(InnerListener::open(address, to));
         }
-        let proxy = Door::open((Ipv4Addr::LOCALHOST, 0).into(), Destination::Proxy)
+        let proxy = InnerListener::open((Ipv4Addr::LOCALHOST, 0).into(), Destination::Proxy)
             .context("cannot open the proxy")?;
         inner.proxy = Some(proxy.listener.local_addr()?);
         inner.fixed.push(proxy);
@@ -86,25 +86,25 @@ impl InnerNetwork {
         Ok(inner)
     }
 
-    pub(in crate::os) fn proxy(&self) -> Option<SocketAddr> {
+    pub(crate) fn proxy(&self) -> Option<SocketAddr> {
         self.proxy
     }
 
-    fn doors(&self) -> impl Iterator<Item = &Door> {
-        self.fixed.iter().chain(self.names.iter().flat_map(|name| &name.doors))
+    fn listeners(&self) -> impl Iterator<Item = &InnerListener> {
+        self.fixed.iter().chain(self.names.iter().flat_map(|name| &name.listeners))
     }
 
-    pub(in crate::os) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.resolvers.iter().map(AsFd::as_fd).chain(self.doors().map(|door| door.listener.as_fd()))
+    pub(crate) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.resolvers.iter().map(AsFd::as_fd).chain(self.listeners().map(|it| it.listener.as_fd()))
     }
 
     /// `ready` is in the order of `watched`.
-    pub(in crate::os) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
-        let (resolvers, doors) = ready.split_at(self.resolvers.len());
-        for (door, _) in self.doors().zip(doors).filter(|(_, state)| !state.is_empty()) {
-            if let Ok((stream, _)) = door.listener.accept() {
+    pub(crate) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
+        let (resolvers, listeners) = ready.split_at(self.resolvers.len());
+        for (it, _) in self.listeners().zip(listeners).filter(|(_, state)| !state.is_empty()) {
+            if let Ok((stream, _)) = it.listener.accept() {
                 // If the gateway does not take it in time, the connection just closes.
-                let _ = control.send(&Notice::Connection(door.to.clone()), Some(stream.as_fd()));
+                let _ = control.send(&Notice::Connection(it.to.clone()), Some(stream.as_fd()));
             }
         }
         for (index, _) in resolvers.iter().enumerate().filter(|(_, state)| !state.is_empty()) {
@@ -123,11 +123,16 @@ impl InnerNetwork {
         let entry = known.unwrap_or_else(|| {
             let address = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses_used);
             self.addresses_used = (self.addresses_used + 1) % ADDRESS_COUNT;
-            // A port on which the program itself listens stays the program's.
+            // If the program already listens on a port, binding fails and the port is left to it.
             let open = |&port| {
-                Door::open((address, port).into(), Destination::Host { host: name.into(), port }).ok()
+                InnerListener::open((address, port).into(), Destination::Host { host: name.into(), port })
+                    .ok()
             };
-            Name { name: name.into(), address, doors: self.ports.iter().filter_map(open).collect() }
+            ResolvedName {
+                name: name.into(),
+                address,
+                listeners: self.ports.iter().filter_map(open).collect(),
+            }
         });
         if self.names.len() == MAX_NAMES {
             self.names.pop_front();

@@ -1,11 +1,11 @@
-//! Turns the path lists of a confinement into one answer for each path.
+//! Turns the path lists of a confinement into one level of access for each path.
 
 mod resolve;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub(super) use resolve::{Link, handle_path, pin};
+pub(super) use resolve::Link;
 
 use crate::{Access, Approved, Confinement};
 use resolve::resolve;
@@ -37,7 +37,7 @@ pub(super) enum Level {
 
 /// In the order in which rules on one path apply, so the last wins a tie.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum RuleKind {
     Write,
     Readable,
     ReadOnly,
@@ -47,35 +47,35 @@ enum Kind {
     ApprovedFolder,
 }
 
-/// What holds at one path.
+/// The access that was asked for at one path, and the access that Landlock gives there.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct State {
+pub(super) struct AccessLevels {
     pub(super) wanted: Level,
     /// What Landlock alone achieves: it cannot take anything back inside a writable folder.
     pub(super) landlock: Level,
 }
 
-impl State {
+impl AccessLevels {
     const OUTSIDE: Self = Self { wanted: Level::Read, landlock: Level::Read };
 
-    fn then(self, kind: Kind) -> Self {
+    fn then(self, kind: RuleKind) -> Self {
         let wanted = match (kind, self.wanted) {
-            (Kind::Write | Kind::ApprovedFolder, _) => Level::Write,
-            (Kind::Readable | Kind::ApprovedRead, Level::Hidden | Level::Listed) => Level::Read,
-            (Kind::ReadOnly, Level::Write) => Level::Read,
-            (Kind::Hidden, _) => Level::Hidden,
-            (Kind::ApprovedParent, Level::Hidden) if self.landlock != Level::Write => Level::Listed,
+            (RuleKind::Write | RuleKind::ApprovedFolder, _) => Level::Write,
+            (RuleKind::Readable | RuleKind::ApprovedRead, Level::Hidden | Level::Listed) => Level::Read,
+            (RuleKind::ReadOnly, Level::Write) => Level::Read,
+            (RuleKind::Hidden, _) => Level::Hidden,
+            (RuleKind::ApprovedParent, Level::Hidden) if self.landlock != Level::Write => Level::Listed,
             (_, unchanged) => unchanged,
         };
         Self { wanted, ..self }
     }
 }
 
-/// A path at which the state changes.
+/// A path whose access differs from its parent's.
 pub(super) struct Boundary {
     pub(super) path: PathBuf,
-    pub(super) outside: State,
-    pub(super) inside: State,
+    pub(super) outside: AccessLevels,
+    pub(super) inside: AccessLevels,
     /// `None` if the path is missing.
     pub(super) file_type: Option<fs::FileType>,
 }
@@ -94,7 +94,7 @@ pub(super) struct Rights {
 }
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(crate) struct AccessPlan {
     /// Sorted, so a folder comes before what is in it.
     pub(super) boundaries: Vec<Boundary>,
     /// The links that lead to granted paths.
@@ -112,16 +112,16 @@ pub(super) struct Plan {
     granted: Vec<PathBuf>,
 }
 
-impl Plan {
+impl AccessPlan {
     pub(super) fn new(confinement: &Confinement) -> io::Result<Self> {
         check_paths(confinement)?;
         let mut plan = Self::default();
         let mut rules = plan.grants(confinement);
         rules.extend(plan.restrictions(confinement)?);
         rules.extend(plan.approvals(confinement));
-        rules.push(("/dev".into(), Kind::Hidden));
+        rules.push(("/dev".into(), RuleKind::Hidden));
         let devices = DEVICES.into_iter().chain(confinement.keep_terminal.then_some("/dev/tty"));
-        rules.extend(devices.map(|device| (device.into(), Kind::Write)));
+        rules.extend(devices.map(|device| (device.into(), RuleKind::Write)));
         rules.sort();
 
         for same_path in rules.chunk_by(|a, b| a.0 == b.0) {
@@ -139,7 +139,7 @@ impl Plan {
         Ok(plan)
     }
 
-    fn grants(&mut self, confinement: &Confinement) -> Vec<(PathBuf, Kind)> {
+    fn grants(&mut self, confinement: &Confinement) -> Vec<(PathBuf, RuleKind)> {
         let trusted = confinement.trust_in_links();
         let mut existing = |paths: &[PathBuf]| {
             let mut found = Vec::new();
@@ -160,16 +160,19 @@ impl Plan {
         self.granted =
             readable.iter().chain(confinement.approved.iter().map(|it| &it.path)).cloned().collect();
         self.missing = confinement.write.iter().filter(|path| !path.exists()).cloned().collect();
-        let readable = readable.into_iter().chain(self.sockets.clone()).map(|path| (path, Kind::Readable));
-        write.into_iter().map(|path| (path, Kind::Write)).chain(readable).collect()
+        let readable =
+            readable.into_iter().chain(self.sockets.clone()).map(|path| (path, RuleKind::Readable));
+        write.into_iter().map(|path| (path, RuleKind::Write)).chain(readable).collect()
     }
 
     /// Any link is followed here, since a redirected restriction grants nothing.
-    fn restrictions(&mut self, confinement: &Confinement) -> io::Result<Vec<(PathBuf, Kind)>> {
+    fn restrictions(&mut self, confinement: &Confinement) -> io::Result<Vec<(PathBuf, RuleKind)>> {
         let mut rules = Vec::new();
-        for (paths, kind) in [(&confinement.read_only, Kind::ReadOnly), (&confinement.hidden, Kind::Hidden)] {
+        for (paths, kind) in
+            [(&confinement.read_only, RuleKind::ReadOnly), (&confinement.hidden, RuleKind::Hidden)]
+        {
             for (path, _) in paths.iter().filter_map(|path| resolve(path, |_| true).ok()) {
-                if kind == Kind::Hidden && path == Path::new("/") {
+                if kind == RuleKind::Hidden && path == Path::new("/") {
                     // Nothing can be mounted over the root, so what is in it is hidden instead.
                     let entries = fs::read_dir("/")?.flatten().map(|entry| entry.path());
                     let entries = entries.filter(|path| !path.is_symlink() && path != Path::new("/proc"));
@@ -183,7 +186,7 @@ impl Plan {
         Ok(rules)
     }
 
-    fn approvals(&mut self, confinement: &Confinement) -> Vec<(PathBuf, Kind)> {
+    fn approvals(&mut self, confinement: &Confinement) -> Vec<(PathBuf, RuleKind)> {
         let mut rules = Vec::new();
         for &Approved { ref path, access } in &confinement.approved {
             // A link may itself be deleted or moved, so only the way to it must be free of links.
@@ -198,24 +201,30 @@ impl Plan {
             path.extend(name);
             if path.exists() && !path.is_symlink() {
                 let whole = access == Access::Write && path.is_dir();
-                rules.push((path.clone(), if whole { Kind::ApprovedFolder } else { Kind::ApprovedRead }));
+                rules.push((
+                    path.clone(),
+                    if whole { RuleKind::ApprovedFolder } else { RuleKind::ApprovedRead },
+                ));
             }
             if access != Access::Read {
                 let parent = path.ancestors().skip(1).find(|folder| folder.exists());
-                rules.extend(parent.map(|parent| (parent.to_owned(), Kind::ApprovedParent)));
+                rules.extend(parent.map(|parent| (parent.to_owned(), RuleKind::ApprovedParent)));
                 self.approved.push(Approved { path, access });
             }
         }
         rules
     }
 
-    /// The state of a resolved path.
-    pub(super) fn state(&self, path: &Path) -> State {
+    /// The access at a resolved path.
+    pub(super) fn state(&self, path: &Path) -> AccessLevels {
         let place = |path| self.boundaries.binary_search_by_key(&path, |boundary| &*boundary.path).ok();
-        path.ancestors().find_map(place).map_or(State::OUTSIDE, |nearest| self.boundaries[nearest].inside)
+        path.ancestors()
+            .find_map(place)
+            .map_or(AccessLevels::OUTSIDE, |nearest| self.boundaries[nearest].inside)
     }
 
-    /// The same for a file that the keeper is about to open. Its file system may ignore letter case.
+    /// The access to a file that the keeper is about to open. Its file system may ignore letter case, so a
+    /// restriction applies under any spelling.
     pub(super) fn level_in_any_case(&self, path: &Path) -> Level {
         let state = self.state(path);
         if state.wanted != Level::Write {

@@ -1,25 +1,14 @@
-//! What is enforced for one launch, and what this machine can enforce.
+//! Finds out which tiers work on this machine.
 
 use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::{Confinement, Event, Launch, Network, Tier};
+use crate::{Confinement, Enforced, Event, Launch, Network, Tier};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// What the kernel enforces for a running tree.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Enforced {
-    /// `None` when unconfined, and never `Auto`.
-    pub tier: Option<Tier>,
-    /// The Landlock ABI in use; 0 when unconfined.
-    pub abi: u8,
-    /// Where this falls short of the confinement that was asked for, one sentence each.
-    pub gaps: Vec<String>,
-}
 
 /// What this machine can enforce.
 #[derive(Clone, Debug, Serialize)]
@@ -47,7 +36,11 @@ pub fn probe() -> Support {
         support.tiers.push(match try_tier(tier) {
             Ok(enforced) => {
                 support.abi = enforced.abi;
-                TierSupport { tier, problem: None, gaps: enforced.gaps }
+                TierSupport {
+                    tier,
+                    problem: None,
+                    gaps: enforced.gaps.iter().map(ToString::to_string).collect(),
+                }
             }
             Err(problem) => TierSupport { tier, problem: Some(problem.to_string()), gaps: Vec::new() },
         });

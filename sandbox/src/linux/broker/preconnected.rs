@@ -1,4 +1,5 @@
-//! TCP without a network namespace: every socket is born connected to the keeper.
+//! TCP without a network namespace. Every socket that the program gets is already connected to the keeper, so it
+//! cannot reach anything else.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,32 +13,32 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 
 use crate::Destination;
-use crate::control::Notice;
+use crate::messages::Notice;
 use crate::os::channel::wait_for_any;
 use crate::os::{Channel, Context};
 
 /// Past this many sockets that are open but unused, the oldest is cut off.
 const MAX_UNUSED: usize = 512;
-/// How many outsiders' connections may be dropped on the way to our own.
+/// How many connections from other processes may be accepted and dropped before our own is found.
 const MAX_STRANGERS: usize = 4096;
 const PAIRING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Our end of a socket whose destination is not yet known.
-struct Unused {
+struct UnusedSocket {
     /// The inode of the program's end.
     inode: u64,
     stream: TcpStream,
 }
 
-pub(in crate::os) struct Tether {
+pub(crate) struct PreconnectedSockets {
     listener: TcpListener,
     address: SocketAddr,
     loopback_addresses: Vec<SocketAddr>,
-    unused: VecDeque<Unused>,
+    unused: VecDeque<UnusedSocket>,
 }
 
-impl Tether {
-    pub(in crate::os) fn open(loopback_addresses: &[SocketAddr]) -> io::Result<Self> {
+impl PreconnectedSockets {
+    pub(crate) fn open(loopback_addresses: &[SocketAddr]) -> io::Result<Self> {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot open the proxy on loopback")?;
         listener.set_nonblocking(true)?;
@@ -51,7 +52,7 @@ impl Tether {
     }
 
     /// The proxy's address. Whoever else connects to it is dropped.
-    pub(in crate::os) fn address(&self) -> SocketAddr {
+    pub(crate) fn address(&self) -> SocketAddr {
         self.address
     }
 
@@ -65,7 +66,7 @@ impl Tether {
                 if self.unused.len() == MAX_UNUSED {
                     self.unused.pop_front();
                 }
-                self.unused.push_back(Unused { inode: fstat(&theirs)?.st_ino, stream });
+                self.unused.push_back(UnusedSocket { inode: fstat(&theirs)?.st_ino, stream });
                 return Ok(theirs);
             }
         }
@@ -91,13 +92,14 @@ impl Tether {
         std::iter::once(self.listener.as_fd()).chain(self.unused.iter().map(|unused| unused.stream.as_fd()))
     }
 
-    /// A socket that speaks without a `connect` that we could read is talking to the proxy.
+    /// If data arrives on a socket whose `connect` we could not read, the socket is handed over as a proxy
+    /// connection.
     pub(super) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
         if ready.first().is_some_and(|listener| !listener.is_empty()) {
             drop(self.listener.accept());
         }
         let mut ready = ready.iter().skip(1);
-        self.unused.retain(|Unused { stream, .. }| {
+        self.unused.retain(|UnusedSocket { stream, .. }| {
             if ready.next().is_none_or(PollFlags::is_empty) {
                 return true;
             }

@@ -3,17 +3,16 @@
 //! That keeper is the *bridge*. It dials a `SOCK_SEQPACKET` socket of the caller's, checks the container
 //! from inside, and is then like any other keeper: it hands over connections, and dies with the socket.
 
-use std::io;
-use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Control, Guard, Launch, Network, os};
+use crate::{Guard, Launch, Network};
 
-/// Followed by the socket's path, it makes this executable the bridge. It must be the first argument.
+/// As the first argument, with the socket's path appended, this flag makes the executable run as the bridge.
 pub const BRIDGE_FLAG: &str = "--ic-sandbox-bridge=";
 
+/// A program for the bridge to run, and what the bridge must check and enforce in the container.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Contained {
     /// Its `confinement` is not used.
@@ -24,7 +23,8 @@ pub struct Contained {
     /// covers because it is missing, or because the host has replaced it.
     pub hidden: Vec<PathBuf>,
     pub read_only: Vec<PathBuf>,
-    /// Checked before the program starts, beside the absence of a network and of privileges.
+    /// The bridge checks these before the program starts. It also checks that there is no network and no
+    /// privilege.
     pub expected: Vec<(PathBuf, Expect)>,
 }
 
@@ -39,12 +39,4 @@ pub enum Expect {
     ReadOnly,
     /// This very file, and not one that a link swapped in before it was mounted.
     Is { device: u64, inode: u64 },
-}
-
-impl Contained {
-    /// `bridge` is the accepted connection. If the first of `streams` is a terminal, it becomes the
-    /// program's controlling one. The first event tells whether the program started.
-    pub fn hand_to(&self, bridge: OwnedFd, streams: [OwnedFd; 3]) -> io::Result<Control> {
-        os::instruct_bridge(bridge, self, streams).map(Control::new)
-    }
 }
