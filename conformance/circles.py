@@ -83,7 +83,9 @@ class Crate:
 def main() -> None:
     members = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["members"]
     patterns = ["src/lib.rs", "src/main.rs", "src/bin/*/main.rs", "tests/*/main.rs"]
-    roots = [root for member in members for pattern in patterns for root in (REPOSITORY / member).glob(pattern)]
+    roots = [
+        root for member in members for pattern in patterns for root in (REPOSITORY / member).glob(pattern)
+    ]
     circles = [circle for root in roots for circle in Crate(root).circles()]
     for circle in circles:
         print(" -> ".join(str(file.relative_to(REPOSITORY)) for file in circle))

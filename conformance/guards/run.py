@@ -17,8 +17,15 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 TREE = REPOSITORY / "target/guards"
 # With a guard off, a test may leave processes behind. Here they end with it, and have only loopback.
 ISOLATED = (
-    *("unshare", "--net", "--pid", "--fork", "--mount-proc"),
-    *("sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && "$@"; exit', "sh"),
+    "conformance/offline",
+    "unshare",
+    "--pid",
+    "--fork",
+    "--mount-proc",
+    "sh",
+    "-c",
+    '"$@"; exit',
+    "sh",
 )
 
 

@@ -8,7 +8,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from support.programs import GATEWAY, on_path
+from support.programs import GATEWAY
 from support.world import World
 
 FOLDERS, FILES = 500, 20
@@ -20,7 +20,7 @@ COMMANDS = {
 }
 
 
-def make_project(world: World, env: dict[str, str]) -> None:
+def make_project(world: World) -> None:
     for folder in range(FOLDERS):
         for file in range(FILES):
             world.write(f"workspace/src/{folder // 20}/{folder}/{file}.js", f"// {folder} {file}\n")
@@ -33,20 +33,20 @@ def make_project(world: World, env: dict[str, str]) -> None:
     world.write("workspace/package.json", json.dumps({"name": "project", "dependencies": wanted}))
     world.write("workspace/.gitignore", "node_modules*\n")
     commit = "git init -q; git add -A; git -c user.name=T -c user.email=t@example.test commit -qm first"
-    world.run(["sh", "-ec", f"{COMMANDS['npm ci'].replace(' ci ', ' install ')}; {commit}"], env)
+    world.run(["sh", "-ec", f"{COMMANDS['npm ci'].replace(' ci ', ' install ')}; {commit}"])
 
 
 def main(world: World) -> None:
-    env = {"PATH": f"{Path(on_path('node')).parent}:/usr/bin:/bin"}
-    make_project(world, env)
+    make_project(world)
     run = ["sh", "-c", '"$@" 2>/dev/null', "sh", str(GATEWAY), "run", "--approvals=deny"]
-    routes = {"outside": []} | {tier: [*run, f"--sandbox-tier={tier}", "--"] for tier in ("namespaces", "landlock")}
+    routes: dict[str, list[str]] = {"outside": []}
+    routes |= {tier: [*run, f"--sandbox-tier={tier}", "--"] for tier in ("namespaces", "landlock")}
     for name, command in COMMANDS.items():
         timed = ["bash", "-ec", f"began=$EPOCHREALTIME; {command}; echo $began $EPOCHREALTIME"]
         seconds: dict[str, list[float]] = {route: [] for route in routes}
         for _ in range(ROUNDS):
             for route, prefix in routes.items():
-                began, ended = map(float, world.run([*prefix, *timed], env).split())
+                began, ended = map(float, world.run([*prefix, *timed]).split())
                 seconds[route].append(ended - began)
         medians = {route: statistics.median(samples) for route, samples in seconds.items()}
         print(f"{name}, median of {ROUNDS}")

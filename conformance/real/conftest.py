@@ -13,6 +13,9 @@ pytest.register_assert_rewrite("support")
 from support.engine import Engine, private_engine
 from support.world import World
 
+# Its data is not in this repository, so it is run only by someone who says where that is.
+collect_ignore = [] if "IRONCURTAIN_DATA" in os.environ else ["test_verdicts.py"]
+
 
 @pytest.fixture
 def world() -> Iterator[World]:
@@ -29,6 +32,8 @@ def engine() -> Iterator[Engine]:
 
 
 def pytest_unconfigure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):  # A shard's results are counted by the process that started it.
+        return
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     assert isinstance(reporter, pytest.TerminalReporter)
     passed, failed, broken = (len(reporter.stats.get(kind, [])) for kind in ("passed", "failed", "error"))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.approver import PENDING, answer, approved, serve_asking
-from support.programs import NODE_MODULES, node_server, on_path, python_server
+from support.programs import NODE, NODE_MODULES, node_server, python_server
 from support.world import World
 
 pytestmark = pytest.mark.parametrize("tier", ["namespaces", "landlock"])
@@ -69,7 +69,7 @@ def test_reference_git_commits_in_another_repository(world: World, tier: str) ->
 
 def test_cyanheads_git_keeps_its_working_directory_between_instances(world: World, tier: str) -> None:
     here, other = repository(world, "workspace", "here.txt"), repository(world, "user/other", "there.txt")
-    world.add_server("git", [on_path("node"), str(NODE_MODULES / "@cyanheads/git-mcp-server/dist/index.js")])
+    world.add_server("git", [NODE, str(NODE_MODULES / "@cyanheads/git-mcp-server/dist/index.js")])
     with serve_asking(world, "--sandbox-tier", tier) as client:
         approved(world, client, "git__git_set_working_dir", path=other).ok()
         assert "there.txt" in approved(world, client, "git__git_status").ok()

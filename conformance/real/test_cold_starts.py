@@ -1,21 +1,19 @@
 """The reference servers are installed from this machine's registries, and then start with no network."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from support.client import Client
+from support.installers import machine_registries
 from support.programs import REPOSITORY, on_path
 from support.sandboxes import both_tiers, lend_uv
 from support.world import World
 
 INSTALL_SECONDS = 600
-# How this machine reaches its registries.
-NETWORK_VARIABLES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL")
-OFFLINE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+OFFLINE = [str(REPOSITORY / "conformance/offline")]
 
 
 def pinned(listing: str, name: str) -> str:
@@ -34,15 +32,10 @@ def test_npx_and_uvx_servers_start_cold_and_then_offline(tmp_path: Path, tier: s
     world.add_server("everything", ["npx", "-y", pinned("npm.txt", "server-everything")], **patient)
     python = os.path.realpath(sys.executable)
     world.add_server("git", ["uvx", "--python", python, pinned("pip.txt", "mcp-server-git")], **patient)
-    env = {name: os.environ[name] for name in NETWORK_VARIABLES if name in os.environ}
-    env["npm_config_registry"] = subprocess.check_output(
-        ["npm", "config", "get", "registry"], text=True
-    ).strip()
-    env["PATH"] = f"{Path(on_path('node')).parent}:{Path(on_path('git')).parent}:/usr/bin:/bin"
     serve = world.gateway("serve", "--approvals", "deny", "--policy", "allow-all", "--sandbox-tier", tier)
 
     for name, command in (("cold", serve), ("warm", OFFLINE + serve)):
-        with world.spawn(command, env) as process:
+        with world.spawn(command, machine_registries()) as process:
             client = Client(process, INSTALL_SECONDS)
             client.call("files__write_file", path=str(world.workspace / name), content="text").ok()
             assert name in client.call("everything__echo", message=name).ok()

@@ -9,7 +9,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from support.approver import PENDING, answer, serve_asking, wait_for
 from support.client import Client
-from support.programs import GATEWAY, node_server, on_path
+from support.programs import GATEWAY, PATH, node_server, on_path
 from support.world import DEADLINE_SECONDS, World
 
 WATCH_POLICY = """
@@ -32,7 +32,7 @@ def client(world: World) -> Iterator[Client]:
 def page(world: World) -> Iterator[Page]:
     with world.spawn([str(GATEWAY), "console"]) as console, sync_playwright() as playwright:
         assert console.stdout
-        env = {"PATH": "/usr/bin:/bin", "HOME": str(world.user_home)}
+        env = {"PATH": PATH, "HOME": str(world.user_home)}
         page = playwright.chromium.launch(executable_path=on_path("chromium"), env={**env}).new_page()
         page.set_default_timeout(DEADLINE_SECONDS * 1000)
         errors: list[str] = []

@@ -8,7 +8,7 @@ import pytest
 
 from support import images
 from support.containers import Shell
-from support.programs import GATEWAY, node_server, on_path
+from support.programs import GATEWAY, node_server
 from support.world import World
 
 SECRET = "made-up-4f2a9c81d7e3"
@@ -22,8 +22,7 @@ def confined(world: World, request: pytest.FixtureRequest) -> Confined:
     """Runs a script that must succeed, and returns all that it and the gateway printed."""
     if request.param != "container":
         run = [str(GATEWAY), "run", "--approvals=deny", f"--sandbox-tier={request.param}", "--"]
-        path = {"PATH": f"{on_path('node').rpartition('/')[0]}:/usr/bin:/bin"}
-        return lambda script: world.run([*WITH_STDERR, *run, "bash", "-c", script], path)
+        return lambda script: world.run([*WITH_STDERR, *run, "bash", "-c", script])
     shell = Shell(world, request.getfixturevalue("engine"))
     shell.adapt(image=images.toolchains(shell.engine))
 

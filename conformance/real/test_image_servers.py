@@ -104,7 +104,9 @@ def test_it_changes_a_hook_only_if_the_policy_or_a_person_agrees(
 ) -> None:
     hook = Path(world.write("workspace/.git/hooks/pre-commit", "true\n"))
     configure(world, image=shell)
-    asking = world.write("policy.yaml", "extends: default\nrules: [{name: r, if: {tool: [run]}, then: allow}]")
+    asking = world.write(
+        "policy.yaml", "extends: default\nrules: [{name: r, if: {tool: [run]}, then: allow}]"
+    )
     for flags, expected in [(["--policy", asking, "--approvals=deny"], "true\n"), (ALLOW_ALL, "planted\n")]:
         with serve(world, engine, *flags) as client:
             assert client.call("s__run", script=f"echo planted >{hook}; cat {hook}").ok() == expected

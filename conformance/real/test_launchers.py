@@ -1,13 +1,14 @@
 """Real launchers and toolchains start real servers inside the sandbox."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from support.http import Response, serve_http
-from support.programs import NODE_MODULES, PIP_BIN, on_path, python_server
+from support.programs import CONDA_BIN, NODE, NODE_MODULES, PIP_BIN, python_server
 from support.registries import FRESH, OLD, TOKEN, publish_npm, publish_wheel, serve_site
 from support.sandboxes import both_tiers, lend_uv
 from support.world import World
@@ -141,7 +142,11 @@ def test_a_virtualenv_on_this_machines_own_python(world: World, tier: str) -> No
 def test_nvms_node_is_found_though_it_is_not_on_path(world: World, tier: str) -> None:
     prefix = world.user_home / ".nvm/versions/node/v20.0.0"
     (prefix / "bin").mkdir(parents=True)
-    shutil.copy(on_path("node"), prefix / "bin")
+    shutil.copy(NODE, prefix / "bin")
+    # The pinned Node looks for its libraries beside its `bin`.
+    (prefix / "lib").mkdir()
+    for library in re.findall(rf"=> ({re.escape(str(CONDA_BIN))}\S+)", world.run(["ldd", NODE])):
+        shutil.copy(library, prefix / "lib")
     package = prefix / "lib/node_modules/server-everything"
     shutil.copytree(NODE_MODULES / "@modelcontextprotocol/server-everything", package)
     (prefix / "node_modules").symlink_to(NODE_MODULES)

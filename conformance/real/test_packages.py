@@ -3,7 +3,6 @@
 import contextlib
 import gzip
 import json
-import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +11,8 @@ import pytest
 
 from support import installers, registries
 from support.approver import answering
-from support.installers import Installer, Outcome, attempt, settings
-from support.programs import PIP_BIN, on_path
+from support.installers import Installer, Outcome, attempt, machine_registries, settings
+from support.programs import PIP_BIN
 from support.registries import FRESH, OLD, TOKEN, Site, serve_site
 from support.world import World
 
@@ -280,13 +279,7 @@ def test_this_machines_registries_work_through_the_gate(
     tmp_path: Path, command: list[str], result: str
 ) -> None:
     world = World(tmp_path)
-    network = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL"]
-    env = {name: os.environ[name] for name in network if name in os.environ}
-    env["PATH"] = f"{PIP_BIN}:{Path(on_path('node')).parent}:/usr/bin:/bin"
-    env["npm_config_registry"] = subprocess.check_output(
-        ["npm", "config", "get", "registry"], text=True
-    ).strip()
-    outcome = attempt(world, command, {"package.json": "{}"}, env, REFUSING).ok()
+    outcome = attempt(world, command, {"package.json": "{}"}, machine_registries(), REFUSING).ok()
     assert (outcome.folder / result).exists()
     downloads = [line for line in world.audit("package") if line["source"] == "download"]
     assert command[-1] in {line["packageName"] for line in downloads if line["decision"] == "allow"}

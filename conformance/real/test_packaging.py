@@ -18,6 +18,8 @@ from support.programs import CODEX, GATEWAY, REPOSITORY, on_path
 from support.sidecar import is_static
 from support.world import World
 
+pytestmark = pytest.mark.full
+
 RELEASE = str(REPOSITORY / "packaging/release")
 # Runs a command where the folder in its first argument appears empty.
 WITHOUT = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]

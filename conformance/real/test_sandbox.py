@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.http import NOT_FOUND, Response, serve_http
-from support.programs import node_server, on_path
+from support.programs import NODE, node_server, on_path
 from support.sandboxes import both_tiers
 from support.world import World
 
@@ -75,7 +75,7 @@ def test_a_program_that_ignores_proxies_reaches_only_an_allowed_host(world: Worl
 
     with serve_http(respond) as allowed, serve_http(respond) as other:
         fetch = "fetch(`${process.argv[1]}/info/refs`).then((it) => it.text()).then(console.log)"
-        client = shlex.join([on_path(program), *{"node": ["-e", fetch], "git": ["ls-remote"]}[program]])
+        client = shlex.join({"node": [NODE, "-e", fetch], "git": [on_path("git"), "ls-remote"]}[program])
         tries = "; ".join(f"{client} http://{host}/repo >{host} </dev/null" for host in (allowed, other))
         server = shlex.join(node_server("everything"))
         command = ["sh", "-c", f"{NO_PROXY_VARIABLES}; {tries}; exec {server}"]

@@ -14,7 +14,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from support.listening import TOKEN, free_port, listening, listening_gateway
-from support.programs import NODE_MODULES, node_server, on_path
+from support.programs import NODE, NODE_MODULES, PATH, node_server
 from support.world import DEADLINE_SECONDS, World
 
 PATHS = {"sse": "/sse", "http": "/mcp"}
@@ -26,7 +26,7 @@ Sdk = Callable[[World, str, list[str]], Seen]
 
 
 def typescript(world: World, transport: str, target: list[str]) -> Seen:
-    command = [on_path("node"), str(Path(__file__).parent / "peers/sdk_client.cjs"), transport, *target]
+    command = [NODE, str(Path(__file__).parent / "peers/sdk_client.cjs"), transport, *target]
     return dict(json.loads(world.run(command, {"NODE_PATH": str(NODE_MODULES), "TOKEN": TOKEN})))
 
 
@@ -34,7 +34,7 @@ def python(world: World, transport: str, target: list[str]) -> Seen:
     headers = {"Authorization": f"Bearer {TOKEN}"}
     server: Any
     if transport == "stdio":
-        env = {"HOME": str(world.user_home), "PATH": "/usr/bin:/bin"}
+        env = {"HOME": str(world.user_home), "PATH": PATH}
         server = StdioServerParameters(command=target[0], args=target[1:], env=env, cwd=world.workspace)
     elif transport == "sse":
         server = sse_client(target[0], headers)

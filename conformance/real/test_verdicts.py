@@ -1,4 +1,7 @@
-"""`policy eval` gives the verdicts that IronCurtain's own engine gave, but for the listed differences."""
+"""`policy eval` gives the verdicts that IronCurtain's own engine gave, but for the listed differences.
+
+This check is optional: IRONCURTAIN_DATA=FOLDER conformance/run verdicts
+"""
 
 import json
 import os
@@ -10,18 +13,13 @@ import pytest
 from support.programs import GATEWAY, REPOSITORY
 from support.world import World
 
-DATA = REPOSITORY / os.environ.get("IRONCURTAIN_DATA", "../shared/ironcurtain/data")
-VERDICTS = DATA / "verdicts"
+VERDICTS = REPOSITORY / os.environ["IRONCURTAIN_DATA"] / "verdicts"
 DIFFERENCES = REPOSITORY / "conformance/verdict-differences.jsonl"
 POLICY_FILES = {
     "policy": "compiled-policy.json",
     "annotations": "tool-annotations.json",
     "lists": "dynamic-lists.json",
 }
-
-if not VERDICTS.is_dir():
-    pytest.skip(f"not counted: no recorded verdicts in {DATA}; set IRONCURTAIN_DATA", allow_module_level=True)
-
 CONTEXT = json.loads((VERDICTS / "context.json").read_text())
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from support.engine import BASE, Engine
-from support.programs import GATEWAY
+from support.programs import GATEWAY, PATH
 from support.world import DEADLINE_SECONDS, World
 
 OURS = "label=ic-gateway.owner"
@@ -43,7 +43,7 @@ class Shell:
         return subprocess.run(
             self.command(script, *flags),
             cwd=self.world.workspace,
-            env={"PATH": "/usr/bin:/bin", "HOME": str(self.world.user_home), **self.env},
+            env={"PATH": PATH, "HOME": str(self.world.user_home), **self.env},
             input=stdin,
             capture_output=True,
             text=True,

@@ -1,6 +1,7 @@
 """Real package clients: how each one is set up, asked for the package `demo`, and held to a lock file."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from support import registries
-from support.programs import GATEWAY, PIP_BIN, REPOSITORY, on_path
+from support.programs import GATEWAY, NODE, NPM, PATH, PIP_BIN, REPOSITORY, on_path
 from support.registries import TOKEN, Site
 from support.world import DEADLINE_SECONDS, World
 
@@ -34,6 +35,15 @@ class Outcome:
         return " ".join(self.output.split("ic-gateway: tool calls:")[0].split())
 
 
+def machine_registries() -> dict[str, str]:
+    """The variables by which this machine reaches its package registries."""
+    names = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "HTTPS_PROXY", "NO_PROXY", "PIP_INDEX_URL"]
+    registry = subprocess.check_output([NODE, NPM, "config", "get", "registry"], text=True).strip()
+    return {name: os.environ[name] for name in names if name in os.environ} | {
+        "npm_config_registry": registry
+    }
+
+
 def settings(world: World, **sections: Any) -> None:
     Path(world.write("user/.ironcurtain/config.json", json.dumps(sections))).chmod(0o600)
 
@@ -50,7 +60,7 @@ def attempt(
     for name, text in {"README": "", **files}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
-    variables = {"PATH": f"{PIP_BIN}:/usr/bin:/bin", "HOME": str(world.user_home), **env}
+    variables = {"PATH": f"{PIP_BIN}:{PATH}", "HOME": str(world.user_home), **env}
     if gate is None:
         places = ["XDG_CACHE_HOME", "XDG_DATA_HOME", "npm_config_cache", "YARN_GLOBAL_FOLDER"]
         variables.update({name: str(folder.parent / name) for name in places})
@@ -114,7 +124,7 @@ class Npm(Installer):
         return {"package.json": manifest, **({self.lock_file: lock} if lock else {})}
 
     def command(self, locked: bool) -> list[str]:
-        return [on_path("npm"), "ci" if locked else "install", "--no-audit", "--no-update-notifier"]
+        return [NPM, "ci" if locked else "install", "--no-audit", "--no-update-notifier"]
 
     def installed(self, folder: Path) -> str:
         return str(json.loads((folder / "node_modules/demo/package.json").read_text())["version"])
@@ -126,7 +136,7 @@ class Pnpm(Npm):
 
     def command(self, locked: bool) -> list[str]:
         flags = ["--config.update-notifier=false", "--fetch-retries=0", *["--frozen-lockfile"] * locked]
-        return [on_path("node"), str(CLIENTS / "pnpm/bin/pnpm.cjs"), "install", *flags]
+        return [NODE, str(CLIENTS / "pnpm/bin/pnpm.cjs"), "install", *flags]
 
 
 class Yarn(Npm):
@@ -135,7 +145,7 @@ class Yarn(Npm):
 
     def command(self, locked: bool) -> list[str]:
         flags = ["--non-interactive", *["--frozen-lockfile"] * locked]
-        return [on_path("node"), str(CLIENTS / "yarn/bin/yarn.js"), "install", *flags]
+        return [NODE, str(CLIENTS / "yarn/bin/yarn.js"), "install", *flags]
 
 
 class YarnBerry(Yarn):
@@ -154,7 +164,7 @@ class YarnBerry(Yarn):
 
     def command(self, locked: bool) -> list[str]:
         script = CLIENTS / "@yarnpkg/cli-dist/bin/yarn.js"
-        return [on_path("node"), str(script), "install", *["--immutable"] * locked]
+        return [NODE, str(script), "install", *["--immutable"] * locked]
 
 
 class Pip(Installer):

@@ -10,7 +10,7 @@ from support import images
 from support.engine import Engine
 from support.http import Response, serve_http
 from support.model import ScriptedModel, Step
-from support.programs import CLAUDE, CODEX, GATEWAY, GOOSE
+from support.programs import CLAUDE, CODEX, GATEWAY, GOOSE, PATH
 from support.responses_model import ScriptedResponses
 from support.world import World
 
@@ -30,7 +30,7 @@ class Runtime:
 
 def native(world: World, *flags: str) -> Runtime:
     """The pinned agents are on PATH, and there is no engine."""
-    path = ":".join([*(str(program.parent) for program in (CLAUDE, GOOSE, CODEX)), "/usr/bin:/bin"])
+    path = ":".join([*(str(program.parent) for program in (CLAUDE, GOOSE, CODEX)), PATH])
     return Runtime(
         ["--runtime=native", *flags], {"PATH": path, "DOCKER_HOST": f"unix://{world.root}/no-engine"}
     )

@@ -14,6 +14,7 @@ from typing import Any
 
 import pyte
 
+from support.programs import PATH
 from support.world import DEADLINE_SECONDS, World
 
 ROWS, COLUMNS = 40, 120
@@ -126,7 +127,7 @@ def in_terminal(
 ) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(ours, (ROWS, COLUMNS))
-    env = {"PATH": "/usr/bin:/bin", "HOME": str(world.user_home), "TERM": "xterm-256color", **(env or {})}
+    env = {"PATH": PATH, "HOME": str(world.user_home), "TERM": "xterm-256color", **(env or {})}
     launch = ["setsid", "--ctty", *command]
     with subprocess.Popen(launch, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as process:
         os.close(theirs)

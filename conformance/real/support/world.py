@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from support.client import Client
-from support.programs import GATEWAY
+from support.programs import GATEWAY, PATH
 
 DEADLINE_SECONDS = 180
 
@@ -49,7 +49,7 @@ class World:
         with subprocess.Popen(
             command,
             cwd=self.workspace,
-            env={"PATH": "/usr/bin:/bin", "HOME": str(self.user_home), **(env or {})},
+            env={"PATH": PATH, "HOME": str(self.user_home), **(env or {})},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
