@@ -77,7 +77,7 @@ class Engine:
     def image(self, tag: str, files: Mapping[str, Path | str], *instructions: str, base: str = BASE) -> str:
         """Makes an image, once for each tag. A `Path` is a file or folder to add; a `str` is a script's text.
 
-        The files are hard links put straight into the image's top layer, so their size costs nothing.
+        Installed programs are hard links put straight into the image's top layer, so their size costs nothing.
         Such an image can be run and built upon, but not saved. The instructions must add no layer.
         """
         if tag in self._images:
@@ -97,8 +97,9 @@ class Engine:
                 target.write_text(source)
                 target.chmod(0o755)
             else:
-                same_disk = source.stat().st_dev == layer.stat().st_dev
-                subprocess.run(["cp", "-al" if same_disk else "-a", source.resolve(), target], check=True)
+                # A hard link cannot cross mounts, and only the installed programs are sure to share the layer's.
+                can_link = source.resolve().is_relative_to(INSTALLED)
+                subprocess.run(["cp", "-al" if can_link else "-a", source.resolve(), target], check=True)
         self._images.add(tag)
         return tag
 
