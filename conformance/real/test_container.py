@@ -16,7 +16,7 @@ from support import images
 from support.containers import Shell, careless_engine, wait_until
 from support.engine import BASE, Engine
 from support.http import NOT_FOUND, Response, serve_http
-from support.programs import CODEX, GATEWAY
+from support.programs import CODEX, GATEWAY, python_server
 from support.terminal import COLUMNS, ROWS, in_terminal
 from support.world import DEADLINE_SECONDS, World
 
@@ -211,6 +211,17 @@ def test_granted_folders_are_mounted_under_their_own_names(world: World, shell: 
     assert shell.output(f"cat {note} {key}; ls {world.gateway_home}", *flags) == "shared\n"
     assert writable(shell, [note, out], *flags) == [out]
     assert "/usr is not mounted" in shell.failure("true", "--allow-read=/usr")
+
+
+def test_a_link_that_a_server_could_plant_is_not_followed(world: World, shell: Shell) -> None:
+    note, shared = world.write("private/note", "marmalade"), world.root / "shared"
+    shared.mkdir()
+    (shared / "docs").symlink_to(world.root / "private")
+    flags = [f"--config={world.config}", f"--allow-read={shared}/docs"]
+    world.add_server("s", python_server("time"))
+    assert shell.output(f"cat {note}", *flags) == "marmalade", "the control"
+    world.add_server("s", python_server("time"), sandbox={"allowWrite": [str(shared)]})
+    assert "a link that a sandbox can change leads there" in shell.failure(f"cat {note}", *flags)
 
 
 def test_the_engines_socket_is_masked_in_a_mounted_folder(world: World, shell: Shell) -> None:

@@ -217,7 +217,8 @@ def test_setup_keeps_a_docker_run_entry_working(
 
 
 def test_setup_offers_the_conversion_on_a_terminal(world: World) -> None:
-    entry = {"command": "docker", "args": ["run", "-i", "tools/github-mcp-server"]}
+    arguments = ["run", "-i", "-e", "GITHUB_TOKEN", "tools/github-mcp-server"]
+    entry = {"command": "docker", "args": arguments, "env": {"GITHUB_TOKEN": "made-up-token-3c7e91d4"}}
     world.write("user/.cursor/mcp.json", json.dumps({"mcpServers": {"s": entry}}))
     with in_terminal(world, [str(GATEWAY), "setup", "--workspace", str(world.workspace)]) as terminal:
         terminal.wait_for("`docker run` starts `s`")

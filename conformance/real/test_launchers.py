@@ -123,7 +123,9 @@ def test_a_virtualenv_in_the_hidden_home(world: World, tier: str) -> None:
     world.write("user/code/clock/pyproject.toml", "")
     world.write("user/code/clock/clock.py", "from mcp_server_time import main\n")
     (packages / "editable.pth").write_text(f"{libraries}\n{environment.parent}\n")
-    world.add_server("s", [str(environment / "bin/python"), "-c", "import clock; clock.main()"])
+    # Only the libraries, which this virtualenv borrows from another, need a grant.
+    command = [str(environment / "bin/python"), "-c", "import clock; clock.main()"]
+    world.add_server("s", command, sandbox={"allowRead": [str(libraries)]})
     with world.serve("--sandbox-tier", tier) as client:
         assert "UTC" in client.call("s__get_current_time", timezone="UTC").ok()
 
@@ -151,6 +153,7 @@ def test_nvms_node_is_found_though_it_is_not_on_path(world: World, tier: str) ->
     shutil.copytree(NODE_MODULES / "@modelcontextprotocol/server-everything", package)
     (prefix / "node_modules").symlink_to(NODE_MODULES)
     (prefix / "bin/everything").symlink_to(package / "dist/index.js")
-    world.add_server("s", ["everything"])
+    # Only the dependencies, which are linked and not installed there, need a grant.
+    world.add_server("s", ["everything"], sandbox={"allowRead": [str(NODE_MODULES)]})
     with world.serve("--policy", "allow-all", "--sandbox-tier", tier) as client:
         assert json.loads(client.call("s__get-env").ok())["PATH"].startswith(f"{prefix}/bin:")

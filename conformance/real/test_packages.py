@@ -214,7 +214,7 @@ def test_apt_is_kept_from_a_denied_name(world: World, secure: bool, tier: str) -
             script = f"{folders} && {apt}{trust} update && {apt}{trust} install {name}"
             return attempt(world, ["sh", "-c", script], {}, {**roots, "APT_CONFIG": own}, gate)
 
-        gate = [*REFUSING, f"--sandbox-tier={tier}"]
+        gate = [*REFUSING, f"--sandbox-tier={tier}", f"--allow-read={world.root}/apt"]
         for outcome in (install("banned", None), install("demo", gate)):
             assert "Status: install ok installed" in (outcome.ok().folder / "db/status").read_text()
         index.requests.clear()

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.http import NOT_FOUND, Response, serve_http
-from support.programs import NODE, node_server, on_path
+from support.programs import NODE, NODE_MODULES, node_server, on_path
 from support.sandboxes import both_tiers
 from support.world import World
 
@@ -53,7 +53,10 @@ def test_the_symlink_race_is_won_against_an_unconfined_server(world: World) -> N
 
 @both_tiers
 def test_the_symlink_race_writes_nothing_outside_the_grants(world: World, tier: str) -> None:
-    world.add_server("s", node_server("filesystem", "."))
+    # The server can see the folder, so a write there fails as a refusal and not as a missing path.
+    world.add_server(
+        "s", node_server("filesystem", "."), sandbox={"allowRead": [str(world.root / "outside")]}
+    )
     with swapping(world) as swapper:
         answers = list(race(world, "--sandbox-tier", tier))
         swaps = int(swapper.communicate("")[0])
@@ -86,6 +89,8 @@ def test_a_program_that_ignores_proxies_reaches_only_an_allowed_host(world: Worl
                 assert session.tools()
             return [commit in Path(world.workspace, host).read_text() for host in (allowed, other)]
 
-        assert reached({"network": {"allowedDomains": [allowed]}}) == [True, False]
+        # The gateway does not look inside a shell script for the program that it starts.
+        grants = {"allowRead": [str(NODE_MODULES)], "network": {"allowedDomains": [allowed]}}
+        assert reached(grants) == [True, False]
         assert allowed in {f"{line['host']}:{line['port']}" for line in world.audit("egress")}
         assert reached(False) == [True, True]
