@@ -8,8 +8,9 @@ import pytest
 
 from support.client import Client
 from support.installers import machine_registries
+from support.matrix import only_in_full
 from support.programs import REPOSITORY, on_path
-from support.sandboxes import both_tiers, lend_uv
+from support.sandboxes import lend_uv
 from support.world import World
 
 INSTALL_SECONDS = 600
@@ -22,7 +23,7 @@ def pinned(listing: str, name: str) -> str:
 
 
 @pytest.mark.registry
-@both_tiers
+@pytest.mark.parametrize("tier", ["namespaces", only_in_full("landlock")])
 def test_npx_and_uvx_servers_start_cold_and_then_offline(tmp_path: Path, tier: str) -> None:
     world = World(tmp_path)
     lend_uv(world)

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from support.matrix import only_in_full
 from support.programs import REPOSITORY, on_path
 from support.world import DEADLINE_SECONDS, World
 
@@ -98,7 +99,7 @@ def run_as_server(world: World, script: str, host: str, *flags: str, swap: bool 
         return text
 
 
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [only_in_full(it) if it == "go" else it for it in CLIENTS])
 def test_a_real_client_trusts_the_gateway_and_never_sees_the_key(world: World, client: str) -> None:
     world.write("workspace/client.py", PYTHON)
     world.write("workspace/client.js", NODE)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.http import Response, serve_http
+from support.matrix import only_in_full
 from support.programs import CONDA_BIN, NODE, NODE_MODULES, PIP_BIN, python_server
 from support.registries import FRESH, OLD, TOKEN, publish_npm, publish_wheel, serve_site
 from support.sandboxes import both_tiers, lend_uv
@@ -93,7 +94,7 @@ def test_latest_is_the_newest_version_that_is_not_held(
 
 
 @both_tiers
-@pytest.mark.parametrize("launcher", ["uvx --from", "pipx run --spec"])
+@pytest.mark.parametrize("launcher", ["uvx --from", only_in_full("pipx run --spec")])
 def test_a_python_package_comes_from_the_host_that_its_index_names(
     world: World, tier: str, launcher: str
 ) -> None:

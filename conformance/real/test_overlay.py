@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.approver import answer, hold_for, listing
+from support.matrix import only_in_full
 from support.model import FINAL_WORDS, Step
 from support.programs import GATEWAY, node_server
 from support.starting import AGENTS, Runtime, docker, native, provider
@@ -204,7 +205,7 @@ def test_the_gateways_warnings_wait_until_the_agent_has_ended(world: World, runt
         assert "warning: server `fragile`" in puppet.terminal.text()
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", [AGENTS[0], *map(only_in_full, AGENTS[1:])])
 def test_the_picker_opens_over_a_real_agent(world: World, runtime: Runtime, agent: str) -> None:
     hold_for(world, 300)
     world.add_server("fs", node_server("filesystem", str(world.workspace)))

@@ -12,15 +12,16 @@ import pytest
 from support import installers, registries
 from support.approver import answering
 from support.installers import Installer, Outcome, attempt, machine_registries, settings
+from support.matrix import only_in_full
 from support.programs import PIP_BIN
 from support.registries import FRESH, OLD, TOKEN, Site, serve_site
 from support.world import World
 
 INSTALLERS = [
     installers.Npm,
-    installers.Pnpm,
-    installers.Yarn,
-    installers.YarnBerry,
+    only_in_full(installers.Pnpm),
+    only_in_full(installers.Yarn),
+    only_in_full(installers.YarnBerry),
     installers.Pip,
     installers.Uv,
     installers.Cargo,
@@ -88,7 +89,7 @@ def test_a_version_is_kept_out_by_range_pin_and_lock_file(
     assert not [file for file in stored if TOKEN in file.read_text()]
 
 
-@pytest.mark.parametrize("tier", ["namespaces", "landlock"])
+@pytest.mark.parametrize("tier", ["namespaces", only_in_full("landlock")])
 @pytest.mark.parametrize("kind", INSTALLERS)
 def test_a_registry_that_only_the_command_names_is_gated(
     world: World, kind: type[Installer], tier: str

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from support.http import NOT_FOUND, Response, serve_http
+from support.matrix import only_in_full
 from support.programs import NODE, NODE_MODULES, node_server, on_path
-from support.sandboxes import both_tiers
 from support.world import World
 
 RACES = 10_000
@@ -51,7 +51,7 @@ def test_the_symlink_race_is_won_against_an_unconfined_server(world: World) -> N
         assert any(any((world.root / "outside").iterdir()) for _ in race(world))
 
 
-@both_tiers
+@pytest.mark.parametrize("tier", ["namespaces", only_in_full("landlock")])
 def test_the_symlink_race_writes_nothing_outside_the_grants(world: World, tier: str) -> None:
     # The server can see the folder, so a write there fails as a refusal and not as a missing path.
     world.add_server(

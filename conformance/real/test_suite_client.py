@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.matrix import only_in_full
 from support.programs import GATEWAY, SUITE
 from support.suite import scored_scenarios
 from support.world import World
@@ -22,7 +23,11 @@ EXPECTED_FAILURES: dict[str, tuple[str, str]] = {
 
 @pytest.mark.parametrize(
     ("revision", "scenario"),
-    [(revision, name) for revision in REVISIONS for name in scored_scenarios(revision, "client")],
+    [
+        (revision, name) if revision == REVISIONS[-1] else only_in_full(revision, name)
+        for revision in REVISIONS
+        for name in scored_scenarios(revision, "client")
+    ],
 )
 def test_scenario(world: World, revision: str, scenario: str) -> None:
     command = [*SUITE, "client", "--command", f"{sys.executable} -m support.suite_driver"]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.listening import free_port, listening, listening_gateway
+from support.matrix import only_in_full
 from support.programs import SUITE
 from support.suite import scored_scenarios
 from support.world import DEADLINE_SECONDS, World
@@ -59,7 +60,7 @@ def test_control_the_fixture_alone(world: World, revision: str) -> None:
         assert shortfalls(world, url, revision) == {}
 
 
-@pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.parametrize("transport", ["stdio", only_in_full("http")])
 @pytest.mark.parametrize("era", ERAS.values())
 @pytest.mark.parametrize("revision", ERAS)
 def test_through_the_gateway(world: World, revision: str, era: str, transport: str) -> None:

@@ -14,6 +14,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from support.listening import TOKEN, free_port, listening, listening_gateway
+from support.matrix import only_in_full
 from support.programs import NODE, NODE_MODULES, PATH, node_server
 from support.world import DEADLINE_SECONDS, World
 
@@ -97,7 +98,7 @@ def everything(world: World, transport: str) -> Iterator[None]:
 
 @pytest.mark.parametrize("to_server", TRANSPORTS)
 @pytest.mark.parametrize("from_client", TRANSPORTS)
-@pytest.mark.parametrize("sdk", [typescript, python])
+@pytest.mark.parametrize("sdk", [typescript, only_in_full(python)])
 def test_every_feature_crosses(world: World, sdk: Sdk, from_client: str, to_server: str) -> None:
     with everything(world, to_server):
         if from_client == "stdio":
