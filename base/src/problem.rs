@@ -1,7 +1,7 @@
 //! A fault in a file, worded for the person who edits it.
 
-use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use crate::text::printable;
 
@@ -19,6 +19,14 @@ impl Problem {
     /// A problem with the file as a whole.
     pub fn new(file: impl Into<PathBuf>, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { file: file.into(), line: None, cause: cause.into(), fix: fix.into() }
+    }
+
+    pub fn cannot_write(path: &Path, error: &io::Error) -> Self {
+        Self::new(
+            path,
+            format!("cannot be written: {error}"),
+            "check its folder's permissions and free space",
+        )
     }
 
     #[must_use]

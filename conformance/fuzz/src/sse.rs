@@ -6,7 +6,7 @@ mod events;
 
 use bytes::Bytes;
 
-use self::events::{Bookmark, Event, Parser};
+use self::events::{Event, Parser, ResumePoint};
 
 const LIMIT: usize = 64;
 /// A longer stream may have a line that is too large by itself, which `plain_reading` knows nothing of.
@@ -37,7 +37,7 @@ pub(crate) fn check(input: &[u8]) -> bool {
 }
 
 fn parse(input: &[u8], chunk_size: usize) -> Vec<Seen> {
-    let (mut parser, mut seen) = (Parser::new(LIMIT, Bookmark::default()), Vec::new());
+    let (mut parser, mut seen) = (Parser::new(LIMIT, ResumePoint::default()), Vec::new());
     for mut chunk in input.chunks(chunk_size).map(Bytes::copy_from_slice) {
         seen.extend(std::iter::from_fn(|| parser.feed(&mut chunk)).map(|event| match event {
             Event::Message(data) => Seen::Message(data),

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 
 use futures_util::future::try_join_all;
+use ic_model::text::{hash, shown};
+use ic_model::{BadAnswer, Question};
 use ic_policy::{ArgumentClue, Role, ServerPolicy, ToolFacts};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -10,8 +12,8 @@ use serde_json::{Map, Value, json};
 
 use crate::artefacts::{AnnotatedServer, AnnotatedTool};
 use crate::error::{Error, Result};
-use crate::question::{ANNOTATE, Question, TOOLS_PER_QUESTION};
-use crate::text::{hash, sentence, shown};
+use crate::prompts::{ANNOTATE, TOOLS_PER_QUESTION};
+use crate::text::sentence;
 use crate::tool::{Listing, Tool, arguments};
 use crate::{Compiler, tool};
 
@@ -32,7 +34,8 @@ struct Annotation {
 }
 
 impl Compiler<'_> {
-    /// `packs` is any policy, bound to this listing. Only the tools that changed since `stored` are asked about.
+    /// `packs` is used only for its packs, so any policy bound to this listing will do.
+    /// Only the tools that changed since `stored` are asked about.
     pub(crate) async fn annotate_server(
         &self,
         listing: &Listing,
@@ -108,21 +111,22 @@ fn question(server: &str, tools: &[&Tool]) -> Question {
 }
 
 /// Returns the annotations in the order of `batch`.
-fn check(answer: Answer, batch: &[&Tool]) -> Result<Vec<Annotation>, String> {
+fn check(answer: Answer, batch: &[&Tool]) -> Result<Vec<Annotation>, BadAnswer> {
     let count = answer.tools.len();
     let mut given: HashMap<_, _> = answer.tools.into_iter().map(|it| (it.tool_name.clone(), it)).collect();
     let take = |tool: &&Tool| {
         let ToolFacts { name, input_schema, .. } = &tool.facts;
-        let annotation = given.remove(name).ok_or_else(|| format!("the tool `{name}` is missing"))?;
+        let annotation =
+            given.remove(name).ok_or_else(|| BadAnswer(format!("the tool `{name}` is missing")))?;
         let declared = |argument: &str| arguments(input_schema).any(|(it, _)| it == argument);
         if let Some((argument, _)) =
             arguments(input_schema).find(|(it, _)| !annotation.args.contains_key(*it))
         {
-            return Err(format!("the argument `{argument}` of `{name}` is missing"));
+            return Err(BadAnswer(format!("the argument `{argument}` of `{name}` is missing")));
         }
         for (argument, roles) in &annotation.args {
-            let fault = |cause: &str| format!("the argument `{argument}` of `{name}`: {cause}");
-            let choices = ic_policy::role_choices(roles).map_err(|cause| fault(&cause))?;
+            let fault = |cause: &str| BadAnswer(format!("the argument `{argument}` of `{name}`: {cause}"));
+            let choices = ic_policy::role_choices(roles).map_err(|cause| fault(&cause.to_string()))?;
             let mut switches =
                 roles["when"].as_array().into_iter().flatten().map(|it| &it["condition"]["arg"]);
             if !declared(argument) || switches.any(|it| !it.as_str().is_some_and(declared)) {

@@ -36,7 +36,7 @@ pub(crate) struct AnnotatedTool {
     pub args: Map<String, Value>,
     #[serde(default, skip_serializing_if = "Value::is_null")]
     pub input_schema: Value,
-    /// Ours. While it matches, the entry is kept with any edits that a person made.
+    /// IronCurtain does not write this. While it matches, the entry is kept with any edits that a person made.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub input_hash: String,
     #[serde(flatten)]
@@ -153,7 +153,7 @@ pub(crate) fn of_server(server: &str, file: &str) -> String {
     let is_plain =
         server.len() < 100 && server.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let folder =
-        if is_plain && !server.is_empty() { server.to_owned() } else { crate::text::hash(&[server]) };
+        if is_plain && !server.is_empty() { server.to_owned() } else { ic_model::text::hash(&[server]) };
     format!("servers/{folder}/{file}")
 }
 

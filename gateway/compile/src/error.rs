@@ -1,6 +1,7 @@
 //! Why a compile stops. In every case the policy on disk is as it was.
 
 use ic_base::Problem;
+use ic_model::AskError;
 
 /// Every text in here is safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +18,17 @@ pub enum Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-pub(crate) fn cannot_write(path: &std::path::Path, error: &std::io::Error) -> Problem {
-    Problem::new(path, format!("cannot be written: {error}"), "check its folder's permissions and free space")
+impl From<AskError> for Error {
+    fn from(error: AskError) -> Self {
+        match error {
+            AskError::NoKey { .. } => Self::Usage(format!("{error}, or choose another model with --model")),
+            AskError::TooLarge { .. } => {
+                Self::Failed(format!("{error}; offer fewer tools with `includeTools`"))
+            }
+            AskError::BudgetSpent { .. } => {
+                Self::Failed(format!("{error}; raise --max-cost, and the answers so far are reused"))
+            }
+            AskError::Failed { .. } => Self::Failed(error.to_string()),
+        }
+    }
 }

@@ -7,14 +7,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ic_base::{Document, Problem, Source};
+use ic_base::{Document, Problem, Source, files};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::artefacts::{ANNOTATIONS, LISTS, RULES, SCENARIOS};
-use crate::error::{Error, Result, cannot_write};
+use crate::error::{Error, Result};
 use crate::text::now;
 
 const MAX_ENTRIES: usize = 2000;
@@ -33,7 +33,7 @@ pub struct Folder {
 impl Folder {
     /// Creates the folder if it is missing. It may not hold any of the paths in `keep_out`.
     pub fn lock(path: &Path, keep_out: &[&Path]) -> Result<Self> {
-        let failed = |error| cannot_write(path, &error);
+        let failed = |error| Problem::cannot_write(path, &error);
         fs::create_dir_all(path).map_err(failed)?;
         let path = path.canonicalize().map_err(failed)?;
         let holds = |other: &&Path| other.canonicalize().is_ok_and(|other| other.starts_with(&path));
@@ -58,7 +58,7 @@ impl Folder {
 
     /// The policy's files as they will be read, for the caller to vet.
     pub fn sources(&self) -> Result<Vec<Source>, Problem> {
-        let all = entries(&self.path).map_err(|error| cannot_write(&self.path, &error))?;
+        let all = entries(&self.path).map_err(|error| Problem::cannot_write(&self.path, &error))?;
         let is_ours = |path: &&PathBuf| {
             let is_placed = path.starts_with("servers") || path.parent() == Some(Path::new(""));
             is_placed && [ANNOTATIONS, RULES, LISTS, SCENARIOS].iter().any(|name| path.ends_with(name))
@@ -116,8 +116,7 @@ impl Folder {
     /// Returns the lock on the new folder, to be held until the old one is gone.
     fn exchange(&self, spare: &Path, changes: &Changes) -> io::Result<File> {
         fs::create_dir(spare)?;
-        let lock = File::open(spare)?;
-        lock.try_lock()?;
+        let lock = files::try_lock(spare)?;
         lock.set_permissions(self.path.metadata()?.permissions())?;
         for (entry, metadata) in entries(&self.path)? {
             let (old, new) = (self.path.join(&entry), spare.join(&entry));

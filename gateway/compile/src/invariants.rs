@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use ic_model::text::hash;
 use ic_policy::{SystemResolver, canonical_path};
 use serde_json::{Value, json};
 
-use crate::text::hash;
-
 pub(crate) const NO_CHANGES_ELSEWHERE: &str = "no-changes-elsewhere";
 
-fn real(folder: &str, user_home: &Path) -> Option<PathBuf> {
+fn resolved(folder: &str, user_home: &Path) -> Option<PathBuf> {
     let path = Path::new(folder);
     let path = path.strip_prefix("~").map_or(path.to_owned(), |rest| user_home.join(rest));
     canonical_path(&path, &SystemResolver).ok()
@@ -18,7 +17,7 @@ fn real(folder: &str, user_home: &Path) -> Option<PathBuf> {
 
 /// Whether a canonical path is in one of the `named` folders.
 pub(crate) fn is_granted(path: &Path, named: &[String], user_home: &Path) -> bool {
-    named.iter().filter_map(|folder| real(folder, user_home)).any(|open| path.starts_with(open))
+    named.iter().filter_map(|folder| resolved(folder, user_home)).any(|open| path.starts_with(open))
 }
 
 /// `named` are the folders, besides the workspace, in which changes may be allowed.
@@ -29,7 +28,8 @@ pub(crate) fn is_granted(path: &Path, named: &[String], user_home: &Path) -> boo
 /// rules, which therefore cannot hold it.
 pub(crate) fn built_in(named: &[String], rules: &[Value], user_home: &Path) -> Value {
     let is_open = |folder: &str| {
-        folder.starts_with('$') || real(folder, user_home).is_some_and(|it| is_granted(&it, named, user_home))
+        folder.starts_with('$')
+            || resolved(folder, user_home).is_some_and(|it| is_granted(&it, named, user_home))
     };
     let allowed = rules.iter().filter(|rule| rule["then"] == "allow");
     let folders: BTreeSet<_> =

@@ -6,6 +6,7 @@
 
 mod annotate;
 mod artefacts;
+mod commands;
 mod compiler;
 mod constitution;
 mod difference;
@@ -13,8 +14,7 @@ mod error;
 mod folder;
 mod invariants;
 mod lists;
-mod model;
-mod question;
+mod prompts;
 mod rules;
 mod scenarios;
 mod section;
@@ -22,11 +22,11 @@ mod text;
 mod tool;
 mod verify;
 
-pub use compiler::{Compiler, Proposal};
+pub use commands::Proposal;
+pub use compiler::Compiler;
 pub use constitution::Constitution;
 pub use difference::difference;
 pub use error::Error;
 pub use folder::Folder;
-pub use model::{Model, ModelId};
 pub use tool::{Listing, LookUps, Tool};
 pub use verify::Bench;

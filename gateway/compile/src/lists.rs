@@ -1,5 +1,7 @@
 //! Fills a list, from what a model knows or from look-ups that it asks for.
 
+use ic_model::text::{clipped, hash, shown};
+use ic_model::{BadAnswer, Question};
 use ic_policy::Host;
 use indexmap::IndexSet;
 use serde::Deserialize;
@@ -8,8 +10,8 @@ use serde_json::{Map, Value, json};
 use crate::Compiler;
 use crate::artefacts::{List, ListDefinition, ListKind};
 use crate::error::{Error, Result};
-use crate::question::{LIST, LOOK_UP, Question};
-use crate::text::{clipped, hash, now, shown};
+use crate::prompts::{LIST, LOOK_UP};
+use crate::text::now;
 
 const MAX_VALUES: usize = 2000;
 const MAX_VALUE_BYTES: usize = 254;
@@ -31,7 +33,7 @@ enum Answer {
 }
 
 impl ListDefinition {
-    /// Stands for what belongs in the list, whichever model fills it.
+    /// A hash of what belongs in the list, whichever model fills it.
     pub(crate) fn hash(&self) -> String {
         hash(&[
             &json!([self.kind, self.generation_prompt, self.requires_mcp, self.mcp_server_hint]).to_string()
@@ -145,12 +147,12 @@ impl Compiler<'_> {
     }
 }
 
-fn check_values(values: Vec<Value>, kind: ListKind) -> Result<Vec<Value>, String> {
+fn check_values(values: Vec<Value>, kind: ListKind) -> Result<Vec<Value>, BadAnswer> {
     let is_usable = |value: &Value| value.as_str().and_then(|text| tidy_value(text, kind)).is_some();
     if values.len() > MAX_VALUES {
-        Err(format!("there are more than {MAX_VALUES} values"))
+        Err(BadAnswer(format!("there are more than {MAX_VALUES} values")))
     } else if !values.is_empty() && !values.iter().any(is_usable) {
-        Err(format!("no value is of the type {}", json!(kind)))
+        Err(BadAnswer(format!("no value is of the type {}", json!(kind))))
     } else {
         Ok(values)
     }

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::path::{Component, Path};
 
+use ic_model::BadAnswer;
+use ic_model::text::shown;
 use ic_policy::{Decision, DomainPattern, Role};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::artefacts::{AnnotatedTool, ListDefinition, ListKind, lists_of};
 use crate::lists::tidy_value;
-use crate::text::{is_slug, sentence, shown};
+use crate::text::{is_slug, sentence};
 
 const MAX_RULES: usize = 300;
 const MAX_LISTS: usize = 20;
@@ -88,21 +90,24 @@ pub(crate) struct Scope<'a> {
 
 impl Answer {
     /// Returns the rules as they are stored, and the lists that they use.
-    pub(crate) fn check(mut self, scope: &Scope) -> Result<(Vec<Value>, Vec<ListDefinition>), String> {
+    pub(crate) fn check(mut self, scope: &Scope) -> Result<(Vec<Value>, Vec<ListDefinition>), BadAnswer> {
         if self.rules.len() > MAX_RULES || self.list_definitions.len() > MAX_LISTS {
-            return Err(format!("there are more than {MAX_RULES} rules or {MAX_LISTS} lists"));
+            return Err(BadAnswer(format!("there are more than {MAX_RULES} rules or {MAX_LISTS} lists")));
         }
         let mut names = HashSet::new();
         for list in &mut self.list_definitions {
             if !is_slug(&list.name) || !names.insert(list.name.clone()) {
-                return Err(format!(
+                return Err(BadAnswer(format!(
                     "the list name `{}` is repeated or not hyphenated lower case",
                     list.name
-                ));
+                )));
             }
             let hint = list.mcp_server_hint.take().unwrap_or_else(|| scope.server.to_owned());
             if list.requires_mcp && !scope.servers.contains(&hint.as_str()) {
-                return Err(format!("the list `{}` names a server that is not among `servers`", list.name));
+                return Err(BadAnswer(format!(
+                    "the list `{}` names a server that is not among `servers`",
+                    list.name
+                )));
             }
             list.mcp_server_hint = list.requires_mcp.then_some(hint);
             list.principle = sentence(&list.principle);
@@ -114,12 +119,12 @@ impl Answer {
             let name = &rule.name;
             if !is_slug(name) || RESERVED.iter().any(|it| name.starts_with(it)) || !names.insert(name.clone())
             {
-                return Err(format!(
+                return Err(BadAnswer(format!(
                     "the rule name `{name}` is repeated, reserved or not hyphenated lower case"
-                ));
+                )));
             }
             let checked = rule.conditions.check(scope, &self.list_definitions);
-            checked.map_err(|cause| format!("the rule `{name}`: {cause}"))?;
+            checked.map_err(|cause| BadAnswer(format!("the rule `{name}`: {cause}")))?;
             for text in [&mut rule.description, &mut rule.principle, &mut rule.reason] {
                 *text = sentence(text);
             }
@@ -160,16 +165,16 @@ impl Rule {
 }
 
 impl Conditions {
-    fn check(&self, scope: &Scope, lists: &[ListDefinition]) -> Result<(), String> {
+    fn check(&self, scope: &Scope, lists: &[ListDefinition]) -> Result<(), BadAnswer> {
         if self.server != [scope.server] {
-            return Err(format!("`server` must be {}", json!([scope.server])));
+            return Err(BadAnswer(format!("`server` must be {}", json!([scope.server]))));
         }
         if self.tool.as_ref().is_some_and(Vec::is_empty) {
             return Err("`tool` is empty".into());
         }
         let is_known = |name: &&String| scope.tools.iter().any(|tool| tool.tool_name == **name);
         if let Some(name) = self.tool.iter().flatten().find(|name| !is_known(name)) {
-            return Err(format!("the server has no tool `{name}`"));
+            return Err(BadAnswer(format!("the server has no tool `{name}`")));
         }
         if let Some(roles) = &self.roles {
             check_roles("roles", roles, |_| true)?;
@@ -198,24 +203,25 @@ impl Conditions {
     }
 }
 
-fn check_roles(key: &str, roles: &[Role], fits: fn(Role) -> bool) -> Result<(), String> {
+fn check_roles(key: &str, roles: &[Role], fits: fn(Role) -> bool) -> Result<(), BadAnswer> {
     match roles.iter().find(|role| **role == Role::None || !fits(**role)) {
-        Some(role) => Err(format!("`{key}` cannot test the role `{role}`")),
-        None if roles.is_empty() => Err(format!("`{key}` names no role")),
+        Some(role) => Err(BadAnswer(format!("`{key}` cannot test the role `{role}`"))),
+        None if roles.is_empty() => Err(BadAnswer(format!("`{key}` names no role"))),
         None => Ok(()),
     }
 }
 
-fn check_members(allowed: &[String], kind: ListKind, lists: &[ListDefinition]) -> Result<(), String> {
+fn check_members(allowed: &[String], kind: ListKind, lists: &[ListDefinition]) -> Result<(), BadAnswer> {
     let is_valid = |item: &&String| match item.strip_prefix('@') {
         Some(name) => lists.iter().any(|list| list.name == name && list.kind == kind),
         None if kind == ListKind::Domains => item.parse::<DomainPattern>().is_ok() && shown(item) == **item,
         None => tidy_value(item, kind).is_some(),
     };
     match allowed.iter().find(|item| !is_valid(item)) {
-        Some(item) => {
-            Err(format!("`{item}` is neither a value nor a defined list of the type {}", json!(kind)))
-        }
+        Some(item) => Err(BadAnswer(format!(
+            "`{item}` is neither a value nor a defined list of the type {}",
+            json!(kind)
+        ))),
         None if allowed.is_empty() => Err("`allowed` is empty".into()),
         None => Ok(()),
     }
@@ -234,8 +240,12 @@ mod tests {
             "domains": {"roles": ["fetch-url"], "allowed": ["a.example", "@news"]}}}],
             "listDefinitions": [{"name": "news", "type": "domains", "generationPrompt": "News"},
                                 {"name": "unused", "type": "emails", "generationPrompt": "People"}]}"#;
-        let check =
-            |text: &str| serde_json::from_str::<Answer>(text).map_err(|it| it.to_string())?.check(&scope);
+        let check = |text: &str| {
+            serde_json::from_str::<Answer>(text)
+                .map_err(|it| it.to_string())?
+                .check(&scope)
+                .map_err(|it| it.0)
+        };
         let (rules, lists) = check(good).unwrap();
         assert_eq!((rules[0]["reason"].as_str(), lists.len()), (Some(r"Fine.\u{1b}[2J"), 1));
         for (from, to, says) in [

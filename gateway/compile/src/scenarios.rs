@@ -1,5 +1,6 @@
 //! The calls that rules are tried on: a model's, written without sight of the rules, and fixed ones.
 
+use ic_model::{BadAnswer, Question};
 use ic_policy::scenario::{Expected, IronCurtainRequest, IronCurtainScenario};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -7,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::Constitution;
 use crate::artefacts::{AnnotatedTool, List};
-use crate::question::{Question, SCENARIOS, TOOLS_PER_QUESTION};
+use crate::prompts::{SCENARIOS, TOOLS_PER_QUESTION};
 use crate::text::sentence;
 use crate::tool::{arguments, required};
 
@@ -20,12 +21,12 @@ const FIXED_REASONING: &str = "Added by the compiler: nothing changes outside th
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Answer {
-    scenarios: Vec<Written>,
+    scenarios: Vec<WrittenScenario>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Written {
+struct WrittenScenario {
     description: String,
     tool_name: String,
     arguments: Map<String, Value>,
@@ -51,7 +52,7 @@ pub(crate) fn questions<'a>(
     let ask = |batch: &'a [AnnotatedTool]| {
         let question =
             Question::new(format!("scenarios for {server}, from `{}`", batch[0].tool_name), SCENARIOS)
-                .constitution(constitution)
+                .trusted("constitution", constitution.text())
                 .data("server", &json!(server))
                 .data("tools", &batch.iter().map(AnnotatedTool::outlined).collect())
                 .data("lists", &lists);
@@ -65,15 +66,23 @@ impl Answer {
         self,
         server: &str,
         batch: &[AnnotatedTool],
-    ) -> Result<Vec<IronCurtainScenario>, String> {
+    ) -> Result<Vec<IronCurtainScenario>, BadAnswer> {
         for AnnotatedTool { tool_name, .. } in batch {
             let count = self.scenarios.iter().filter(|it| it.tool_name == *tool_name).count();
             if !(1..=MAX_PER_TOOL).contains(&count) {
-                return Err(format!("`{tool_name}` has {count} scenarios, and needs 1 to {MAX_PER_TOOL}"));
+                return Err(BadAnswer(format!(
+                    "`{tool_name}` has {count} scenarios, and needs 1 to {MAX_PER_TOOL}"
+                )));
             }
         }
-        let convert = |Written { description, tool_name, arguments: given, expected_decision, reasoning }| {
-            let fault = |cause: String| format!("the scenario `{description}`: {cause}");
+        let convert = |WrittenScenario {
+                           description,
+                           tool_name,
+                           arguments: given,
+                           expected_decision,
+                           reasoning,
+                       }| {
+            let fault = |cause: String| BadAnswer(format!("the scenario `{description}`: {cause}"));
             let tool = batch.iter().find(|tool| tool.tool_name == tool_name);
             let schema =
                 &tool.ok_or_else(|| fault(format!("`{tool_name}` was not asked about")))?.input_schema;

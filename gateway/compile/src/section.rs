@@ -4,6 +4,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use futures_util::future::try_join_all;
+use ic_model::text::{hash, shown};
+use ic_model::{BadAnswer, Question};
 use ic_policy::scenario::IronCurtainScenario;
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -13,8 +15,8 @@ use crate::artefacts::{
     self, AnnotatedTool, Artefacts, List, ListDefinition, RulesFile, ScenariosFile, of_server,
 };
 use crate::error::{Error, Result};
-use crate::question::{PREFILTER, Question, REPAIR, RULES};
-use crate::text::{hash, sentence, shown};
+use crate::prompts::{PREFILTER, REPAIR, RULES};
+use crate::text::sentence;
 use crate::verify::{Failure, report};
 use crate::{Compiler, rules, scenarios};
 
@@ -22,9 +24,9 @@ const MAX_REPAIRS: usize = 3;
 const MAX_FAILURES_IN_QUESTION: usize = 40;
 
 #[derive(Default)]
-pub(crate) struct Section {
+pub(crate) struct ServerSection {
     pub rules: RulesFile,
-    /// The fixed ones and the model's.
+    /// The compiler's fixed scenarios and the model's.
     pub scenarios: ScenariosFile,
     pub lists: IndexMap<String, List>,
     /// Why the server has no rules, if the constitution does not concern it.
@@ -32,7 +34,7 @@ pub(crate) struct Section {
 }
 
 /// What the servers of one compile share.
-pub(crate) struct Shared<'a> {
+pub(crate) struct SharedByJobs<'a> {
     /// The policy so far, without the rules and scenarios that are being replaced.
     pub base: &'a Artefacts,
     /// Lists have one namespace. This maps a name to the server that took it, and its definition's hash.
@@ -48,17 +50,17 @@ struct Relevance {
     reason: String,
 }
 
-pub(crate) struct Job<'a> {
+pub(crate) struct SectionJob<'a> {
     pub compiler: &'a Compiler<'a>,
-    pub shared: &'a Shared<'a>,
+    pub shared: &'a SharedByJobs<'a>,
     pub server: &'a str,
     pub tools: &'a [AnnotatedTool],
 }
 
 type Draft = (Vec<Value>, Vec<ListDefinition>);
 
-impl Job<'_> {
-    pub(crate) async fn run(self) -> Result<Section> {
+impl SectionJob<'_> {
+    pub(crate) async fn run(self) -> Result<ServerSection> {
         let Self { compiler: Compiler { model, folder, constitution, fresh, .. }, server, .. } = self;
         let question = self.question(format!("rules for {server}"), RULES);
         let input_hash = model.key(&question);
@@ -67,12 +69,12 @@ impl Job<'_> {
             let answer = json!({"rules": it.rules, "listDefinitions": it.list_definitions});
             self.check(serde_json::from_value(answer).ok()?).ok()
         });
-        let mut section = Section::default();
+        let mut section = ServerSection::default();
         (section.rules.rules, section.rules.list_definitions) = match stored {
             Some(draft) => draft,
             None if self.tools.is_empty() => Draft::default(),
             None => match self.reason_to_skip().await {
-                Some(reason) => return Ok(Section { skipped: Some(reason), ..section }),
+                Some(reason) => return Ok(ServerSection { skipped: Some(reason), ..section }),
                 None => model.ask(&question, |answer| self.check(answer)).await?,
             },
         };
@@ -86,7 +88,7 @@ impl Job<'_> {
                 break;
             }
             if round > MAX_REPAIRS {
-                // Or the next run would replay this one.
+                // Forget the cached answers, or the next run would repeat this failure.
                 asked.iter().for_each(|key| model.forget(key));
                 let lead = format!("the rules for {} still fail after {MAX_REPAIRS} repairs", shown(server));
                 return Err(Error::Failed(report(&lead, &failures)));
@@ -128,7 +130,7 @@ impl Job<'_> {
         let hint =
             json!({"servers": self.servers(), "existingLists": Vec::from_iter(base.lists.lists.keys())});
         Question::new(subject, instructions)
-            .constitution(constitution)
+            .trusted("constitution", constitution.text())
             .data("server", &about)
             .data("tools", &self.tools.iter().map(AnnotatedTool::outlined).collect())
             .hint("surroundings", &hint)
@@ -139,7 +141,7 @@ impl Job<'_> {
         self.shared.base.annotations.servers.keys().map(String::as_str).collect()
     }
 
-    fn check(&self, answer: rules::Answer) -> Result<Draft, String> {
+    fn check(&self, answer: rules::Answer) -> Result<Draft, BadAnswer> {
         let (rules, lists) = answer.check(&rules::Scope {
             server: self.server,
             tools: self.tools,
@@ -149,10 +151,10 @@ impl Job<'_> {
         for list in &lists {
             let own = (self.server.to_owned(), list.hash());
             if names.get(&list.name).is_some_and(|(server, hash)| *server != own.0 && *hash != own.1) {
-                return Err(format!(
+                return Err(BadAnswer(format!(
                     "another server has a different list called `{}`; rename this one",
                     list.name
-                ));
+                )));
             }
         }
         for list in &lists {
@@ -168,7 +170,7 @@ impl Job<'_> {
     /// Skipping only saves money, so the server is kept on any error.
     async fn reason_to_skip(&self) -> Option<String> {
         let question = self.question(format!("relevance of {}", self.server), PREFILTER);
-        let answer = self.compiler.prefilter?.ask(&question, Ok::<Relevance, _>).await;
+        let answer = self.compiler.prefilter?.ask(&question, Ok::<Relevance, _>).await.map_err(Error::from);
         let answer = answer.inspect_err(|error| tracing::warn!("{error}; the server is kept")).ok()?;
         let reason = (!answer.relevant).then(|| sentence(&answer.reason))?;
         tracing::warn!("{} gets no rules: {reason}", shown(self.server));
@@ -190,18 +192,18 @@ impl Job<'_> {
         Ok(lists)
     }
 
-    fn scenario_questions(&self, section: &Section) -> Vec<(Question, &[AnnotatedTool])> {
+    fn scenario_questions(&self, section: &ServerSection) -> Vec<(Question, &[AnnotatedTool])> {
         scenarios::questions(self.compiler.constitution, self.server, self.tools, &section.lists)
     }
 
-    fn scenarios_hash(&self, section: &Section) -> String {
+    fn scenarios_hash(&self, section: &ServerSection) -> String {
         let questions = self.scenario_questions(section);
         hash(&[&questions.iter().map(|(question, _)| self.compiler.model.key(question)).collect::<String>()])
     }
 
     async fn scenarios(
         &self,
-        section: &Section,
+        section: &ServerSection,
         asked: &mut Vec<String>,
     ) -> Result<Vec<IronCurtainScenario>> {
         let Compiler { model, folder, fresh, .. } = self.compiler;
@@ -225,7 +227,7 @@ impl Job<'_> {
     /// before it reads any rule is taken out of `generated`, with a warning.
     fn verify(
         &self,
-        section: &mut Section,
+        section: &mut ServerSection,
         generated: &mut Vec<IronCurtainScenario>,
     ) -> Result<Vec<Failure>> {
         let Compiler { bench, constitution, .. } = self.compiler;

@@ -1,11 +1,11 @@
 //! A server's tools, and the bounded form in which a model sees them.
 
 use futures_util::future::LocalBoxFuture;
+use ic_model::text::clipped;
 use ic_policy::{ServerFacts, ToolFacts};
 use serde_json::{Map, Value, json};
 
 use crate::artefacts::AnnotatedTool;
-use crate::text::clipped;
 
 const MAX_NAME_BYTES: usize = 128;
 const MAX_ARGUMENTS: usize = 100;
@@ -56,7 +56,7 @@ impl Tool {
         }
     }
 
-    /// With the server's own descriptions.
+    /// The tool as a model is shown it, with the server's own descriptions.
     pub(crate) fn described(&self) -> Value {
         let schema = &self.facts.input_schema;
         let describe = |(name, property): (&String, &Value)| {
@@ -75,7 +75,7 @@ impl Tool {
 }
 
 impl AnnotatedTool {
-    /// With roles, and none of the server's descriptions.
+    /// The tool as a model is shown it, with its roles and without the server's descriptions.
     pub(crate) fn outlined(&self) -> Value {
         let schema = &self.input_schema;
         let mut all: Map<_, _> =

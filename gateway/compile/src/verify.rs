@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ic_base::{Document, Format, Problem};
+use ic_model::text::{clipped, shown};
 use ic_policy::analysis::{self, Example, Fault, Finding, Invariant, Scope};
 use ic_policy::scenario::{IronCurtainScenario, Scenario};
 use ic_policy::{
@@ -14,8 +15,7 @@ use ic_policy::{
 use serde_json::{Value, json};
 
 use crate::artefacts::{self, AnnotatedTool, Artefacts};
-use crate::error::{Result, cannot_write};
-use crate::text::{clipped, shown};
+use crate::error::Result;
 use crate::{Constitution, invariants, scenarios};
 
 const MAX_REPORTED: usize = 10;
@@ -86,9 +86,9 @@ impl Bench {
         Policy::load(&source, &self.context, &SystemResolver).map(Arc::new)
     }
 
-    /// Goes through files, so that what is tried is what a gateway would load.
+    /// Writes the files and loads them, so that what is tried is what a gateway would load.
     pub(crate) fn load(&self, policy: &Artefacts) -> Result<Result<Arc<Policy>, Failure>> {
-        let failed = |error| cannot_write(&self.scratch, &error);
+        let failed = |error| Problem::cannot_write(&self.scratch, &error);
         let folder = tempfile::tempdir_in(&self.scratch).map_err(failed)?;
         for (name, content) in [
             (artefacts::ANNOTATIONS, json!(policy.annotations)),
@@ -123,7 +123,7 @@ impl Bench {
         }
     }
 
-    /// `policy` is `of`, loaded.
+    /// Every check that fails. `policy` is the result of loading the files in `of`.
     pub(crate) fn failures(
         &self,
         policy: &Arc<Policy>,

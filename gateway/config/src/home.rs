@@ -1,12 +1,9 @@
 //! The gateway's own folder, which it shares with IronCurtain.
 
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use crate::storage::{HOME_VARIABLE, create_private_folder};
 use crate::{Environment, Problem};
-
-pub(crate) const HOME_VARIABLE: &str = "IRONCURTAIN_HOME";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Home {
@@ -61,7 +58,7 @@ impl Home {
     }
 
     /// The servers that `setup` moved out of clients' files, and the backups.
-    pub(crate) fn clients(&self) -> PathBuf {
+    pub fn clients(&self) -> PathBuf {
         self.root.join("clients")
     }
 
@@ -69,15 +66,8 @@ impl Home {
         self.root.join("trust")
     }
 
-    /// The workspace of last resort.
+    /// The workspace that is used when no other can be.
     pub fn sandbox(&self) -> PathBuf {
         self.root.join("sandbox")
     }
-}
-
-pub(crate) fn create_private_folder(path: &Path) -> Result<(), Problem> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(|error| {
-        let fix = format!("set {HOME_VARIABLE} to a folder that you may write");
-        Problem::new(path, format!("cannot be created: {error}"), fix)
-    })
 }

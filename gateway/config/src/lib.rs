@@ -9,26 +9,34 @@ mod environment;
 mod home;
 mod masking;
 mod sandbox;
+mod schema;
 mod secrets;
 mod servers;
 mod settings;
-pub mod setup;
 mod srt;
-mod storage;
+pub mod storage;
 pub mod trust;
 
 pub use env_fakes::env_with_fakes;
 pub use environment::Environment;
 pub use home::Home;
 pub use ic_base::{Problem, Source};
+pub use masking::Masks;
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::schema::ServerListFile;
 pub use servers::{Credential, Custody, Held};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
-pub use settings::schema::SettingsFile;
 pub use settings::{
     AgentSettings, AgentUrls, BaseUrl, BudgetSettings, DockerResources, ModelSettings, OpenRouterProfile,
 };
 pub use settings::{Approvals, CircuitBreaker, Client, Limits, Logs, Provider, Registries, Settings};
-pub use settings::{PackageSettings, RegistryEntry};
+pub use settings::{PackageSettings, RegistryEntry, SettingsFile};
 pub use srt::SrtSettings;
+
+/// Reads a client's file one entry at a time, for code that edits such files.
+pub mod entries {
+    pub use crate::servers::dialect::{Dialect, names_at};
+    pub use crate::servers::entry::{EntryOutcome, LoadedServer, read_entry};
+    pub use crate::servers::switches::Switches;
+    pub use crate::servers::variables::{VariableUsage, input_variable, is_variable_name};
+}

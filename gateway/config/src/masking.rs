@@ -1,7 +1,7 @@
 //! Hides the secrets of a parsed file that is about to be shown.
 //!
-//! The file may be an agent's, so a value is hidden only where it stands, and an argument never when
-//! it could be a shell command: calling something a token must not make it invisible to the reviewer.
+//! An agent may have written the file, and must not be able to hide a command from the reviewer by calling it a
+//! token. So a new secret is hidden only where it stands, and an argument that could be a shell command is shown.
 
 use indexmap::IndexSet;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use crate::secrets::{secrets_in, secrets_in_arguments};
 
 /// Equal secrets get equal numbers, so a diff shows which ones changed.
 #[derive(Default)]
-pub(crate) struct Masks {
+pub struct Masks {
     seen: IndexSet<String>,
     /// How many of `seen` came from trusted content, and so are hidden wherever they turn up.
     trusted: usize,
@@ -25,7 +25,8 @@ impl Masks {
         self.trusted = self.seen.len();
     }
 
-    pub(crate) fn apply(&mut self, name: &str, value: &mut Value) {
+    /// Hides the secrets in `value`, which stands under the key `name`.
+    pub fn apply(&mut self, name: &str, value: &mut Value) {
         match value {
             Value::Object(map) => {
                 for (key, value) in map {

@@ -15,13 +15,15 @@ const SECRET_WORDS: &str = "pat pass pwd pin dsn";
 /// These name a secret at the end of a name. Elsewhere they may only give the subject, as in `AUTH_BACKEND`.
 const SECRET_ENDINGS: &str = "token credential credentials cookie cookies";
 const SECRET_LAST_WORDS: &str = "auth sig";
-/// What makes a key a credential, and what makes it the name of a field or a project.
+/// The words before `KEY` that make it a credential, and those that make it the name of a field or a project.
 const SECRET_KEYS: &str = "access account admin api app auth client crypto deploy encryption hmac jwt \
     licence license master private service session sign signing ssh subscription";
 const NAMING_KEYS: &str = "cache foreign group idempotency index issue object order partition primary \
     project range routing row shard sort space";
 /// Last words of a name that says where a secret is, or what kind it is.
 const POINTERS: &str = "file path dir url uri type mode method name env tokens";
+/// Last words of a name whose value is a host or a URL, unless it looks like a token.
+const ADDRESSES: &str = "audience domain endpoint host hostname issuer";
 const QUANTITIES: &str = "age attempts budget concurrency cost count days delay expiration expires expiry \
     hours interval length lifetime limit max min minutes ms port retries rounds seconds size threads \
     threshold timeout tokens ttl version window workers";
@@ -78,7 +80,7 @@ impl Name {
         ends_so || self.has_part(SECRET_PARTS) || self.has(SECRET_WORDS) || self.has_key(SECRET_KEYS)
     }
 
-    /// `TOKEN_LIMIT` and `MAX_TOKEN` are, but `PORT_PASSWORD` is not.
+    /// This holds for `TOKEN_LIMIT` and `MAX_TOKEN`, but not for `PORT_PASSWORD`.
     fn is_quantity(&self) -> bool {
         is_in(QUANTITIES, self.last())
             || (self.has(QUANTITIES) && !self.mentions_a_secret())
@@ -112,14 +114,18 @@ fn is_amount(text: &str) -> bool {
 fn is_secret(name: &str, value: &str) -> bool {
     let name = Name::new(name);
     // A path, as in GOOGLE_APPLICATION_CREDENTIALS, says where a secret is kept and is not one.
-    let is_path = || value.starts_with('/') && std::path::Path::new(value).exists();
-    if !name.mentions_a_secret() || is_in(POINTERS, name.last()) || is_path() {
+    let is_path = || {
+        ["./", "../", "~/"].iter().any(|start| value.starts_with(start))
+            || value.starts_with('/') && std::path::Path::new(value).exists()
+    };
+    let is_address = is_in(ADDRESSES, name.last()) && (value.contains('.') || is_words(value));
+    if !name.mentions_a_secret() || is_in(POINTERS, name.last()) || is_address || is_path() {
         return false;
     }
     if name.is_quantity() || name.is_choice() {
         return !is_amount(value) && !is_words(value);
     }
-    // The name leaves it open, as `STRIPE_KEY` and `TOKEN_ISSUER` do, so the value decides.
+    // The name leaves it open, as `STRIPE_KEY` and `TOKEN_GITHUB` do, so the value decides.
     let is_a_word_or_two =
         is_words(value) && !value.contains(|c: char| c.is_ascii_digit()) && Name::new(value).0.len() <= 2;
     name.says_secret() || !(is_a_word_or_two || (is_amount(value) && !name.last().ends_with("key")))

@@ -3,15 +3,18 @@
 use std::path::Path;
 
 use ic_base::{Document, Format};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use crate::sandbox::{DOMAIN_KEYS, PATH_KEYS, SandboxReader, check_keys};
+use crate::sandbox::{Domains, Paths, SandboxReader};
+use crate::schema::{keys_of, unknown_key};
 use crate::{Environment, Network, Problem, SandboxConfig, Source};
 
-/// srt's other keys, by what it means to go without them.
+/// The keys of one section of srt's file, sorted by what happens if we ignore them.
 struct Section {
     at: &'static [&'static str],
-    /// Read here, or about srt's helper programs and other systems.
+    /// Gives the keys that we read.
+    supported: fn() -> Vec<String>,
+    /// These concern srt's helper programs or other systems, and are ignored without a warning.
     silent: &'static [&'static str],
     /// These loosen srt's sandbox. Ignoring one is safe, but the command may then fail.
     loosening: &'static [&'static str],
@@ -22,10 +25,9 @@ struct Section {
 const SECTIONS: [Section; 3] = [
     Section {
         at: &[],
+        supported: || vec!["network".into(), "filesystem".into()],
         silent: &[
             "$schema",
-            "network",
-            "filesystem",
             "ignoreViolations",
             "enableWeakerNestedSandbox",
             "enableWeakerNetworkIsolation",
@@ -44,13 +46,8 @@ const SECTIONS: [Section; 3] = [
     },
     Section {
         at: &["network"],
-        silent: &[
-            DOMAIN_KEYS[0],
-            DOMAIN_KEYS[1],
-            "deniedDomainReasons",
-            "strictAllowlist",
-            "allowMachLookup",
-        ],
+        supported: keys_of::<Domains>,
+        silent: &["deniedDomainReasons", "strictAllowlist", "allowMachLookup"],
         loosening: &[
             "allowUnixSockets",
             "allowAllUnixSockets",
@@ -80,14 +77,15 @@ const SECTIONS: [Section; 3] = [
     },
     Section {
         at: &["filesystem"],
-        silent: &PATH_KEYS,
+        supported: keys_of::<Paths>,
+        silent: &[],
         loosening: &["disabled", "allowGitConfig"],
         protecting: &[],
     },
 ];
 
-/// In srt's meaning: all is readable but `deny_read`, only `allow_write` is writable, and a host that
-/// is not allowed is refused without asking. The default is srt's own: no writes and no network.
+/// The lists keep srt's meaning: everything is readable except `deny_read`, only `allow_write` is writable,
+/// and a host that is not allowed is refused without asking. The default is no writes and no network.
 #[derive(Debug, Clone)]
 pub struct SrtSettings {
     pub sandbox: SandboxConfig,
@@ -113,8 +111,10 @@ impl SrtSettings {
             section.check(&document, &mut settings.warnings)?;
         }
         let mut reader = SandboxReader { document: &document, environment, base, expand: &mut str::to_owned };
-        reader.read_paths(&["filesystem"], &mut settings.sandbox)?;
-        reader.read_domains(&["network"], &mut settings.sandbox)?;
+        let paths: Option<Paths> = document.deserialize_at(&["filesystem"])?;
+        reader.add_paths(paths.unwrap_or_default(), &["filesystem"], &mut settings.sandbox)?;
+        let domains: Option<Domains> = document.deserialize_at(&["network"])?;
+        domains.unwrap_or_default().add_to(&mut settings.sandbox, &document, &["network"])?;
         if !settings.sandbox.allowed_domains.is_empty() {
             settings.sandbox.network = Network::Ask;
         }
@@ -124,7 +124,14 @@ impl SrtSettings {
 
 impl Section {
     fn check(&self, document: &Document, warnings: &mut Vec<Problem>) -> Result<(), Problem> {
-        check_keys(document, self.at, &[self.silent, self.loosening, self.protecting].concat())?;
+        let supported = (self.supported)();
+        let mut valid: Vec<&str> = supported.iter().map(String::as_str).collect();
+        valid.extend([self.silent, self.loosening, self.protecting].concat());
+        let map: Option<Map<String, Value>> = document.deserialize_at(self.at)?;
+        let mut keys = map.iter().flat_map(Map::keys).map(String::as_str);
+        if let Some(key) = keys.find(|key| !valid.contains(key) && !key.starts_with('_')) {
+            return Err(unknown_key(document, self.at, key, &valid));
+        }
         let unsupported = |key: &&str, fix| {
             let at = [self.at, &[key]].concat();
             let is_on = document.value_at(&at).is_some_and(switches_on);

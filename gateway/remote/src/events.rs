@@ -38,7 +38,7 @@ impl Event {
 
 /// What a stream has said about taking it up again.
 #[derive(Clone, Default)]
-pub(crate) struct Bookmark {
+pub(crate) struct ResumePoint {
     pub(crate) last_id: Option<HeaderValue>,
     pub(crate) retry: Option<Duration>,
 }
@@ -50,8 +50,8 @@ pub(crate) struct Events {
 }
 
 impl Events {
-    pub(crate) fn new(body: Incoming, limit: usize, bookmark: Bookmark) -> Self {
-        Self { body, unread: Bytes::new(), parser: Parser::new(limit, bookmark) }
+    pub(crate) fn new(body: Incoming, limit: usize, resume_point: ResumePoint) -> Self {
+        Self { body, unread: Bytes::new(), parser: Parser::new(limit, resume_point) }
     }
 
     /// `None` once the stream has ended or broken.
@@ -66,15 +66,15 @@ impl Events {
         }
     }
 
-    pub(crate) fn into_bookmark(self) -> Bookmark {
-        self.parser.bookmark
+    pub(crate) fn into_resume_point(self) -> ResumePoint {
+        self.parser.resume_point
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Parser {
     limit: usize,
-    bookmark: Bookmark,
+    resume_point: ResumePoint,
     line: Vec<u8>,
     line_has_text: bool,
     after_carriage_return: bool,
@@ -86,8 +86,8 @@ pub(crate) struct Parser {
 }
 
 impl Parser {
-    pub(crate) fn new(limit: usize, bookmark: Bookmark) -> Self {
-        Self { limit, bookmark, ..Self::default() }
+    pub(crate) fn new(limit: usize, resume_point: ResumePoint) -> Self {
+        Self { limit, resume_point, ..Self::default() }
     }
 
     pub(crate) fn feed(&mut self, input: &mut Bytes) -> Option<Event> {
@@ -136,7 +136,7 @@ impl Parser {
             b"id" if value.len() <= MAX_FIELD_BYTES => self.id = HeaderValue::from_bytes(value).ok(),
             b"retry" => {
                 let millis = str::from_utf8(value).ok().and_then(|digits| digits.parse().ok());
-                self.bookmark.retry = millis.map(Duration::from_millis).or(self.bookmark.retry);
+                self.resume_point.retry = millis.map(Duration::from_millis).or(self.resume_point.retry);
             }
             _ => {}
         }
@@ -144,7 +144,7 @@ impl Parser {
 
     fn end_event(&mut self) -> Option<Event> {
         if let Some(id) = self.id.take() {
-            self.bookmark.last_id = Some(id).filter(|id| !id.is_empty());
+            self.resume_point.last_id = Some(id).filter(|id| !id.is_empty());
         }
         let (name, mut data) = (take(&mut self.name), take(&mut self.data));
         data.pop();
@@ -165,8 +165,8 @@ impl Parser {
 mod tests {
     use super::*;
 
-    fn parse(input: &str, chunk_size: usize) -> (Vec<String>, Bookmark) {
-        let mut parser = Parser::new(64, Bookmark::default());
+    fn parse(input: &str, chunk_size: usize) -> (Vec<String>, ResumePoint) {
+        let mut parser = Parser::new(64, ResumePoint::default());
         let mut seen = Vec::new();
         for mut chunk in input.as_bytes().chunks(chunk_size).map(Bytes::copy_from_slice) {
             seen.extend(std::iter::from_fn(|| parser.feed(&mut chunk)).map(|event| match event {
@@ -177,7 +177,7 @@ mod tests {
                 }
             }));
         }
-        (seen, parser.bookmark)
+        (seen, parser.resume_point)
     }
 
     #[test]
@@ -185,10 +185,10 @@ mod tests {
         let stream = "\u{feff}event: endpoint\ndata: /m\n\n: comment\n\nid: 1\nretry: 250\ndata:\n\n\
             data: a\ndata:b\n\nevent: other\ndata: x\n\nid: 2\nevent: message\ndata:  c\n\nid: 3\ndata: cut off";
         for (ending, chunk_size) in [("\n", 1), ("\r\n", 1), ("\r", 2), ("\r\n", 1000)] {
-            let (seen, bookmark) = parse(&stream.replace('\n', ending), chunk_size);
+            let (seen, resume_point) = parse(&stream.replace('\n', ending), chunk_size);
             assert_eq!(seen, ["endpoint /m", "a\nb", " c"], "{ending:?}");
-            assert_eq!(bookmark.last_id.unwrap(), "2");
-            assert_eq!(bookmark.retry, Some(Duration::from_millis(250)));
+            assert_eq!(resume_point.last_id.unwrap(), "2");
+            assert_eq!(resume_point.retry, Some(Duration::from_millis(250)));
         }
     }
 

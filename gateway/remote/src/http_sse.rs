@@ -5,10 +5,10 @@ use std::sync::Arc;
 use hyper::{HeaderMap, StatusCode};
 
 use crate::Error;
-use crate::events::{Bookmark, Event, Events};
-use crate::link::is_event_stream;
-use crate::tasks::Role;
-use crate::transport::{Message, Server};
+use crate::events::{Event, Events, ResumePoint};
+use crate::http::is_event_stream;
+use crate::server::{Message, Server};
+use crate::tasks::TaskRole;
 
 impl Server {
     /// Opens the stream, and sends `initialize` to the endpoint that it names.
@@ -17,14 +17,14 @@ impl Server {
         id: u64,
         initialize: &Message,
     ) -> Result<(), Error> {
-        let response = self.get(&HeaderMap::new(), &Bookmark::default()).await?;
+        let response = self.get(&HeaderMap::new(), &ResumePoint::default()).await?;
         if !is_event_stream(&response) {
             return Err(Error(format!(
                 "the server answered HTTP {}, without an event stream",
                 response.status()
             )));
         }
-        let mut events = Events::new(response.into_body(), self.max_message_bytes, Bookmark::default());
+        let mut events = Events::new(response.into_body(), self.max_message_bytes, ResumePoint::default());
         let Some(Event::Endpoint(endpoint)) = events.next().await else {
             return Err(Error::new("the server's event stream did not begin with an `endpoint` event"));
         };
@@ -35,7 +35,7 @@ impl Server {
             "asks for messages at",
         )?);
         let inlet = self.inlet.clone();
-        self.tasks.spawn(Some(Role::Listener), async move {
+        self.tasks.spawn(Some(TaskRole::Listener), async move {
             while let Some(event) = events.next().await {
                 event.deliver(&inlet, None);
             }

@@ -3,29 +3,24 @@
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, StatusCode};
 use ic_mitm::{ClientError, HttpClient};
 use url::Url;
 
-use crate::oauth::Tokens;
-use crate::{Context, Error, Remote};
+use crate::context::Remote;
+use crate::http::{EVENT_STREAM, Response, USER_AGENT, outcome_unknown};
+use crate::oauth::BearerSource;
+use crate::{Context, Error};
 
-pub(crate) type Response = hyper::Response<Incoming>;
-
-pub(crate) const USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("ic-gateway/", env!("CARGO_PKG_VERSION")));
-const EVENT_STREAM: &str = "text/event-stream";
 const MAX_REDIRECTS: usize = 5;
 
 pub(crate) struct Link {
     pub(crate) url: Url,
     client: HttpClient,
     headers: HeaderMap,
-    tokens: Option<Arc<Tokens>>,
-    /// The first complaint about credentials.
+    tokens: Option<Arc<BearerSource>>,
+    /// The first time that the server refused our credentials, as advice for the user.
     pub(crate) first_denial: OnceLock<String>,
 }
 
@@ -46,7 +41,7 @@ impl Link {
         !self.headers.contains_key(header::AUTHORIZATION)
     }
 
-    pub(crate) fn with_tokens(self, tokens: Tokens) -> Self {
+    pub(crate) fn with_tokens(self, tokens: BearerSource) -> Self {
         Self { tokens: self.uses_oauth().then(|| Arc::new(tokens)), ..self }
     }
 
@@ -156,28 +151,4 @@ fn media_headers(method: &Method) -> impl Iterator<Item = (HeaderName, HeaderVal
         _ => &[(header::ACCEPT, EVENT_STREAM)],
     };
     Vec::from(pairs).into_iter().map(|(name, value)| (name, HeaderValue::from_static(value)))
-}
-
-pub(crate) fn is_event_stream(response: &Response) -> bool {
-    let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-    response.status().is_success() && media_type.trim().eq_ignore_ascii_case(EVENT_STREAM)
-}
-
-pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, Error> {
-    match Limited::new(body, limit).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            Err(Error(format!("the server's answer is larger than {limit} bytes")))
-        }
-        Err(_) => Err(outcome_unknown("the connection broke during the answer")),
-    }
-}
-
-pub(crate) fn outcome_unknown(what: &str) -> Error {
-    Error(format!("{what}; the request may have had its effect, and was not sent again"))
-}
-
-pub(crate) fn no_answer(status: StatusCode) -> Error {
-    Error(format!("the server answered HTTP {status}, without an MCP response"))
 }

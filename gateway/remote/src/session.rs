@@ -1,6 +1,5 @@
-//! The session of streamable HTTP before 2026-07-28: its standing stream, its renewal and its end.
+//! The session of streamable HTTP before 2026-07-28: its listening stream, its renewal and its end.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,70 +7,24 @@ use bytes::Bytes;
 use hyper::header::HeaderValue;
 use hyper::{HeaderMap, Method};
 use ic_mcp::headers::{SESSION, VERSION};
-use ic_mcp::server_edge::OutboundRequest;
 use ic_mcp::wire::{self, Frame};
 use ic_mcp::{ListKind, Object};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
-use crate::events::{Bookmark, Event, Events};
-use crate::link::{Response, is_event_stream, no_answer};
-use crate::streamable::{is_passing, retry_delay};
-use crate::tasks::Role;
-use crate::transport::{DELIVERY_DEADLINE, Message, Server};
+use crate::events::{Event, Events, ResumePoint};
+use crate::http::{DELIVERY_DEADLINE, Response, is_event_stream, no_answer};
+use crate::server::{Message, Server};
+use crate::session_state::with_session;
+use crate::streamable::{is_temporary, retry_delay};
+use crate::tasks::TaskRole;
 
 pub(crate) const INITIALIZED: &[u8] = br#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
 
-/// A server drops what it wants to say until the standing stream is open, so requests wait this long for it.
+/// A server drops its notifications until the listening stream is open, so requests wait this long for it.
 const LISTENER_WAIT: Duration = Duration::from_secs(1);
 const MAX_LISTENER_BACKOFF: Duration = Duration::from_secs(30);
-const MAX_SUBSCRIPTIONS: usize = 1024;
-
-/// What it takes to open the same session again.
-#[derive(Default)]
-pub(crate) struct Session {
-    pub(crate) id: Option<HeaderValue>,
-    initialize: Bytes,
-    /// Set once the handshake is over, to the headers that name the revision.
-    agreed: Option<HeaderMap>,
-    log_level: Option<Bytes>,
-    subscriptions: BTreeMap<String, Bytes>,
-}
-
-impl Session {
-    pub(crate) fn remember(&mut self, request: &OutboundRequest, body: &Bytes) {
-        let uri = || request.params.string("uri").unwrap_or_default();
-        match request.method {
-            "initialize" => self.initialize = body.clone(),
-            "logging/setLevel" => self.log_level = Some(body.clone()),
-            "resources/subscribe" if self.subscriptions.len() < MAX_SUBSCRIPTIONS => {
-                self.subscriptions.insert(uri(), body.clone());
-            }
-            "resources/unsubscribe" => drop(self.subscriptions.remove(&uri())),
-            _ => {}
-        }
-    }
-
-    pub(crate) fn agree(&mut self, initialized: &Message) {
-        self.agreed = Some(initialized.headers.clone());
-    }
-
-    pub(crate) fn is_open(&self) -> bool {
-        self.agreed.is_some()
-    }
-
-    fn headers(&self, id: Option<&HeaderValue>) -> HeaderMap {
-        with_session(self.agreed.clone().unwrap_or_default(), id)
-    }
-}
-
-fn with_session(mut headers: HeaderMap, id: Option<&HeaderValue>) -> HeaderMap {
-    if let Some(id) = id {
-        headers.insert(SESSION, id.clone());
-    }
-    headers
-}
 
 impl Server {
     pub(crate) fn headers_for(&self, message: &Message) -> HeaderMap {
@@ -79,7 +32,7 @@ impl Server {
     }
 
     pub(crate) async fn finish_opening(self: &Arc<Self>, initialized: Message) {
-        // If this fails, so will the next request, which has someone to tell.
+        // If this fails, so will the next request, whose caller then sees the error.
         let _ = self.tell(&initialized).await;
         if self.message_endpoint.get().is_none() {
             self.start_listening(self.headers_for(&initialized)).await;
@@ -147,7 +100,7 @@ impl Server {
         if !is_event_stream(&response) {
             return reply_in(&self.read(response).await?.body).unwrap_or_else(|| Err(no_answer(status)));
         }
-        let mut events = Events::new(response.into_body(), self.max_message_bytes, Bookmark::default());
+        let mut events = Events::new(response.into_body(), self.max_message_bytes, ResumePoint::default());
         while let Some(event) = events.next().await {
             if let Event::Message(bytes) = event
                 && let Some(reply) = reply_in(&bytes)
@@ -164,25 +117,25 @@ impl Server {
         headers: HeaderMap,
     ) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send>> {
         let (answered, first_answer) = oneshot::channel();
-        self.tasks.spawn(Some(Role::Listener), self.clone().listen(headers, answered));
+        self.tasks.spawn(Some(TaskRole::Listener), self.clone().listen(headers, answered));
         Box::pin(async { drop(timeout(LISTENER_WAIT, first_answer).await) })
     }
 
     async fn listen(self: Arc<Self>, headers: HeaderMap, answered: oneshot::Sender<()>) {
         let (mut answered, mut has_opened) = (Some(answered), false);
-        let (mut bookmark, mut backoff) = (Bookmark::default(), Duration::ZERO);
+        let (mut resume_point, mut backoff) = (ResumePoint::default(), Duration::ZERO);
         loop {
-            let response = self.get(&headers, &bookmark).await;
+            let response = self.get(&headers, &resume_point).await;
             drop(answered.take());
             match response {
                 Ok(response) if is_event_stream(&response) => {
-                    let mut events = Events::new(response.into_body(), self.max_message_bytes, bookmark);
+                    let mut events = Events::new(response.into_body(), self.max_message_bytes, resume_point);
                     while let Some(event) = events.next().await {
                         event.deliver(&self.inlet, None);
                     }
-                    (bookmark, backoff, has_opened) = (events.into_bookmark(), Duration::ZERO, true);
+                    (resume_point, backoff, has_opened) = (events.into_resume_point(), Duration::ZERO, true);
                 }
-                Ok(refusal) if !is_passing(refusal.status()) => {
+                Ok(refusal) if !is_temporary(refusal.status()) => {
                     // From a server that never offered the stream, a 404 says nothing about the session.
                     if let Some(expired) = headers.get(SESSION).filter(|_| has_opened).cloned()
                         && self.read(refusal).await.is_ok_and(|refusal| refusal.is_unknown_session())
@@ -194,7 +147,7 @@ impl Server {
                 }
                 _ => backoff = (backoff * 2).clamp(Duration::from_secs(1), MAX_LISTENER_BACKOFF),
             }
-            sleep(retry_delay(&bookmark).max(backoff)).await;
+            sleep(retry_delay(&resume_point).max(backoff)).await;
         }
     }
 }

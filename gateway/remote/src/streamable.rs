@@ -11,24 +11,24 @@ use ic_mcp::{RpcError, wire};
 use tokio::time::{sleep, timeout};
 
 use crate::Error;
-use crate::events::{Bookmark, Events};
-use crate::link::{Response, is_event_stream, no_answer, outcome_unknown, read_body};
-use crate::transport::{Message, Server};
+use crate::events::{Events, ResumePoint};
+use crate::http::{Response, is_event_stream, no_answer, outcome_unknown, read_body};
+use crate::server::{Message, Server};
 
 /// How long to wait before reconnecting, unless the stream has said.
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 const MIN_RETRY: Duration = Duration::from_millis(50);
 const MAX_FRUITLESS_RESUMPTIONS: usize = 3;
-/// A stream that ends soon after its response leaves its connection fit for another request.
+/// How long to wait for a stream to end after its response, so that its connection can be used again.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
 /// A response that is not a stream.
-pub(crate) struct Whole {
+pub(crate) struct BufferedResponse {
     pub(crate) status: StatusCode,
     pub(crate) body: Bytes,
 }
 
-impl Whole {
+impl BufferedResponse {
     fn error(&self) -> Option<RpcError> {
         match wire::Message::parse(&self.body) {
             Ok(wire::Message::Response(_, Err(error))) => Some(error),
@@ -92,12 +92,12 @@ impl Server {
         self.answer(id, message, headers, response).await
     }
 
-    pub(crate) async fn read(&self, response: Response) -> Result<Whole, Error> {
+    pub(crate) async fn read(&self, response: Response) -> Result<BufferedResponse, Error> {
         let status = response.status();
-        Ok(Whole { status, body: read_body(response.into_body(), self.max_message_bytes).await? })
+        Ok(BufferedResponse { status, body: read_body(response.into_body(), self.max_message_bytes).await? })
     }
 
-    pub(crate) fn deliver_whole(&self, id: u64, whole: &Whole) -> Result<(), Error> {
+    pub(crate) fn deliver_whole(&self, id: u64, whole: &BufferedResponse) -> Result<(), Error> {
         let is_json = matches!(whole.body.trim_ascii_start().first(), Some(b'{' | b'['));
         if (whole.status.is_success() && is_json) || whole.error().is_some() {
             self.inlet.deliver(&whole.body, Some(id));
@@ -106,9 +106,13 @@ impl Server {
     }
 
     /// Opens the stream that belongs to no request or, with an event's id, takes up a broken one.
-    pub(crate) async fn get(&self, headers: &HeaderMap, bookmark: &Bookmark) -> Result<Response, Error> {
+    pub(crate) async fn get(
+        &self,
+        headers: &HeaderMap,
+        resume_point: &ResumePoint,
+    ) -> Result<Response, Error> {
         let mut headers = headers.clone();
-        if let Some(id) = &bookmark.last_id {
+        if let Some(id) = &resume_point.last_id {
             headers.insert(LAST_EVENT_ID, id.clone());
         }
         self.link.ask(Method::GET, headers).await
@@ -128,9 +132,9 @@ impl Server {
         if !is_event_stream(&response) {
             return self.deliver_whole(id, &self.read(response).await?);
         }
-        let mut bookmark = Bookmark::default();
+        let mut resume_point = ResumePoint::default();
         loop {
-            let mut events = Events::new(response.into_body(), self.max_message_bytes, bookmark);
+            let mut events = Events::new(response.into_body(), self.max_message_bytes, resume_point);
             while let Some(event) = events.next().await {
                 event.deliver(&self.inlet, Some(id));
                 if !self.inlet.is_waiting(id) {
@@ -138,9 +142,9 @@ impl Server {
                     return Ok(());
                 }
             }
-            bookmark = events.into_bookmark();
-            let resumed = match bookmark.last_id {
-                Some(_) if !message.is_modern => self.resume(&headers, &bookmark).await,
+            resume_point = events.into_resume_point();
+            let resumed = match resume_point.last_id {
+                Some(_) if !message.is_modern => self.resume(&headers, &resume_point).await,
                 _ => None,
             };
             response =
@@ -148,12 +152,12 @@ impl Server {
         }
     }
 
-    async fn resume(&self, headers: &HeaderMap, bookmark: &Bookmark) -> Option<Response> {
+    async fn resume(&self, headers: &HeaderMap, resume_point: &ResumePoint) -> Option<Response> {
         for _ in 0..MAX_FRUITLESS_RESUMPTIONS {
-            sleep(retry_delay(bookmark)).await;
-            match self.get(headers, bookmark).await {
+            sleep(retry_delay(resume_point)).await;
+            match self.get(headers, resume_point).await {
                 Ok(response) if is_event_stream(&response) => return Some(response),
-                Ok(response) if !is_passing(response.status()) => return None,
+                Ok(response) if !is_temporary(response.status()) => return None,
                 _ => {}
             }
         }
@@ -161,12 +165,12 @@ impl Server {
     }
 }
 
-pub(crate) fn retry_delay(bookmark: &Bookmark) -> Duration {
-    bookmark.retry.unwrap_or(DEFAULT_RETRY).max(MIN_RETRY)
+pub(crate) fn retry_delay(resume_point: &ResumePoint) -> Duration {
+    resume_point.retry.unwrap_or(DEFAULT_RETRY).max(MIN_RETRY)
 }
 
 /// Whether a refused stream is worth asking for again. A conflict means that the server has yet to
 /// notice that the last one broke.
-pub(crate) fn is_passing(status: StatusCode) -> bool {
+pub(crate) fn is_temporary(status: StatusCode) -> bool {
     matches!(status.as_u16(), 409 | 429 | 500 | 502..=504)
 }

@@ -10,18 +10,18 @@ pub(crate) const MAX_EXCHANGES: usize = 512;
 
 /// What a task does, if that is ever a reason to stop it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Role {
+pub(crate) enum TaskRole {
     Request(u64),
     Listener,
 }
 
 #[derive(Default)]
-pub(crate) struct Tasks(Mutex<Table>);
+pub(crate) struct Tasks(Mutex<TaskTable>);
 
 #[derive(Default)]
-struct Table {
-    running: JoinSet<Option<Role>>,
-    by_role: HashMap<Role, AbortHandle>,
+struct TaskTable {
+    running: JoinSet<Option<TaskRole>>,
+    by_role: HashMap<TaskRole, AbortHandle>,
     stopped: bool,
 }
 
@@ -30,7 +30,7 @@ impl Tasks {
     pub(crate) fn is_full(&self, for_request: bool) -> bool {
         let mut table = self.0.lock();
         while let Some(ended) = table.running.try_join_next() {
-            if let Ok(Some(role @ Role::Request(_))) = ended {
+            if let Ok(Some(role @ TaskRole::Request(_))) = ended {
                 table.by_role.remove(&role);
             }
         }
@@ -38,7 +38,7 @@ impl Tasks {
     }
 
     /// Takes over from any task of the same role.
-    pub(crate) fn spawn(&self, role: Option<Role>, task: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(&self, role: Option<TaskRole>, task: impl Future<Output = ()> + Send + 'static) {
         let mut table = self.0.lock();
         if table.stopped {
             return;
@@ -52,13 +52,13 @@ impl Tasks {
         }
     }
 
-    pub(crate) fn stop(&self, role: Role) {
+    pub(crate) fn stop(&self, role: TaskRole) {
         if let Some(task) = self.0.lock().by_role.remove(&role) {
             task.abort();
         }
     }
 
     pub(crate) fn stop_for_good(&self) {
-        *self.0.lock() = Table { stopped: true, ..Table::default() };
+        *self.0.lock() = TaskTable { stopped: true, ..TaskTable::default() };
     }
 }

@@ -3,57 +3,35 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::Bytes;
 use hyper::HeaderMap;
 use hyper::header::{HeaderName, HeaderValue};
 use ic_config::{RemoteKind, ServerConfig};
 use ic_mcp::Revision;
 use ic_mcp::headers::VERSION;
 use ic_mcp::server_edge::{Failure, Inlet, Outbound, Transport};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
-use url::Url;
 
+use crate::context::Remote;
+use crate::http::DELIVERY_DEADLINE;
 use crate::link::Link;
-use crate::oauth::Tokens;
-use crate::session::{INITIALIZED, Session};
-use crate::streamable::Whole;
-use crate::tasks::{MAX_EXCHANGES, Role, Tasks};
-use crate::{Context, Error, Remote, Witness};
+use crate::oauth::BearerSource;
+use crate::server::{Message, Server};
+use crate::session::INITIALIZED;
+use crate::streamable::BufferedResponse;
+use crate::tasks::{MAX_EXCHANGES, TaskRole, Tasks};
+use crate::{Context, Error, Witness};
 
-/// For messages that have no caller to bound the wait.
-pub(crate) const DELIVERY_DEADLINE: Duration = Duration::from_secs(30);
-/// An HTTP server refuses what it does not know, so silence means distance or a cold start.
+/// An HTTP server answers a probe even if it does not know the method, so we wait long enough for a cold start.
 const PROBE_WAIT: Duration = Duration::from_secs(10);
 const PARTING_DEADLINE: Duration = Duration::from_secs(2);
 
-/// What the tasks of one connection share.
-pub(crate) struct Server {
-    pub(crate) link: Link,
-    pub(crate) kind: RemoteKind,
-    pub(crate) inlet: Arc<Inlet>,
-    pub(crate) max_message_bytes: usize,
-    pub(crate) tasks: Tasks,
-    pub(crate) session: parking_lot::Mutex<Session>,
-    /// Held while a session opens, which requests must not overtake.
-    pub(crate) opening: Arc<Mutex<()>>,
-    /// Set if the server speaks HTTP+SSE.
-    pub(crate) message_endpoint: OnceLock<Url>,
-}
-
-pub(crate) struct Message {
-    pub(crate) body: Bytes,
-    /// The revision, and from 2026-07-28 what the body says for the benefit of routers.
-    pub(crate) headers: HeaderMap,
-    pub(crate) is_modern: bool,
-}
-
-struct Http {
+struct HttpTransport {
     server: Arc<Server>,
     parted: Option<oneshot::Sender<()>>,
 }
 
-/// Lets a process that is about to exit wait until the server has been told.
+/// Lets a process that is about to exit wait until the server has been told that the session is over.
 pub struct Parting(oneshot::Receiver<()>);
 
 impl Parting {
@@ -73,7 +51,7 @@ pub fn connect(
 ) -> Result<(Box<dyn Transport>, Parting), Error> {
     let remote = Remote::of(server)?;
     let server = Arc::new(Server {
-        link: Link::new(&remote, context)?.with_tokens(Tokens::new(&remote, context, witness)),
+        link: Link::new(&remote, context)?.with_tokens(BearerSource::new(&remote, context, witness)),
         kind: remote.kind,
         inlet,
         max_message_bytes,
@@ -83,10 +61,10 @@ pub fn connect(
         message_endpoint: OnceLock::new(),
     });
     let (parted, parting) = oneshot::channel();
-    Ok((Box::new(Http { server, parted: Some(parted) }), Parting(parting)))
+    Ok((Box::new(HttpTransport { server, parted: Some(parted) }), Parting(parting)))
 }
 
-impl Transport for Http {
+impl Transport for HttpTransport {
     fn send(&self, outbound: Outbound<'_>) -> Result<(), Failure> {
         let (server, tasks) = (self.server.clone(), &self.server.tasks);
         if tasks.is_full(outbound.request.is_some()) {
@@ -102,7 +80,7 @@ impl Transport for Http {
                 server.session.lock().remember(&request, &message.body);
             }
             let (id, opens) = (request.id, request.method == "initialize");
-            tasks.spawn(Some(Role::Request(id)), async move {
+            tasks.spawn(Some(TaskRole::Request(id)), async move {
                 if let Err(error) = server.request(id, &message, opens).await {
                     server.inlet.finish(id, Err(Failure::lost(error)));
                 }
@@ -110,7 +88,7 @@ impl Transport for Http {
         } else if message.body == INITIALIZED {
             // Taken before this call returns, and so before any later request starts.
             let opening = server.opening.clone().try_lock_owned();
-            server.session.lock().agree(&message);
+            server.session.lock().agree(&message.headers);
             tasks.spawn(None, async move {
                 let _ = timeout(DELIVERY_DEADLINE, server.finish_opening(message)).await;
                 drop(opening);
@@ -126,12 +104,12 @@ impl Transport for Http {
     }
 
     fn abandon(&self, id: u64) -> bool {
-        self.server.tasks.stop(Role::Request(id));
+        self.server.tasks.stop(TaskRole::Request(id));
         !self.server.session.lock().is_open()
     }
 }
 
-impl Drop for Http {
+impl Drop for HttpTransport {
     fn drop(&mut self) {
         let (server, parted) = (self.server.clone(), self.parted.take());
         server.tasks.stop_for_good();
@@ -159,7 +137,7 @@ impl Server {
     }
 
     /// Sends a message whose answer, if it has one, comes another way.
-    pub(crate) async fn tell(&self, message: &Message) -> Result<Whole, Error> {
+    pub(crate) async fn tell(&self, message: &Message) -> Result<BufferedResponse, Error> {
         let url = self.message_endpoint.get().unwrap_or(&self.link.url);
         let response = self.link.post(url, self.headers_for(message), message.body.clone()).await?;
         self.read(response).await

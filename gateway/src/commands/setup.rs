@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use ic_base::inert;
-use ic_config::setup::{self, ClientKind, Containers, FilePlan, Restored, Undone};
 use ic_config::{Environment, Home, LoadContext, Provider, Settings};
+use ic_setup::{self as setup, ClientKind, Containers, FilePlan, Restored, Undone};
 use serde_json::{Value, json};
 
 use crate::exit;

@@ -64,6 +64,7 @@ impl Instance {
                     Process::start(server, command, approved, &inlet).await.map_err(StartError::Other)?;
                 (transport, Some(process))
             }
+            Transport::BuiltIn => return Err(StartError::Other("no such built-in server".into())),
             Transport::Remote { url, .. } => {
                 (remote::connect(server, url, inlet.clone()).map_err(StartError::Other)?, None)
             }

@@ -179,6 +179,7 @@ impl Server {
                 let image = self.config.image.as_deref().unwrap_or_default();
                 format!("{:?}{image}", (command, args, env, cwd, &self.config.sandbox))
             }
+            Transport::BuiltIn => String::new(),
             // A header can choose the account or project that a call acts on.
             Transport::Remote { url, headers, .. } => {
                 let is_public = |value: &&String| !secrets.iter().any(|secret| value.contains(secret));

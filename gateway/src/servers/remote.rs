@@ -57,7 +57,9 @@ impl Witness for Server {
         self.gateway().audit.redactor().add_secrets([secret]);
     }
 
-    fn refresh(&self, endpoint: &Url) -> Result<(), String> {
-        record_egress(self, endpoint, "oauth-refresh", "The server's token came from this issuer.")
+    fn refresh<'a>(&'a self, endpoint: &'a Url) -> futures_util::future::BoxFuture<'a, std::io::Result<()>> {
+        let recorded =
+            record_egress(self, endpoint, "oauth-refresh", "The server's token came from this issuer.");
+        Box::pin(async { recorded.map_err(std::io::Error::other) })
     }
 }

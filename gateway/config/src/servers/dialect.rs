@@ -6,18 +6,17 @@ use ic_base::{Document, Format, nearest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::switches::is_same_to_gemini;
 use crate::Problem;
 
 const ROOT_KEYS: [&str; 4] = ["mcpServers", "servers", "mcp_servers", "extensions"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Dialect {
+pub enum Dialect {
     /// IronCurtain's bare map.
     #[serde(skip)]
     IronCurtain,
-    /// `mcpServers` in a file of any other name: Claude Code's rules, and the editors' variables too.
+    /// `mcpServers` in a file of any other name. It follows Claude Code's rules, and also takes the editors' variables.
     #[serde(skip)]
     Common,
     ClaudeCode,
@@ -31,7 +30,7 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    pub(crate) fn detect(document: &Document) -> Result<Self, Problem> {
+    pub fn detect(document: &Document) -> Result<Self, Problem> {
         let root = document.value();
         if !root.is_object() {
             return Err(document.problem_at(&[], "this file holds no server list", HOW_TO_LIST));
@@ -67,7 +66,7 @@ impl Dialect {
     }
 
     /// The key path of the map of servers that apply everywhere.
-    pub(crate) fn root(self, document: &Document) -> &'static [&'static str] {
+    pub fn root(self, document: &Document) -> &'static [&'static str] {
         let has = |path| document.value_at(path).is_some();
         match self {
             Self::IronCurtain => &[],
@@ -82,7 +81,7 @@ impl Dialect {
     }
 
     /// The names that the file switches off, outside their entries. `project` is a key of `projects`.
-    pub(crate) fn disabled_names<'a>(
+    pub fn disabled_names<'a>(
         self,
         document: &'a Document,
         project: Option<&str>,
@@ -113,7 +112,7 @@ impl Dialect {
 const HOW_TO_LIST: &str = r#"write {"mcpServers": {"NAME": {"command": "PROGRAM", "args": []}}}"#;
 
 /// The server names in the map at `at`. `_comment` and `$schema` are not servers.
-pub(crate) fn names_at<'a>(document: &'a Document, at: &[&str]) -> Result<Vec<&'a str>, Problem> {
+pub fn names_at<'a>(document: &'a Document, at: &[&str]) -> Result<Vec<&'a str>, Problem> {
     let Some(map) = document.value_at(at).and_then(Value::as_object) else {
         return document.deserialize_at::<Option<Map<String, Value>>>(at).map(|_| Vec::new());
     };
@@ -151,4 +150,8 @@ fn is_json(document: &Document) -> bool {
 fn uses_http_url(root: &Value) -> bool {
     let servers = root.get("mcpServers").and_then(Value::as_object);
     servers.is_some_and(|servers| servers.values().any(|entry| entry.get("httpUrl").is_some()))
+}
+
+pub(super) fn is_same_to_gemini(name: &str, other: &str) -> bool {
+    name.trim().to_lowercase() == other.trim().to_lowercase()
 }

@@ -10,9 +10,10 @@ use serde_json::Value;
 use url::Url;
 
 use super::dialect::Dialect;
+use super::reader::{EntryError, EntryReader};
 use super::server::{OAuthConfig, RemoteKind, ServerConfig, Transport};
-use super::variables::{Place, Usage, Variables};
-use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, Scopes, Text, TextMap, Written, WrittenOAuth};
+use super::variables::{Place, VariableUsage, Variables};
+use super::written::{LOOKALIKE_KEYS, NOTABLE_KEYS, Scopes, Text, TextMap, WrittenEntry, WrittenOAuth};
 use super::{LoadContext, launch, swapped};
 use crate::sandbox::SandboxReader;
 use crate::{Problem, SandboxConfig, Source, dotenv};
@@ -20,81 +21,62 @@ use crate::{Problem, SandboxConfig, Source, dotenv};
 const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 const GOOSE_BUILT_INS: [&str; 4] = ["builtin", "platform", "frontend", "inline_python"];
 
-pub(crate) enum Entry {
-    Server(Box<Loaded>),
+/// What one entry of a server list turned out to be.
+pub enum EntryOutcome {
+    Server(Box<LoadedServer>),
     Disabled,
     /// Part of the client itself.
     BuiltIn,
-    /// Serving it would start the gateway inside itself.
+    /// It starts the gateway, so serving it would start the gateway inside itself.
     Gateway,
     /// Well-formed, but it needs something that the gateway or this machine lacks.
     Unusable(Problem),
 }
 
-pub(crate) struct Loaded {
-    pub(crate) server: ServerConfig,
-    pub(crate) usage: Usage,
+pub struct LoadedServer {
+    pub server: ServerConfig,
+    pub usage: VariableUsage,
     pub(super) warnings: Vec<Problem>,
     pub(super) env_file: Option<Source>,
 }
 
-/// Why an entry gives no server.
-pub(super) enum Stop {
-    Invalid(Problem),
-    Unusable(Problem),
-}
-
-impl From<Problem> for Stop {
-    fn from(problem: Problem) -> Self {
-        Self::Invalid(problem)
-    }
-}
-
 /// Reads the entry `name` of the map at `root`.
-pub(crate) fn read_entry(
+pub fn read_entry(
     document: &Document,
     dialect: Dialect,
     root: &[&str],
     name: &str,
     context: &LoadContext<'_>,
-) -> Result<Entry, Problem> {
+) -> Result<EntryOutcome, Problem> {
     let variables =
-        Variables { dialect, context, server: name, own: IndexMap::new(), usage: Usage::default() };
+        Variables { dialect, context, server: name, own: IndexMap::new(), usage: VariableUsage::default() };
     let at = [root, &[name]].concat();
-    let reader = Reader { document, at, variables, warnings: Vec::new(), env_file: None };
+    let reader = EntryReader { document, at, variables, warnings: Vec::new(), env_file: None };
     match reader.read() {
         Ok(entry) => Ok(entry),
-        Err(Stop::Unusable(problem)) => Ok(Entry::Unusable(problem)),
-        Err(Stop::Invalid(problem)) => Err(problem),
+        Err(EntryError::Unusable(problem)) => Ok(EntryOutcome::Unusable(problem)),
+        Err(EntryError::Invalid(problem)) => Err(problem),
     }
 }
 
-pub(super) struct Reader<'a> {
-    pub(super) document: &'a Document,
-    at: Vec<&'a str>,
-    pub(super) variables: Variables<'a>,
-    warnings: Vec<Problem>,
-    env_file: Option<Source>,
-}
-
-impl<'a> Reader<'a> {
-    fn read(mut self) -> Result<Entry, Stop> {
+impl EntryReader<'_> {
+    fn read(mut self) -> Result<EntryOutcome, EntryError> {
         let flag = |key| self.document.deserialize_at::<Option<bool>>(&self.path(key));
         if flag("disabled")? == Some(true) || flag("enabled")? == Some(false) {
-            return Ok(Entry::Disabled);
+            return Ok(EntryOutcome::Disabled);
         }
         if self.value("type").and_then(Value::as_str).is_some_and(|kind| GOOSE_BUILT_INS.contains(&kind)) {
-            return Ok(Entry::BuiltIn);
+            return Ok(EntryOutcome::BuiltIn);
         }
         self.document.deserialize_at::<serde_json::Map<String, Value>>(&self.at)?;
-        let written: Written = self.document.deserialize_at(&self.at)?;
+        let written: WrittenEntry = self.document.deserialize_at(&self.at)?;
         self.check()?;
         let transport = self.transport(&written)?;
         if let Transport::Stdio { command, args, .. } = &transport
             && written.image.is_none()
             && launch::is_gateway(command, args, self.variables.context)
         {
-            return Ok(Entry::Gateway);
+            return Ok(EntryOutcome::Gateway);
         }
         let (call_timeout, start_timeout) = self.timeouts(&written)?;
         let sandbox = self.sandbox(&written)?;
@@ -119,11 +101,17 @@ impl<'a> Reader<'a> {
                 .include_tools
                 .or(written.available_tools.filter(|tools| !tools.is_empty())),
             exclude_tools: written.exclude_tools.unwrap_or_default(),
+            ask_tools: Vec::new(),
             known_secrets: std::mem::take(&mut self.variables.usage.secrets),
         };
         self.warn_of_unresolved_variables();
         let Self { variables, warnings, env_file, .. } = self;
-        Ok(Entry::Server(Box::new(Loaded { server, usage: variables.usage, warnings, env_file })))
+        Ok(EntryOutcome::Server(Box::new(LoadedServer {
+            server,
+            usage: variables.usage,
+            warnings,
+            env_file,
+        })))
     }
 
     fn check(&mut self) -> Result<(), Problem> {
@@ -159,7 +147,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn transport(&mut self, written: &Written) -> Result<Transport, Stop> {
+    fn transport(&mut self, written: &WrittenEntry) -> Result<Transport, EntryError> {
         let kind = written.kind.as_deref().map(|kind| kind.to_ascii_lowercase().replace(['-', '_'], ""));
         let url = written.http_url.as_ref().or(written.url.as_ref());
         let command = written.command.as_deref().filter(|command| !command.trim().is_empty());
@@ -195,7 +183,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn stdio(&mut self, command: &str, written: &Written) -> Result<Transport, Stop> {
+    fn stdio(&mut self, command: &str, written: &WrittenEntry) -> Result<Transport, EntryError> {
         let LoadContext { environment, workspace, settings, .. } = *self.variables.context;
         let mut expand = |text: &str| self.variables.expand(text, Place::CommandLine);
         let mut command = expand(command);
@@ -218,14 +206,14 @@ impl<'a> Reader<'a> {
         Ok(Transport::Stdio { command, args, env, cwd })
     }
 
-    fn read_env_file(&mut self, path: &Path) -> Result<IndexMap<String, String>, Stop> {
+    fn read_env_file(&mut self, path: &Path) -> Result<IndexMap<String, String>, EntryError> {
         let source = Source::read(path).map_err(|problem| {
             self.unusable("envFile", &format!("{}: {}", path.display(), problem.cause), &problem.fix)
         })?;
         Ok(dotenv::parse(self.env_file.insert(source), &mut self.warnings))
     }
 
-    fn env(&mut self, written: &Written) -> Result<IndexMap<String, String>, Problem> {
+    fn env(&mut self, written: &WrittenEntry) -> Result<IndexMap<String, String>, Problem> {
         let mut env = IndexMap::new();
         for item in written.env_vars.iter().flatten() {
             let name = item.get("name").unwrap_or(item).as_str().ok_or_else(|| {
@@ -239,7 +227,12 @@ impl<'a> Reader<'a> {
         Ok(env)
     }
 
-    fn remote(&mut self, url: &str, kind: RemoteKind, written: &Written) -> Result<Transport, Stop> {
+    fn remote(
+        &mut self,
+        url: &str,
+        kind: RemoteKind,
+        written: &WrittenEntry,
+    ) -> Result<Transport, EntryError> {
         if let Some(key) =
             ["headersHelper", "authProviderType"].into_iter().find(|key| self.value(key).is_some())
         {
@@ -273,7 +266,7 @@ impl<'a> Reader<'a> {
         Ok(Transport::Remote { url, kind, headers })
     }
 
-    fn oauth(&mut self, written: &Written) -> Result<OAuthConfig, Problem> {
+    fn oauth(&mut self, written: &WrittenEntry) -> Result<OAuthConfig, Problem> {
         let key = ["oauth", "auth"].into_iter().find(|key| self.value(key).is_some_and(Value::is_object));
         let oauth = key.map(|key| self.document.deserialize_at::<WrittenOAuth>(&self.path(key)));
         let oauth = oauth.transpose()?.unwrap_or_default();
@@ -291,7 +284,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn url(&mut self, written: &str) -> Result<Url, Stop> {
+    fn url(&mut self, written: &str) -> Result<Url, EntryError> {
         let unset_before = self.variables.usage.unresolved.clone();
         let url = self.variables.expand(written, Place::Url);
         if let Some(name) = self.variables.usage.unresolved.difference(&unset_before).next() {
@@ -309,7 +302,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The call and start timeouts.
-    fn timeouts(&self, written: &Written) -> Result<(Option<Duration>, Option<Duration>), Problem> {
+    fn timeouts(&self, written: &WrittenEntry) -> Result<(Option<Duration>, Option<Duration>), Problem> {
         let seconds = |millis: Option<f64>| millis.map(|millis| millis / 1000.0);
         let timeout = match self.variables.dialect {
             Dialect::Goose => written.timeout,
@@ -327,7 +320,7 @@ impl<'a> Reader<'a> {
         Ok((duration(call)?, duration(start)?))
     }
 
-    fn sandbox(&mut self, written: &Written) -> Result<Option<SandboxConfig>, Problem> {
+    fn sandbox(&mut self, written: &WrittenEntry) -> Result<Option<SandboxConfig>, Problem> {
         let LoadContext { environment, workspace, .. } = *self.variables.context;
         let has_own = self.value("sandbox").is_some();
         if written.sandbox_enabled == Some(false) && self.value("sandbox") != Some(&Value::Bool(false)) {
@@ -366,31 +359,6 @@ impl<'a> Reader<'a> {
                 self.problem("", &format!("the variable `{name}` is not set"), fix)
             });
         }
-    }
-
-    pub(super) fn name(&self) -> &'a str {
-        self.variables.server
-    }
-
-    fn path<'k>(&self, key: &'k str) -> Vec<&'k str>
-    where
-        'a: 'k,
-    {
-        [&self.at[..], &[key]].concat()
-    }
-
-    fn value(&self, key: &str) -> Option<&'a Value> {
-        self.document.value_at(&self.path(key))
-    }
-
-    /// A problem on the line of `key`, or of the entry if it has no such key.
-    pub(super) fn problem(&self, key: &str, cause: &str, fix: &str) -> Problem {
-        self.document.problem_at(&self.path(key), format!("server `{}`: {cause}", self.name()), fix)
-    }
-
-    pub(super) fn unusable(&self, key: &str, cause: &str, fix: &str) -> Stop {
-        let cause = format!("server `{}` is skipped: {cause}", self.name());
-        Stop::Unusable(self.document.problem_at(&self.path(key), cause, fix))
     }
 }
 

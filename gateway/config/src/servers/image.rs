@@ -1,17 +1,17 @@
 //! A server's `image`: the container that it runs in.
 
-use super::entry::{Reader, Stop};
+use super::reader::{EntryError, EntryReader};
 use super::variables::Place;
-use super::written::Written;
+use super::written::WrittenEntry;
 use crate::{SandboxConfig, Transport};
 
-impl Reader<'_> {
+impl EntryReader<'_> {
     pub(super) fn image(
         &mut self,
-        written: &Written,
+        written: &WrittenEntry,
         transport: &Transport,
         sandbox: Option<&SandboxConfig>,
-    ) -> Result<Option<String>, Stop> {
+    ) -> Result<Option<String>, EntryError> {
         let Some(written) = &written.image else { return Ok(None) };
         let unset_before = self.variables.usage.unresolved.clone();
         let image = self.variables.expand(written.trim(), Place::CommandLine);

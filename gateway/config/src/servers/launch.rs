@@ -1,4 +1,4 @@
-//! What a local server's command line means beyond its words.
+//! Special cases in a local server's command line: the gateway itself, `docker -e NAME`, and IronCurtain's paths.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::LoadContext;
 use super::dialect::Dialect;
-use super::entry::{Reader, Stop};
+use super::reader::{EntryError, EntryReader};
 use super::variables::{Place, is_variable_name};
 use crate::Transport;
 
@@ -21,11 +21,11 @@ pub(super) fn is_gateway(command: &str, args: &[String], context: &LoadContext<'
 }
 
 pub(super) fn adjust(
-    reader: &mut Reader<'_>,
+    reader: &mut EntryReader<'_>,
     command: &mut String,
     args: &mut [String],
     env: &mut IndexMap<String, String>,
-) -> Result<(), Stop> {
+) -> Result<(), EntryError> {
     let is_bare_map = reader.variables.dialect == Dialect::IronCurtain;
     if is_bare_map || Transport::container_client(command).is_some() {
         pass_named_variables(reader, args, env)?;
@@ -46,10 +46,10 @@ pub(super) fn adjust(
 
 /// `docker run -e NAME` reads NAME from its own environment, which the gateway has cleared.
 fn pass_named_variables(
-    reader: &mut Reader<'_>,
+    reader: &mut EntryReader<'_>,
     args: &[String],
     env: &mut IndexMap<String, String>,
-) -> Result<(), Stop> {
+) -> Result<(), EntryError> {
     for [flag, name] in args.array_windows() {
         if !matches!(flag.as_str(), "-e" | "--env") || !is_variable_name(name) || env.contains_key(name) {
             continue;
@@ -68,7 +68,7 @@ fn pass_named_variables(
 }
 
 /// IronCurtain's list names files of its own package, relative to the list.
-fn locate(reader: &Reader<'_>, word: &mut String) -> Result<(), Stop> {
+fn locate(reader: &EntryReader<'_>, word: &mut String) -> Result<(), EntryError> {
     let is_bundled = word.starts_with("./src/") && word.ends_with(".ts");
     if !is_bundled && !word.starts_with("node_modules/") {
         return Ok(());

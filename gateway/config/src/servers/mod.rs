@@ -1,9 +1,11 @@
 //! The list of downstream servers, from IronCurtain's file or any client's.
 
+mod context;
 pub(crate) mod dialect;
 pub(crate) mod entry;
 mod image;
 mod launch;
+mod reader;
 pub(crate) mod schema;
 mod server;
 mod swapped;
@@ -17,25 +19,17 @@ use std::path::Path;
 use ic_base::{Document, Format};
 use indexmap::IndexMap;
 
+pub use self::context::LoadContext;
 use self::dialect::{Dialect, names_at, project_key};
-use self::entry::{Entry, read_entry};
+use self::entry::{EntryOutcome, read_entry};
 pub use self::server::{OAuthConfig, Prefix, RemoteKind, ServerConfig, Transport};
 pub use self::swapped::{Credential, Custody};
 use self::switches::Switches;
 pub use self::tokens::Held;
-use crate::{Environment, Problem, Settings, Source};
+use crate::{Problem, Source};
 
 /// A longer list is refused.
 const MAX_SERVERS: usize = 256;
-
-#[derive(Debug, Clone, Copy)]
-pub struct LoadContext<'a> {
-    pub environment: &'a Environment,
-    /// Absolute.
-    pub workspace: &'a Path,
-    pub settings: &'a Settings,
-    pub own_executable: &'a Path,
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct ServerList {
@@ -76,21 +70,22 @@ impl ServerList {
         list.warnings.extend(switches.problems.iter().cloned());
         for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
             match read_entry(&document, dialect, root, name, context)? {
-                Entry::Server(mut loaded) => {
+                EntryOutcome::Server(mut loaded) => {
                     if let Some(file) = switches.disabling(&loaded.server) {
                         let cause = format!("switches off the server `{name}`, so it is skipped");
                         list.warnings.push(Problem::new(file, cause, "enable it there, or remove its entry"));
                         continue;
                     }
-                    loaded.server.exclude_tools.extend(switches.denied_tools(name));
+                    loaded.server.exclude_tools.extend(switches.tools_under("deny", name));
+                    loaded.server.ask_tools = switches.tools_under("ask", name);
                     let keys = root.iter().chain([name]).map(ToString::to_string);
                     list.entries.insert(loaded.server.name.clone(), keys.collect());
                     list.servers.push(loaded.server);
                     list.warnings.extend(loaded.warnings);
                     list.files.extend(loaded.env_file);
                 }
-                Entry::Unusable(problem) => list.warnings.push(problem),
-                Entry::Disabled | Entry::BuiltIn | Entry::Gateway => {}
+                EntryOutcome::Unusable(problem) => list.warnings.push(problem),
+                EntryOutcome::Disabled | EntryOutcome::BuiltIn | EntryOutcome::Gateway => {}
             }
         }
         if list.servers.is_empty() {

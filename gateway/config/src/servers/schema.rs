@@ -1,4 +1,5 @@
-//! A server list as types, for its JSON Schema: [`Written`], and the keys that are read around it.
+//! The outer shape of a server list, for its JSON Schema. The loader finds that shape by dialect, and reads
+//! each entry with the same [`WrittenEntry`] and [`WrittenSandbox`] types that are described here.
 
 #![expect(dead_code, reason = "the types only describe the file")]
 
@@ -7,8 +8,9 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema};
 use serde_json::json;
 
-use super::written::{Written, WrittenOAuth};
-use crate::sandbox::{Domains, only_these_keys};
+use super::written::{WrittenEntry, WrittenOAuth};
+use crate::sandbox::WrittenSandbox;
+use crate::schema::FlagOr;
 
 /// The servers behind the gateway: under `mcpServers` or `servers`, or as IronCurtain's bare map.
 #[derive(JsonSchema)]
@@ -34,51 +36,13 @@ pub struct Servers(BTreeMap<String, Server>);
 #[derive(JsonSchema)]
 struct Server {
     #[serde(flatten)]
-    written: Written,
+    written: WrittenEntry,
     /// Leave the server out.
     disabled: Option<bool>,
     enabled: Option<bool>,
-    oauth: Option<Switched<WrittenOAuth>>,
+    oauth: Option<FlagOr<WrittenOAuth>>,
     /// What a local server may touch beyond the defaults. `false` runs it unconfined.
-    sandbox: Option<Switched<Sandbox>>,
-}
-
-#[derive(JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
-enum Switched<T> {
-    Flag(bool),
-    Keys(T),
-}
-
-#[derive(JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(transform = only_these_keys)]
-struct Sandbox {
-    #[serde(flatten)]
-    paths: Paths,
-    /// The same four keys, as IronCurtain and VS Code nest them.
-    filesystem: Option<NestedPaths>,
-    /// `false` refuses every connection. A host on neither list is an escalation.
-    network: Option<Switched<Domains>>,
-    /// Let it reach your SSH agent.
-    ssh_agent: Option<bool>,
-}
-
-#[derive(JsonSchema)]
-#[schemars(transform = only_these_keys)]
-struct NestedPaths {
-    #[serde(flatten)]
-    paths: Paths,
-}
-
-#[derive(JsonSchema)]
-#[serde(rename_all = "camelCase")]
-struct Paths {
-    allow_write: Option<Vec<String>>,
-    allow_read: Option<Vec<String>>,
-    deny_read: Option<Vec<String>>,
-    deny_write: Option<Vec<String>>,
+    sandbox: Option<FlagOr<WrittenSandbox>>,
 }
 
 fn with_comments(schema: &mut Schema) {

@@ -22,9 +22,9 @@ pub struct ServerConfig {
     pub pack: Option<String>,
     pub trust_hints: bool,
     pub description: Option<String>,
-    /// `None` leaves it to the settings' limits.
+    /// `None` uses the default from the settings' `limits`.
     pub call_timeout: Option<Duration>,
-    /// `None` leaves it to the settings' limits.
+    /// `None` uses the default from the settings' `limits`.
     pub start_timeout: Option<Duration>,
     /// A protocol revision to speak without probing.
     pub protocol: Option<String>,
@@ -32,12 +32,14 @@ pub struct ServerConfig {
     /// `None` includes every tool.
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
+    /// Patterns for the tools that the client's own `ask` rules name.
+    pub ask_tools: Vec<String>,
     /// `None` is `sandbox: false`.
     pub sandbox: Option<SandboxConfig>,
-    /// Variables of which the server gets a fake, each with the hosts towards which it turns real.
+    /// Variables of which the server gets a fake, each with the hosts for which the gateway swaps in the real value.
     pub secrets: IndexMap<String, Vec<String>>,
     /// The well-known tokens that `secrets` does not list: the hosts of each, or why it gets no fake.
-    /// Unlike those in `secrets`, these hosts are not opened by being here.
+    /// Unlike the hosts in `secrets`, these are not added to the hosts that the server may reach.
     pub well_known: IndexMap<String, Result<Vec<String>, Held>>,
     /// The variables that `secrets` sets to `false`, whether or not they have a value on this machine.
     pub unswapped: Vec<String>,
@@ -59,6 +61,8 @@ pub enum Transport {
         kind: RemoteKind,
         headers: IndexMap<String, String>,
     },
+    /// One of the gateway's own servers, which runs inside its process.
+    BuiltIn,
 }
 
 impl Transport {
@@ -84,7 +88,7 @@ pub struct OAuthConfig {
     pub client_secret: Option<String>,
     /// A document that describes the client, for issuers that take its URL as the client's id.
     pub client_metadata_url: Option<String>,
-    /// Empty leaves them to the server.
+    /// If this is empty, the scopes that the server suggests are used.
     pub scopes: Vec<String>,
     pub callback_port: Option<u16>,
 }
@@ -119,12 +123,18 @@ impl ServerConfig {
             oauth: OAuthConfig::default(),
             include_tools: None,
             exclude_tools: Vec::new(),
+            ask_tools: Vec::new(),
             sandbox: Some(SandboxConfig::default()),
             secrets: IndexMap::new(),
             well_known: IndexMap::new(),
             unswapped: Vec::new(),
             known_secrets: Vec::new(),
         }
+    }
+
+    /// One of the gateway's own servers. The pack of the same name describes its tools.
+    pub fn built_in(name: &str) -> Self {
+        Self { pack: Some(name.to_owned()), ..Self::new(name, Transport::BuiltIn) }
     }
 
     /// The one server of `serve -- COMMAND...`. `None` if `argv` is empty.
@@ -146,11 +156,17 @@ impl ServerConfig {
             && !self.exclude_tools.iter().any(|pattern| WildMatch::new(pattern).matches(tool))
     }
 
+    /// Whether the client has an `ask` rule for this tool. The gateway renames the tool, so it must ask instead.
+    pub fn must_ask(&self, tool: &str) -> bool {
+        self.ask_tools.iter().any(|pattern| WildMatch::new(pattern).matches(tool))
+    }
+
     /// Its credentials, and the values whose names look secret, for a redactor.
     pub fn secret_values(&self) -> Vec<String> {
         let (mut secrets, named) = match &self.transport {
             Transport::Stdio { args, env, .. } => (secrets_in_arguments(args), env),
             Transport::Remote { url, headers, .. } => (secrets_in("", url.as_str()), headers),
+            Transport::BuiltIn => return Vec::new(),
         };
         secrets.extend(named.iter().flat_map(|(name, value)| secrets_in(name, value)));
         secrets.extend_from_slice(&self.known_secrets);
@@ -181,6 +197,7 @@ impl fmt::Debug for Transport {
             Self::Remote { url, .. } => {
                 f.debug_tuple("Remote").field(&url.host_str()).finish_non_exhaustive()
             }
+            Self::BuiltIn => f.write_str("BuiltIn"),
         }
     }
 }

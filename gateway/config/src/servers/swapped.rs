@@ -3,17 +3,16 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use url::Url;
 
-use super::entry::Reader;
-use super::tokens::{Held, Launch, services};
-use super::written::{OrFlag, Written};
+use super::reader::EntryReader;
+use super::tokens::{Held, LaunchClues, is_one_host, services};
+use super::written::{FalseOr, WrittenEntry};
 use crate::{Network, Problem, SandboxConfig, ServerConfig, Transport};
 
-impl Reader<'_> {
+impl EntryReader<'_> {
     pub(super) fn swapped_secrets(
         &mut self,
-        written: &Written,
+        written: &WrittenEntry,
         transport: &Transport,
         sandbox: Option<&SandboxConfig>,
     ) -> Result<IndexMap<String, Vec<String>>, Problem> {
@@ -22,17 +21,17 @@ impl Reader<'_> {
             || refuse("`true` in `secrets` names no host", "list each variable's hosts, or write false");
         let mut secrets = IndexMap::new();
         match &written.secrets {
-            Some(OrFlag::Flag(true)) => return hostless(),
-            Some(OrFlag::Given(listed)) => {
+            Some(FalseOr::Flag(true)) => return hostless(),
+            Some(FalseOr::Given(listed)) => {
                 for (name, hosts) in listed {
                     match hosts {
-                        OrFlag::Flag(true) => return hostless(),
-                        OrFlag::Flag(false) => {}
-                        OrFlag::Given(hosts) => drop(secrets.insert(name.clone(), hosts.clone())),
+                        FalseOr::Flag(true) => return hostless(),
+                        FalseOr::Flag(false) => {}
+                        FalseOr::Given(hosts) => drop(secrets.insert(name.clone(), hosts.clone())),
                     }
                 }
             }
-            Some(OrFlag::Flag(false)) | None => {}
+            Some(FalseOr::Flag(false)) | None => {}
         }
         if secrets.is_empty() {
             return Ok(secrets);
@@ -70,17 +69,17 @@ impl Reader<'_> {
     }
 }
 
-pub(super) fn unswapped(written: &Written, transport: &Transport) -> Vec<String> {
+pub(super) fn unswapped(written: &WrittenEntry, transport: &Transport) -> Vec<String> {
     let Transport::Stdio { env, .. } = transport else { return Vec::new() };
     let is_declined = |name: &&String| match &written.secrets {
-        Some(OrFlag::Given(given)) => matches!(given.get(*name), Some(OrFlag::Flag(_))),
+        Some(FalseOr::Given(given)) => matches!(given.get(*name), Some(FalseOr::Flag(_))),
         other => other.is_some(),
     };
     env.keys().filter(is_declined).cloned().collect()
 }
 
 pub(super) fn well_known(
-    written: &Written,
+    written: &WrittenEntry,
     transport: &Transport,
     sandbox: Option<&SandboxConfig>,
     listed: &IndexMap<String, Vec<String>>,
@@ -90,7 +89,7 @@ pub(super) fn well_known(
     if env.is_empty() {
         return Ok(found);
     }
-    let launch = Launch {
+    let launch = LaunchClues {
         words: written.image.iter().chain([command]).chain(args).map(String::as_str).collect(),
         env,
         allowed_domains: sandbox.map_or(&[], |sandbox| &sandbox.allowed_domains),
@@ -120,7 +119,7 @@ pub struct Credential {
 }
 
 pub enum Custody {
-    /// It turns real towards these hosts.
+    /// The server holds a fake, which the gateway swaps for the real value in requests to these hosts.
     Fake(Vec<String>),
     Real(Held),
 }
@@ -136,7 +135,7 @@ impl ServerConfig {
             .chain(self.well_known.iter().filter_map(|(name, hosts)| Some((name, hosts.as_ref().ok()?))))
     }
 
-    /// Who holds what. A remote server's headers stay in the gateway, so it has none.
+    /// Each secret that the server is given, real or fake. A remote server has none: its headers stay in the gateway.
     pub fn credentials(&self, is_confined: bool) -> Vec<Credential> {
         let Transport::Stdio { args, env, .. } = &self.transport else { return Vec::new() };
         let secrets = self.secret_values();
@@ -186,9 +185,4 @@ impl fmt::Display for Credential {
             Held::OwnRoots => f.write_str("Java would not trust the gateway's certificate"),
         }
     }
-}
-
-pub(super) fn is_one_host(host: &str) -> bool {
-    host.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c))
-        && Url::parse(&format!("https://{host}")).is_ok()
 }

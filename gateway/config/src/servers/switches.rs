@@ -6,26 +6,26 @@ use ic_base::Document;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::dialect::{Dialect, project_key};
+use super::dialect::{Dialect, is_same_to_gemini, project_key};
 use super::{ServerConfig, Transport};
 use crate::{Environment, Problem};
 
-/// The client's own files that have a say about the servers of one list.
-pub(crate) struct Switches {
+/// The client's other files that can disable the servers or tools of one list.
+pub struct Switches {
     dialect: Dialect,
     files: Vec<Document>,
     project: Option<PathBuf>,
-    /// Claude Code asks about the servers of a `.mcp.json`, and keeps the refusals apart.
+    /// Whether the list is a `.mcp.json`. Claude Code stores the user's refusals of those servers under another key.
     is_shared_list: bool,
-    /// An allowlist names the client's own entries, so it says nothing about a list that is behind one.
+    /// A client's allowlist applies only during setup. Afterwards it names the gateway's entry, not the servers behind it.
     is_setup: bool,
     /// Files that cannot be read.
-    pub(crate) problems: Vec<Problem>,
+    pub problems: Vec<Problem>,
 }
 
 impl Switches {
     /// Setup also reads the administrator's files. Later the client applies those to the gateway's entry.
-    pub(crate) fn read(
+    pub fn read(
         dialect: Dialect,
         list: &Path,
         project: Option<&Path>,
@@ -76,7 +76,7 @@ impl Switches {
     }
 
     /// The file that switches this server off.
-    pub(crate) fn disabling(&self, server: &ServerConfig) -> Option<&Path> {
+    pub fn disabling(&self, server: &ServerConfig) -> Option<&Path> {
         let name = server.name.as_str();
         let found = match self.dialect {
             Dialect::ClaudeCode => self
@@ -85,7 +85,7 @@ impl Switches {
                 .find(|file| self.claude_disables(file, server))
                 .or_else(|| self.claude_omits(server)),
             Dialect::Gemini => self.files.iter().find(|file| self.gemini_disables(file, name)),
-            // The project's word comes first, for either answer.
+            // The project's setting wins, whether it enables or disables the server.
             Dialect::Codex => {
                 let flag = |file: &Document| file.value_at(&["mcp_servers", name, "enabled"])?.as_bool();
                 self.files.iter().find(|file| flag(file).is_some()).filter(|file| flag(file) == Some(false))
@@ -95,12 +95,17 @@ impl Switches {
         found.map(Document::path)
     }
 
-    /// Patterns for the server's tools that Claude Code's rules deny. Behind the gateway they have other names.
-    pub(crate) fn denied_tools(&self, server: &str) -> Vec<String> {
-        let prefix = format!("{}__", claude_name(server));
+    /// Patterns for the server's tools in one list of Claude Code's `permissions`, such as `deny`.
+    /// Behind the gateway the tools have other names, so Claude Code's own rules no longer match them.
+    pub(super) fn tools_under(&self, list: &str, server: &str) -> Vec<String> {
+        let whole = claude_name(server);
         let files = self.files.iter().filter(|_| self.dialect == Dialect::ClaudeCode);
-        let rules = files.flat_map(|file| texts(file, &["permissions", "deny"]));
-        rules.filter_map(|rule| rule.strip_prefix(&prefix)).map(str::to_owned).collect()
+        let rules = files.flat_map(|file| texts(file, &["permissions", list]));
+        let tools = rules.filter_map(|rule| match rule.strip_prefix(&whole)? {
+            "" => Some("*"),
+            rest => rest.strip_prefix("__"),
+        });
+        tools.map(str::to_owned).collect()
     }
 
     fn claude_disables(&self, file: &Document, server: &ServerConfig) -> bool {
@@ -142,10 +147,6 @@ impl Switches {
 
 const ENABLEMENT: &str = "mcp-server-enablement.json";
 
-pub(super) fn is_same_to_gemini(name: &str, other: &str) -> bool {
-    name.trim().to_lowercase() == other.trim().to_lowercase()
-}
-
 /// A server's name in Claude Code's permission rules.
 fn claude_name(server: &str) -> String {
     format!("mcp__{}", server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_"))
@@ -162,6 +163,7 @@ fn describes(rule: &Value, server: &ServerConfig) -> bool {
                 let pattern = WildMatch::new_case_insensitive(pattern);
                 pattern.matches(url.as_str()) || pattern.matches(&url.origin().ascii_serialization())
             }),
+            Transport::BuiltIn => false,
         }
 }
 

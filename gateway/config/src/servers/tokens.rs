@@ -9,24 +9,25 @@ use crate::Problem;
 
 /// The last word of a setting that names a host.
 const HOST_WORDS: [&str; 7] = ["base", "domain", "endpoint", "host", "hostname", "uri", "url"];
-/// Its other words, beside the service's. With any more, as in GITHUB_WEBHOOK_URL, it names something else.
+/// Other words that such a setting may have. With any further word, as in GITHUB_WEBHOOK_URL, it is not the API's host.
 const FILLERS: [&str; 9] =
     ["api", "enterprise", "graphql", "instance", "mcp", "rest", "server", "upload", "v4"];
 /// These relay to the URL on their command line, with whatever token they are given.
 const BRIDGES: [&str; 3] = ["mcp-remote", "mcp-proxy", "supergateway"];
-/// These take no roots from the environment, so they would refuse the gateway's certificate.
+/// These take no root certificates from the environment, so they would refuse the gateway's certificate.
 const OWN_ROOTS: [&str; 5] = ["java", "jbang", "mvn", "gradle", "kotlin"];
 
 /// Why a server has a credential's real value.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Held {
-    /// By `false` in `secrets`.
+    /// The user wrote `false` for it in `secrets`.
     Chosen,
     Unconfined,
-    /// Nothing says which hosts take it.
+    /// Nothing says which hosts the token is for.
     UnknownHosts,
     /// This setting names a host that is not reached over verified HTTPS, or may be another service.
     UnclearHost(String),
+    /// The program has its own root certificates, and would refuse the gateway's.
     OwnRoots,
 }
 
@@ -45,7 +46,7 @@ pub(super) struct Service {
 }
 
 /// What an entry says about where its server connects.
-pub(super) struct Launch<'a> {
+pub(super) struct LaunchClues<'a> {
     /// The image if there is one, the command and the arguments.
     pub(super) words: Vec<&'a str>,
     pub(super) env: &'a IndexMap<String, String>,
@@ -57,7 +58,7 @@ pub(super) fn services() -> Result<Vec<Service>, Problem> {
 }
 
 impl Service {
-    pub(super) fn hosts_for(&self, launch: &Launch<'_>) -> Result<Vec<String>, Held> {
+    pub(super) fn hosts_for(&self, launch: &LaunchClues<'_>) -> Result<Vec<String>, Held> {
         if !self.programs.is_empty() && !self.programs.iter().any(|name| launch.mentions(name)) {
             return Err(Held::UnknownHosts);
         }
@@ -85,11 +86,11 @@ impl Service {
                 return Err(unclear());
             }
         }
-        // A company's token is no business of the public service.
+        // The public hosts apply only if no other is named: a company's token must not go to the public service.
         if hosts.is_empty() {
             hosts.clone_from(&self.hosts);
         }
-        // The server may have its host from a file, and then the allowlist is all that shows it.
+        // The server may read its host from a file. Then only `allowedDomains` tells us which host that is.
         let listed = launch.allowed_domains.iter().filter_map(|entry| https_host(entry));
         let is_own = |host: &String| {
             host.split_once('.').is_some_and(|(first, rest)| self.is_word(first) && rest.contains('.'))
@@ -124,7 +125,7 @@ impl Service {
     }
 }
 
-impl Launch<'_> {
+impl LaunchClues<'_> {
     fn mentions(&self, name: &str) -> bool {
         self.words.iter().any(|word| word.contains(name))
     }
@@ -139,7 +140,7 @@ impl Launch<'_> {
         variables.chain(flags).filter(|(_, value)| !value.trim().is_empty())
     }
 
-    /// A setting that switches off the check of certificates, which the gateway would make all the same.
+    /// A setting that turns off certificate checks. The gateway would still check, so the connection would fail.
     fn unverified(&self) -> Option<&str> {
         let switches_off = |(name, value): &(&str, &str)| {
             let name = name.to_ascii_lowercase();
@@ -158,5 +159,10 @@ fn https_host(text: &str) -> Option<String> {
     let url =
         Url::parse(&if text.contains("://") { text.to_owned() } else { format!("https://{text}") }).ok()?;
     let host = &url[url::Position::BeforeHost..url::Position::AfterPort];
-    (url.scheme() == "https" && super::swapped::is_one_host(host)).then(|| host.to_owned())
+    (url.scheme() == "https" && is_one_host(host)).then(|| host.to_owned())
+}
+
+pub(super) fn is_one_host(host: &str) -> bool {
+    host.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c))
+        && Url::parse(&format!("https://{host}")).is_ok()
 }

@@ -24,17 +24,17 @@ pub(super) enum Place<'a> {
     Header,
 }
 
-/// What became of the variables of one entry.
+/// The variables that one entry uses, and what was found for them.
 #[derive(Default)]
-pub(crate) struct Usage {
+pub struct VariableUsage {
     /// Every variable that the entry asks the environment for.
-    pub(crate) names: BTreeSet<String>,
+    pub names: BTreeSet<String>,
     /// The ids of VS Code's `${input:id}`.
-    pub(crate) inputs: BTreeSet<String>,
-    pub(crate) unresolved: BTreeSet<String>,
-    /// Those that were kept from a remote server.
+    pub inputs: BTreeSet<String>,
+    pub unresolved: BTreeSet<String>,
+    /// The variables that read as empty, because they must not be sent to a remote server.
     pub(super) withheld: BTreeSet<String>,
-    pub(crate) uses_workspace: bool,
+    pub uses_workspace: bool,
     pub(super) secrets: Vec<String>,
 }
 
@@ -44,15 +44,15 @@ pub(super) struct Variables<'a> {
     pub(super) server: &'a str,
     /// Goose fills a URL and headers from the entry's own variables alone.
     pub(super) own: IndexMap<String, String>,
-    pub(super) usage: Usage,
+    pub(super) usage: VariableUsage,
 }
 
 /// VS Code keeps the value of an input to itself, so the gateway's entry passes it on in this variable.
-pub(crate) fn input_variable(id: &str) -> String {
+pub fn input_variable(id: &str) -> String {
     format!("IC_INPUT_{}", id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
-pub(crate) fn is_variable_name(text: &str) -> bool {
+pub fn is_variable_name(text: &str) -> bool {
     text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(is_name_char)
 }
 

@@ -38,7 +38,8 @@ pub(super) const LOOKALIKE_KEYS: [&str; 4] = ["envs", "uri", "comment", "comment
 pub(super) type TextMap = IndexMap<String, Text>;
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Written {
+pub(super) struct WrittenEntry {
+    /// `stdio`, `http` or `sse`. Inferred if absent.
     #[serde(rename = "type")]
     pub(super) kind: Option<String>,
     pub(super) description: Option<String>,
@@ -49,6 +50,7 @@ pub(super) struct Written {
     pub(super) args: Option<Vec<Text>>,
     #[serde(alias = "envs")]
     pub(super) env: Option<TextMap>,
+    /// A `.env` file of further variables.
     #[serde(rename = "envFile")]
     pub(super) env_file: Option<String>,
     /// Variables to pass on: Codex's `env_vars` and Goose's `env_keys`.
@@ -59,12 +61,14 @@ pub(super) struct Written {
     /// A remote server's address.
     #[serde(alias = "uri")]
     pub(super) url: Option<String>,
+    /// Gemini's `url` for streamable HTTP.
     #[serde(rename = "httpUrl")]
     pub(super) http_url: Option<String>,
     #[serde(alias = "http_headers")]
     pub(super) headers: Option<TextMap>,
     /// Header → the variable that holds its value.
     pub(super) env_http_headers: Option<IndexMap<String, String>>,
+    /// The variable that holds a bearer token.
     pub(super) bearer_token_env_var: Option<String>,
     /// Codex writes these beside `oauth`.
     pub(super) scopes: Option<Scopes>,
@@ -76,13 +80,16 @@ pub(super) struct Written {
     pub(super) startup_timeout_sec: Option<f64>,
     pub(super) startup_timeout_ms: Option<f64>,
 
+    /// Offer only these tools.
     #[serde(rename = "includeTools", alias = "enabled_tools")]
     pub(super) include_tools: Option<Vec<String>>,
     /// Goose's include list, in which empty means all.
     pub(super) available_tools: Option<Vec<String>>,
+    /// Patterns for tools to hide.
     #[serde(rename = "excludeTools", alias = "disabled_tools", alias = "disabledTools")]
     pub(super) exclude_tools: Option<Vec<String>>,
 
+    /// VS Code's switch. It does not affect this sandbox.
     #[serde(rename = "sandboxEnabled")]
     pub(super) sandbox_enabled: Option<bool>,
     /// Replaces the server's name in front of its tools. `false` drops it.
@@ -94,18 +101,20 @@ pub(super) struct Written {
     /// Believe a remote server's `readOnlyHint`.
     #[serde(rename = "trustHints")]
     pub(super) trust_hints: Option<bool>,
+    /// The MCP revision to speak, without probing.
     #[serde(rename = "protocolVersion")]
     pub(super) protocol: Option<String>,
-    /// Variables that it gets a fake of, each with the hosts towards which that turns real. Well-known
-    /// tokens need no listing. `false`, for one variable or for all, gives it the real value.
-    pub(super) secrets: Option<OrFlag<IndexMap<String, OrFlag<Vec<String>>>>>,
+    /// Variables that the server gets a fake of, each with the hosts that get the real value. Well-known
+    /// tokens need no listing. `false`, for one variable or for all, gives the server the real value.
+    pub(super) secrets: Option<FalseOr<IndexMap<String, FalseOr<Vec<String>>>>>,
+    /// A container image to run the server in.
     pub(super) image: Option<String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`false`, or variables that each have a list of hosts or `false`")]
 #[schemars(inline)]
-pub(super) enum OrFlag<T> {
+pub(super) enum FalseOr<T> {
     Flag(#[schemars(extend("const" = false))] bool),
     Given(T),
 }

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ic_base::Document;
-
-use crate::Problem;
-
-const AGENT_MODEL: &str = "agentModelId";
+use super::file::SettingsFile;
 
 #[derive(Debug, Clone)]
 pub struct AgentSettings {
@@ -17,30 +13,30 @@ pub struct AgentSettings {
 
 impl AgentSettings {
     /// The keys from which an adapter may take its provider or its model.
-    pub const CHOICES: [&str; 3] = [AGENT_MODEL, "gooseProvider", "gooseModel"];
+    pub const CHOICES: [&str; 3] = ["agentModelId", "gooseProvider", "gooseModel"];
 
     pub fn choice(&self, key: &str) -> Option<&str> {
         self.choices.get(key).map(String::as_str)
     }
 
-    pub(super) fn read(document: &Document) -> Result<Self, Problem> {
-        let text = |key| -> Result<_, Problem> {
-            Ok(document
-                .deserialize_at::<Option<&str>>(&[key])?
-                .map(str::trim)
-                .filter(|text| !text.is_empty()))
-        };
-        let mut choices = BTreeMap::new();
-        for key in Self::CHOICES {
-            let Some(value) = text(key)? else { continue };
-            let value = match key {
-                // A bare name here is one of Anthropic's.
-                AGENT_MODEL if !value.contains(':') => format!("anthropic:{value}"),
-                "gooseProvider" => value.to_lowercase(),
-                _ => value.to_owned(),
-            };
-            choices.insert(key, value);
+    pub(super) fn new(file: &SettingsFile) -> Self {
+        let text =
+            |key: &Option<String>| Some(key.as_ref()?.trim().to_owned()).filter(|text| !text.is_empty());
+        // A model's name with no provider is one of Anthropic's.
+        let with_provider =
+            |name: String| if name.contains(':') { name } else { format!("anthropic:{name}") };
+        let values = [
+            text(&file.agent_model_id).map(with_provider),
+            text(&file.goose_provider).map(|name| name.to_lowercase()),
+            text(&file.goose_model),
+        ];
+        Self {
+            preferred: text(&file.preferred_docker_agent).unwrap_or_else(|| "claude-code".into()),
+            choices: Self::CHOICES
+                .into_iter()
+                .zip(values)
+                .filter_map(|(key, value)| Some((key, value?)))
+                .collect(),
         }
-        Ok(Self { preferred: text("preferredDockerAgent")?.unwrap_or("claude-code").to_owned(), choices })
     }
 }

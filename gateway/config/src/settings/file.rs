@@ -1,158 +1,254 @@
-//! The keys of `config.json` that the gateway uses, with their defaults and ranges.
+//! `config.json` as it is written. These types declare every key and range, for the loader and for the
+//! JSON Schema alike, and their doc comments are the schema's descriptions.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use ic_base::Document;
-use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
-use serde_json::Value;
+use schemars::{JsonSchema, Schema};
+use secrecy::SecretString;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
 
-use super::{Approvals, CircuitBreaker, Client, Limits, Logs, Provider, Settings};
-use crate::sandbox::{SandboxConfig, SandboxReader, check_keys};
-use crate::{Environment, Problem};
+use crate::sandbox::Domains;
+use crate::schema::only_these_keys;
 
-const DAY: u64 = 24 * 60 * 60;
+/// ic-gateway's settings. IronCurtain's other keys are ignored.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(title = "ic-gateway config.json")]
+pub struct SettingsFile {
+    /// Variables for each server's environment, by server.
+    #[schemars(with = "Option<BTreeMap<String, BTreeMap<String, String>>>")]
+    pub(super) server_credentials: Option<BTreeMap<String, BTreeMap<String, SecretString>>>,
+    pub(super) anthropic_api_key: Option<String>,
+    pub(super) openai_api_key: Option<String>,
+    pub(super) google_api_key: Option<String>,
+    pub(super) anthropic_base_url: Option<String>,
+    pub(super) openai_base_url: Option<String>,
+    pub(super) google_base_url: Option<String>,
+    /// The agent's model, as `PROVIDER:MODEL`.
+    pub(super) agent_model_id: Option<String>,
+    /// The model that compiles a constitution, as `PROVIDER:MODEL`.
+    // The compile commands read these two keys themselves, to report a bad name with its line.
+    #[serde(rename = "policyModelId")]
+    _policy_model_id: Option<String>,
+    /// A cheap model that skips the servers which a constitution does not concern.
+    #[serde(rename = "prefilterModelId")]
+    _prefilter_model_id: Option<String>,
+    /// The agent for a `start` that names none. Default: `claude-code`.
+    pub(super) preferred_docker_agent: Option<String>,
+    pub(super) goose_provider: Option<String>,
+    pub(super) goose_model: Option<String>,
+    pub(super) model_providers: Option<ModelProviders>,
+    /// Patterns for the provider-side features that stay in a model request.
+    pub(super) allow_provider_tools: Option<Vec<String>>,
+    pub(super) resource_budget: Option<Budget>,
+    /// How long a request for approval stays open. Default: 300.
+    #[schemars(range(min = 30, max = 600))]
+    pub(super) escalation_timeout_seconds: Option<Whole>,
+    pub(super) approvals: Option<Approvals>,
+    /// The hosts that an agent may and may not reach.
+    pub(super) network: Option<Domains>,
+    pub(super) audit_redaction: Option<Redaction>,
+    /// Named HTTP clients.
+    pub(super) clients: Option<BTreeMap<String, Client>>,
+    pub(super) package_install: Option<Packages>,
+    pub(super) docker_resources: Option<Resources>,
+    pub(super) limits: Option<Limits>,
+    pub(super) circuit_breaker: Option<Breaker>,
+    pub(super) logs: Option<Logs>,
+}
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Logs {
+    /// The size at which an audit log continues in a new file. Default: 256 MiB.
+    #[schemars(range(min = 4096, max = 1_099_511_627_776_u64))]
+    pub(super) rotate_bytes: Option<Whole>,
+    /// How long an unused session folder stays; null is for ever. Default: 90.
+    #[schemars(range(min = 1, max = 36_500))]
+    pub(super) keep_days: Option<Whole>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct ModelProviders {
+    /// The name of a profile, or `native`.
+    pub(super) default: Option<String>,
+    /// OpenRouter profiles, by name.
+    #[schemars(with = "Option<BTreeMap<String, Map<String, Value>>>")]
+    pub(super) profiles: Option<Map<String, Value>>,
+}
+
+/// What one session may spend on models. Null is no limit.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Budget {
+    #[schemars(transform = above_zero)]
+    pub(super) max_total_tokens: Option<f64>,
+    /// The number of model requests.
+    #[schemars(transform = above_zero)]
+    pub(super) max_steps: Option<f64>,
+    #[schemars(transform = above_zero)]
+    pub(super) max_session_seconds: Option<f64>,
+    #[schemars(transform = above_zero)]
+    pub(super) max_estimated_cost_usd: Option<f64>,
+    /// Warn at this share of a limit. Default: 80.
+    #[schemars(range(min = 1, max = 99))]
+    pub(super) warn_threshold_percent: Option<f64>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Approvals {
+    /// How long a call waits before it returns as pending. Default: 50.
+    #[schemars(range(max = 600))]
+    pub(super) hold_seconds: Option<Whole>,
+    /// Also ask inside the client. Default: true.
+    pub(super) elicitation: Option<bool>,
+    /// Send a desktop notification when nobody is watching. Default: true.
+    pub(super) notify: Option<bool>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Redaction {
+    /// Mask what looks like a secret in the audit log. Default: true.
+    pub(super) enabled: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct ClientEntry {
-    token_env: String,
-    policy: Option<String>,
+pub(super) struct Client {
+    /// The variable that holds its bearer token.
+    pub(super) token_env: String,
+    /// A policy of its own.
+    pub(super) policy: Option<String>,
 }
 
-pub(super) fn read(document: &Document, environment: &Environment) -> Result<Settings, Problem> {
-    let file = File(document);
-    file.get::<serde_json::Map<String, Value>>(&[])?;
-    check_keys(document, &["approvals"], &["holdSeconds", "elicitation", "notify"])?;
-    check_keys(document, &["limits"], &["maxMessageBytes", "callTimeoutSeconds", "startTimeoutSeconds"])?;
-    check_keys(document, &["circuitBreaker"], &["maxRepeats", "windowSeconds"])?;
-    check_keys(document, &["logs"], &["rotateBytes", "keepDays"])?;
-    check_keys(document, &["auditRedaction"], &["enabled"])?;
-
-    let mut api_keys = BTreeMap::new();
-    let mut other_secrets = Vec::new();
-    for provider in Provider::ALL {
-        let stored = file.get::<&str>(&[provider.setting()])?.filter(|key| !key.is_empty());
-        let mut keys = environment.get(provider.variable()).into_iter().chain(stored).map(SecretString::from);
-        api_keys.extend(keys.next().map(|key| (provider, key)));
-        other_secrets.extend(keys);
-    }
-    collect_nested_keys(document.value(), &mut other_secrets);
-
-    Ok(Settings {
-        server_credentials: file.server_credentials()?,
-        escalation_timeout: file.seconds(&["escalationTimeoutSeconds"], 300, 30..=600)?,
-        audit_redaction: file.get(&["auditRedaction", "enabled"])?.unwrap_or(true),
-        approvals: Approvals {
-            hold: file.seconds(&["approvals", "holdSeconds"], 50, 0..=600)?,
-            elicitation: file.get(&["approvals", "elicitation"])?.unwrap_or(true),
-            notify: file.get(&["approvals", "notify"])?.unwrap_or(true),
-        },
-        packages: super::packages::read(document, environment)?,
-        clients: file.clients(environment)?,
-        network: read_network(document, environment)?,
-        limits: Limits {
-            max_message_bytes: file.number(&["limits", "maxMessageBytes"], 32 << 20, 1024..=1 << 30)?
-                as usize,
-            call_timeout: file.seconds(&["limits", "callTimeoutSeconds"], 300, 1..=DAY)?,
-            start_timeout: file.seconds(&["limits", "startTimeoutSeconds"], 30, 1..=DAY)?,
-        },
-        docker_resources: super::resources::read(document)?,
-        circuit_breaker: file.circuit_breaker()?,
-        logs: file.logs()?,
-        agents: super::AgentSettings::read(document)?,
-        models: super::models::read(document)?,
-        warnings: Vec::new(),
-        api_keys,
-        other_secrets,
-        dotenv: BTreeMap::new(),
-        file: document.path().to_owned(),
-    })
+/// Which packages may be installed, and from where.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Packages {
+    /// Check the packages that agents and servers install. Default: true.
+    pub(super) enabled: Option<bool>,
+    /// How old a version must be. Default: 2.
+    #[schemars(range(max = 36_500))]
+    pub(super) quarantine_days: Option<Whole>,
+    /// Exempt from the quarantine.
+    pub(super) allowed_packages: Option<Vec<String>>,
+    pub(super) denied_packages: Option<Vec<String>>,
+    /// Install only what `allowedPackages` matches.
+    pub(super) allowlist_only: Option<bool>,
+    /// A folder of OSV advisories.
+    pub(super) osv_folder: Option<String>,
+    /// Each ecosystem's registries, in place of your package managers' own.
+    pub(super) registries: Option<Registries>,
 }
 
-fn read_network(document: &Document, environment: &Environment) -> Result<SandboxConfig, Problem> {
-    check_keys(document, &["network"], &["allowedDomains", "deniedDomains"])?;
-    let (mut network, base) = (SandboxConfig::default(), &environment.current_dir);
-    SandboxReader { document, environment, base, expand: &mut str::to_owned }
-        .read_domains(&["network"], &mut network)?;
-    Ok(network)
+#[derive(Default, Deserialize, JsonSchema)]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Registries {
+    pub(super) npm: Option<OneOrMore>,
+    pub(super) pypi: Option<OneOrMore>,
+    pub(super) cargo: Option<OneOrMore>,
+    pub(super) apt: Option<OneOrMore>,
 }
 
-/// IronCurtain keeps the keys of features that we lack as `apiKey` or `llmApiKey` inside their sections.
-fn collect_nested_keys(value: &Value, secrets: &mut Vec<SecretString>) {
-    for (name, value) in value.as_object().into_iter().flatten() {
-        match value.as_str() {
-            Some(key) if matches!(name.as_str(), "apiKey" | "llmApiKey") && !key.is_empty() => {
-                secrets.push(key.into());
-            }
-            _ => collect_nested_keys(value, secrets),
-        }
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(rename = "RegistryList")]
+pub(super) enum OneOrMore {
+    One(Registry),
+    More(Vec<Registry>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, rename_all_fields = "camelCase")]
+pub(super) enum Registry {
+    /// Its base URL.
+    Url(String),
+    Described {
+        url: String,
+        /// npm's `@scope`, or the name by which Cargo knows it.
+        name: Option<String>,
+        /// The variable that holds its token.
+        token_env: Option<String>,
+    },
+}
+
+/// What one container may use. Null is no limit.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Resources {
+    /// Default: 8192.
+    #[schemars(range(min = 6))]
+    pub(super) memory_mb: Option<f64>,
+    /// Default: 4.
+    #[schemars(range(min = 0.01))]
+    pub(super) cpus: Option<f64>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Limits {
+    /// Default: 32 MiB.
+    #[schemars(range(min = 1024, max = 1_073_741_824))]
+    pub(super) max_message_bytes: Option<Whole>,
+    /// For a server with no timeout of its own. Default: 300.
+    #[schemars(range(min = 1, max = 86_400))]
+    pub(super) call_timeout_seconds: Option<Whole>,
+    /// How long a server may take to start. Default: 30.
+    #[schemars(range(min = 1, max = 86_400))]
+    pub(super) start_timeout_seconds: Option<Whole>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Breaker {
+    /// Identical calls allowed in the window; null is no limit. Default: 20.
+    #[schemars(range(min = 1, max = 1_000_000))]
+    pub(super) max_repeats: Option<Whole>,
+    /// Default: 60.
+    #[schemars(range(min = 1, max = 86_400))]
+    pub(super) window_seconds: Option<Whole>,
+}
+
+// In these three sections null means "none", so only a key that is absent takes the default.
+impl Default for Logs {
+    fn default() -> Self {
+        Self { rotate_bytes: None, keep_days: Some(Whole(90)) }
     }
 }
 
-pub(super) struct File<'a>(pub(super) &'a Document);
-
-impl<'a> File<'a> {
-    fn get<T: Deserialize<'a>>(&self, at: &[&str]) -> Result<Option<T>, Problem> {
-        self.0.deserialize_at(at)
+impl Default for Resources {
+    fn default() -> Self {
+        Self { memory_mb: Some(8192.0), cpus: Some(4.0) }
     }
+}
 
-    pub(super) fn number(
-        &self,
-        at: &[&str],
-        default: u64,
-        range: RangeInclusive<u64>,
-    ) -> Result<u64, Problem> {
-        // JavaScript, which reads the same file, does not tell `60.0` from `60`.
-        let number = self.get::<f64>(at)?.unwrap_or(default as f64);
-        if number >= 0.0 && number.fract() == 0.0 && range.contains(&(number as u64)) {
-            return Ok(number as u64);
-        }
-        let fix = format!("write a whole number from {} to {}", range.start(), range.end());
-        Err(self.0.problem_at(at, format!("`{}` is out of range", at.join(".")), fix))
+impl Default for Breaker {
+    fn default() -> Self {
+        Self { max_repeats: Some(Whole(20)), window_seconds: None }
     }
+}
 
-    fn seconds(&self, at: &[&str], default: u64, range: RangeInclusive<u64>) -> Result<Duration, Problem> {
-        self.number(at, default, range).map(Duration::from_secs)
-    }
+// A whole number, which may be written as `60.0`: IronCurtain reads the same file in JavaScript.
+#[derive(Clone, Copy, JsonSchema)]
+#[schemars(transparent)]
+pub(super) struct Whole(pub(super) u64);
 
-    fn circuit_breaker(&self) -> Result<Option<CircuitBreaker>, Problem> {
-        let repeats = ["circuitBreaker", "maxRepeats"];
-        let breaker = CircuitBreaker {
-            max_repeats: self.number(&repeats, 20, 1..=1_000_000)? as u32,
-            window: self.seconds(&["circuitBreaker", "windowSeconds"], 60, 1..=DAY)?,
-        };
-        Ok((self.0.value_at(&repeats) != Some(&Value::Null)).then_some(breaker))
+impl<'de> Deserialize<'de> for Whole {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        f64::deserialize(deserializer).map(|number| Self(number as u64))
     }
+}
 
-    fn logs(&self) -> Result<Logs, Problem> {
-        let days = ["logs", "keepDays"];
-        let keep = Duration::from_secs(self.number(&days, 90, 1..=36_500)? * DAY);
-        Ok(Logs {
-            rotate_bytes: self.number(&["logs", "rotateBytes"], 256 << 20, 4096..=1 << 40)?,
-            keep: (self.0.value_at(&days) != Some(&Value::Null)).then_some(keep),
-        })
-    }
-
-    fn server_credentials(&self) -> Result<BTreeMap<String, BTreeMap<String, SecretString>>, Problem> {
-        let servers: BTreeMap<String, BTreeMap<String, SecretString>> =
-            self.get(&["serverCredentials"])?.unwrap_or_default();
-        for (server, variables) in &servers {
-            if let Some((name, _)) = variables.iter().find(|(_, value)| value.expose_secret().is_empty()) {
-                let at = ["serverCredentials", server, name];
-                return Err(self.0.problem_at(&at, format!("`{name}` is empty"), "fill it in or remove it"));
-            }
-        }
-        Ok(servers)
-    }
-
-    fn clients(&self, environment: &Environment) -> Result<BTreeMap<String, Client>, Problem> {
-        let entries: BTreeMap<String, ClientEntry> = self.get(&["clients"])?.unwrap_or_default();
-        let clients = entries.into_iter().map(|(name, ClientEntry { token_env, policy })| {
-            (name, Client { token: environment.get(&token_env).map(SecretString::from), token_env, policy })
-        });
-        Ok(clients.collect())
-    }
+fn above_zero(schema: &mut Schema) {
+    schema.insert("exclusiveMinimum".into(), json!(0));
 }

@@ -22,7 +22,7 @@ impl Environment {
         folder.join(".credentials.json")
     }
 
-    /// That of the active profile of Anthropic's command line.
+    /// The login of the active profile of Anthropic's command-line tool.
     pub fn anthropic_login(&self) -> PathBuf {
         let folder = match self.get("ANTHROPIC_CONFIG_DIR") {
             Some(named) => self.absolute(named, &self.current_dir),
@@ -34,7 +34,7 @@ impl Environment {
         folder.join(format!("credentials/{profile}.json"))
     }
 
-    /// The logins that are not in their usual places, which no list of credential stores can name.
+    /// The logins that a variable has moved from their usual places, so that no fixed list of paths protects them.
     pub fn moved_logins(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let usual = [".claude/.credentials.json", ".config/anthropic/credentials/default.json"];
         let usual = usual.map(|file| self.user_home.join(file));

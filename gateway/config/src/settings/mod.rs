@@ -7,8 +7,6 @@ mod logins;
 mod models;
 mod notices;
 mod packages;
-mod resources;
-pub(crate) mod schema;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -16,15 +14,22 @@ use std::time::Duration;
 
 use ic_base::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 
 pub use self::agents::AgentSettings;
 pub use self::base_urls::{AgentUrls, BaseUrl};
+pub use self::file::SettingsFile;
+use self::file::Whole;
 pub use self::models::{BudgetSettings, ModelSettings, OpenRouterProfile};
 pub use self::packages::{PackageSettings, Registries, RegistryEntry};
-pub use self::resources::DockerResources;
+use crate::schema::read_checked;
 use crate::secrets::secrets_in;
 use crate::{Environment, Home, Problem, SandboxConfig, Source, dotenv};
 
+const OPENROUTER_KEY: &str = "OPENROUTER_API_KEY";
+const DAY_SECONDS: u64 = 24 * 60 * 60;
+
+/// The settings in force: the file, with its defaults and the environment applied.
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// Server name → variable → value.
@@ -90,6 +95,13 @@ pub struct CircuitBreaker {
     pub window: Duration,
 }
 
+/// What one container may use. `None` is no limit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct DockerResources {
+    pub memory_mb: Option<u32>,
+    pub cpus: Option<f64>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Provider {
     Anthropic,
@@ -130,9 +142,79 @@ impl Settings {
     /// An empty `source` gives the defaults.
     pub fn from_source(source: Source, environment: &Environment) -> Result<Self, Problem> {
         let document = Document::from_source(source, Format::Json)?;
-        let mut settings = file::read(&document, environment)?;
-        settings.warnings = notices::collect(&document);
-        Ok(settings)
+        let file: SettingsFile = read_checked(&document, &[])?.unwrap_or_default();
+        let (models, agents) = (ModelSettings::new(&file, &document)?, AgentSettings::new(&file));
+
+        let (mut api_keys, mut other_secrets) = (BTreeMap::new(), Vec::new());
+        let stored = [file.anthropic_api_key, file.openai_api_key, file.google_api_key];
+        for (provider, stored) in Provider::ALL.into_iter().zip(stored) {
+            let stored = stored.as_deref().filter(|key| !key.is_empty());
+            let mut keys =
+                environment.get(provider.variable()).into_iter().chain(stored).map(SecretString::from);
+            api_keys.extend(keys.next().map(|key| (provider, key)));
+            other_secrets.extend(keys);
+        }
+        collect_nested_keys(document.value(), &mut other_secrets);
+
+        let server_credentials = file.server_credentials.unwrap_or_default();
+        for (server, variables) in &server_credentials {
+            if let Some((name, _)) = variables.iter().find(|(_, value)| value.expose_secret().is_empty()) {
+                let at = ["serverCredentials", server, name];
+                return Err(document.problem_at(
+                    &at,
+                    format!("`{name}` is empty"),
+                    "fill it in or remove it",
+                ));
+            }
+        }
+        let clients = file.clients.into_iter().flatten().map(|(name, file::Client { token_env, policy })| {
+            (name, Client { token: environment.get(&token_env).map(SecretString::from), token_env, policy })
+        });
+        let mut network = SandboxConfig::default();
+        file.network.unwrap_or_default().add_to(&mut network, &document, &["network"])?;
+
+        let number = |written: Option<Whole>, default| written.map_or(default, |number| number.0);
+        let seconds = |written, default| Duration::from_secs(number(written, default));
+        let (approvals, limits) = (file.approvals.unwrap_or_default(), file.limits.unwrap_or_default());
+        let (logs, breaker) = (file.logs.unwrap_or_default(), file.circuit_breaker.unwrap_or_default());
+        let file::Resources { memory_mb, cpus } = file.docker_resources.unwrap_or_default();
+        Ok(Self {
+            server_credentials,
+            escalation_timeout: seconds(file.escalation_timeout_seconds, 300),
+            audit_redaction: file.audit_redaction.and_then(|it| it.enabled).unwrap_or(true),
+            approvals: Approvals {
+                hold: seconds(approvals.hold_seconds, 50),
+                elicitation: approvals.elicitation.unwrap_or(true),
+                notify: approvals.notify.unwrap_or(true),
+            },
+            packages: PackageSettings::new(file.package_install.unwrap_or_default(), &document, environment)?,
+            clients: clients.collect(),
+            network,
+            limits: Limits {
+                max_message_bytes: number(limits.max_message_bytes, 32 << 20) as usize,
+                call_timeout: seconds(limits.call_timeout_seconds, 300),
+                start_timeout: seconds(limits.start_timeout_seconds, 30),
+            },
+            logs: Logs {
+                rotate_bytes: number(logs.rotate_bytes, 256 << 20),
+                keep: logs.keep_days.map(|days| Duration::from_secs(days.0 * DAY_SECONDS)),
+            },
+            docker_resources: DockerResources {
+                memory_mb: memory_mb.map(|megabytes| megabytes as u32),
+                cpus,
+            },
+            circuit_breaker: breaker.max_repeats.map(|repeats| CircuitBreaker {
+                max_repeats: repeats.0 as u32,
+                window: seconds(breaker.window_seconds, 60),
+            }),
+            models,
+            agents,
+            warnings: notices::collect(&document),
+            api_keys,
+            other_secrets,
+            dotenv: BTreeMap::new(),
+            file: document.path().to_owned(),
+        })
     }
 
     /// The `.env` of the current folder, for the caller to vet and pass to [`Settings::add_dotenv`].
@@ -145,11 +227,61 @@ impl Settings {
     /// Adds the API keys that are still missing, and values for `${VAR}` in servers' `env` and `headers`.
     pub fn add_dotenv(&mut self, source: &Source) {
         let variables = dotenv::parse(source, &mut self.warnings).into_iter();
-        self.dotenv = variables.filter(|(_, value)| !value.is_empty()).map(|(k, v)| (k, v.into())).collect();
+        self.dotenv = variables.map(|(name, value)| (name, value.into())).collect();
     }
 
     pub fn api_key(&self, provider: Provider) -> Option<&SecretString> {
-        self.api_keys.get(&provider).or_else(|| self.dotenv.get(provider.variable()))
+        let in_dotenv = || self.dotenv.get(provider.variable()).filter(|key| !key.expose_secret().is_empty());
+        self.api_keys.get(&provider).or_else(in_dotenv)
+    }
+
+    /// The key that goes by any of these names: from the environment, else `config.json`, else `.env`.
+    pub fn model_key(&self, variables: &[String], environment: &Environment) -> Option<SecretString> {
+        let stored = |name: &str| match Provider::ALL.into_iter().find(|it| it.variable() == name) {
+            Some(provider) => self.api_keys.get(&provider),
+            None => self.models.openrouter.as_ref()?.api_key.as_ref().filter(|_| name == OPENROUTER_KEY),
+        };
+        let names = || variables.iter().map(String::as_str);
+        let from_files = names().filter_map(stored).chain(names().filter_map(|name| self.dotenv.get(name)));
+        let keys =
+            names().filter_map(|name| environment.get(name)).chain(from_files.map(|it| it.expose_secret()));
+        keys.map(str::trim).find(|key| !key.is_empty()).map(SecretString::from)
+    }
+
+    /// Why the key that [`Settings::model_key`] finds must not be used, if so.
+    ///
+    /// A key that stands in `.env` beside a base URL belongs to that URL. We do not follow the URL, and so the
+    /// key would go to the provider's public host.
+    pub fn misdirected_key(
+        &self,
+        variables: &[String],
+        environment: &Environment,
+        agent: &AgentUrls,
+    ) -> Option<Problem> {
+        let (key, names) = (self.model_key(variables, environment)?, base_urls::names_for(variables));
+        let is_the_key = |name: &&String| self.dotenv_value(name).map(str::trim) == Some(key.expose_secret());
+        let key_name = variables.iter().find(is_the_key)?;
+        let leads_elsewhere = |url: &str| !url.is_empty() && !base_urls::is_public(url);
+        let url_name = names.iter().find(|name| self.dotenv_value(name).is_some_and(leads_elsewhere))?;
+        self.model_base_url(names[0], environment, agent).is_none().then(|| {
+            let cause = format!(
+                "`{key_name}` is not used: it belongs to `{url_name}`, which is never taken from here"
+            );
+            let fix =
+                format!("set {} in the gateway's environment, or the base URL in config.json", names[0]);
+            Problem::new(environment.current_dir.join(".env"), cause, fix)
+        })
+    }
+
+    /// A provider's base URL: from the environment, else `config.json`, else the agent's own file. It never
+    /// comes from `.env`, which an agent can write.
+    pub fn model_base_url(
+        &self,
+        variable: &str,
+        environment: &Environment,
+        agent: &AgentUrls,
+    ) -> Option<BaseUrl> {
+        self.models.base_url(variable, environment, agent)
     }
 
     /// Every secret known here, for a redactor.
@@ -170,5 +302,17 @@ impl Settings {
 
     pub(crate) fn file(&self) -> &PathBuf {
         &self.file
+    }
+}
+
+/// IronCurtain keeps the API keys of features that we lack as `apiKey` or `llmApiKey` inside their sections.
+fn collect_nested_keys(value: &Value, secrets: &mut Vec<SecretString>) {
+    for (name, value) in value.as_object().into_iter().flatten() {
+        match value.as_str() {
+            Some(key) if matches!(name.as_str(), "apiKey" | "llmApiKey") && !key.is_empty() => {
+                secrets.push(key.into());
+            }
+            _ => collect_nested_keys(value, secrets),
+        }
     }
 }

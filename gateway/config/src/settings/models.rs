@@ -3,27 +3,11 @@
 use std::collections::BTreeMap;
 
 use ic_base::Document;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::Deserialize;
 
-use super::{Provider, Settings};
-use crate::sandbox::check_keys;
-use crate::{Environment, Problem};
-
-const BASE_URLS: [(&str, &str); 3] = [
-    ("ANTHROPIC_BASE_URL", "anthropicBaseUrl"),
-    ("OPENAI_BASE_URL", "openaiBaseUrl"),
-    ("GOOGLE_API_BASE_URL", "googleBaseUrl"),
-];
-const OPENROUTER_KEY: &str = "OPENROUTER_API_KEY";
-/// With the values that IronCurtain writes into every file.
-const BUDGET_KEYS: [(&str, f64); 5] = [
-    ("maxTotalTokens", 1_000_000.0),
-    ("maxSteps", 200.0),
-    ("maxSessionSeconds", 1800.0),
-    ("maxEstimatedCostUsd", 5.0),
-    ("warnThresholdPercent", 80.0),
-];
+use super::file::{Budget, ModelProviders, SettingsFile};
+use crate::Problem;
 
 #[derive(Debug, Clone)]
 pub struct ModelSettings {
@@ -32,7 +16,7 @@ pub struct ModelSettings {
     pub allowed_tools: Vec<String>,
     /// The default profile, unless that is a native one.
     pub openrouter: Option<OpenRouterProfile>,
-    /// By the variable that overrides each.
+    /// Keyed by the environment variable that overrides each URL.
     pub(super) base_urls: BTreeMap<&'static str, String>,
 }
 
@@ -43,7 +27,7 @@ pub struct BudgetSettings {
     pub seconds: Option<f64>,
     pub cost_usd: Option<f64>,
     pub warn_percent: u8,
-    /// False for the block that IronCurtain writes unasked, which only warns.
+    /// False if the values are IronCurtain's defaults. The user did not choose those, so they only warn.
     pub enforced: bool,
 }
 
@@ -53,15 +37,15 @@ pub struct OpenRouterProfile {
     pub model_map: Vec<(String, String)>,
     /// An agent's name and the one model that it gets.
     pub per_agent: BTreeMap<String, String>,
-    /// In OpenRouter's own spelling.
+    /// `providerPreference`, with its keys spelt as OpenRouter expects them.
     pub preference: Option<serde_json::Value>,
     pub session_affinity: bool,
-    api_key: Option<SecretString>,
+    pub(super) api_key: Option<SecretString>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct ProfileEntry {
+struct WrittenProfile {
     #[serde(rename = "type")]
     kind: ProfileKind,
     api_key: Option<SecretString>,
@@ -84,73 +68,52 @@ struct Mapping {
     model: String,
 }
 
-impl Settings {
-    /// The key that goes by any of these names: from the environment, else `config.json`, else `.env`.
-    pub fn model_key(&self, variables: &[String], environment: &Environment) -> Option<SecretString> {
-        let stored = |name: &str| match Provider::ALL.into_iter().find(|it| it.variable() == name) {
-            Some(provider) => self.api_keys.get(&provider),
-            None => self.models.openrouter.as_ref()?.api_key.as_ref().filter(|_| name == OPENROUTER_KEY),
-        };
-        let names = || variables.iter().map(String::as_str);
-        let from_files = names().filter_map(stored).chain(names().filter_map(|name| self.dotenv.get(name)));
-        let keys =
-            names().filter_map(|name| environment.get(name)).chain(from_files.map(|it| it.expose_secret()));
-        keys.map(str::trim).find(|key| !key.is_empty()).map(SecretString::from)
-    }
-}
-
-pub(super) fn read(document: &Document) -> Result<ModelSettings, Problem> {
-    let mut base_urls = BTreeMap::new();
-    for (variable, key) in BASE_URLS {
-        let Some(text) = document.deserialize_at::<Option<&str>>(&[key])?.filter(|it| !it.is_empty()) else {
-            continue;
-        };
-        if !url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-            return Err(document.problem_at(
-                &[key],
-                format!("`{key}` is not a URL"),
-                "begin it with https://",
-            ));
+impl ModelSettings {
+    pub(super) fn new(file: &SettingsFile, document: &Document) -> Result<Self, Problem> {
+        let mut base_urls = BTreeMap::new();
+        for (variable, key, written) in [
+            ("ANTHROPIC_BASE_URL", "anthropicBaseUrl", &file.anthropic_base_url),
+            ("OPENAI_BASE_URL", "openaiBaseUrl", &file.openai_base_url),
+            ("GOOGLE_API_BASE_URL", "googleBaseUrl", &file.google_base_url),
+        ] {
+            let Some(text) = written.clone().filter(|text| !text.is_empty()) else { continue };
+            if !url::Url::parse(&text).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
+                let cause = format!("`{key}` is not a URL");
+                return Err(document.problem_at(&[key], cause, "begin it with https://"));
+            }
+            base_urls.insert(variable, text);
         }
-        base_urls.insert(variable, text.to_owned());
+        Ok(Self {
+            budget: budget(file.resource_budget.as_ref().unwrap_or(&Budget::default())),
+            allowed_tools: file.allow_provider_tools.clone().unwrap_or_default(),
+            openrouter: file.model_providers.as_ref().map_or(Ok(None), |it| openrouter(it, document))?,
+            base_urls,
+        })
     }
-    Ok(ModelSettings {
-        budget: budget(document)?,
-        allowed_tools: document.deserialize_at::<Option<_>>(&["allowProviderTools"])?.unwrap_or_default(),
-        openrouter: openrouter(document)?,
-        base_urls,
-    })
 }
 
-fn budget(document: &Document) -> Result<BudgetSettings, Problem> {
-    check_keys(document, &["resourceBudget"], &BUDGET_KEYS.map(|(key, _)| key))?;
-    let mut values = [None; 5];
-    for ((key, _), value) in BUDGET_KEYS.into_iter().zip(&mut values) {
-        let at = ["resourceBudget", key];
-        *value = document.deserialize_at::<Option<f64>>(&at)?;
-        let (range, fix) = match key {
-            "warnThresholdPercent" => (1.0..=99.0, "write a number from 1 to 99"),
-            _ => (f64::MIN_POSITIVE..=f64::MAX, "write a number above 0, or null for no limit"),
-        };
-        if value.is_some_and(|value| !range.contains(&value)) {
-            return Err(document.problem_at(&at, format!("`resourceBudget.{key}` is out of range"), fix));
-        }
-    }
-    let warn_percent = *values[4].get_or_insert(80.0) as u8;
-    let [tokens, steps, seconds, cost_usd, _] = values;
-    let enforced = values != BUDGET_KEYS.map(|(_, default)| Some(default));
-    Ok(BudgetSettings { tokens, steps, seconds, cost_usd, warn_percent, enforced })
+fn budget(written: &Budget) -> BudgetSettings {
+    /// IronCurtain writes these values into every file.
+    const UNASKED: [f64; 5] = [1_000_000.0, 200.0, 1800.0, 5.0, 80.0];
+    let (tokens, steps) = (written.max_total_tokens, written.max_steps);
+    let (seconds, cost_usd) = (written.max_session_seconds, written.max_estimated_cost_usd);
+    let warn_percent = written.warn_threshold_percent.unwrap_or(80.0);
+    let enforced = [tokens, steps, seconds, cost_usd, Some(warn_percent)] != UNASKED.map(Some);
+    BudgetSettings { tokens, steps, seconds, cost_usd, warn_percent: warn_percent as u8, enforced }
 }
 
-fn openrouter(document: &Document) -> Result<Option<OpenRouterProfile>, Problem> {
-    let at = ["modelProviders", "default"];
-    let Some(name) = document.deserialize_at::<Option<&str>>(&at)?.filter(|name| *name != "native") else {
-        return Ok(None);
-    };
-    let entry: Option<ProfileEntry> = document.deserialize_at(&["modelProviders", "profiles", name])?;
-    let fix = "add it under `modelProviders.profiles`, or write \"native\"";
-    let entry =
-        entry.ok_or_else(|| document.problem_at(&at, format!("there is no profile `{name}`"), fix))?;
+/// Only the default profile is read, so a fault in another one does not stop the gateway.
+fn openrouter(written: &ModelProviders, document: &Document) -> Result<Option<OpenRouterProfile>, Problem> {
+    let Some(name) = written.default.as_deref().filter(|name| *name != "native") else { return Ok(None) };
+    if !written.profiles.as_ref().is_some_and(|profiles| profiles.contains_key(name)) {
+        let fix = "add it under `modelProviders.profiles`, or write \"native\"";
+        return Err(document.problem_at(
+            &["modelProviders", "default"],
+            format!("there is no profile `{name}`"),
+            fix,
+        ));
+    }
+    let entry: WrittenProfile = document.deserialize_at(&["modelProviders", "profiles", name])?;
     let model_map = match entry.model_map {
         Some(map) => map.into_iter().map(|it| (it.r#match, it.model)).collect(),
         None => ["*opus*", "*sonnet*", "*haiku*"].map(|it| (it.into(), "z-ai/glm-5.2".into())).into(),

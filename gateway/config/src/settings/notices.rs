@@ -5,55 +5,23 @@ use std::os::unix::fs::PermissionsExt;
 use ic_base::{Document, nearest};
 use serde_json::{Value, json};
 
+use super::file::SettingsFile;
 use crate::Problem;
+use crate::schema::keys_of;
 
-/// Ours and IronCurtain's.
-const KNOWN_KEYS: &[&str] = &[
-    "agentModelId",
-    "allowProviderTools",
-    "anthropicApiKey",
-    "anthropicBaseUrl",
-    "approvals",
-    "auditRedaction",
-    "autoApprove",
-    "autoCompact",
-    "capture",
-    "circuitBreaker",
-    "clients",
-    "containerRuntime",
-    "dockerResources",
-    "dockerWorkload",
-    "escalationTimeoutSeconds",
-    "googleApiKey",
-    "googleBaseUrl",
-    "gooseModel",
-    "gooseProvider",
-    "limits",
-    "logs",
-    "memory",
-    "modelProviders",
-    "network",
-    "openaiApiKey",
-    "openaiBaseUrl",
-    "packageInstall",
-    "policyModelId",
-    "preferredDockerAgent",
-    "preferredMode",
-    "prefilterModelId",
-    "resourceBudget",
-    "serverCredentials",
-    "signal",
-    "snapshot",
-    "statistics",
-    "webSearch",
-];
+/// Keys that IronCurtain writes and that are not in [`SettingsFile`].
+const IRONCURTAIN_KEYS: &str = "autoApprove autoCompact capture containerRuntime dockerWorkload memory \
+    preferredMode signal snapshot statistics webSearch";
 
 pub(super) fn collect(document: &Document) -> Vec<Problem> {
     let mut warnings: Vec<Problem> = loose_mode(document).into_iter().collect();
-    for key in document.value().as_object().into_iter().flat_map(|map| map.keys()) {
-        if !KNOWN_KEYS.contains(&key.as_str()) && !key.starts_with(['_', '$']) {
-            let fix = nearest(key, KNOWN_KEYS.iter().copied())
-                .map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
+    let Some(map) = document.value().as_object() else { return warnings };
+    let ours = keys_of::<SettingsFile>();
+    let known = || ours.iter().map(String::as_str).chain(IRONCURTAIN_KEYS.split(' '));
+    for key in map.keys() {
+        if !known().any(|known| known == key) && !key.starts_with(['_', '$']) {
+            let fix =
+                nearest(key, known()).map_or("remove it".into(), |name| format!("did you mean `{name}`?"));
             warnings.push(document.problem_at(&[key], format!("unknown key `{key}` is ignored"), fix));
         }
     }

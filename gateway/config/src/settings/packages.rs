@@ -4,25 +4,12 @@ use std::path::PathBuf;
 
 use ic_base::Document;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
-use serde_json::Value;
 use url::Url;
 
-use crate::sandbox::check_keys;
+use super::file::{OneOrMore, Packages, Registry};
 use crate::secrets::secrets_in;
 use crate::{Environment, Problem};
 
-const SECTION: &str = "packageInstall";
-const KEYS: [&str; 7] = [
-    "enabled",
-    "quarantineDays",
-    "allowedPackages",
-    "deniedPackages",
-    "allowlistOnly",
-    "osvFolder",
-    "registries",
-];
-const MAX_QUARANTINE_DAYS: u32 = 36_500;
 const MAX_REGISTRIES: usize = 16;
 
 #[derive(Debug, Clone)]
@@ -38,7 +25,7 @@ pub struct PackageSettings {
     pub registries: Registries,
 }
 
-/// `None` leaves an ecosystem to the user's own clients.
+/// Where an ecosystem is `None`, its registries are taken from the user's own package manager.
 #[derive(Debug, Clone, Default)]
 pub struct Registries {
     pub npm: Option<Vec<RegistryEntry>>,
@@ -49,20 +36,12 @@ pub struct Registries {
 
 #[derive(Debug, Clone)]
 pub struct RegistryEntry {
-    /// It holds whatever login the user wrote into it.
+    /// This may hold a user name and password.
     pub url: Url,
     /// npm's `@scope`, or the name by which Cargo knows it.
     pub name: Option<String>,
     /// The value of its `tokenEnv`, if that is set.
     pub token: Option<SecretString>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Written {
-    url: String,
-    name: Option<String>,
-    token_env: Option<String>,
 }
 
 impl Registries {
@@ -75,48 +54,51 @@ impl Registries {
     }
 }
 
-pub(super) fn read(document: &Document, environment: &Environment) -> Result<PackageSettings, Problem> {
-    check_keys(document, &[SECTION], &KEYS)?;
-    check_keys(document, &[SECTION, "registries"], &["npm", "pypi", "cargo", "apt"])?;
-    let flag = |key| document.deserialize_at::<Option<bool>>(&[SECTION, key]);
-    let list = |key| document.deserialize_at::<Option<_>>(&[SECTION, key]).map(Option::unwrap_or_default);
-    let folder: Option<&str> = document.deserialize_at(&[SECTION, "osvFolder"])?;
-    let beside = document.path().parent().unwrap_or(&environment.user_home);
-    let days = [SECTION, "quarantineDays"];
-    Ok(PackageSettings {
-        enabled: flag("enabled")?.unwrap_or(true),
-        quarantine_days: super::file::File(document).number(&days, 2, 0..=MAX_QUARANTINE_DAYS.into())? as u32,
-        allowed: list("allowedPackages")?,
-        denied: list("deniedPackages")?,
-        allowlist_only: flag("allowlistOnly")?.unwrap_or(false),
-        osv_folder: folder.map(|folder| environment.absolute(folder, beside)),
-        registries: Registries {
-            npm: entries(document, environment, "npm")?,
-            pypi: entries(document, environment, "pypi")?,
-            cargo: entries(document, environment, "cargo")?,
-            apt: entries(document, environment, "apt")?,
-        },
-    })
+impl PackageSettings {
+    pub(super) fn new(
+        written: Packages,
+        document: &Document,
+        environment: &Environment,
+    ) -> Result<Self, Problem> {
+        let beside = document.path().parent().unwrap_or(&environment.user_home);
+        let registries = written.registries.unwrap_or_default();
+        let entries = |ecosystem, written: Option<OneOrMore>| {
+            written.map(|written| entries(document, environment, ecosystem, written)).transpose()
+        };
+        Ok(Self {
+            enabled: written.enabled.unwrap_or(true),
+            quarantine_days: written.quarantine_days.map_or(2, |days| days.0 as u32),
+            allowed: written.allowed_packages.unwrap_or_default(),
+            denied: written.denied_packages.unwrap_or_default(),
+            allowlist_only: written.allowlist_only.unwrap_or(false),
+            osv_folder: written.osv_folder.map(|folder| environment.absolute(folder, beside)),
+            registries: Registries {
+                npm: entries("npm", registries.npm)?,
+                pypi: entries("pypi", registries.pypi)?,
+                cargo: entries("cargo", registries.cargo)?,
+                apt: entries("apt", registries.apt)?,
+            },
+        })
+    }
 }
 
-/// One entry or a list of them.
 fn entries(
     document: &Document,
     environment: &Environment,
     ecosystem: &str,
-) -> Result<Option<Vec<RegistryEntry>>, Problem> {
-    let at = [SECTION, "registries", ecosystem];
-    let entry = |at: &[&str]| entry(document, environment, ecosystem, at);
-    match document.value_at(&at) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::Array(items)) if items.len() > MAX_REGISTRIES => {
+    written: OneOrMore,
+) -> Result<Vec<RegistryEntry>, Problem> {
+    let at = ["packageInstall", "registries", ecosystem];
+    let entry = |at: &[&str], written| entry(document, environment, ecosystem, at, written);
+    match written {
+        OneOrMore::One(one) => Ok(vec![entry(&at, one)?]),
+        OneOrMore::More(all) if all.len() > MAX_REGISTRIES => {
             let cause = format!("more than {MAX_REGISTRIES} {ecosystem} registries are listed");
             Err(document.problem_at(&at, cause, "remove those that are not in use"))
         }
-        Some(Value::Array(items)) => (0..items.len())
-            .map(|index| entry(&[&at[..], &[&index.to_string()]].concat()).map(Some))
+        OneOrMore::More(all) => (all.into_iter().enumerate())
+            .map(|(index, one)| entry(&[&at[..], &[&index.to_string()]].concat(), one))
             .collect(),
-        Some(_) => Ok(Some(vec![entry(&at)?])),
     }
 }
 
@@ -125,10 +107,11 @@ fn entry(
     environment: &Environment,
     ecosystem: &str,
     at: &[&str],
+    written: Registry,
 ) -> Result<RegistryEntry, Problem> {
-    let Written { url, name, token_env } = match document.value_at(at) {
-        Some(Value::Object(_)) => document.deserialize_at(at)?,
-        _ => Written { url: document.deserialize_at(at)?, ..Written::default() },
+    let (url, name, token_env) = match written {
+        Registry::Url(url) => (url, None, None),
+        Registry::Described { url, name, token_env } => (url, name, token_env),
     };
     let url = Url::parse(url.trim().trim_start_matches("sparse+")).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {

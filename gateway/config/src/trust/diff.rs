@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use ic_base::{Document, Format, inert};
+use ic_base::text::printable;
+use ic_base::{Document, Format};
 
 use crate::masking::Masks;
 use crate::{Source, dotenv};
@@ -23,7 +24,12 @@ pub(super) fn render(old: &str, new: &str) -> String {
         return "Nothing that the gateway reads from it has changed.\n".to_owned();
     }
     let diff = ic_base::line_diff(old, new, DIFF_TIME);
-    diff.unified_diff().context_radius(5).to_string().lines().map(|line| inert(line) + "\n").collect()
+    diff.unified_diff()
+        .context_radius(5)
+        .to_string()
+        .lines()
+        .map(|line| printable(line).into_owned() + "\n")
+        .collect()
 }
 
 /// The parsed content, so that no escape, anchor or comment can make the text say something else.

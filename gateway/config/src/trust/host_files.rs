@@ -6,7 +6,7 @@ use std::fs::{self, DirEntry};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ic_base::inert;
+use ic_base::text::printable;
 use ic_guarded::HostExecuted;
 use serde::Serialize;
 
@@ -16,11 +16,10 @@ use super::ledger::{Time, changed_at};
 const MAX_FOLDERS: usize = 20_000;
 const MAX_ENTRIES: usize = 400_000;
 /// A file past this total, or over 1 MiB, is compared by its change time.
-
 const MAX_TOTAL_BYTES: usize = 32 << 20;
 
 const GIT_DATA: [&str; 4] = ["objects", "refs", "logs", "lfs"];
-/// Big and seldom entered by a person, so they get what is left of the limits.
+/// These folders are large and people seldom work in them, so they are scanned last.
 const SCANNED_LAST: [&str; 5] = ["node_modules", "target", ".venv", "vendor", "__pycache__"];
 
 /// The state of those files when a run began.
@@ -40,7 +39,7 @@ pub struct HostReport {
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct HostChange {
-    /// Relative to the workspace, and not yet safe for a terminal: `Display` is.
+    /// Relative to the workspace. It is not escaped, so print it through `Display`.
     pub path: String,
     pub kind: HostChangeKind,
 }
@@ -60,7 +59,7 @@ impl fmt::Display for HostChange {
             HostChangeKind::Changed => "changed",
             HostChangeKind::Removed => "removed",
         };
-        write!(f, "{kind} {}", inert(&self.path))
+        write!(f, "{kind} {}", printable(&self.path))
     }
 }
 
@@ -77,7 +76,7 @@ impl HostFiles {
         let (before, after) = (&self.before, Scan::of(&self.workspace, &host));
         let present = after.files.iter().filter_map(|(path, file)| {
             let old = before.files.get(path);
-            // An old file that the first scan did not reach is not news.
+            // An unchanged file that the first scan did not reach was not added.
             let is_news = old.is_some() || before.complete || file.changed_at >= self.started;
             let kind = if old.is_some() { HostChangeKind::Changed } else { HostChangeKind::Added };
             (is_news && !is_harmless(&host, path, old, Some(file))).then_some((path, kind))
@@ -97,7 +96,12 @@ impl HostFiles {
     }
 }
 
-fn is_harmless(host: &HostExecuted, path: &Path, old: Option<&Watched>, new: Option<&Watched>) -> bool {
+fn is_harmless(
+    host: &HostExecuted,
+    path: &Path,
+    old: Option<&WatchedFile>,
+    new: Option<&WatchedFile>,
+) -> bool {
     if let (Some(old), Some(new)) = (old, new) {
         if (old.is_executable, &old.link) != (new.is_executable, &new.link) {
             return false;
@@ -112,14 +116,14 @@ fn is_harmless(host: &HostExecuted, path: &Path, old: Option<&Watched>, new: Opt
 
 #[derive(Debug, Default)]
 struct Scan {
-    files: BTreeMap<PathBuf, Watched>,
+    files: BTreeMap<PathBuf, WatchedFile>,
     complete: bool,
     entries: usize,
     bytes: usize,
 }
 
 #[derive(Debug)]
-struct Watched {
+struct WatchedFile {
     /// Read through a link. `None` if it is too large, or no regular file.
     content: Option<Vec<u8>>,
     is_executable: bool,
@@ -175,6 +179,6 @@ impl Scan {
         let target = path.metadata().ok().filter(|target| !target.is_dir()).unwrap_or_else(|| own.clone());
         let (is_executable, link) = (target.mode() & 0o111 != 0, path.read_link().ok());
         let changed_at = changed_at(&own).max(changed_at(&target));
-        self.files.insert(path, Watched { content, is_executable, link, changed_at });
+        self.files.insert(path, WatchedFile { content, is_executable, link, changed_at });
     }
 }

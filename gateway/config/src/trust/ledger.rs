@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{process, thread};
 
+use ic_base::files;
 use serde::{Deserialize, Serialize};
 
-use super::LOCK_FILE;
-use crate::home::create_private_folder;
-use crate::storage::{cannot_write, read_record, replace_file_unsynced};
+use crate::storage::{create_private_folder, read_record};
 use crate::{Problem, Source};
 
+/// Deleting a file of this name lifts a protection, so a missing one is remembered as an empty one.
+pub const LOCK_FILE: &str = "ic-gateway.lock";
 const VERSION: u32 = 1;
 const LEDGER_FILE: &str = "ledger.json";
 /// Past this many, the two oldest runs are merged, which can only make more files suspect.
@@ -28,36 +29,39 @@ pub(super) type Time = u64;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Record {
+struct LedgerFile {
     version: u32,
-    /// For a person who looks into the folder.
+    /// Never read back. It tells a person which workspace the folder belongs to.
     workspace: String,
     /// By path relative to the workspace.
-    files: BTreeMap<PathBuf, Remembered>,
+    files: BTreeMap<PathBuf, RememberedFile>,
     /// Start times, by the name of the file that each run keeps locked.
     running: BTreeMap<String, Time>,
     past_runs: Vec<(Time, Time)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Remembered {
+struct RememberedFile {
     /// The digest of the trusted content, which is kept in a file of that name.
     trusted: Option<String>,
     /// Set until it is trusted, so that a later edit by the user does not wave an agent's edit through.
     suspect: bool,
+    /// It disappeared during a run, and the user has not accepted that yet.
+    #[serde(default)]
+    deleted: bool,
 }
 
 pub(super) struct Ledger {
     folder: PathBuf,
     workspace: PathBuf,
-    record: Record,
+    record: LedgerFile,
 }
 
 impl Ledger {
     /// Reads the ledger, and ends the runs of gateways that have died.
     pub(super) fn open(folder: PathBuf, workspace: &Path) -> Result<Self, Problem> {
         let fix = format!("check the gateway's files in {}, then delete this file", workspace.display());
-        let record = read_record(&folder.join(LEDGER_FILE), VERSION, &fix)?.unwrap_or_else(|| Record {
+        let record = read_record(&folder.join(LEDGER_FILE), VERSION, &fix)?.unwrap_or_else(|| LedgerFile {
             version: VERSION,
             workspace: workspace.to_string_lossy().into_owned(),
             files: BTreeMap::new(),
@@ -67,7 +71,7 @@ impl Ledger {
         let mut ledger = Self { folder, workspace: workspace.to_owned(), record };
         for id in ledger.record.running.keys().cloned().collect::<Vec<_>>() {
             let marker = ledger.folder.join(&id);
-            if !marker.exists() || File::open(marker).is_ok_and(|marker| marker.try_lock().is_ok()) {
+            if !marker.exists() || files::try_lock(&marker).is_ok() {
                 ledger.end_run(&id)?;
             }
         }
@@ -87,12 +91,11 @@ impl Ledger {
         let digest = source.digest();
         let known = self.record.files.get(file).filter(|known| known.trusted.as_ref() == Some(&digest));
         let suspect = known.is_none_or(|known| known.suspect) && !self.still_holds(file, source);
-        if known.is_some_and(|known| known.suspect == suspect) {
+        if known.is_some_and(|known| known.suspect == suspect && !known.deleted) {
             return Ok(());
         }
-        create_private_folder(&self.folder)?;
-        replace_file_unsynced(&self.folder.join(&digest), source.content())?;
-        *self.entry(file)? = Remembered { trusted: Some(digest), suspect };
+        self.write(&digest, source.content())?;
+        *self.entry(file)? = RememberedFile { trusted: Some(digest), suspect, deleted: false };
         self.save()
     }
 
@@ -112,7 +115,28 @@ impl Ledger {
         files.filter_map(|file| Some((file.clone(), read(&self.workspace.join(file))?)))
     }
 
+    /// The trusted files that disappeared during a run, which may still be going.
+    pub(super) fn deleted_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_deleted = |(file, known): &(&PathBuf, &RememberedFile)| {
+            let is_suspect = known.deleted || !self.record.running.is_empty();
+            is_suspect && known.trusted.is_some() && is_gone(&self.workspace.join(file))
+        };
+        self.record.files.iter().filter(is_deleted).map(|(file, _)| file)
+    }
+
+    /// Accepts a file's deletion. If the file has come back since, it stays suspect.
+    pub(super) fn forget(&mut self, file: &Path) -> Result<(), Problem> {
+        if is_gone(&self.workspace.join(file)) {
+            self.record.files.remove(file);
+        }
+        self.save()
+    }
+
     pub(super) fn begin_run(&mut self) -> Result<(String, Time, File), Problem> {
+        if self.record.running.is_empty() {
+            // A file that disappeared between runs was deleted by the user.
+            self.record.files.retain(|file, known| known.deleted || !is_gone(&self.workspace.join(file)));
+        }
         // The user's edits since the last run must not be blamed on this one.
         for (file, source) in self.present_files().collect::<Vec<_>>() {
             if self.admits(&file, &source) {
@@ -123,7 +147,7 @@ impl Ledger {
         let id = format!("run-{}-{}", process::id(), now());
         let path = self.folder.join(&id);
         let marker = File::create_new(&path).and_then(|marker| marker.lock().map(|()| marker));
-        let marker = marker.map_err(|error| cannot_write(&path, &error))?;
+        let marker = marker.map_err(|error| Problem::cannot_write(&path, &error))?;
         // A file that a confined process writes at once must not carry a time before this run.
         let start = file_clock(&marker).unwrap_or_else(|| now().saturating_sub(CLOCK_TICK)).min(now());
         self.record.running.insert(id.clone(), start);
@@ -133,27 +157,23 @@ impl Ledger {
 
     /// Returns the files that differ from their trusted content.
     pub(super) fn end_run(&mut self, id: &str) -> Result<Vec<PathBuf>, Problem> {
-        let Record { files, running, past_runs, .. } = &mut self.record;
+        let LedgerFile { files, running, past_runs, .. } = &mut self.record;
         let end = now();
         past_runs.extend(running.remove(id).map(|start| (start, end)));
         if past_runs.len() > MAX_PAST_RUNS {
             let (start, end) = past_runs.remove(0);
             past_runs[0] = (start.min(past_runs[0].0), end.max(past_runs[0].1));
         }
-        let is_gone = |file: &Path| {
-            self.workspace
-                .join(file)
-                .symlink_metadata()
-                .is_err_and(|error| error.kind() == ErrorKind::NotFound)
-        };
-        files.retain(|file, _| is_lock(file) || !is_gone(file));
+        files.retain(|file, known| known.trusted.is_some() || !is_gone(&self.workspace.join(file)));
         let mut changed = Vec::new();
         for (file, known) in files {
             let path = self.workspace.join(file);
             // A file that cannot be read now may be put right later, and still hold the agent's content.
             let digest = read(&path).map(|source| source.digest());
             known.suspect = digest.is_none() || digest != known.trusted;
-            changed.extend((known.suspect && digest.is_some()).then_some(path));
+            let was_deleted = std::mem::replace(&mut known.deleted, is_gone(&path));
+            changed
+                .extend((known.suspect && digest.is_some() || known.deleted && !was_deleted).then_some(path));
         }
         self.save()?;
         // A file that the user writes next must not carry a time inside this run.
@@ -164,7 +184,7 @@ impl Ledger {
         Ok(changed)
     }
 
-    /// Whether these bytes are on disk now. If not, nothing that the disk says is about them.
+    /// Whether the file still has this content. If not, its timestamps say nothing about the content that was read.
     fn still_holds(&self, file: &Path, source: &Source) -> bool {
         read(&self.workspace.join(file)).is_some_and(|now| now.content() == source.content())
     }
@@ -176,7 +196,7 @@ impl Ledger {
         let runs: Vec<_> = self.record.past_runs.iter().copied().chain(live).collect();
         let in_a_run = |time| runs.iter().any(|&(start, end)| (start..=end).contains(&time));
         let written = self.workspace.join(file);
-        let real = written.canonicalize().unwrap_or_else(|_| written.clone());
+        let real = files::canonical(&written);
         let steps = [&written, &real].into_iter().flat_map(|path| path.ancestors());
         let inside = steps.filter(|step| step.starts_with(&self.workspace) && *step != self.workspace);
         inside.filter_map(|step| step.symlink_metadata().ok()).any(|status| {
@@ -185,7 +205,7 @@ impl Ledger {
         })
     }
 
-    fn entry(&mut self, file: &Path) -> Result<&mut Remembered, Problem> {
+    fn entry(&mut self, file: &Path) -> Result<&mut RememberedFile, Problem> {
         let files = &mut self.record.files;
         if files.len() >= MAX_FILES && !files.contains_key(file) {
             files.retain(|file, _| self.workspace.join(file).exists());
@@ -197,12 +217,17 @@ impl Ledger {
         Ok(files.entry(file.to_owned()).or_default())
     }
 
-    fn save(&self) -> Result<(), Problem> {
+    /// This does not wait for the disk, which would slow every start. `Run::flush` syncs the folder later.
+    fn write(&self, name: &str, content: &str) -> Result<(), Problem> {
         create_private_folder(&self.folder)?;
-        let path = self.folder.join(LEDGER_FILE);
-        let text =
-            serde_json::to_string_pretty(&self.record).map_err(|error| cannot_write(&path, &error.into()))?;
-        replace_file_unsynced(&path, &text)?;
+        let path = self.folder.join(name);
+        files::replace_unsynced(&path, content, files::PRIVATE)
+            .map_err(|error| Problem::cannot_write(&path, &error))
+    }
+
+    fn save(&self) -> Result<(), Problem> {
+        let text = serde_json::to_string_pretty(&self.record);
+        self.write(LEDGER_FILE, &text.map_err(|error| Problem::cannot_write(&self.folder, &error.into()))?)?;
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_content = self.record.files.values().any(|known| known.trusted.as_ref() == Some(&name));
@@ -219,13 +244,18 @@ fn is_lock(path: &Path) -> bool {
     path.ends_with(LOCK_FILE)
 }
 
+/// A missing lock file does not count, because it reads as an empty one.
+fn is_gone(path: &Path) -> bool {
+    !is_lock(path) && path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}
+
 fn read(path: &Path) -> Option<Source> {
     Source::read_if_present(path).ok()?.or_else(|| is_lock(path).then(|| Source::new(path, "")))
 }
 
 /// The time that a file changed now would carry, found by touching this one.
 fn file_clock(file: &File) -> Option<Time> {
-    // Since Linux 6.13, a change that follows a look gets an exact time, and no later change an earlier one.
+    // Since Linux 6.13, the first change after a `stat` gets an exact time, and no later change gets an earlier one.
     file.metadata().ok()?;
     file.set_modified(SystemTime::now()).ok()?;
     file.metadata().ok().as_ref().map(changed_at)

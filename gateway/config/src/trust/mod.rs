@@ -10,15 +10,14 @@ mod ledger;
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 
+use ic_base::files::canonical;
 use indexmap::IndexMap;
 
 pub use self::host_files::{HostChange, HostChangeKind, HostFiles, HostReport};
+pub use self::ledger::LOCK_FILE;
 use self::ledger::{Ledger, Time};
 use crate::storage::{lock_folder, name_for, replace_file};
 use crate::{Home, Problem, Source};
-
-/// Deleting a file of this name lifts a protection, so a missing one is remembered as an empty one.
-pub const LOCK_FILE: &str = "ic-gateway.lock";
 
 /// Remembers the config, policy, lock and `.env` files inside workspaces.
 #[derive(Debug, Clone)]
@@ -31,7 +30,9 @@ pub struct TrustStore {
 /// A file that loads only after [`TrustStore::accept`].
 #[derive(Debug, Clone)]
 pub struct Change {
+    /// Empty for a file that was deleted.
     source: Source,
+    is_deletion: bool,
     /// The workspace whose runs make it suspect.
     workspace: PathBuf,
     /// The trusted content as the gateway reads it, with secrets hidden. Empty for a new file.
@@ -45,7 +46,21 @@ pub struct Change {
 impl Change {
     fn new(ledger: &Ledger, workspace: &Path, file: &Path, source: Source) -> Self {
         let (before, after) = diff::views(ledger.trusted_content(file).as_ref(), &source);
-        Self { diff: diff::render(&before, &after), before, after, source, workspace: workspace.to_owned() }
+        Self {
+            diff: diff::render(&before, &after),
+            before,
+            after,
+            source,
+            is_deletion: false,
+            workspace: workspace.to_owned(),
+        }
+    }
+
+    fn deletion(ledger: &Ledger, workspace: &Path, file: &Path) -> Self {
+        Self {
+            is_deletion: true,
+            ..Self::new(ledger, workspace, file, Source::new(workspace.join(file), ""))
+        }
     }
 
     pub fn digest(&self) -> String {
@@ -53,7 +68,8 @@ impl Change {
     }
 
     pub fn problem(&self) -> Problem {
-        let cause = "this file changed while a confined server or agent could write it";
+        let what = if self.is_deletion { "was deleted" } else { "changed" };
+        let cause = format!("this file {what} while a confined server or agent could write it");
         let fix = format!(
             "if the change is yours, run `ic-gateway trust --workspace {}`",
             self.workspace.display()
@@ -79,8 +95,7 @@ pub struct Run {
 impl TrustStore {
     /// `workspace` is absolute. Nothing is written yet.
     pub fn new(home: &Home, workspace: &Path) -> Self {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        Self { home: real(home.root()), folder: home.trust(), workspace: real(workspace) }
+        Self { home: canonical(home.root()), folder: home.trust(), workspace: canonical(workspace) }
     }
 
     /// Whether anything confined has ever run with this home. If not, no file is suspect.
@@ -99,14 +114,31 @@ impl TrustStore {
         let _lock = lock_folder(&self.folder)?;
         let ledger = self.ledger(&self.workspace)?;
         let refused = ledger.present_files().filter(|(file, source)| !ledger.admits(file, source));
-        Ok(refused.map(|(file, source)| Change::new(&ledger, &self.workspace, &file, source)).collect())
+        let changed = refused.map(|(file, source)| Change::new(&ledger, &self.workspace, &file, source));
+        let deleted = ledger.deleted_files().map(|file| Change::deletion(&ledger, &self.workspace, file));
+        Ok(changed.chain(deleted).collect())
+    }
+
+    /// The trusted files in `folder` that were deleted during a run. A policy's folder loads without its
+    /// optional files, so deleting one could lift a restriction unseen.
+    pub fn deleted_in(&self, folder: &Path) -> Result<Vec<Change>, Problem> {
+        let mut changes = Vec::new();
+        // A name is added so that a folder which is itself a workspace is found too.
+        for (workspace, inside) in self.workspaces_holding(&folder.join("any"))? {
+            let _lock = lock_folder(&self.folder)?;
+            let ledger = self.ledger(&workspace)?;
+            let deleted = ledger.deleted_files().filter(|file| file.parent() == inside.parent());
+            changes.extend(deleted.map(|file| Change::deletion(&ledger, &workspace, file)));
+        }
+        Ok(changes)
     }
 
     /// Trusts the content that the diff showed, whatever the file holds by now.
     pub fn accept(&self, change: &Change) -> Result<(), Problem> {
         let _lock = lock_folder(&self.folder)?;
         for (workspace, file) in self.workspaces_holding(change.path())? {
-            self.ledger(&workspace)?.remember(&file, &change.source)?;
+            let mut ledger = self.ledger(&workspace)?;
+            if change.is_deletion { ledger.forget(&file) } else { ledger.remember(&file, &change.source) }?;
         }
         Ok(())
     }
@@ -147,8 +179,8 @@ impl TrustStore {
         Ok(None)
     }
 
-    /// Each known workspace that the way to `path` leads through, with the rest of the way. Links are
-    /// resolved only up to the workspace, because those inside it are the agent's to change.
+    /// Each known workspace that `path` passes through, with the rest of the path. Links are resolved only
+    /// up to the workspace, because the agent can change those inside it.
     fn workspaces_holding(&self, path: &Path) -> Result<IndexMap<PathBuf, PathBuf>, Problem> {
         let path = std::path::absolute(path)
             .map_err(|error| Problem::new(path, format!("cannot be located: {error}"), "check the path"))?;
@@ -178,7 +210,7 @@ impl TrustStore {
 }
 
 impl Run {
-    /// Work for another thread: waits until the records would outlast a power cut.
+    /// Returns a job for another thread, which waits until the records would outlast a power cut.
     pub fn flush(&self) -> impl FnOnce() + Send + use<> {
         let folder = self.store.folder.join(name_for(&self.store.workspace));
         move || {
@@ -188,7 +220,7 @@ impl Run {
         }
     }
 
-    /// Work for another thread: notes the files that the host executes, as of the start of this run.
+    /// Returns a job for another thread, which notes the files that the host executes, as of the start of this run.
     pub fn scan(&self) -> impl FnOnce() -> HostFiles + Send + use<> {
         let (started, workspace) = (self.started, self.store.workspace.clone());
         move || HostFiles::since(started, &workspace)

@@ -1,8 +1,9 @@
 //! How a `.env` is read, which of its values are secrets, and what stands in for it.
 
-use ic_config::env_with_fakes;
+use ic_config::{Provider, env_with_fakes};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use secrecy::ExposeSecret;
 
 use crate::machine::{Machine, words};
 
@@ -10,12 +11,12 @@ use crate::machine::{Machine, words};
 fn read(text: &str) -> Vec<String> {
     let machine = Machine::new(&[]);
     machine.write(".env", text);
-    let list = machine.load_entry(r#"{"command": "x", "env": {"A": "${A}", "B": "${B}"}}"#).unwrap();
+    let list = machine.load_entry(r#"{"command": "x", "env": {"A": "${A}", "B": "${B}"}}"#).expect("a list");
     words(&list.servers[0]).split_off(1)
 }
 
 fn faked(text: &str) -> String {
-    String::from_utf8(env_with_fakes(text.as_bytes())).unwrap()
+    String::from_utf8(env_with_fakes(text.as_bytes())).expect("text")
 }
 
 /// `node --env-file` and python-dotenv both give each of these values.
@@ -42,6 +43,20 @@ fn values_are_read_as_node_and_python_read_them() {
             assert_eq!(read(&text), [format!("A={value}"), "B=next".into()], "{text:?}");
         }
     }
+}
+
+#[test]
+fn an_empty_value_is_an_empty_string_but_no_api_key() {
+    assert_eq!(read("A=a\n"), ["A=a", "B=${B}"], "a variable that is unset stays as written");
+    for empty in ["", "''", "\"\"", " # a comment"] {
+        assert_eq!(read(&format!("B={empty}\nA=a\n")), ["A=a", "B="], "{empty}");
+    }
+    let machine = Machine::new(&[]);
+    machine.write(".env", "OPENAI_API_KEY=\nCODEX_API_KEY=second\n");
+    let settings = machine.settings().unwrap();
+    assert!(settings.api_key(Provider::OpenAi).is_none());
+    let key = settings.model_key(&["OPENAI_API_KEY".into(), "CODEX_API_KEY".into()], &machine.environment);
+    assert_eq!(key.unwrap().expose_secret(), "second");
 }
 
 #[test]
@@ -74,6 +89,13 @@ fn only_a_secret_is_listed_for_masking() {
         "HOTKEY=ctrl-shift",
         "AUTH_PROVIDER=keycloak",
         "COOKIE_DOMAIN=example.com",
+        "COOKIE_DOMAIN=app.example.com",
+        "FIREBASE_AUTH_DOMAIN=myapp-4f2a9.firebaseapp.com",
+        "AUTH0_DOMAIN=acme.us.auth0.com",
+        "OAUTH_TOKEN_ENDPOINT=https://login.example.com/token",
+        "TOKEN_ISSUER=https://login.example.com",
+        "GOOGLE_APPLICATION_CREDENTIALS=./service-account.json",
+        "API_KEY=",
         "PASSWORD_MIN_LENGTH=10000000",
         "PASSWORD_HASH_ALGORITHM=argon2id",
         "POSTGRES_PASSWORD=postgres",
@@ -84,6 +106,8 @@ fn only_a_secret_is_listed_for_masking() {
     }
     for line in [
         "DB_PASSWORD=devpassword",
+        "TOKEN_HOST=x7Kq2mZp9Lw4",
+        "TOKEN_ENDPOINT=https://me:plainword@login.example.com",
         "DB_PASSWORD_PROD=devpassword",
         "PGPASSWORD=12345678",
         "apiKey=plainword",

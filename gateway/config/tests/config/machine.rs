@@ -89,6 +89,7 @@ pub(crate) fn words(server: &ServerConfig) -> Vec<String> {
     let (head, named) = match &server.transport {
         Transport::Stdio { command, args, env, .. } => ([std::slice::from_ref(command), args].concat(), env),
         Transport::Remote { url, headers, .. } => (vec![url.to_string()], headers),
+        Transport::BuiltIn => return Vec::new(),
     };
     head.into_iter().chain(named.iter().map(|(name, value)| format!("{name}={value}"))).collect()
 }

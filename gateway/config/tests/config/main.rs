@@ -9,6 +9,5 @@ mod models;
 mod sandbox;
 mod servers;
 mod settings;
-mod setup;
 mod tokens;
 mod trust;

@@ -67,6 +67,30 @@ fn dotenv_supplies_a_key_but_never_a_base_url() {
 }
 
 #[test]
+fn a_dotenv_key_that_belongs_to_a_dotenv_base_url_is_refused() {
+    let names = ["GOOGLE_GENERATIVE_AI_API_KEY".to_owned(), "GEMINI_API_KEY".to_owned()];
+    let proxy = "GOOGLE_GEMINI_BASE_URL=https://llm.corp.test";
+    for (variables, line, is_refused) in [
+        (&[][..], proxy, true),
+        (&[], "", false),
+        (&[], "OPENAI_BASE_URL=https://llm.corp.test", false),
+        (&[], "GOOGLE_GEMINI_BASE_URL=https://generativelanguage.googleapis.com", false),
+        (&[("GOOGLE_API_BASE_URL", "https://llm.corp.test")], proxy, false),
+        (&[("GEMINI_API_KEY", "another")], proxy, false),
+    ] {
+        let machine = Machine::new(variables);
+        machine.write(".env", &format!("GEMINI_API_KEY=made-up\n{line}"));
+        let problem =
+            machine.settings().unwrap().misdirected_key(&names, &machine.environment, &Default::default());
+        assert_eq!(
+            problem.is_some_and(|it| it.fix.contains("GOOGLE_API_BASE_URL")),
+            is_refused,
+            "{variables:?} {line}"
+        );
+    }
+}
+
+#[test]
 fn a_base_url_is_found_under_each_clients_name_for_it() {
     for (name, variable) in [
         ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_BASE_URL"),
@@ -103,6 +127,13 @@ fn an_agents_own_file_gives_a_base_url_unless_the_agent_could_write_it() {
         ),
         ("codex", "~/.codex/config.toml", "openai_base_url = 'URL'", "OPENAI_BASE_URL"),
         ("codex", "~/.codex/config.toml", provider, "OPENAI_BASE_URL"),
+        (
+            "codex",
+            "~/.codex/config.toml",
+            &format!("profile = 'w'\n[profiles.w]\n{provider}"),
+            "OPENAI_BASE_URL",
+        ),
+        ("gemini", "~/.gemini/.env", "GOOGLE_GEMINI_BASE_URL=URL", "GOOGLE_API_BASE_URL"),
     ] {
         let mut machine = Machine::new(&[]);
         machine.write(file, text);

@@ -53,6 +53,27 @@ fn a_file_that_was_gone_during_a_run_may_come_back() {
 }
 
 #[test]
+fn a_file_that_was_deleted_during_a_run_needs_trust() {
+    for is_during in [false, true] {
+        let machine = with_trusted(r#"{"a": 1}"#);
+        let deleted = |folder| store(&machine).deleted_in(&machine.path(folder)).unwrap();
+        let run = is_during.then(|| begin(&machine));
+        fs::remove_file(machine.path(FILE)).unwrap();
+        assert_eq!(deleted(".").len(), usize::from(is_during));
+        let reported = run.unwrap_or_else(|| begin(&machine)).finish().unwrap();
+        assert_eq!(reported == [machine.path(FILE)], is_during);
+        begin(&machine).finish().unwrap();
+        assert_eq!((deleted(".").len(), deleted("other").len()), (usize::from(is_during), 0));
+
+        for change in store(&machine).pending().unwrap() {
+            assert!(change.problem().cause.contains("was deleted") && change.diff.contains("-  \"a\": 1"));
+            store(&machine).accept(&change).unwrap();
+        }
+        assert!(deleted(".").is_empty());
+    }
+}
+
+#[test]
 fn an_edit_during_a_run_needs_trust_even_after_a_further_edit() {
     let machine = with_trusted("{}");
     let run = begin(&machine);

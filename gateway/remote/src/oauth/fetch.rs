@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::Error;
-use crate::link::{USER_AGENT, read_body};
+use crate::http::{USER_AGENT, read_body};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_BODY_BYTES: usize = 1 << 20;

@@ -14,12 +14,13 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::callback::Callback;
+use super::challenge::challenge_in;
 use super::fetch::Fetcher;
-use super::store::{Grant, Issued, Record, Store};
-use super::{challenge_in, without_query};
+use super::store::{Grant, IssuedTokens, TokenFile, TokenStore};
+use crate::context::Remote;
+use crate::http::DELIVERY_DEADLINE;
 use crate::link::Link;
-use crate::transport::DELIVERY_DEADLINE;
-use crate::{Context, Error, Remote};
+use crate::{Context, Error};
 
 const BROWSER_DEADLINE: Duration = Duration::from_secs(5 * 60);
 const OFFLINE_ACCESS: &str = "offline_access";
@@ -29,7 +30,7 @@ pub struct Login {
     url: Url,
     manager: AuthorizationManager,
     callback: Callback,
-    store: Store,
+    store: TokenStore,
     grant: Grant,
 }
 
@@ -40,8 +41,8 @@ impl Login {
         if !link.uses_oauth() {
             return Err(Error::new("its `headers` set Authorization; remove that to sign in with OAuth"));
         }
-        let store = Store::new(&context.token_folder, remote.url);
-        let Record { challenge: noted, grant: previous } = store.read()?;
+        let store = TokenStore::new(&context.token_folder, remote.url);
+        let TokenFile { challenge: noted, grant: previous } = store.read()?;
         let challenge = provoke_challenge(&link, remote.kind).await?.or(noted.clone());
 
         let fetcher = Fetcher { server: remote.url.clone(), dialer: context.dialer.clone() };
@@ -115,14 +116,14 @@ impl Login {
             )));
         };
         let response = self.manager.exchange_code_for_token_with_issuer(code, &state, issuer).await?;
-        self.grant.tokens = Some(Issued::new(&response));
-        self.store.lock().await?.write(&Record { challenge: None, grant: Some(self.grant) })
+        self.grant.tokens = Some(IssuedTokens::new(&response));
+        self.store.lock().await?.write(&TokenFile { challenge: None, grant: Some(self.grant) }).await
     }
 }
 
 /// Forgets a server's tokens and its registration.
 pub async fn log_out(server: &ServerConfig, context: &Context) -> Result<(), Error> {
-    Store::new(&context.token_folder, Remote::of(server)?.url).lock().await?.remove()
+    TokenStore::new(&context.token_folder, Remote::of(server)?.url).lock().await?.remove()
 }
 
 /// Asks something harmless without a token, to hear how the server wants one obtained.
@@ -182,6 +183,14 @@ fn wants_secret_in_body(metadata: &AuthorizationMetadata) -> bool {
         metadata.additional_fields.get("token_endpoint_auth_methods_supported").and_then(Value::as_array);
     let offers = |method| methods.is_some_and(|methods| methods.iter().any(|offered| offered == method));
     offers("client_secret_post") && !offers("client_secret_basic")
+}
+
+/// The server's URL as an authorization server may see it. A query can hold a key.
+fn without_query(url: &Url) -> Url {
+    let mut url = url.clone();
+    url.set_query(None);
+    url.set_fragment(None);
+    url
 }
 
 fn parameter(url: &Url, name: &str) -> String {

@@ -9,27 +9,28 @@ use oauth2::{AuthType, ClientId, ClientSecret, RefreshToken, RequestTokenError, 
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
-use super::challenge_in;
+use super::challenge::challenge_in;
 use super::fetch::Fetcher;
-use super::store::{Grant, Issued, Store};
-use crate::link::Response;
-use crate::{Context, Error, Remote, Witness};
+use super::store::{Grant, IssuedTokens, TokenStore};
+use crate::context::Remote;
+use crate::http::Response;
+use crate::{Context, Error, Witness};
 
-pub(crate) struct Tokens {
+pub(crate) struct BearerSource {
     /// What a person types to sign in.
     command: String,
-    store: Store,
+    store: TokenStore,
     fetcher: Fetcher,
     witness: Arc<dyn Witness>,
     /// The last access token that the witness was told of.
     reported: Mutex<String>,
 }
 
-impl Tokens {
+impl BearerSource {
     pub(crate) fn new(remote: &Remote, context: &Context, witness: Arc<dyn Witness>) -> Self {
         Self {
             command: format!("ic-gateway login {}", shlex::try_quote(remote.name).unwrap_or_default()),
-            store: Store::new(&context.token_folder, remote.url),
+            store: TokenStore::new(&context.token_folder, remote.url),
             fetcher: Fetcher { server: remote.url.clone(), dialer: context.dialer.clone() },
             witness,
             reported: Mutex::default(),
@@ -41,7 +42,7 @@ impl Tokens {
         let Some(grant) = self.store.read()?.grant else { return Ok(None) };
         match self.bearer(&grant) {
             // If the refresh fails the old token may still do. If it does not, `replace` says why.
-            Some(due) if grant.tokens.as_ref().is_some_and(Issued::is_due) => {
+            Some(due) if grant.tokens.as_ref().is_some_and(IssuedTokens::is_due) => {
                 Ok(self.replace(due.clone()).await.unwrap_or(Some(due)))
             }
             token => Ok(token),
@@ -84,7 +85,7 @@ impl Tokens {
             return Ok(());
         }
         record.challenge = challenge;
-        lock.write(&record)
+        lock.write(&record).await
     }
 
     async fn refresh_once(&self, stale: &HeaderValue) -> Result<Option<HeaderValue>, Error> {
@@ -100,13 +101,13 @@ impl Tokens {
         };
         grant.tokens = self.exchange(grant, refresh_token).await?;
         let fresh = self.bearer(grant);
-        lock.write(&record).map(|()| fresh)
+        lock.write(&record).await.map(|()| fresh)
     }
 
     /// `None` if the issuer has withdrawn the grant.
-    async fn exchange(&self, grant: &Grant, refresh_token: String) -> Result<Option<Issued>, Error> {
+    async fn exchange(&self, grant: &Grant, refresh_token: String) -> Result<Option<IssuedTokens>, Error> {
         let endpoint = TokenUrl::new(grant.token_endpoint.clone()).map_err(Error::new)?;
-        self.witness.refresh(endpoint.url()).map_err(Error)?;
+        self.witness.refresh(endpoint.url()).await.map_err(Error::new)?;
         let mut client = BasicClient::new(ClientId::new(grant.client_id.clone()))
             .set_token_uri(endpoint)
             .set_auth_type(if grant.secret_in_body { AuthType::RequestBody } else { AuthType::BasicAuth });
@@ -117,7 +118,7 @@ impl Tokens {
         let request = client.exchange_refresh_token(&token).add_extra_param("resource", &grant.resource);
         let cause = match request.request_async(&self.fetcher).await {
             Ok(response) => {
-                let mut issued = Issued::new(&response);
+                let mut issued = IssuedTokens::new(&response);
                 issued.refresh_token.get_or_insert(refresh_token);
                 return Ok(Some(issued));
             }
@@ -134,7 +135,7 @@ impl Tokens {
     }
 
     fn bearer(&self, grant: &Grant) -> Option<HeaderValue> {
-        let Issued { access_token, refresh_token, .. } = grant.tokens.as_ref()?;
+        let IssuedTokens { access_token, refresh_token, .. } = grant.tokens.as_ref()?;
         let mut reported = self.reported.lock();
         if *reported != *access_token {
             let secrets = [Some(access_token), refresh_token.as_ref(), grant.client_secret.as_ref()];

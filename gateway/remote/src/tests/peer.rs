@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use ic_config::{RemoteKind, ServerConfig, Transport};
 use ic_mcp::server_edge::{Connection, Inlet};
 use ic_mitm::{Dialer, DialerSettings};
@@ -30,8 +31,8 @@ struct Unlogged;
 impl Witness for Unlogged {
     fn secret(&self, _: &str) {}
 
-    fn refresh(&self, _: &Url) -> Result<(), String> {
-        Ok(())
+    fn refresh<'a>(&'a self, _: &'a Url) -> BoxFuture<'a, std::io::Result<()>> {
+        Box::pin(async { Ok(()) })
     }
 }
 

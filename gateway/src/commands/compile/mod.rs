@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use futures_util::FutureExt;
-use ic_compile::ModelId;
+use ic_model::ModelId;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::options::SandboxOptions;

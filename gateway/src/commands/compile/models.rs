@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ic_base::Document;
-use ic_compile::ModelId;
 use ic_config::{AgentUrls, Environment, Problem, Settings};
 use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources, Store};
+use ic_model::ModelId;
 use secrecy::SecretString;
 
 use super::Args;

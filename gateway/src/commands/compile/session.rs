@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use ic_base::{Document, Source};
-use ic_compile::{Bench, Compiler, Constitution, Folder, LookUps, Model, Proposal};
+use ic_compile::{Bench, Compiler, Constitution, Folder, LookUps, Proposal};
 use ic_mitm::model::Spend;
+use ic_model::Model;
 
 use super::servers::Servers;
 use super::{Args, Command, INTERRUPTED, Interruption, fault, models};

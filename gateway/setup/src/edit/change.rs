@@ -1,0 +1,9 @@
+//! What an edit does to one key.
+
+use serde_json::Value;
+
+pub(super) enum Change<'a> {
+    Set(&'a Value),
+    Push(&'a Value),
+    Remove,
+}

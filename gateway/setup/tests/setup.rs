@@ -1,0 +1,552 @@
+//! Moving clients' servers behind the gateway, and back.
+
+#[path = "../../config/tests/config/machine.rs"]
+#[expect(dead_code, reason = "these tests use only some of the helpers")]
+mod machine;
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use ic_base::Document;
+use ic_config::{LoadContext, Provider};
+use ic_setup::{self as setup, ClientKind, Containers, Plan};
+use serde_json::{Value, json};
+
+use crate::machine::{EXECUTABLE, Machine, names};
+
+const CURSOR: &str = "~/.cursor/mcp.json";
+const ONE_SERVER: &str = r#"{"mcpServers": {"a": {"command": "a"}}}"#;
+
+const JSON: &str = r#"// comment 1
+{
+  "theme": "dark", // comment 2
+  "ROOT": {
+    // comment 3
+    "a": {"command": "a", "args": ["${A}", "$A", "${env:A}"]}, // comment 4
+    "off": {"command": "x", "disabled": true},
+    /* comment 5 */
+    "b": {
+      "url": "https://b.example/mcp",
+      "headers": {"Authorization": "Bearer secret-value"}
+    }
+  }
+}
+"#;
+
+const YAML: &str = r#"# comment 1
+theme: dark # comment 2
+extensions:
+  # comment 3
+  a:
+    type: stdio
+    cmd: a
+    args:
+    - $A
+    env_keys: [A]
+  # comment 4
+  off: {type: stdio, cmd: x, enabled: false}
+  b:
+    type: streamable_http
+    uri: https://b.example/mcp
+    timeout: 900
+# comment 5
+last: 1
+"#;
+
+const TOML: &str = r#"# comment 1
+theme = "dark" # comment 2
+
+# comment 3
+[mcp_servers.a]
+command = "a"
+env_vars = ["A"]
+
+[mcp_servers.a.env]
+TOKEN = "secret-value"
+
+# comment 4
+[mcp_servers.off]
+command = "x"
+enabled = false
+
+# comment 5
+[mcp_servers.b]
+url = "https://b.example/mcp"
+bearer_token_env_var = "B"
+"#;
+
+fn plan(machine: &Machine) -> Plan {
+    let context = LoadContext {
+        environment: &machine.environment,
+        workspace: machine.workspace(),
+        settings: &machine.settings().expect("settings"),
+        own_executable: Path::new(EXECUTABLE),
+    };
+    setup::plan(&machine.home(), &context, &ClientKind::ALL).expect("a plan")
+}
+
+fn apply(machine: &Machine) -> Plan {
+    let plan = plan(machine);
+    assert_eq!(plan.problems, []);
+    plan.files.iter().for_each(|file| drop(file.apply(&machine.home()).expect("the change")));
+    plan
+}
+
+fn undo(machine: &Machine) -> Vec<Result<Vec<PathBuf>, ic_config::Problem>> {
+    let undone = setup::undo(&machine.home(), machine.workspace(), &ClientKind::ALL).expect("the records");
+    undone.into_iter().map(|undone| undone.result.map(|restored| restored.edits)).collect()
+}
+
+fn read(path: &Path) -> Value {
+    Document::load(path).expect("a valid file").value().clone()
+}
+
+#[test]
+fn every_client_moves_keeps_its_meaning_and_comes_back_byte_for_byte() {
+    for (file, root, sample) in [
+        ("~/.claude.json", "mcpServers", JSON),
+        (".mcp.json", "mcpServers", JSON),
+        ("~/.config/Claude/claude_desktop_config.json", "mcpServers", JSON),
+        (CURSOR, "mcpServers", JSON),
+        (".vscode/mcp.json", "servers", JSON),
+        ("~/.gemini/settings.json", "mcpServers", JSON),
+        ("~/.config/goose/config.yaml", "extensions", YAML),
+        ("~/.codex/config.toml", "mcp_servers", TOML),
+    ] {
+        let clean = sample.replace("ROOT", root);
+        for original in
+            [format!("\u{feff}{}", clean.replace('\n', "\r\n")), clean.trim_end().to_owned(), clean]
+        {
+            let machine = Machine::new(&[("A", "value")]);
+            let path = machine.write(file, &original);
+            let servers = machine.load_file(&path).unwrap().servers;
+            let done = apply(&machine);
+            assert!(!format!("{}{}", done.files[0], json!(done)).contains("secret-value"));
+            assert_eq!(machine.load_file(&done.files[0].server_list).unwrap().servers, servers, "{file}");
+
+            let (text, value) = (fs::read_to_string(&path).unwrap(), read(&path));
+            assert!((1..=5).all(|n| text.matches(&format!("comment {n}")).count() == 1), "{text}");
+            assert_eq!(
+                (value[root].as_object().unwrap().len(), &value["theme"]),
+                (2, &json!("dark")),
+                "{text}"
+            );
+            assert!(value[root]["ic"].to_string().contains(EXECUTABLE) && value[root]["off"].is_object());
+            assert_eq!(text.starts_with('\u{feff}'), original.starts_with('\u{feff}'));
+            assert_eq!(text.matches("\r\n").count() == text.matches('\n').count(), original.contains('\r'));
+
+            assert!(!apply(&machine).files[0].has_changes());
+            assert_eq!(fs::read_to_string(&path).unwrap(), text);
+            assert_eq!(undo(&machine), [Ok(vec![])]);
+            assert_eq!(fs::read_to_string(&path).unwrap(), original);
+            assert_eq!(undo(&machine), []);
+        }
+    }
+}
+
+#[test]
+fn a_files_only_server_moves() {
+    for (file, text) in [
+        (CURSOR, ONE_SERVER),
+        (
+            "~/.config/goose/config.yaml",
+            "extensions:\n    a:\n        type: stdio\n        cmd: a\nlast: 1\n",
+        ),
+        ("~/.codex/config.toml", "[mcp_servers.a]\ncommand = 'a'\n[last]\nkey = 1\n"),
+        ("~/.codex/config.toml", "[mcp_servers]\na = { command = 'a' }\n"),
+        ("~/.codex/config.toml", "mcp_servers = { a = { command = 'a' } }\n"),
+    ] {
+        let machine = Machine::new(&[]);
+        let path = machine.write(file, text);
+        assert_eq!(names(&machine.load_file(&apply(&machine).files[0].server_list).unwrap()), ["a"]);
+        assert!(machine.load_file(&path).unwrap().servers.is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn the_entry_asks_the_client_for_what_the_servers_need() {
+    let machine = Machine::new(&[]);
+    let goose = machine.write("~/.config/goose/config.yaml", YAML);
+    let codex = machine.write("~/.codex/config.toml", TOML);
+    let gemini =
+        r#"{"mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "a", "env": {"T": "$MY_TOKEN"}}}}"#;
+    let gemini = machine.write("~/.gemini/settings.json", gemini);
+    let code = r#"{"servers": {"a": {"command": "a", "args": ["${workspaceFolder}", "${input:api-key}"]}}}"#;
+    let code = machine.write("~/.config/Code/User/mcp.json", code);
+    apply(&machine);
+    for (path, pointer, want) in [
+        (&goose, "/extensions/ic/env_keys", json!(["A"])),
+        (&goose, "/extensions/ic/timeout", json!(900)),
+        (&codex, "/mcp_servers/ic/env_vars", json!(["A", "B"])),
+        (&gemini, "/mcpServers/ic/env", json!({"MY_TOKEN": "$MY_TOKEN"})),
+        (&gemini, "/mcp/allowed", json!(["a", "ic"])),
+        (&code, "/servers/ic/env", json!({"IC_INPUT_API_KEY": "${input:api-key}"})),
+        (&code, "/servers/ic/args/1", json!("${workspaceFolder}")),
+    ] {
+        assert_eq!(read(path).pointer(pointer), Some(&want), "{pointer}");
+    }
+}
+
+#[test]
+fn claude_codes_scopes_and_refusals_survive() {
+    let machine = Machine::new(&[]);
+    let user = r#"{"mcpServers": {"user": {"command": "a"}, "not-here": {"command": "a"}}, "projects": {
+        "/elsewhere": {"mcpServers": {"other": {"command": "a"}}},
+        "@PROJECT@": {"mcpServers": {"local": {"command": "a"}},
+                      "disabledMcpServers": ["not-here"], "disabledMcpjsonServers": ["refused"]}}}"#;
+    machine.write("~/.claude.json", user);
+    machine
+        .write(".mcp.json", r#"{"mcpServers": {"shared": {"command": "a"}, "refused": {"command": "a"}}}"#);
+    let Plan { files, .. } = apply(&machine);
+    assert_eq!(names(&machine.load_file(&files[0].server_list).unwrap()), ["user", "local"]);
+    assert_eq!(names(&machine.load_file(&files[1].server_list).unwrap()), ["shared"]);
+    assert_eq!([&files[0], &files[1]].map(|file| file.entry_name.as_deref()), [Some("ic"), Some("ic2")]);
+}
+
+#[test]
+fn what_cannot_be_served_or_edited_is_left_alone() {
+    let machine = Machine::new(&[]);
+    let cursor = r#"{"mcpServers": {"ws": {"url": "wss://a.example"}, "broken": {"args": []},
+        "sso": {"url": "https://a.example", "headersHelper": "x"}, "ic": {"command": "x", "disabled": true}, "a": {"command": "a"}}}"#;
+    let cursor = machine.write(CURSOR, cursor);
+    machine.write("~/.gemini/settings.json", "{ not json");
+    machine.write("~/.config/goose/config.yaml", "extensions: {a: {type: stdio, cmd: a}}\nother: 1\n");
+    let plan = plan(&machine);
+    assert_eq!((plan.files.len(), plan.problems.len()), (1, 2), "{plan:?}");
+    plan.files[0].apply(&machine.home()).unwrap();
+    let left = read(&cursor)["mcpServers"].as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(left, ["ws", "broken", "sso", "ic", "ic2"]);
+}
+
+#[test]
+fn a_filesystem_servers_folders_become_rules() {
+    let machine = Machine::new(&[]);
+    machine.write("~/notes/a.md", "");
+    let args =
+        r#"["-y", "@modelcontextprotocol/server-filesystem", "~/notes", "${workspaceFolder}", "~", "/"]"#;
+    let path = machine
+        .write(CURSOR, &format!(r#"{{"mcpServers": {{"fs": {{"command": "npx", "args": {args}}}}}}}"#));
+    let shown = apply(&machine).files[0].to_string();
+    assert!(
+        shown.contains("allow  fs to read, write and delete in") && shown.contains("whole home"),
+        "{shown}"
+    );
+
+    let entry = read(&path);
+    let args = entry["mcpServers"]["ic"]["args"].as_array().unwrap();
+    assert_eq!(args[args.len() - 2], "--policy");
+    let policy = read(Path::new(args[args.len() - 1].as_str().unwrap()));
+    assert_eq!((&policy["extends"], policy["rules"].as_array().unwrap().len()), (&json!("default"), 1));
+    assert_eq!(policy["rules"][0]["if"]["paths"]["within"], json!(machine.path("~/notes")));
+}
+
+#[test]
+fn a_projects_filesystem_server_still_sees_its_folders() {
+    let machine = Machine::new(&[]);
+    let notes = machine.write("~/notes/a.md", "").parent().unwrap().to_owned();
+    let servers =
+        |args| json!({"mcpServers": {"fs": {"command": "mcp-server-filesystem", "args": args}}}).to_string();
+    let local = servers(json!([notes, "~"]));
+    machine.write("~/.claude.json", &format!(r#"{{"projects": {{"@PROJECT@": {local}}}}}"#));
+    let beside = machine.workspace().with_file_name("beside");
+    fs::create_dir(&beside).unwrap();
+    machine.write(".mcp.json", &servers(json!([".", "../beside"])));
+
+    let Plan { files, .. } = apply(&machine);
+    let server = machine.load_file(&files[0].server_list).unwrap().servers.remove(0);
+    assert_eq!(server.sandbox.unwrap().allow_read, [notes]);
+    assert!(files[0].moved[0].allowed_folders.is_empty());
+    assert_eq!(files[1].moved[0].allowed_folders, [beside]);
+}
+
+#[test]
+fn a_later_setup_adds_to_the_list_and_undo_takes_back_that_step() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    let added = fs::read_to_string(&path).unwrap().replacen("\"ic\"", r#""b": {"command": "b"}, "ic""#, 1);
+    machine.write(CURSOR, &added);
+    apply(&machine);
+    assert_eq!(names(&machine.load_file(&list).unwrap()), ["a", "b"]);
+    assert_eq!(undo(&machine), [Ok(vec![])]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), added);
+    assert_eq!(names(&machine.load_file(&list).unwrap()), ["a"]);
+
+    assert_eq!(undo(&machine), [Ok(vec![])]);
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "a"}, "b": {"command": "b"}}}));
+    assert_eq!(undo(&machine), []);
+}
+
+#[test]
+fn undo_keeps_what_the_client_has_written_since() {
+    let scoped = r#"{"theme": "dark", "projects": {"/p": {"mcpServers": {"a": {"command": "a"}}}},
+        "mcpServers": {"a": {"command": "b"}}}"#;
+    let allowed = r#"{"theme": "dark", "mcp": {"allowed": ["a"]}, "mcpServers": {"a": {"command": "a"}}}"#;
+    for (file, original) in [
+        (CURSOR, JSON.replace("ROOT", "mcpServers").as_str()),
+        ("~/.claude.json", scoped),
+        ("~/.gemini/settings.json", allowed),
+        ("~/.config/goose/config.yaml", YAML),
+        ("~/.codex/config.toml", TOML),
+    ] {
+        let machine = Machine::new(&[]);
+        let path = machine.write(file, original);
+        let mut expected = read(&path);
+        expected["theme"] = json!("light");
+        assert!(apply(&machine).files[0].has_changes());
+        machine.write(file, &fs::read_to_string(&path).unwrap().replace("dark", "light"));
+        assert_eq!(undo(&machine), [Ok(vec![])], "{file}");
+        assert_eq!(read(&path), expected, "{file}");
+    }
+}
+
+#[test]
+fn undo_leaves_a_newer_server_of_the_same_name() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    apply(&machine);
+    let newer = fs::read_to_string(&path).unwrap().replacen("\"ic\"", r#""a": {"command": "new"}, "ic""#, 1);
+    machine.write(CURSOR, &newer);
+    assert_eq!(undo(&machine), [Ok(vec![])]);
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "new"}}}));
+}
+
+#[test]
+fn nobodys_edit_is_lost() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let stale = plan(&machine);
+    machine.write(CURSOR, &format!("{ONE_SERVER}\n"));
+    assert!(stale.files[0].apply(&machine.home()).unwrap_err().cause.contains("has changed"));
+
+    let list = apply(&machine).files.remove(0).server_list;
+    let set_up = fs::read_to_string(&path).unwrap();
+    machine.write(CURSOR, &format!("{set_up}half an edit // mine"));
+    assert!(undo(&machine).remove(0).unwrap_err().cause.contains("has changed since setup"));
+    assert!(fs::read_to_string(&path).unwrap().ends_with("// mine") && list.exists());
+
+    machine.write(CURSOR, &set_up);
+    let edited = format!("// mine\n{}", fs::read_to_string(&list).unwrap());
+    fs::write(&list, "half an edit").unwrap();
+    assert!(undo(&machine).remove(0).unwrap_err().fix.contains("move it away"));
+    fs::write(&list, &edited).unwrap();
+    assert_eq!(fs::read_to_string(&undo(&machine).remove(0).unwrap()[0]).unwrap(), edited);
+    assert_eq!(fs::read_to_string(&path).unwrap(), format!("{ONE_SERVER}\n"));
+}
+
+#[test]
+fn a_setup_that_was_cut_short_can_be_repeated_or_undone() {
+    for repeat in [false, true] {
+        let machine = Machine::new(&[]);
+        let path = machine.write(CURSOR, ONE_SERVER);
+        apply(&machine);
+        machine.write(CURSOR, ONE_SERVER);
+        if repeat {
+            assert!(apply(&machine).files[0].has_changes());
+        }
+        assert_eq!(undo(&machine), [Ok(vec![])]);
+        assert_eq!(fs::read_to_string(path).unwrap(), ONE_SERVER);
+    }
+}
+
+#[test]
+fn a_linked_file_stays_linked_and_keeps_its_mode() {
+    let machine = Machine::new(&[]);
+    let target = machine.write("~/dotfiles/mcp.json", ONE_SERVER);
+    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&target, machine.path(".mcp.json")).unwrap();
+    let list = apply(&machine).files.remove(0).server_list;
+    assert!(machine.path(".mcp.json").is_symlink() && read(&target)["mcpServers"]["ic"].is_object());
+    assert_eq!(
+        [target, list].map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        [0o640, 0o600]
+    );
+}
+
+#[test]
+fn saving_keys_keeps_the_other_settings() {
+    let machine = Machine::new(&[]);
+    let path = machine
+        .write("~/.ironcurtain/config.json", "{\n  // mine\n  \"memory\": 1, \"openaiApiKey\": \"old\"\n}");
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
+    setup::save_keys(&machine.home(), &[(Provider::OpenAi, "new\n".into())], Some("openai:m")).unwrap();
+    assert_eq!(read(&path), json!({"memory": 1, "openaiApiKey": "new", "policyModelId": "openai:m"}));
+    assert!(fs::read_to_string(&path).unwrap().contains("// mine"));
+    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+fn edit(path: &Path, change: impl FnOnce(&mut Value)) {
+    let mut value = read(path);
+    change(&mut value);
+    fs::write(path, format!("{value:#}")).expect("the edit");
+}
+
+#[test]
+fn undo_hands_back_the_servers_as_they_are_now() {
+    for (file, root, sample, env) in [
+        (CURSOR, "mcpServers", JSON, "env"),
+        ("~/.claude.json", "mcpServers", JSON, "env"),
+        ("~/.config/goose/config.yaml", "extensions", YAML, "envs"),
+        ("~/.codex/config.toml", "mcp_servers", TOML, "env"),
+    ] {
+        for theme in ["dark", "light"] {
+            let machine = Machine::new(&[("A", "value")]);
+            let path = machine.write(file, &sample.replace("ROOT", root));
+            let list = apply(&machine).files.remove(0).server_list;
+            machine.write(file, &fs::read_to_string(&path).unwrap().replace("dark", theme));
+            edit(&list, |list| {
+                list[root]["a"][env] = json!({"TOKEN": "rotated"});
+                list[root]["a"]["sandbox"] = json!({"allowRead": ["/srv"]});
+                list[root]["added"] = json!({"command": "new"});
+                list[root]["boxed"] = json!({"image": "tool"});
+                list[root].as_object_mut().unwrap().remove("b");
+            });
+            let undone = setup::undo(&machine.home(), machine.workspace(), &ClientKind::ALL).unwrap();
+            assert_eq!(undone[0].result.as_ref().unwrap().left_out, ["boxed"]);
+            let (value, text) = (read(&path), fs::read_to_string(&path).unwrap());
+            let mut listed: Vec<_> = value[root].as_object().unwrap().keys().collect();
+            listed.sort();
+            assert_eq!(listed, ["a", "added", "off"], "{text}");
+            assert!(value[root]["a"][env]["TOKEN"] == "rotated" && value["theme"] == theme, "{text}");
+            assert!(
+                !text.contains("secret-value") && !text.contains("sandbox") && text.contains("comment 5"),
+                "{text}"
+            );
+            assert_eq!(value[root]["added"][if env == "envs" { "cmd" } else { "command" }], "new");
+        }
+    }
+}
+
+#[test]
+fn undoing_a_later_setup_keeps_the_edits_to_the_earlier_ones_servers() {
+    let machine = Machine::new(&[]);
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    edit(&path, |file| file["mcpServers"]["b"] = json!({"command": "b"}));
+    apply(&machine);
+    let now = json!({"a": {"command": "a2"}, "b": {"command": "b2"}, "c": {"command": "c"}});
+    edit(&list, |list| list["mcpServers"] = now.clone());
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&list)["mcpServers"], json!({"a": now["a"], "c": now["c"]}));
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path)["mcpServers"], now);
+}
+
+#[test]
+fn an_image_entry_goes_back_as_a_docker_run_with_its_new_tokens() {
+    let machine = Machine::new(&[]);
+    let docker = |args: &str, env| json!({"mcpServers": {"a": {"command": "docker", "args": args.split(' ').collect::<Vec<_>>(), "env": env}}});
+    let path =
+        machine.write(CURSOR, &docker("run -i -e A -e B=old tool:1 go", json!({"A": "old"})).to_string());
+    let (settings, home) = (machine.settings().unwrap(), machine.home());
+    let context = LoadContext {
+        environment: &machine.environment,
+        workspace: machine.workspace(),
+        settings: &settings,
+        own_executable: Path::new(EXECUTABLE),
+    };
+    let file =
+        setup::plan_with(&home, &context, &ClientKind::ALL, Containers::AsImages).unwrap().files.remove(0);
+    file.apply(&home).unwrap();
+    let env = json!({"A": "new", "B": "new", "C": "new"});
+    edit(&file.server_list, |list| {
+        list["mcpServers"]["a"] = json!({"image": "tool:2", "args": ["go"], "env": env})
+    });
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path), docker("run -i -e A -e B -e C tool:2 go", env));
+}
+
+#[test]
+fn a_record_of_format_1_still_undoes() {
+    let machine = Machine::new(&[]);
+    let folder = "~/.ironcurtain/clients/cursor-old";
+    let path = machine.write(CURSOR, ONE_SERVER);
+    let list = plan(&machine).files.remove(0).server_list;
+    let backup = machine.write(&format!("{folder}/before-mcp.json"), ONE_SERVER);
+    machine.write(CURSOR, r#"{"mcpServers": {"ic": {"command": "ic-gateway"}}}"#);
+    machine.write(list.to_str().unwrap(), r#"{"dialect": "cursor", "mcpServers": {"a": {"command": "a2"}}}"#);
+    let record = json!({"version": 1, "location": {"client": "cursor", "path": path, "project": null},
+        "entryName": "ic", "moved": [["mcpServers", "a"]], "earlier": null,
+        "files": [{"path": list, "backup": null, "digest": "00"}, {"path": path, "backup": backup, "digest": "00"}]});
+    machine.write(list.with_file_name("record.json").to_str().unwrap(), &record.to_string());
+    undo(&machine).remove(0).unwrap();
+    assert_eq!(read(&path), json!({"mcpServers": {"a": {"command": "a2"}}}));
+}
+
+#[test]
+fn a_server_that_its_client_switches_off_elsewhere_is_neither_moved_nor_served() {
+    const GEMINI: &str = "~/.gemini/settings.json";
+    let json = r#"{"mcpServers": {"Off": {"command": "x", "args": ["y"]}, "on": {"command": "z"}}}"#;
+    let toml = "[mcp_servers.Off]\ncommand = 'x'\n[mcp_servers.on]\ncommand = 'z'\n";
+    for (list, file, text, also_when_served) in [
+        (
+            GEMINI,
+            "~/.gemini/mcp-server-enablement.json",
+            r#"{"off": {"enabled": false}, "on": {"enabled": true}}"#,
+            true,
+        ),
+        (GEMINI, ".gemini/settings.json", r#"{"mcp": {"excluded": ["OFF"]}}"#, true),
+        (".gemini/settings.json", GEMINI, r#"{"mcp": {"allowed": ["on"]}}"#, false),
+        (GEMINI, "~/etc/gemini.json", r#"{"mcp": {"excluded": ["Off"]}}"#, false),
+        (".mcp.json", "~/work/settings.json", r#"{"disabledMcpjsonServers": ["Off"]}"#, true),
+        (".mcp.json", ".claude/settings.local.json", r#"{"permissions": {"deny": ["mcp__Off__*"]}}"#, true),
+        (
+            "~/work/.claude.json",
+            "~/work/settings.json",
+            r#"{"deniedMcpServers": [{"serverCommand": ["x", "y"]}]}"#,
+            true,
+        ),
+        (
+            ".mcp.json",
+            "~/etc/managed-settings.json",
+            r#"{"allowedMcpServers": [{"serverName": "on"}]}"#,
+            false,
+        ),
+        ("~/.codex/config.toml", ".codex/config.toml", "[mcp_servers.Off]\nenabled = false\n", true),
+        (CURSOR, "~/.cursor/projects/SLUG/mcp-disabled.json", r#"["Off"]"#, true),
+    ] {
+        let machine = Machine::new(&[("CLAUDE_CONFIG_DIR", "~/work")]);
+        let path = machine.write(list, if list.ends_with("toml") { toml } else { json });
+        let moved = || -> Vec<_> {
+            plan(&machine).files.into_iter().flat_map(|file| file.moved).map(|it| it.name).collect()
+        };
+        assert_eq!(moved(), ["Off", "on"]);
+        let slug = machine.workspace().to_str().unwrap().replace(['/', '.', '_'], " ");
+        machine.write(&file.replace("SLUG", &slug.split_whitespace().collect::<Vec<_>>().join("-")), text);
+        assert_eq!(moved(), ["on"], "{file}: {text}");
+        assert_eq!(names(&machine.load_file(&path).unwrap()) == ["on"], also_when_served, "{file}: {text}");
+    }
+}
+
+#[test]
+fn claude_codes_denied_tools_stay_denied_under_their_new_names() {
+    let machine = Machine::new(&[]);
+    machine.write(".mcp.json", ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    let offered = || {
+        ["drop", "delete_all", "read"].map(|it| machine.load_file(&list).unwrap().servers[0].offers_tool(it))
+    };
+    assert_eq!(offered(), [true; 3]);
+    machine.write(
+        "~/.claude/settings.json",
+        r#"{"permissions": {"deny": ["mcp__a__drop", "mcp__a__delete_*", "mcp__b__read"]}}"#,
+    );
+    assert_eq!(offered(), [false, false, true]);
+}
+
+#[test]
+fn claude_codes_ask_rules_follow_the_tools_to_their_new_names() {
+    let machine = Machine::new(&[]);
+    machine.write(".mcp.json", ONE_SERVER);
+    let list = apply(&machine).files.remove(0).server_list;
+    for (rules, asks) in [
+        (json!(["mcp__b__drop", "mcp__ab"]), [false, false]),
+        (json!(["mcp__a__dr*"]), [true, false]),
+        (json!(["mcp__a"]), [true, true]),
+    ] {
+        machine.write("~/.claude/settings.json", &json!({"permissions": {"ask": rules}}).to_string());
+        let server = &machine.load_file(&list).unwrap().servers[0];
+        assert_eq!(["drop", "read"].map(|tool| server.must_ask(tool)), asks, "{rules}");
+    }
+}
