@@ -16,7 +16,7 @@ ROUNDS = 21
 def main(world: World, engine: Engine) -> None:
     shell = Shell(world, engine)
     shell.env["ANTHROPIC_API_KEY"] = "made-up-key-for-a-benchmark"
-    # These cost a mask, a pinned folder and two read-only mounts, as in most projects.
+    # Most projects have these files, and protecting them adds to the time of a start.
     for name in (".env", ".git/config", ".git/hooks/pre-commit"):
         world.write(f"workspace/{name}", "")
     command = [word for word in shell.command("true") if word != "--approvals=deny"]

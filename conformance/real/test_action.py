@@ -11,7 +11,7 @@ from support.world import World
 
 ACTION = REPOSITORY / "action"
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-# As shell, this would make a file.
+# If a shell interpreted this name, it would create the file `made`.
 POLICY = "ci/a $(touch made) ;b.yaml"
 SCENARIOS = "scenarios:\n  - {server: billing, tool: refund, arguments: {amount: 500}, expect: not-allow}\n"
 

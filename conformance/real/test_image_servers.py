@@ -129,7 +129,7 @@ def test_it_reaches_only_its_hosts_and_never_holds_its_key(world: World, engine:
             assert client.call("s__run", script=f"{FETCH} http://{unlisted}").failed
             client.call("s__run", script=f"no_proxy= NO_PROXY= {FETCH} http://{unlisted}").refused("[SANDBOX")
             assert client.call("s__run", script=f"{FETCH} https://{keyed}").ok().startswith("accepted ***")
-            # Results are masked, so what it holds is read from a file.
+            # Results are masked, so the check reads the server's key from a file.
             client.call("s__run", script=f"env >{world.workspace}/env").ok()
             assert "KEY=" in (world.workspace / "env").read_text()
             assert KEY not in (world.workspace / "env").read_text()
@@ -162,7 +162,7 @@ def test_an_approved_path_is_mounted_for_one_call(world: World, engine: Engine, 
         assert f"change the whole folder {target.parent}" in json.dumps(answer(world, "approve"))
         client.call("s__write_file", path=str(target), content="text").ok()
         assert target.read_text() == "text"
-        # That folder would be the home, which holds the gateway's own.
+        # This write would need the user's whole home mounted, and the gateway's home is inside it.
         client.call("s__write_file", path=f"{world.user_home}/c", content="text").refused("DENIED:")
         assert not listing(world)
     assert [line["sandbox"]["tier"] for line in events(world, "one-call")] == ["container"] * 2

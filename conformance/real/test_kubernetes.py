@@ -54,7 +54,7 @@ def test_the_pods_containers_finish_a_task_in_docker(engine: Engine, tmp_path: P
     volumes = tmp_path / "volumes"
 
     def docker_run(container: Any, secrets: dict[str, dict[str, str]]) -> list[str]:
-        """As the kubelet would start it, but that every pod has the engine's own network."""
+        """Starts a container as the kubelet would, except that it shares the engine's network."""
         words = ["run", "--rm", "--network=host", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
         words += ["--read-only"] * container["securityContext"].get("readOnlyRootFilesystem", False)
         for mount in container.get("volumeMounts", []):

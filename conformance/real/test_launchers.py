@@ -135,7 +135,7 @@ def test_a_virtualenv_in_the_hidden_home(world: World, tier: str) -> None:
 def test_a_virtualenv_on_this_machines_own_python(world: World, tier: str) -> None:
     world.add_server("s", python_server("time"))
     command = world.gateway("call", "s__get_current_time", '{"timezone": "UTC"}', "--sandbox-tier", tier)
-    # That Python may be in the real home, which is then the one to hide.
+    # This machine's Python may be inside the real home, so the sandbox must hide that home.
     assert "UTC" in world.run(
         command, {"HOME": str(Path.home()), "IRONCURTAIN_HOME": str(world.gateway_home)}
     )

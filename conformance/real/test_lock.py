@@ -32,7 +32,7 @@ def test_reference_servers_match_their_pins_on_a_later_start(world: World) -> No
             client.call(name)
         assert client.tools() == unlocked
 
-    # The pins tell a command that starts no server which pack `files` has.
+    # This command starts no server, so it learns from the lock file which pack `files` has.
     trace = json.loads(world.run(world.gateway("policy", "explain", "files__write_file", "--json")))
     assert trace["pack"] == "filesystem"
 

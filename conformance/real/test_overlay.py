@@ -20,7 +20,7 @@ from support.world import World
 # The picker takes no answer for the first 0.7 s, nor for as long after a stray key.
 READING_SECONDS = 1.5
 PICKER = "ic-gateway approvals"
-# It keeps all that it is typed in `keys`, and runs each script that the test puts in `order`.
+# This agent saves every key it gets in the file `keys`, and runs each script that the test puts in `order`.
 PUPPET = r"""
 stty raw -echo
 cat </dev/tty >keys &
@@ -102,7 +102,7 @@ def test_the_picker_answers_and_the_screen_comes_back(
     puppet: Puppet, screen: str, key: str, status: str
 ) -> None:
     terminal = puppet.terminal
-    # It ends inside a sequence.
+    # This output stops in the middle of an escape sequence.
     puppet.order(
         rf"printf '{screen}\033[?1003;1006;1h\033[>15u\033[5;9r\033[7;3H\033[31mdrawn 漢\033[9;4H\033[1'"
     )

@@ -56,7 +56,7 @@ def test_a_version_is_kept_out_by_range_pin_and_lock_file(
     client, gate = kind(), [*REFUSING, f"--sandbox-tier={tier}"]
     why = "demo@1.1.0 is held until" if secure else "demo@1.1.0 is denied by"
     with sites(world, secure, private=secure) as (index, store, roots):
-        # Neither list turns a registry into a tunnel.
+        # A registry is still gated when its host is among the allowed domains.
         network = {"allowedDomains": [site.url.split("//")[1] for site in (index, store)]}
         settings(world, network=network, packageInstall={"deniedPackages": [] if secure else ["demo@>1.0.0"]})
         client.configure(world, index, private=secure)
@@ -125,7 +125,7 @@ def test_a_registry_that_only_the_command_names_is_gated(
 
 @pytest.mark.parametrize("tier", ["namespaces", "landlock"])
 def test_a_program_beside_a_package_client_keeps_its_tunnel(world: World, tier: str) -> None:
-    """It trusts only the site's own certificate, as one that pins it does."""
+    """curl trusts only the site's own certificate here, so it fails if the gateway intercepts it."""
     with sites(world, secure=True, private=False) as (index, _, roots):
         url = index.put("/page", "reached")
         settings(world, network={"allowedDomains": [index.url.split("//")[1]]})

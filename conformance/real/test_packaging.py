@@ -84,7 +84,7 @@ def test_the_archive_has_completions_and_a_page_for_every_command(world: World, 
 def test_the_static_binary_runs_in_an_empty_image_and_reads_the_hosts_file(
     world: World, engine: Engine, unpacked: Path
 ) -> None:
-    # Left to this file, glibc would try a module that the image lacks, and stop.
+    # If glibc obeyed this nsswitch.conf, it would try a module that the image lacks, and give up.
     files: dict[str, Path | str] = {
         "/ic-gateway": unpacked / "ic-gateway",
         "/etc/nsswitch.conf": "hosts: mdns4_minimal [UNAVAIL=return] files\n",

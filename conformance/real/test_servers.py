@@ -104,7 +104,7 @@ def test_fetch_reaches_a_host_only_if_the_policy_allows_it(world: World) -> None
         asked.append(path)
         return Response("a plain page") if path == "/page" else NOT_FOUND
 
-    # The page is on loopback, which the server leaves alone by default.
+    # The page is on loopback, which the server refuses to fetch by default.
     world.add_server("s", python_server("fetch", "--allow-private-ips"), sandbox=False)
     with serve_http(respond) as address:
         with world.serve() as client:

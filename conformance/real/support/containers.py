@@ -53,13 +53,13 @@ class Shell:
         )
 
     def output(self, script: str, *flags: str) -> str:
-        """Of a script that must succeed."""
+        """Returns the output of a script that must succeed."""
         done = self.run(script, *flags)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     def failure(self, script: str, *flags: str, **options: Any) -> str:
-        """The one error of a start that must fail by itself, and leave no container."""
+        """Returns the error of a start that the gateway must refuse, leaving no container."""
         done = self.run(script, *flags, **options)
         assert done.returncode == 125, done.stdout + done.stderr
         (_, error) = done.stderr.split("ic-gateway: error: ")
@@ -75,7 +75,7 @@ class Shell:
             yield process
 
     def containers(self, *filters: str) -> list[str]:
-        """Those of this world."""
+        """Returns the ids of the containers that this world's gateways made."""
         listed = self.engine.docker(
             "ps",
             "--all",
@@ -97,7 +97,7 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 @contextlib.contextmanager
 def careless_engine(world: World, engine: Engine, changes: Mapping[str, Any]) -> Iterator[dict[str, str]]:
-    """Stands before `engine`, and changes these settings of each container. Yields the variables to use it."""
+    """A proxy for `engine` that changes these settings of each container. Yields the variables to use it."""
 
     class Handler(socketserver.StreamRequestHandler):
         def handle(self) -> None:

@@ -26,7 +26,7 @@ BASE = "ic-test/base"
 DEADLINE_SECONDS = 300
 CLONE_NEWNET = 0x40000000
 
-# Run apart from dockerd, which would let containerd make /opt/containerd.
+# containerd is started separately, because one that dockerd starts would create /opt/containerd.
 CONTAINERD_CONFIG = """
 version = 2
 root = "{data}/containerd"

@@ -81,7 +81,7 @@ def attempt(
 
 
 class Installer:
-    """`wanted` is an exact version, or None for the newest 1.x."""
+    """One package client. In its methods, `wanted` is an exact version, or None for the newest 1.x."""
 
     lock_file: str
     # Whether it prints the gate's refusal of a download.
@@ -158,7 +158,7 @@ class YarnBerry(Yarn):
 
     def project(self, wanted: str | None, lock: str | None) -> dict[str, str]:
         own = "nodeLinker: node-modules\nunsafeHttpWhitelist: [127.0.0.1]\n"
-        # Its own hold on new releases would hide the gate's.
+        # Yarn holds new releases back too, which would hide whether the gate does.
         own += "npmMinimalAgeGate: 0\nenableTelemetry: false\n"
         return {**super().project(wanted, lock), ".yarnrc.yml": own}
 

@@ -50,7 +50,7 @@ class Server(ThreadingHTTPServer):
 def serve_site(
     certificate: tuple[Path, Path] | None = None, private: bool = False, host: str = "127.0.0.1"
 ) -> Iterator[Site]:
-    """A `private` one wants TOKEN: bare, as a bearer's, or as the password of `me`."""
+    """A `private` site requires TOKEN: alone, as a bearer token, or as the password of the user `me`."""
     logins = [TOKEN, f"Bearer {TOKEN}", "Basic " + base64.b64encode(f"me:{TOKEN}".encode()).decode()]
 
     class Handler(BaseHTTPRequestHandler):
@@ -165,7 +165,7 @@ def publish_wheel(
 
 
 def publish_crate(index: Site, store: Site, name: str, version: str, age: timedelta) -> None:
-    """`name` has four letters or more."""
+    """`name` needs four letters or more, because Cargo's index keeps shorter names elsewhere."""
     manifest = f'[package]\nname = "{name}"\nversion = "{version}"\nedition = "2021"\n'
     content = tarball(f"{name}-{version}", {"Cargo.toml": manifest, "src/lib.rs": ""})
     store.put(f"/crates/{name}/{version}/download", content)
@@ -177,7 +177,7 @@ def publish_crate(index: Site, store: Site, name: str, version: str, age: timede
 
 
 def publish_debs(index: Site, folder: Path, *names: str) -> None:
-    """Makes the suite `stable`, with version 1.0 of each."""
+    """Makes the suite `stable`, with version 1.0 of each named package."""
     listing = ""
     for name in names:
         control = (

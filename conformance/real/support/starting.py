@@ -45,9 +45,9 @@ def docker(engine: Engine) -> Runtime:
 class Provider:
     model: ScriptedModel | ScriptedResponses
     env: dict[str, str] = field(default_factory=dict)
-    """What sends the gateway here."""
+    """The variables that point the gateway at this provider."""
     requests: list[str] = field(default_factory=list)
-    """The bodies of those for a completion."""
+    """The body of each request for a completion."""
 
     def respond(self, path: str, body: bytes) -> Response:
         if body:

@@ -51,7 +51,7 @@ class _Screen(pyte.Screen):
 
 
 class Terminal:
-    """It is as easily led as any: its answerback, its clipboard and its title report all hold the key `a`."""
+    """A worst-case terminal: its answerback, clipboard and title report all contain `a`, which approves."""
 
     def __init__(self, descriptor: int, process: subprocess.Popen[bytes]) -> None:
         self.process = process
