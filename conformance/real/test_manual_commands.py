@@ -14,16 +14,18 @@ from pathlib import Path
 import pytest
 
 from support import manual
+from support.approver import answering
 from support.manual import Block
-from support.programs import CLAUDE, GATEWAY, REPOSITORY, node_server
+from support.programs import CLAUDE, GATEWAY, PATH, REPOSITORY, node_server
 from support.world import DEADLINE_SECONDS, World
 
 SCRIPTS = [block for block in manual.blocks() if block.language in ("sh", "bash") or block.is_transcript()]
 COMMANDS = [(str(block), command) for block in SCRIPTS for command in block.commands()]
-RUNNABLE = re.compile(r"(ic-gateway|echo|mkdir|claude mcp|cargo run --release --) ")
+RUNNABLE = re.compile(r"(ic-gateway|echo|mkdir|claude mcp|cargo run --) ")
 # Every other command of the gateway's is run, so a new one either works on the stage below or is added here.
 ONLY_PARSED = {
     r"^ic-gateway (approvals|console)$": "a person",
+    r"^ic-gateway approvals \w+ ID\b": "the id of a request",
     r"^ic-gateway login (?!.*--logout)": "a person",
     r"^ic-gateway (compile-policy|annotate-tools|refresh-lists)": "a provider",
     r"-- npm install": "a registry",
@@ -33,6 +35,7 @@ ONLY_PARSED = {
 }
 # These go on until they are stopped. Each has started once it prints this.
 LASTING = {r"--listen ": "listening", r"--follow": "session"}
+NEEDS_APPROVAL = re.compile(r"ic-gateway call .*~/")
 ON_A_TERMINAL = re.compile(r"ic-gateway (setup|start)\b")
 EXIT_CODES = {r"policy diff": 1}
 PLACEHOLDERS = {"ID": "a2b3c4d5", "ADDR": "127.0.0.1:8080", "IP:PORT": "127.0.0.1:8080"}
@@ -64,6 +67,9 @@ def gateway_arguments(command: str) -> Iterator[list[str]]:
 def parse_fault(world: World, arguments: list[str]) -> str:
     """The gateway reads every argument before `--help`, and then does nothing."""
     own = list(itertools.takewhile(lambda word: word != "--", arguments))
+    if own[:1] == ["run"]:
+        # Each of its flags takes a value, and a `--help` after the command's name would go to that command.
+        own = own[: next((at for at in range(1, len(own), 2) if not own[at].startswith("-")), None)]
     no_engine = {"DOCKER_HOST": f"unix://{world.root}/no-engine.sock"}
     code, output = finish(world, shlex.join([str(GATEWAY), *own, "--help"]), no_engine)
     return "" if code == 0 and ("Usage:" in output or own == ["--version"]) else output
@@ -83,7 +89,9 @@ def missing_names(words: list[str]) -> list[str]:
     ]
     packages = [tomllib.loads((crate / "Cargo.toml").read_text())["package"]["name"] for crate in crates]
     paths = [
-        word for word in words if re.fullmatch(r"(conformance|\.ci|docker|schemas|packaging)/[a-z./-]*", word)
+        word
+        for word in words
+        if re.fullmatch(r"(conformance|\.ci|docker|schemas|packaging)/[a-z_./-]*", word)
     ]
     missing = [path for path in paths if not (REPOSITORY / path).exists()]
     if words[0] == "cargo":
@@ -95,7 +103,9 @@ def missing_names(words: list[str]) -> list[str]:
         missing += [name for flag, name in itertools.pairwise(words) if name not in known.get(flag, [name])]
     if words[0] == "conformance/run":
         modules = " ".join(file.stem for file in Path(__file__).parent.glob("test_*.py"))
-        missing += [name for name in words[1:] if name.islower() and name not in modules]
+        missing += [
+            name for name in words[1:] if name.islower() and name[0] not in "-[" and name not in modules
+        ]
     return missing
 
 
@@ -114,15 +124,12 @@ def stage(world: World) -> dict[str, str]:
     (tools / "ic-gateway").symlink_to(GATEWAY)
 
     world.add_server("filesystem", node_server("filesystem", "."))
-    world.add_server("memory", node_server("memory"))
+    world.add_server("fs", node_server("filesystem", "."))
     for name in ("servers.json", "mcp-servers.json"):
         shutil.copy(world.config, world.workspace / name)
-    refunds = "{name: small-refunds, if: {server: billing, tool: refund}, then: allow}"
-    world.write("workspace/new.yaml", f"extends: default\nrules: [{refunds}]\n")
-    for name in ("old.yaml", "policy.yaml"):
-        world.write(f"workspace/{name}", "extends: default\n")
+    (world.user_home / "data").mkdir()
     return {
-        "PATH": f"{tools}:/usr/bin:/bin",
+        "PATH": f"{tools}:{PATH}",
         "DOCKER_HOST": f"unix://{world.root}/no-engine.sock",
         "ANTHROPIC_API_KEY": "made-up-anthropic-key",
         "OPENAI_API_KEY": "made-up-openai-key",
@@ -130,23 +137,20 @@ def stage(world: World) -> dict[str, str]:
 
 
 def add_page_needs(world: World, block: Block) -> None:
-    """What only some blocks need: a recorded session, a remote server, or the sample that stands above them."""
-    for name in re.findall(r" -- \./(\S+)", block.text):
-        add_script(world, f"workspace/{name}")
+    """What only some blocks need: a repository, a recorded session, or the samples on their page."""
+    if "git " in block.text:
+        world.run(["git", "init", "--quiet"])
     if "audit" in block.text:
         world.run(world.gateway("call", "filesystem__list_directory", '{"path": "."}'))
         (log,) = world.audit_logs()
         shutil.copy(log, world.workspace)
-        shutil.copytree(log.parent, log.parent.with_name("ID"))
-    if "login" in block.text:
-        world.write(
-            "workspace/servers.json", '{"mcpServers": {"tracker": {"url": "http://127.0.0.1:9/mcp"}}}'
-        )
     if "setup" in block.text:
         world.write("user/.cursor/mcp.json", world.config.read_text())
     for sample in manual.blocks():
         if sample.page == block.page and (named := re.match(r"# ~/(\S+)\n", sample.text)):
             world.write(f"user/{named[1]}", sample.text)
+        if sample.page == block.page and sample.saved_as:
+            world.write(f"workspace/{sample.saved_as}", sample.text)
 
 
 def look_up(table: dict[str, str] | dict[str, int], command: str) -> str | int | None:
@@ -170,9 +174,11 @@ def test_a_block_runs_as_it_is_written(world: World, stage: dict[str, str], bloc
     add_page_needs(world, block)
     with contextlib.ExitStack() as lasting:
         for number, written in enumerate(filter(is_run, block.commands())):
-            command = written.replace("cargo run --release --", "ic-gateway")
+            command = written.replace("cargo run --", "ic-gateway")
             if ON_A_TERMINAL.match(command):
                 command = f"echo y | script --quiet --return --command {shlex.quote(command)} /dev/null"
+            if NEEDS_APPROVAL.match(command):
+                lasting.enter_context(answering(world, "approve"))
             if sign := look_up(LASTING, command):
                 log = world.root / f"output-{number}"
                 process = lasting.enter_context(world.spawn(["bash", "-c", f"{command} >{log} 2>&1"], stage))

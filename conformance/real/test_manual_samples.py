@@ -11,7 +11,7 @@ import pytest
 
 from support import manual
 from support.manual import Block
-from support.programs import GATEWAY, REPOSITORY
+from support.programs import GATEWAY, PATH, REPOSITORY
 from support.world import DEADLINE_SECONDS, World
 
 
@@ -37,7 +37,7 @@ KINDS = [
         "policy explain s__t --config {}",
         around='{"mcpServers": {"s": {"command": "true",\n%s}}}\n',
     ),
-    Kind(r"^scenarios:", "scenarios", "policy test {}"),
+    Kind(r"^scenarios:", "scenarios", "policy test {} --policy policy.yaml"),
     Kind(r"^(rules|guards|extends):", "policy", "policy diff original.yaml {}"),
     Kind(r"^invariants:", "invariants", "policy check allow-all --server billing --invariants {}"),
     Kind(r"^program:", f"{HOME}/agents/helper", "start --list-agents"),
@@ -67,8 +67,11 @@ class Sample:
         variables = re.findall(r"[A-Z]+_(?:TOKEN|API_KEY)", self.text)
         self.env = {name: f"made-up-value-of-{name}" for name in variables}
         self.env |= {"HOME": str(world.user_home), "DOCKER_HOST": f"unix://{world.root}/no-engine.sock"}
-        self.env["PATH"] = "/usr/bin:/bin"
+        self.env["PATH"] = PATH
         world.write("original.yaml", self.text)
+        for other in manual.blocks():
+            if other.page == block.page and other.saved_as:
+                world.write(other.saved_as, other.text)
         world.write("generated/compiled-policy.json", '{"rules": []}')
         world.write("generated/tool-annotations.json", '{"servers": {}}')
         (world.user_home / "advisories").mkdir()

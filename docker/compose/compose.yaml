@@ -1,4 +1,4 @@
-# An agent with no network and no real key, whose only way out is the gateway. See docs/sidecar.md.
+# An agent with no network and no real key, whose only way out is the gateway. See docs/deploying.md.
 #
 #   docker compose run --rm agent                        the agent, in your terminal
 #   docker compose exec gateway ic-gateway approvals     its escalations, in another

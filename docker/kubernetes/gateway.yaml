@@ -1,5 +1,5 @@
 # The gateway, in a pod of its own: the containers of one pod share a network, so no policy could part them.
-# It needs two secrets; see docs/sidecar.md.
+# It needs two secrets; see docs/deploying.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

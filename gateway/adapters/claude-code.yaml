@@ -1,4 +1,4 @@
-# docs/start.md describes this format.
+# docs/reference/agents.md describes this format.
 version: 1
 description: Anthropic's Claude Code
 program: claude

@@ -1,13 +1,14 @@
-"""The code blocks and code spans of README.md and docs/."""
+"""The code blocks, code spans and links of README.md and docs/."""
 
 import re
 import shlex
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 
 from support.programs import REPOSITORY
 
-PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")])
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
 
@@ -17,6 +18,8 @@ class Block:
     line: int
     language: str
     text: str
+    # The file name in a "Save this as `NAME`:" just above the block.
+    saved_as: str | None
 
     def __str__(self) -> str:
         return f"{self.page}:{self.line}"
@@ -42,20 +45,36 @@ class Block:
         return commands
 
 
+def name(page: Path) -> str:
+    return str(page.relative_to(REPOSITORY))
+
+
 def blocks() -> list[Block]:
     found = []
     for page in PAGES:
         text = page.read_text()
         for match in FENCE.finditer(text):
             line = text.count("\n", 0, match.start()) + 1
-            found.append(Block(page.name, line, match[1], textwrap.dedent(match[2])))
+            named = re.search(r"Save this as `(\S+)`:\s+\Z", text[: match.start()])
+            found.append(Block(name(page), line, match[1], textwrap.dedent(match[2]), named and named[1]))
     return found
 
 
 def spans() -> list[tuple[str, str]]:
     """Each piece of inline code, with its page."""
     return [
-        (page.name, " ".join(span.replace("\\|", "|").split()))
+        (name(page), " ".join(span.replace("\\|", "|").split()))
         for page in PAGES
         for span in re.findall(r"`([^`]+)`", FENCE.sub("", page.read_text()))
     ]
+
+
+def links(page: Path) -> list[str]:
+    """The target of each link and image that stays inside the repository."""
+    return re.findall(r"\]\((?!https?:)([^)\s]+)\)", FENCE.sub("", page.read_text()))
+
+
+def anchors(page: Path) -> list[str]:
+    """The anchor that GitHub gives each heading."""
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text()), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]

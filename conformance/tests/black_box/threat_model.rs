@@ -1,9 +1,9 @@
-//! Keeps docs/threat-model.md from promising what no test checks.
+//! Keeps docs/reference/security.md from promising what no test checks.
 
 use std::fs;
 use std::path::Path;
 
-const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference");
 
 /// Whether a table row's last cell is one or more links, each from a function's name to the file that has it.
 fn names_its_tests(row: &str) -> bool {
@@ -17,7 +17,7 @@ fn names_its_tests(row: &str) -> bool {
 
 #[test]
 fn every_promise_names_tests_that_exist() {
-    let page = fs::read_to_string(Path::new(DOCS).join("threat-model.md")).unwrap();
+    let page = fs::read_to_string(Path::new(DOCS).join("security.md")).unwrap();
     let promises = page.split("\n## ").find(|section| section.starts_with("Promises")).unwrap();
     let rows: Vec<_> =
         promises.lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Promise |")).collect();

@@ -1,4 +1,4 @@
-# The built-in model providers. docs/models.md describes this format.
+# The built-in model providers. docs/reference/network.md describes this format.
 version: 1
 providers:
   anthropic:

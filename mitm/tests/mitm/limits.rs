@@ -1,4 +1,4 @@
-//! The limits on outbound connections in `docs/limits.md`, each at its value and just past it.
+//! The limits on outbound connections in `docs/reference/limits.md`, each at its value and just past it.
 
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr};

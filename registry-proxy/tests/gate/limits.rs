@@ -1,4 +1,4 @@
-//! The sizes and counts of package installs in `docs/limits.md`, each at its value and one past it.
+//! The sizes and counts of package installs in `docs/reference/limits.md`, each at its value and one past it.
 
 use std::sync::atomic::Ordering::Relaxed;
 

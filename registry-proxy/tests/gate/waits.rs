@@ -1,4 +1,4 @@
-//! The waits and ages of package installs in `docs/limits.md`, each just under and just over.
+//! The waits and ages of package installs in `docs/reference/limits.md`, each just under and just over.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The keeper's limits in `docs/limits.md`. Those that the kernel enforces are read back.
+//! The keeper's limits in `docs/reference/limits.md`. Those that the kernel enforces are read back.
 
 use std::fs;
 use std::io::Write;

@@ -1,4 +1,4 @@
-//! Benchmarks of the `ic-gateway` binary beside this one. docs/performance.md has the method.
+//! Benchmarks of the `ic-gateway` binary beside this one. docs/development/benchmarks.md has the method.
 
 mod approval;
 mod calls;

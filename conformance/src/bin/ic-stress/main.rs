@@ -1,4 +1,4 @@
-//! Tries to break the `ic-gateway` binary beside this one. docs/testing.md says what each scenario checks.
+//! Tries to break the `ic-gateway` binary beside this one. docs/development/testing.md says how to run it.
 
 mod call;
 mod client;

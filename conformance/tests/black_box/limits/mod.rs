@@ -1,4 +1,4 @@
-//! Limits of `docs/limits.md`, each tried at its value and one past it. The gateway's memory is capped, and
+//! Limits of `docs/reference/limits.md`, each tried at its value and one past it. The gateway's memory is capped, and
 //! the harness gives every wait a deadline.
 
 mod approvals;

@@ -1,4 +1,4 @@
-//! The limits of `docs/limits.md` at their usual values, each just under and just over.
+//! The limits of `docs/reference/limits.md` at their usual values, each just under and just over.
 
 use std::fs;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The limits on remote servers in `docs/limits.md`, each at its value and just past it.
+//! The limits on remote servers in `docs/reference/limits.md`, each at its value and just past it.
 
 #[path = "../../../../mitm/tests/mitm/clock.rs"]
 mod clock;

@@ -1,4 +1,4 @@
-//! The limits on model requests in `docs/limits.md`, each at its value and just past it.
+//! The limits on model requests in `docs/reference/limits.md`, each at its value and just past it.
 
 use std::time::Duration;
 
