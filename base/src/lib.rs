@@ -7,6 +7,7 @@ mod diff;
 mod document;
 mod explain;
 pub mod files;
+pub mod host;
 pub mod json;
 mod jsonc;
 mod outline;

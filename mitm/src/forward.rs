@@ -49,7 +49,7 @@ pub(crate) async fn exchange(
     relay: Option<&UserProxy>,
 ) -> Result<Response<Incoming>, Box<dyn std::error::Error + Send + Sync>> {
     // The host is written afresh, so that the next hop reads the very one that was judged.
-    let host = if target.port() == 80 { target.host.to_string() } else { target.to_string() };
+    let host = if target.port() == 80 { target.host.in_url() } else { target.to_string() };
     let origin = relay.map(|_| format!("http://{host}")).unwrap_or_default();
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();
     *request.uri_mut() = format!("{origin}{}{query}", request.uri().path()).parse()?;

@@ -69,7 +69,7 @@ impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { scheme, target } = self;
         if target.port() == scheme.default_port() {
-            write!(f, "{}://{}", scheme.name(), target.host)
+            write!(f, "{}://{}", scheme.name(), target.host.in_url())
         } else {
             write!(f, "{}://{target}", scheme.name())
         }

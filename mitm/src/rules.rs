@@ -4,19 +4,16 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
-use url::Host;
+use ic_base::host::{DEFAULT_PORTS, DomainPattern, Host, HostError, Matching};
 
+use crate::Target;
 use crate::address::{AddressProblem, destination, problem_with};
-use crate::target::{Target, address_of, host_of, is_at_or_under, parse_host, parse_port, split_port};
-
-/// The ports that an allowed entry without a port opens. A denied entry without one closes every port.
-pub const DEFAULT_PORTS: [u16; 3] = [22, 80, 443];
 
 /// The two lists, parsed. Cheap to clone; the default lists nothing.
 #[derive(Clone, Debug, Default)]
 pub struct HostRules {
-    allowed: Arc<[Entry]>,
-    denied: Arc<[Entry]>,
+    allowed: Arc<[DomainPattern]>,
+    denied: Arc<[DomainPattern]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,68 +31,59 @@ pub enum HostVerdict {
 pub struct RuleError {
     list: &'static str,
     entry: String,
-    problem: String,
-}
-
-#[derive(Debug)]
-struct Entry {
-    hosts: Hosts,
-    port: Option<u16>,
-}
-
-#[derive(Debug)]
-enum Hosts {
-    Any,
-    AtOrUnder(String),
-    Exactly(Host),
+    problem: HostError,
 }
 
 impl HostRules {
+    /// Reads lists that only the proxy uses, in which an entry with a path is a mistake.
     pub fn new(allowed: &[impl AsRef<str>], denied: &[impl AsRef<str>]) -> Result<Self, RuleError> {
         Ok(Self {
-            allowed: parse_list("allowedDomains", allowed)?,
-            denied: parse_list("deniedDomains", denied)?,
+            allowed: parse_list("allowedDomains", allowed, DomainPattern::parse_endpoint)?.into(),
+            denied: parse_list("deniedDomains", denied, DomainPattern::parse_endpoint)?.into(),
         })
+    }
+
+    /// Reads a server's lists, in which an entry may name a git repository. The proxy cannot see repositories, so
+    /// allowing one opens its whole host, and denying one is left to the policy.
+    pub fn of_server(allowed: &[String], denied: &[String]) -> Result<Self, RuleError> {
+        let mut denied = parse_list("deniedDomains", denied, str::parse)?;
+        denied.retain(|entry| entry.repository().is_none());
+        Ok(Self { allowed: parse_list("allowedDomains", allowed, str::parse)?.into(), denied: denied.into() })
     }
 
     /// A denial wins. An IP address is allowed only by an entry that spells it out, never by `*`.
     pub fn judge(&self, target: &Target) -> HostVerdict {
-        let port = target.port();
-        let is_address = target.address().is_some();
-        let denies = |entry: &Entry| entry.port.is_none_or(|own| own == port) && entry.covers(&target.host);
-        let allows = |entry: &&Entry| entry.allowed_ports().contains(&port) && entry.covers(&target.host);
-        let is_exact = |entry: &Entry| matches!(entry.hosts, Hosts::Exactly(_));
+        let (host, port) = (&target.host, Some(target.port()));
+        let denies = |entry: &DomainPattern| entry.matches(host, port, Matching::DeniedConnection);
+        let allows = |entry: &&DomainPattern| entry.matches(host, port, Matching::AllowedConnection);
         let mut allowing = self.allowed.iter().filter(allows).peekable();
         if self.denied.iter().any(denies) {
             HostVerdict::Denied
         } else if allowing.peek().is_none() {
             HostVerdict::Unlisted
-        } else if (is_address || target.host == Host::Domain("localhost")) && allowing.any(is_exact) {
-            HostVerdict::Allowed { written_address: true }
-        } else if is_address {
-            HostVerdict::Unlisted
         } else {
-            HostVerdict::Allowed { written_address: false }
+            let is_address = host.ip().is_some() || is_localhost(host);
+            HostVerdict::Allowed {
+                written_address: is_address && allowing.any(|it| it.only_host().is_some()),
+            }
         }
-    }
-
-    /// The ports on which a sandbox should accept connections by name: the defaults and every one written.
-    pub fn ports(&self) -> BTreeSet<u16> {
-        self.allowed.iter().filter_map(|entry| entry.port).chain(DEFAULT_PORTS).collect()
     }
 
     /// The allowed addresses, which a program reaches without asking DNS. `localhost` is both loopbacks.
     pub fn literal_addresses(&self) -> BTreeSet<SocketAddr> {
         let mut addresses = BTreeSet::new();
         for entry in self.allowed.iter() {
-            if let Hosts::Exactly(host) = &entry.hosts
-                && let Some(address) = address_of(host)
-            {
-                addresses.extend(entry.allowed_ports().iter().map(|port| SocketAddr::new(address, *port)));
-            }
+            let Some(address) = entry.host().and_then(Host::ip) else { continue };
+            let ports = entry.port().map_or(DEFAULT_PORTS.into(), |port| vec![port]);
+            addresses.extend(ports.into_iter().map(|port| SocketAddr::new(address, port)));
         }
         addresses.retain(|address| self.judge(&Target::from(*address)) != HostVerdict::Denied);
         addresses
+    }
+
+    /// The ports on which a sandbox should accept connections by name: the defaults and every one written.
+    pub fn ports(&self) -> BTreeSet<u16> {
+        self.allowed.iter().filter_map(DomainPattern::port).chain(DEFAULT_PORTS).collect()
     }
 
     /// Judges an address that an admitted host resolved to.
@@ -109,54 +97,27 @@ impl HostRules {
     }
 }
 
-impl Entry {
-    fn parse(text: &str) -> Result<Self, String> {
-        if text.contains('/') {
-            return Err(
-                "a connection is judged by host and port, so an entry has no scheme, path or range".into()
-            );
-        }
-        let (host, port) = split_port(text);
-        let port = port.map(parse_port).transpose().map_err(|problem| problem.to_string())?;
-        let (is_wildcard, rest) = host.strip_prefix("*.").map_or((false, host), |parent| (true, parent));
-        let hosts = match parse_host(rest) {
-            _ if host == "*" => Hosts::Any,
-            Ok(host) if !is_wildcard => Hosts::Exactly(host),
-            Ok(Host::Domain(parent)) => Hosts::AtOrUnder(parent),
-            Err(problem) if !rest.contains('*') => return Err(problem.to_string()),
-            _ => return Err("`*` stands alone or as the first label of a name".into()),
-        };
-        Ok(Self { hosts, port })
-    }
-
-    fn covers(&self, host: &Host) -> bool {
-        match (&self.hosts, host) {
-            (Hosts::Any, _) => true,
-            (Hosts::AtOrUnder(parent), Host::Domain(name)) => is_at_or_under(name, parent),
-            (Hosts::AtOrUnder(_), _) => false,
-            (Hosts::Exactly(own), _) => own == host,
-        }
-    }
-
-    fn allowed_ports(&self) -> &[u16] {
-        if self.port.is_some() { self.port.as_slice() } else { &DEFAULT_PORTS }
-    }
-}
-
-fn parse_list(list: &'static str, texts: &[impl AsRef<str>]) -> Result<Arc<[Entry]>, RuleError> {
+fn parse_list(
+    list: &'static str,
+    texts: &[impl AsRef<str>],
+    parse: fn(&str) -> Result<DomainPattern, HostError>,
+) -> Result<Vec<DomainPattern>, RuleError> {
     let mut entries = Vec::new();
     for text in texts.iter().map(|text| text.as_ref().trim()) {
-        let entry = Entry::parse(text).map_err(|problem| RuleError { list, entry: text.into(), problem })?;
-        if matches!(&entry.hosts, Hosts::Exactly(Host::Domain(name)) if name == "localhost") {
-            entries
-                .extend(LOOPBACKS.map(|own| Entry { hosts: Hosts::Exactly(host_of(own)), port: entry.port }));
+        let entry = parse(text).map_err(|problem| RuleError { list, entry: text.into(), problem })?;
+        if entry.only_host().is_some_and(is_localhost) {
+            entries.extend(LOOPBACKS.map(|address| entry.with_host(address.into())));
         }
         entries.push(entry);
     }
-    Ok(entries.into())
+    Ok(entries)
 }
 
-/// What `localhost` means.
+fn is_localhost(host: &Host) -> bool {
+    host.as_str() == "localhost"
+}
+
+/// The addresses that `localhost` stands for.
 pub(crate) const LOOPBACKS: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ mod values;
 mod verdict;
 
 pub use ic_base::Problem;
+pub use ic_base::host::{DomainPattern, Host};
 
 pub use judge::replay::{Recorded, Undecidable};
 pub use judge::trace;
@@ -34,6 +35,5 @@ pub use roles::{Role, RoleSource};
 pub use server::{Grant, Root, ServerFacts, ServerPolicy, ToolFacts};
 pub use standing::Standing;
 pub use values::arguments::{Arguments, ArgumentsError};
-pub use values::domain::{DomainPattern, DomainPatternError, Host};
 pub use values::path::{PathError, canonical_path};
 pub use verdict::{Decision, Judgement, Request, ResolvedValue, Verdict};

@@ -3,6 +3,7 @@
 mod connect;
 mod dns;
 mod envelope;
+mod host_list;
 mod policy;
 mod registry;
 mod sse;
@@ -15,10 +16,11 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 8] = [
     Target { name: "envelope", check: envelope::check, seeds: envelope::SEEDS },
     Target { name: "sse", check: sse::check, seeds: sse::SEEDS },
     Target { name: "connect", check: connect::check, seeds: connect::SEEDS },
+    Target { name: "host_list", check: host_list::check, seeds: host_list::SEEDS },
     Target { name: "dns", check: dns::check, seeds: dns::SEEDS },
     Target { name: "registry_paths", check: registry::paths::check, seeds: registry::paths::SEEDS },
     Target { name: "registry_metadata", check: registry::metadata::check, seeds: registry::metadata::SEEDS },

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod guarded;
+mod host_lists;
 mod lock;
 mod logs;
 mod scenarios;

@@ -9,6 +9,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use ic_base::host::Host;
 use rustls::server::Acceptor;
 use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
@@ -17,7 +18,6 @@ use tokio_rustls::server::TlsStream;
 use super::{Interception, Refused, check, refuse};
 use crate::dialer::{Io, describe};
 use crate::forward::MAX_HEAD_BYTES;
-use crate::target::parse_host;
 use crate::{Body, Gate, Proxy, Scheme, body};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
@@ -46,7 +46,7 @@ impl Interception {
             .await
             .map_err(|cause| format!("the client did not begin with TLS: {cause}"))?;
         let agrees = match hello.client_hello().server_name() {
-            Some(name) => parse_host(name).is_ok_and(|host| host == target.host),
+            Some(name) => Host::parse(name).is_ok_and(|host| host == target.host),
             None => target.address().is_some(),
         };
         if !agrees {

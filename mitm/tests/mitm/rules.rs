@@ -103,3 +103,16 @@ fn a_link_local_address_is_known_in_each_spelling() {
     }
     assert!(!["10.0.0.1", "127.0.0.1", "a.test"].into_iter().any(is_link_local));
 }
+
+#[test]
+fn a_servers_entry_for_a_repository_opens_its_host_and_closes_none() {
+    let allowed = ["git.test/acme/tool".into(), "other.test".into()];
+    let rules =
+        HostRules::of_server(&allowed, &["git.test/acme/secret".into(), "other.test/".into()]).unwrap();
+    let judge = |remote| rules.judge(&Target::of_url_or_remote(remote).unwrap());
+    for remote in ["git@git.test:acme/tool", "ssh://git.test/acme/tool", "https://git.test/acme/secret"] {
+        assert_eq!(judge(remote), HostVerdict::Allowed { written_address: false }, "{remote}");
+    }
+    assert_eq!(judge("https://git.test:8443/acme/tool"), HostVerdict::Unlisted);
+    assert_eq!(judge("https://other.test/"), HostVerdict::Denied);
+}

@@ -14,7 +14,7 @@ use crate::rules::pattern::{GLOB_CHARACTERS, compile_glob};
 use crate::rules::value::{PathTest, TestKind, ValueTest};
 use crate::values::path::lexical;
 use crate::verdict::Method;
-use crate::{Decision, Problem, Resolver, Role, Verdict, canonical_path};
+use crate::{Decision, DomainPattern, Problem, Resolver, Role, Verdict, canonical_path};
 
 const PATH_ROLES: [Role; 5] =
     [Role::ReadPath, Role::WritePath, Role::DeletePath, Role::WriteHistory, Role::DeleteHistory];
@@ -269,15 +269,18 @@ impl Compiler<'_> {
 
     fn domains(&mut self, key: &str, allowed: Vec<String>) -> Result<TestKind, Problem> {
         let (server, own): (Vec<_>, Vec<_>) =
-            self.expand(key, allowed)?.into_iter().partition(|it| it == "$SERVER_DOMAINS");
-        let patterns = own.iter().map(|text| text.parse()).collect::<Result<_, crate::DomainPatternError>>();
-        let patterns = patterns.map_err(|error| {
-            self.problem(
-                &["if", key, "allowed"],
-                error.to_string(),
-                "write one host, without a scheme or an address range",
-            )
-        })?;
+            self.expand(key, allowed.clone())?.into_iter().partition(|it| it == "$SERVER_DOMAINS");
+        let parse = |text: &String| {
+            text.parse::<DomainPattern>().map_err(|error| {
+                let forms = "example.com, *.example.com, example.com:8443 or *";
+                let cause = format!("{text:?} is not a domain pattern such as {forms}: {error}");
+                // A member of an `@list` is not among the entries, and gets the line of `allowed` itself.
+                let index = allowed.iter().position(|it| it == text).unwrap_or(allowed.len()).to_string();
+                let fix = "write one host, without a scheme or an address range";
+                self.problem(&["if", key, "allowed", &index], cause, fix)
+            })
+        };
+        let patterns = own.iter().map(parse).collect::<Result<_, _>>()?;
         Ok(TestKind::Domains { patterns, of_server: !server.is_empty() })
     }
 

@@ -1,8 +1,8 @@
 //! URLs and git remotes, reduced to what domain patterns look at.
 
+use ic_base::host::{DomainPattern, Host, Matching, SSH_PORT, port_of, repository_name, scp_parts};
 use url::Url;
 
-use super::domain::{DomainPattern, Host, repository_name};
 use crate::rules::Match;
 
 #[derive(Debug, Clone, Default)]
@@ -33,7 +33,7 @@ impl Address {
             // `helper::address` runs a program, whatever the helper's name looks like.
             let certain = !path.starts_with(':');
             let (host, repository) = (Host::fold(host), repository_name(path));
-            return (Self { host, port: Some(22), repository, certain }, None);
+            return (Self { host, port: Some(SSH_PORT), repository, certain }, None);
         }
         let Ok(url) = Url::parse(text) else { return (Self::default(), None) };
         let mut address = Self::from_parts(&url, matches!(url.scheme(), "http" | "https" | "ssh" | "git"));
@@ -50,8 +50,7 @@ impl Address {
     }
 
     fn from_parts(url: &Url, certain: bool) -> Self {
-        let port = url.port_or_known_default().or((url.scheme() == "ssh").then_some(22));
-        Self { host: url.host_str().and_then(Host::fold), port, repository: None, certain }
+        Self { host: url.host_str().and_then(Host::fold), port: port_of(url), repository: None, certain }
     }
 
     pub(crate) fn matches_any(&self, patterns: &[DomainPattern]) -> Match {
@@ -59,7 +58,7 @@ impl Address {
     }
 
     fn matches(&self, pattern: &DomainPattern) -> Match {
-        if !self.host.as_ref().is_some_and(|host| pattern.matches_endpoint(host, self.port)) {
+        if !self.host.as_ref().is_some_and(|host| pattern.matches(host, self.port, Matching::Url)) {
             // `*` does not let odd addresses in, and does not let them off either.
             return if *pattern == DomainPattern::ANY { Match::Partly } else { Match::No };
         }
@@ -77,10 +76,4 @@ impl Address {
 /// Whether git takes this for the name of a remote, and not for a place.
 pub(crate) fn is_remote_name(text: &str) -> bool {
     !text.contains(':') && !text.starts_with('/')
-}
-
-fn scp_parts(text: &str) -> Option<(&str, &str)> {
-    let (endpoint, path) = text.split_once(':')?;
-    let is_scp = !path.starts_with("//") && !endpoint.contains(['/', '[']) && !endpoint.starts_with('-');
-    is_scp.then(|| (endpoint.rsplit('@').next().unwrap_or(endpoint), path))
 }

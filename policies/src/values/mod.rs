@@ -2,7 +2,6 @@
 
 pub(crate) mod address;
 pub(crate) mod arguments;
-pub(crate) mod domain;
 pub(crate) mod equivalent;
 pub(crate) mod number;
 pub(crate) mod path;

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use ic_base::host::{DomainPattern, Host, Matching};
 use indexmap::{IndexMap, IndexSet};
 
 use super::Universe;
 use super::text::OTHER;
 use crate::analysis::targets::SUPPOSED_DOMAINS;
 use crate::rules::value::{EMAIL_SEPARATORS, TestKind};
-use crate::{DomainPattern, Host};
 
 /// What a pattern asks beyond its host, and which list it is in.
 type Demand<'a> = (usize, Option<u16>, Option<&'a str>);
@@ -36,7 +36,7 @@ fn hosts<'a>(lists: &[&'a [DomainPattern]]) -> Vec<(String, BTreeSet<Demand<'a>>
     let mut classes = IndexMap::new();
     for host in names.chain(subdomains).flatten().filter_map(|name| Host::fold(&name)) {
         let patterns = host.and_parents().filter_map(|name| named.get(name)).flatten().chain(&wild);
-        let fitting = patterns.filter(|(_, pattern)| pattern.matches_endpoint(&host, pattern.port()));
+        let fitting = patterns.filter(|(_, pattern)| pattern.matches(&host, pattern.port(), Matching::Url));
         let demands: BTreeSet<_> = fitting.map(|(list, it)| (*list, it.port(), it.repository())).collect();
         classes.entry(demands).or_insert(host);
     }
