@@ -1,15 +1,11 @@
 //! Bounded reads of the host's files. Every path here is the host's name for the file.
 
 use std::ffi::OsString;
-use std::fs::{self, FileType, OpenOptions};
-use std::io::Read;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, FileType};
 use std::path::{Component, Path, PathBuf};
 
-use nix::libc;
-
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
-/// The kernel gives up after as many.
+/// The kernel follows no more links than this in one path.
 const MAX_LINKS: usize = 40;
 
 #[derive(Debug)]
@@ -52,12 +48,7 @@ impl Disk {
 
     /// `None` for anything but a regular file of a bounded size.
     pub(crate) fn read(&self, path: &Path) -> Option<Vec<u8>> {
-        let path = self.seen_name(path);
-        path.metadata().ok().filter(fs::Metadata::is_file)?;
-        let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
-        let file = OpenOptions::new().read(true).custom_flags(flags).open(path).ok()?;
-        let mut content = Vec::new();
-        file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content).ok()?;
+        let content = ic_base::files::read_start(&self.seen_name(path), MAX_FILE_BYTES as u64 + 1).ok()?;
         (content.len() <= MAX_FILE_BYTES).then_some(content)
     }
 

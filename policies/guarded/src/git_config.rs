@@ -25,7 +25,8 @@ pub(crate) fn parse(config: &[u8]) -> Option<Vec<Setting>> {
         return None;
     }
     let is_line_end = |at: usize| config[at..].starts_with(b"\r\n");
-    let mut input = Input((0..config.len()).filter(|at| !is_line_end(*at)).map(|at| config[at]).peekable());
+    let mut input =
+        ConfigBytes((0..config.len()).filter(|at| !is_line_end(*at)).map(|at| config[at]).peekable());
     let (mut section, mut subsection) = (String::new(), None);
     let mut settings = Vec::new();
     while let Some(byte) = input.0.next() {
@@ -51,9 +52,9 @@ pub(crate) fn parse(config: &[u8]) -> Option<Vec<Setting>> {
 /// Every setting holds a copy of its header, so a header's length is bounded.
 const MAX_HEADER_BYTES: usize = 1024;
 
-struct Input<I: Iterator<Item = u8>>(Peekable<I>);
+struct ConfigBytes<I: Iterator<Item = u8>>(Peekable<I>);
 
-impl<I: Iterator<Item = u8>> Input<I> {
+impl<I: Iterator<Item = u8>> ConfigBytes<I> {
     /// The end of the file reads as the end of a line.
     fn byte(&mut self) -> u8 {
         self.0.next().unwrap_or(b'\n')

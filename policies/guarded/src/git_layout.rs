@@ -8,7 +8,7 @@ use crate::names::{folded, is_below_hooks, is_git_hook};
 
 /// How the host reads a file, which says what a harmless change to it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum FileKind {
     /// A script, or settings of which any may name one.
     Code,
     GitConfig,
@@ -22,13 +22,13 @@ pub(crate) enum Kind {
 }
 
 /// Below a git folder, the files other than hooks.
-pub(crate) const FILES: [(&[&str], Kind); 6] = [
-    (&["config"], Kind::GitConfig),
-    (&["config.worktree"], Kind::GitConfig),
-    (&["commondir"], Kind::CommonDir),
-    (&["sequencer", "opts"], Kind::GitConfig),
-    (&["rebase-merge", "git-rebase-todo"], Kind::RebaseTodo),
-    (&["rebase-merge", "strategy"], Kind::MergeStrategy),
+pub(crate) const FILES: [(&[&str], FileKind); 6] = [
+    (&["config"], FileKind::GitConfig),
+    (&["config.worktree"], FileKind::GitConfig),
+    (&["commondir"], FileKind::CommonDir),
+    (&["sequencer", "opts"], FileKind::GitConfig),
+    (&["rebase-merge", "git-rebase-todo"], FileKind::RebaseTodo),
+    (&["rebase-merge", "strategy"], FileKind::MergeStrategy),
 ];
 /// Below a git folder, the folders that hold such files.
 pub(crate) const FOLDERS: [&str; 5] = ["hooks", "rebase-merge", "sequencer", "modules", "worktrees"];
@@ -38,15 +38,15 @@ pub fn files_beside_head() -> impl Iterator<Item = PathBuf> {
     FILES.iter().map(|(names, _)| names.iter().collect())
 }
 
-/// Tells git folders by their names, by their shape, and by what is known to point at them.
-pub(crate) struct Layout<'a> {
+/// Recognises git folders by their names, by their contents, and by the links and settings that point at them.
+pub(crate) struct GitLayout<'a> {
     pub disk: &'a Disk,
     pub is_pointed_at: &'a dyn Fn(&Path) -> bool,
 }
 
-impl Layout<'_> {
+impl GitLayout<'_> {
     /// `parts` are the last names of `path`, folded.
-    pub(crate) fn kind(&self, path: &Path, parts: &[&str]) -> Option<Kind> {
+    pub(crate) fn kind(&self, path: &Path, parts: &[&str]) -> Option<FileKind> {
         let above = |levels: usize| path.ancestors().nth(levels);
         let is_hook = |at: usize| {
             let rest = &parts[at + 1..];
@@ -57,11 +57,11 @@ impl Layout<'_> {
                 && above(rest.len() + 1).is_some_and(|it| self.is_git_folder(it) && is_sure(it))
         };
         if (0..parts.len()).any(|at| parts[at] == "hooks" && is_hook(at)) {
-            return Some(Kind::Code);
+            return Some(FileKind::Code);
         }
         match *parts.last()? {
-            ".git" => Some(Kind::GitFile),
-            "head" => self.would_awaken(above(1)?).then_some(Kind::Head),
+            ".git" => Some(FileKind::GitFile),
+            "head" => self.would_awaken(above(1)?).then_some(FileKind::Head),
             _ => {
                 let (names, kind) = FILES.iter().find(|(names, _)| parts.ends_with(names))?;
                 self.is_git_folder(above(names.len())?).then_some(*kind)
@@ -74,7 +74,8 @@ impl Layout<'_> {
         parts.last().is_some_and(|name| FOLDERS.contains(name) && is_in_git()) || self.is_named(path)
     }
 
-    /// Git also wants `objects` and `refs`, but folders can be made later without anybody being asked.
+    /// Git also requires `objects` and `refs`, but those are not checked here, because creating a folder needs no
+    /// approval.
     pub(crate) fn is_git_folder(&self, folder: &Path) -> bool {
         self.is_named(folder) || (self.has_head(folder) && !self.is_data(folder))
     }

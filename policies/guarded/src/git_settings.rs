@@ -1,4 +1,5 @@
-//! Which git settings cannot make git run a program. Git has too many that can to list those instead.
+//! The git settings that cannot make git run a program. Those that can are too many to list, so all others count as
+//! such.
 
 use crate::git_config::Setting;
 

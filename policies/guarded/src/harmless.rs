@@ -1,14 +1,14 @@
-//! Which changes to a host-executed file need nobody's approval. In doubt, none.
+//! Which changes to a host-executed file need no approval. Any change that is in doubt needs it.
 
 use std::path::{Component, Path, PathBuf};
 
 use crate::HostExecuted;
 use crate::disk::MAX_FILE_BYTES;
 use crate::git_config::{self, Setting};
-use crate::git_layout::{self, Kind, Layout, as_path, pointer};
+use crate::git_layout::{self, FileKind, GitLayout, as_path, pointer};
 use crate::git_settings::{is_built_in_strategy, is_everyday};
 use crate::names::{folded, is_below_hooks};
-use crate::routes::{Finder, Role};
+use crate::routes::{RouteFinder, RouteRole};
 
 /// Every command of a rebase but `exec`.
 const PLAIN_STEPS: &str = "pick p reword r edit e squash s fixup f break b drop d label l reset t merge m \
@@ -23,7 +23,7 @@ impl HostExecuted {
         old == new || self.kind(&path).is_none_or(|kind| self.is_harmless_as(kind, &path, old, new))
     }
 
-    fn is_harmless_as(&self, kind: Kind, path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> bool {
+    fn is_harmless_as(&self, kind: FileKind, path: &Path, old: Option<&[u8]>, new: Option<&[u8]>) -> bool {
         let Some(folder) = path.parent() else { return false };
         if [old, new].iter().flatten().any(|content| content.len() > MAX_FILE_BYTES) {
             return false;
@@ -33,25 +33,25 @@ impl HostExecuted {
             [old, new].iter().flatten().all(|it| it.is_empty() || is_plain(it))
         };
         match kind {
-            Kind::Code => false,
-            Kind::GitConfig => {
+            FileKind::Code => false,
+            FileKind::GitConfig => {
                 let [old, new] =
                     [old, new].map(|config| self.notable_settings(folder, config.unwrap_or_default()));
                 old.is_some() && old == new
             }
-            Kind::GitFile => new.is_none_or(|new| new.is_empty() || self.points_at_guarded(folder, new)),
-            Kind::CommonDir => {
+            FileKind::GitFile => new.is_none_or(|new| new.is_empty() || self.points_at_guarded(folder, new)),
+            FileKind::CommonDir => {
                 folder.parent().is_some_and(|parent| parent.ends_with("worktrees"))
                     && both(&|content| pointer(content, "") == Some(Path::new("../..")))
             }
-            Kind::RebaseTodo => {
+            FileKind::RebaseTodo => {
                 let known: Vec<_> = commands(old.unwrap_or_default()).take(MAX_SAMPLES).collect();
                 commands(new.unwrap_or_default()).all(|line| known.contains(&line))
             }
-            Kind::MergeStrategy => {
+            FileKind::MergeStrategy => {
                 both(&|name| is_built_in_strategy(String::from_utf8_lossy(name).trim_end()))
             }
-            Kind::Head => new.is_none() || self.holds_nothing_to_run(folder),
+            FileKind::Head => new.is_none() || self.holds_nothing_to_run(folder),
         }
     }
 
@@ -61,7 +61,8 @@ impl HostExecuted {
         Some(settings)
     }
 
-    /// Anywhere but in an ordinary folder of the workspace, the next checkout would write what the host runs.
+    /// Whether the setting is a submodule's `core.worktree` that names an ordinary folder of the workspace. If it
+    /// named any other, the next checkout could write files that the host runs.
     fn is_submodule_work_tree(&self, folder: &Path, setting: &Setting) -> bool {
         let (("core", "worktree"), Some(value)) = (setting.name(), &setting.value) else { return false };
         let is_ordinary = |tree: PathBuf| {
@@ -78,22 +79,24 @@ impl HostExecuted {
             return false;
         };
         let routes = |git_folder: &Path, work_tree: &Path| {
-            let mut finder = Finder::new(&self.disk, &self.user);
+            let mut finder = RouteFinder::new(&self.disk, &self.user);
             finder.follow_repository(git_folder, work_tree);
             finder.found
         };
-        // A relative `core.hooksPath` starts to apply here, to files that nobody was asked about.
+        // The new `.git` file could make a relative `core.hooksPath` apply to existing files, which were written
+        // without approval.
         let awakens = routes(&target, work_tree).into_iter().any(|route| {
-            route.path.starts_with(work_tree)
-                && match route.role {
-                    Role::Hooks => {
-                        self.has_hooks(&route.path) && self.kind(&route.path.join("pre-commit")).is_none()
+            route.role == RouteRole::Unsearched
+                || route.path.starts_with(work_tree)
+                    && match route.role {
+                        RouteRole::Hooks => {
+                            self.has_hooks(&route.path) && self.kind(&route.path.join("pre-commit")).is_none()
+                        }
+                        RouteRole::GitFolder => false,
+                        _ => self.disk.kind(&route.path).is_some() && self.kind(&route.path).is_none(),
                     }
-                    Role::GitFolder => false,
-                    _ => self.disk.kind(&route.path).is_some() && self.kind(&route.path).is_none(),
-                }
         });
-        let is_guarded = Layout { disk: &self.disk, is_pointed_at: &|_| false }.is_git_folder(&target);
+        let is_guarded = GitLayout { disk: &self.disk, is_pointed_at: &|_| false }.is_git_folder(&target);
         // A cloned project may carry a git folder of its own making, and what is among `refs` is not guarded.
         let rest = target.strip_prefix(&self.disk.workspace).ok();
         let mut names =
@@ -105,9 +108,9 @@ impl HostExecuted {
 
     /// The workspace may be a linked work tree, or a folder of a larger repository.
     fn is_in_own_repository(&self, path: &Path) -> bool {
-        let mut finder = Finder::new(&self.disk, &self.user);
+        let mut finder = RouteFinder::new(&self.disk, &self.user);
         self.disk.workspace.ancestors().for_each(|folder| finder.follow_folder(folder));
-        finder.found.iter().any(|route| route.role == Role::GitFolder && path.starts_with(&route.path))
+        finder.found.iter().any(|route| route.role == RouteRole::GitFolder && path.starts_with(&route.path))
     }
 
     /// Where `path` ends, unless a link is on the way, or could be put there to change what a `..` means.
@@ -119,7 +122,7 @@ impl HostExecuted {
     }
 
     fn holds_nothing_to_run(&self, folder: &Path) -> bool {
-        let is_inert = |(names, kind): &(&[&str], Kind)| {
+        let is_inert = |(names, kind): &(&[&str], FileKind)| {
             let path = folder.join(names.join("/"));
             let is_plain = |content: Vec<u8>| self.is_harmless_as(*kind, &path, None, Some(&content));
             self.disk

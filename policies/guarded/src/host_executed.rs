@@ -8,9 +8,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::disk::Disk;
-use crate::git_layout::{Kind, Layout};
+use crate::git_layout::{FileKind, GitLayout};
 use crate::names::{self, folded};
-use crate::routes::{Finder, Role, Route, User};
+use crate::routes::{Route, RouteFinder, RouteRole, UserSettings};
 
 /// How long a setting or a link that the user changed can go unnoticed.
 const FRESH_FOR: Duration = Duration::from_millis(250);
@@ -25,12 +25,12 @@ const MAX_CACHED: usize = 16_384;
 #[derive(Debug)]
 pub struct HostExecuted {
     pub(crate) disk: Disk,
-    pub(crate) user: User,
-    cache: Mutex<Cache>,
+    pub(crate) user: UserSettings,
+    cache: Mutex<RouteCache>,
 }
 
 #[derive(Debug, Default)]
-struct Cache {
+struct RouteCache {
     filled: Option<Instant>,
     examined: HashSet<OsString>,
     routes: Vec<Route>,
@@ -47,7 +47,7 @@ impl HostExecuted {
         git_configs.extend(variable("XDG_CONFIG_HOME").map(|folder| folder.join("git/config")));
         let own = Self {
             disk: Disk { workspace: workspace.components().collect(), mount: None },
-            user: User { home: None, git_configs },
+            user: UserSettings { home: None, git_configs },
             cache: Mutex::default(),
         };
         match variable("HOME") {
@@ -99,7 +99,7 @@ impl HostExecuted {
     /// because the same search finds such links.
     pub fn is_behind_env_link(&self, path: &Path) -> bool {
         self.look_up(&self.disk.host_name(path), |query| {
-            query.routes.iter().any(|route| route.role == Role::EnvTarget && route.folded == query.whole)
+            query.routes.iter().any(|route| route.role == RouteRole::EnvTarget && route.folded == query.whole)
         })
     }
 
@@ -113,11 +113,11 @@ impl HostExecuted {
         self.cache().filled = None;
     }
 
-    pub(crate) fn kind(&self, path: &Path) -> Option<Kind> {
+    pub(crate) fn kind(&self, path: &Path) -> Option<FileKind> {
         self.look_up(path, |query| query.kind())
     }
 
-    fn cache(&self) -> MutexGuard<'_, Cache> {
+    fn cache(&self) -> MutexGuard<'_, RouteCache> {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -141,11 +141,11 @@ impl HostExecuted {
         answer(&Query { disk: &self.disk, routes: &cache.routes, path, whole: &whole, parts: &parts })
     }
 
-    fn refill(&self, cache: &mut Cache) {
-        let mut finder = Finder::new(&self.disk, &self.user);
+    fn refill(&self, cache: &mut RouteCache) {
+        let mut finder = RouteFinder::new(&self.disk, &self.user);
         finder.follow_user();
         let sources = cache.sources.take().unwrap_or_else(|| self.survey());
-        *cache = Cache { routes: finder.found, sources: Some(Vec::new()), ..Cache::default() };
+        *cache = RouteCache { routes: finder.found, sources: Some(Vec::new()), ..RouteCache::default() };
         for source in [&self.disk.workspace].into_iter().chain(&sources) {
             _ = source.ancestors().all(|folder| self.examine(folder, cache));
         }
@@ -153,12 +153,12 @@ impl HostExecuted {
     }
 
     /// False if the folder was examined already, and so were those above it.
-    fn examine(&self, folder: &Path, cache: &mut Cache) -> bool {
+    fn examine(&self, folder: &Path, cache: &mut RouteCache) -> bool {
         if cache.examined.contains(folder.as_os_str()) {
             return false;
         }
         cache.examined.insert(folder.into());
-        let mut finder = Finder::new(&self.disk, &self.user);
+        let mut finder = RouteFinder::new(&self.disk, &self.user);
         finder.follow_folder(folder);
         let sources = cache.sources.get_or_insert_default();
         if !finder.found.is_empty() && sources.len() < MAX_SOURCES {
@@ -197,28 +197,31 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    /// A file that is read in two ways is code: what is harmless in one of them may not be in the other.
-    fn kind(&self) -> Option<Kind> {
-        let by_name = names::is_client_path(self.parts).then_some(Kind::Code);
+    /// How the host reads the file. If it reads it in two ways it counts as code, since a change that is harmless in
+    /// one may not be in the other.
+    fn kind(&self) -> Option<FileKind> {
+        let by_name = names::is_client_path(self.parts).then_some(FileKind::Code);
         let in_git = self.with_layout(|layout| layout.kind(self.path, self.parts));
         let by_route = self.routes.iter().filter_map(|route| {
-            let rest = split(below(self.whole, &route.folded).filter(|_| route.role != Role::GitFolder)?);
+            let rest =
+                split(below(self.whole, &route.folded).filter(|_| route.role != RouteRole::GitFolder)?);
             let is_code = match route.role {
-                Role::File(kind) => return rest.is_empty().then_some(kind),
-                Role::GitFolder | Role::EnvTarget => false,
-                Role::Link => rest.is_empty(),
-                Role::Tree => !rest.iter().any(|name| names::holds_packages(name)),
-                Role::Hooks => names::is_below_hooks(&rest),
-                Role::HooksAmongOthers => matches!(rest[..], [name] if names::is_git_hook(name)),
-                Role::ClientFolder => names::is_below_client(&rest),
+                RouteRole::File(kind) => return rest.is_empty().then_some(kind),
+                RouteRole::GitFolder | RouteRole::EnvTarget => false,
+                RouteRole::Link => rest.is_empty(),
+                RouteRole::Unsearched => true,
+                RouteRole::Tree => !rest.iter().any(|name| names::holds_packages(name)),
+                RouteRole::Hooks => names::is_below_hooks(&rest),
+                RouteRole::HooksAmongOthers => matches!(rest[..], [name] if names::is_git_hook(name)),
+                RouteRole::ClientFolder => names::is_below_client(&rest),
             };
-            is_code.then_some(Kind::Code)
+            is_code.then_some(FileKind::Code)
         });
         by_name
             .into_iter()
             .chain(in_git)
             .chain(by_route)
-            .reduce(|one, other| if one == other { one } else { Kind::Code })
+            .reduce(|one, other| if one == other { one } else { FileKind::Code })
     }
 
     fn leads_to(&self) -> bool {
@@ -227,18 +230,18 @@ impl Query<'_> {
         names::leads_to_client(self.parts)
             || self.with_layout(|layout| layout.leads_to(self.path, self.parts))
             || self.routes.iter().any(|route| {
-                route.role != Role::EnvTarget
+                route.role != RouteRole::EnvTarget
                     && !is_by_name(route)
                     && below(&route.folded, self.whole).is_some()
             })
     }
 
-    fn with_layout<T>(&self, ask: impl FnOnce(&Layout) -> T) -> T {
+    fn with_layout<T>(&self, ask: impl FnOnce(&GitLayout) -> T) -> T {
         let is_pointed_at = |folder: &Path| {
-            let mut folders = self.routes.iter().filter(|route| route.role == Role::GitFolder);
+            let mut folders = self.routes.iter().filter(|route| route.role == RouteRole::GitFolder);
             folders.any(|route| route.path.as_os_str().eq_ignore_ascii_case(folder))
         };
-        ask(&Layout { disk: self.disk, is_pointed_at: &is_pointed_at })
+        ask(&GitLayout { disk: self.disk, is_pointed_at: &is_pointed_at })
     }
 }
 

@@ -1,29 +1,34 @@
 //! Finds the files that the host reaches by a link or a setting, whatever they are called.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::disk::{Disk, Resolved};
 use crate::git_config::{self, Setting};
-use crate::git_layout::{self, Kind, as_path, pointer};
+use crate::git_layout::{self, FileKind, as_path, pointer};
 use crate::git_settings::is_command;
 use crate::is_env_file;
 use crate::names::{self, folded};
 
 /// In a longer folder, the names of interest are looked up one by one.
 const MAX_LISTED: usize = 256;
-/// How many entries of one hooks or client folder are searched for links.
-const MAX_SEARCHED: usize = 2048;
-/// How many files one repository's config may include, and how many scripts it may name.
-const MAX_INCLUDED: usize = 64;
+/// Past any of the next four limits, a link or a setting that was not followed could lead to any file, so the
+/// whole workspace counts as host-executed. The first is on the entries below one hooks or client folder.
+const MAX_SEARCHED_ENTRIES: usize = 32_768;
+/// How many of those entries may be folders or links, which take more work than plain files.
+const MAX_SEARCHED_BRANCHES: usize = 2048;
+/// How many config files one repository may have, counting the user's and all that are included.
+const MAX_CONFIG_FILES: usize = 64;
+/// How many different words that look like paths the commands in those files may have.
+const MAX_COMMAND_PATHS: usize = 2048;
 /// In the user's home these are often links into a repository of dotfiles.
 const SHELL_FILES: [&str; 7] =
     [".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".vimrc"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
-    File(Kind),
+pub(crate) enum RouteRole {
+    File(FileKind),
     /// A link on the way to something else.
     Link,
     /// A file that is run, or a folder of which all may be.
@@ -35,34 +40,38 @@ pub(crate) enum Role {
     GitFolder,
     /// What a `.env` that is a link leads to.
     EnvTarget,
+    /// The workspace, after a search has passed a limit. Any file in it may be the one that was missed.
+    Unsearched,
 }
 
+/// A path that a link or a setting leads the host to, and what the host does with it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Route {
     pub path: PathBuf,
     pub folded: String,
-    pub role: Role,
+    pub role: RouteRole,
 }
 
-/// Whose settings apply to every repository.
+/// The user's home and git configs, which apply to every repository.
 #[derive(Debug)]
-pub(crate) struct User {
+pub(crate) struct UserSettings {
     pub home: Option<PathBuf>,
     pub git_configs: Vec<PathBuf>,
 }
 
-pub(crate) struct Finder<'a> {
+pub(crate) struct RouteFinder<'a> {
     disk: &'a Disk,
-    user: &'a User,
+    user: &'a UserSettings,
     pub found: Vec<Route>,
 }
 
-impl<'a> Finder<'a> {
-    pub(crate) fn new(disk: &'a Disk, user: &'a User) -> Self {
+impl<'a> RouteFinder<'a> {
+    pub(crate) fn new(disk: &'a Disk, user: &'a UserSettings) -> Self {
         Self { disk, user, found: Vec::new() }
     }
 
-    /// What the user's own files lead to. The workspace may become a repository at any time.
+    /// Follows the links and settings in the user's own files. They count even outside a repository, since the
+    /// workspace may become one.
     pub(crate) fn follow_user(&mut self) {
         let (disk, user) = (self.disk, self.user);
         let settings = self.settings(user.git_configs.clone());
@@ -70,12 +79,12 @@ impl<'a> Finder<'a> {
         if let Some(home) = &user.home {
             self.follow_folder(home);
             for name in SHELL_FILES {
-                self.follow_link(&home.join(name), Role::Tree);
+                self.follow_link(&home.join(name), RouteRole::Tree);
             }
         }
     }
 
-    /// What the host is led to when it is started in this folder.
+    /// Follows the links and settings that git, an editor or an agent would use if it were started in this folder.
     pub(crate) fn follow_folder(&mut self, folder: &Path) {
         let mut entries: Vec<_> = self.disk.list(folder).map(|(name, _)| name).take(MAX_LISTED + 1).collect();
         if entries.len() > MAX_LISTED {
@@ -97,25 +106,25 @@ impl<'a> Finder<'a> {
             } else if is_env_file(&entry) {
                 self.follow_env_link(&path());
             } else if names::is_client_file(&name) {
-                self.follow_link(&path(), Role::Tree);
+                self.follow_link(&path(), RouteRole::Tree);
             } else if names::is_client_folder(&name) {
-                let real = self.follow_link(&path(), Role::ClientFolder);
+                let real = self.follow_link(&path(), RouteRole::ClientFolder);
                 self.follow_links_below(&real, names::is_below_client);
             }
             for (_, child) in names::PAIRS.iter().filter(|(parent, _)| *parent == name) {
-                let real = self.follow_link(&path().join(child), Role::Tree);
+                let real = self.follow_link(&path().join(child), RouteRole::Tree);
                 self.follow_links_below(&real, |_| true);
             }
         }
     }
 
-    /// A link to a template or to a virtualenv hides nothing.
+    /// Notes the target of a `.env` that is a link, unless it is a template or a folder, which holds no secrets.
     fn follow_env_link(&mut self, link: &Path) {
         let Resolved { path, links } = self.disk.resolve(link);
         let is_template =
             path.file_name().is_some_and(|name| folded(name).starts_with(".env.") && !is_env_file(name));
         if !links.is_empty() && !is_template && self.disk.kind(&path).is_some_and(|kind| kind.is_file()) {
-            self.found.push(Route { folded: folded(path.as_os_str()), path, role: Role::EnvTarget });
+            self.found.push(Route { folded: folded(path.as_os_str()), path, role: RouteRole::EnvTarget });
         }
     }
 
@@ -123,7 +132,7 @@ impl<'a> Finder<'a> {
         let real = self.disk.resolve(dot_git).path;
         match self.disk.read(&real) {
             Some(content) => {
-                self.follow_link(dot_git, Role::File(Kind::GitFile));
+                self.follow_link(dot_git, RouteRole::File(FileKind::GitFile));
                 if let Some(target) = pointer(&content, "gitdir: ") {
                     self.follow_repository(&work_tree.join(target), work_tree);
                 }
@@ -133,14 +142,15 @@ impl<'a> Finder<'a> {
     }
 
     pub(crate) fn follow_repository(&mut self, git_folder: &Path, work_tree: &Path) {
-        let own = self.add(git_folder, Role::GitFolder);
+        let own = self.add(git_folder, RouteRole::GitFolder);
         let common = self.disk.read(&self.disk.resolve(&own.join("commondir")).path);
         let common = common.as_deref().and_then(|content| pointer(content, ""));
-        let common = common.map_or_else(|| own.clone(), |path| self.add(&own.join(path), Role::GitFolder));
+        let common =
+            common.map_or_else(|| own.clone(), |path| self.add(&own.join(path), RouteRole::GitFolder));
         for (names, kind) in git_layout::FILES {
-            self.follow_link(&own.join(names.join("/")), Role::File(kind));
+            self.follow_link(&own.join(names.join("/")), RouteRole::File(kind));
         }
-        let hooks = self.follow_link(&common.join("hooks"), Role::Hooks);
+        let hooks = self.follow_link(&common.join("hooks"), RouteRole::Hooks);
         self.follow_links_below(&hooks, names::is_below_hooks);
         let mut files = self.user.git_configs.clone();
         files.extend([common.join("config"), own.join("config.worktree")]);
@@ -151,10 +161,19 @@ impl<'a> Finder<'a> {
     /// The settings of these files and of all that they include. A condition may hold later, so each counts.
     fn settings(&mut self, files: Vec<PathBuf>) -> Vec<Setting> {
         let (mut files, mut settings) = (VecDeque::from(files), Vec::new());
-        for _ in 0..MAX_INCLUDED {
-            let Some(file) = files.pop_front() else { break };
-            let real = self.add(&file, Role::File(Kind::GitConfig));
-            for setting in self.disk.read(&real).and_then(|it| git_config::parse(&it)).unwrap_or_default() {
+        let (mut seen, mut count) = (HashSet::new(), 0);
+        while let Some(file) = files.pop_front() {
+            // Includes are relative to the folder, so a link to the same file from another folder is read again.
+            let folder = self.disk.resolve(file.parent().unwrap_or(&file)).path;
+            let is_new = seen.insert(folder.join(file.file_name().unwrap_or_default()));
+            count += 1;
+            if count > MAX_CONFIG_FILES {
+                self.give_up();
+                break;
+            }
+            let real = self.add(&file, RouteRole::File(FileKind::GitConfig));
+            let content = is_new.then(|| self.disk.read(&real)).flatten();
+            for setting in content.and_then(|it| git_config::parse(&it)).unwrap_or_default() {
                 match (setting.name(), &setting.value, file.parent()) {
                     (("include" | "includeif", "path"), Some(value), Some(folder)) => {
                         files.push_back(self.expand(value, folder));
@@ -171,10 +190,10 @@ impl<'a> Finder<'a> {
         for value in hooks.filter_map(|setting| setting.value.as_deref()).filter(|value| !value.is_empty()) {
             let path = self.expand(value, work_tree);
             if work_tree.starts_with(self.disk.resolve(&path).path) {
-                let real = self.add(&path, Role::HooksAmongOthers);
+                let real = self.add(&path, RouteRole::HooksAmongOthers);
                 self.follow_links_below(&real, |parts| matches!(parts, [name] if names::is_git_hook(name)));
             } else {
-                let real = self.add(&path, Role::Hooks);
+                let real = self.add(&path, RouteRole::Hooks);
                 self.follow_links_below(&real, names::is_below_hooks);
             }
         }
@@ -182,12 +201,21 @@ impl<'a> Finder<'a> {
             settings.iter().filter(|it| is_command(it)).filter_map(|setting| setting.value.as_deref());
         let words = commands.flat_map(|command| command.split(|byte| b" \t!\"';&|".contains(byte)));
         let is_path = |word: &&[u8]| word.iter().any(|byte| b"/.".contains(byte)) && !word.contains(&b'$');
-        for word in words.filter(is_path).take(MAX_INCLUDED) {
+        let mut seen = HashSet::new();
+        for (count, word) in words.filter(is_path).filter(|word| seen.insert(*word)).enumerate() {
+            if count == MAX_COMMAND_PATHS {
+                return self.give_up();
+            }
             let path = self.expand(word, work_tree);
             if self.disk.kind(&path).is_some_and(|kind| !kind.is_dir()) {
-                self.add(&path, Role::File(Kind::Code));
+                self.add(&path, RouteRole::File(FileKind::Code));
             }
         }
+    }
+
+    fn give_up(&mut self) {
+        let path = self.disk.workspace.clone();
+        self.found.push(Route { folded: folded(path.as_os_str()), path, role: RouteRole::Unsearched });
     }
 
     fn expand(&self, value: &[u8], base: &Path) -> PathBuf {
@@ -199,11 +227,15 @@ impl<'a> Finder<'a> {
 
     /// Outside the workspace only the first level is searched: a client's folder in the home is large.
     fn follow_links_below(&mut self, top: &Path, is_run: fn(&[&str]) -> bool) {
-        let (mut folders, mut left) =
-            (VecDeque::from([(top.to_owned(), Vec::<String>::new())]), MAX_SEARCHED);
+        let mut folders = VecDeque::from([(top.to_owned(), Vec::<String>::new())]);
+        let (mut entries, mut branches) = (0, 0);
         while let Some((folder, above)) = folders.pop_front() {
-            for (name, kind) in self.disk.list(&folder).take(left) {
-                left -= 1;
+            for (name, kind) in self.disk.list(&folder) {
+                entries += 1;
+                branches += usize::from(!kind.is_file());
+                if entries > MAX_SEARCHED_ENTRIES || branches > MAX_SEARCHED_BRANCHES {
+                    return self.give_up();
+                }
                 if kind.is_file() {
                     continue;
                 }
@@ -212,10 +244,11 @@ impl<'a> Finder<'a> {
                 if !is_run(&parts) || parts.iter().any(|name| names::holds_packages(name)) {
                     continue;
                 }
-                let real = self.follow_link(&folder.join(name), Role::Tree);
+                let real = self.follow_link(&folder.join(name), RouteRole::Tree);
                 let workspace = &self.disk.workspace;
+                let is_loop = folder.starts_with(&real) || real == *workspace;
                 if real.starts_with(workspace)
-                    && real != *workspace
+                    && !is_loop
                     && self.disk.kind(&real).is_some_and(|it| it.is_dir())
                 {
                     folders.push_back((real, below));
@@ -224,22 +257,23 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// Notes where the path ends if a link is on the way: otherwise its name says enough.
-    fn follow_link(&mut self, path: &Path, role: Role) -> PathBuf {
+    /// Resolves the path, and notes it as a route if a link is on the way. Without a link, its name already shows
+    /// what it is.
+    fn follow_link(&mut self, path: &Path, role: RouteRole) -> PathBuf {
         let resolved = self.disk.resolve(path);
         // A link to the whole project, as in `.devcontainer/src`, does not make all of it a script.
         let is_project = path.parent().is_some_and(|parent| parent.starts_with(&resolved.path));
         match role {
             _ if resolved.links.is_empty() => resolved.path,
-            Role::Hooks if is_project => self.add(path, Role::HooksAmongOthers),
-            Role::Tree if is_project => resolved.path,
+            RouteRole::Hooks if is_project => self.add(path, RouteRole::HooksAmongOthers),
+            RouteRole::Tree if is_project => resolved.path,
             _ => self.add(path, role),
         }
     }
 
-    fn add(&mut self, path: &Path, role: Role) -> PathBuf {
+    fn add(&mut self, path: &Path, role: RouteRole) -> PathBuf {
         let resolved = self.disk.resolve(path);
-        let links = resolved.links.into_iter().map(|link| (link, Role::Link));
+        let links = resolved.links.into_iter().map(|link| (link, RouteRole::Link));
         for (path, role) in links.chain([(resolved.path.clone(), role)]) {
             self.found.push(Route { folded: folded(path.as_os_str()), path, role });
         }

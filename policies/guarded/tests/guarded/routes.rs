@@ -105,3 +105,20 @@ fn a_container_sees_the_hosts_paths_at_its_mount() {
         assert!(!HostExecuted::new(&mount).with_home(&project.home).covers(&mount.join(path)), "{path}");
     }
 }
+
+#[test]
+fn past_a_search_limit_the_whole_workspace_is_covered() {
+    for (setup, within, past) in [
+        ("mkdir -p .claude/skills; cd .claude/skills; seq 2 LIMIT | xargs touch", 32_768, 32_769),
+        ("mkdir -p .claude/skills; cd .claude/skills; seq 2 LIMIT | xargs mkdir", 2048, 2049),
+        // Five to eight of the 64 are read without an include, depending on the environment.
+        ("(echo '[include]'; seq -f path=more%g LIMIT) >> .git/config", 56, 60),
+        ("git config core.fsmonitor \"$(seq -s ' ' -f tools/%g LIMIT)\"", 2048, 2049),
+    ] {
+        for (count, is_covered) in [(within, false), (past, true)] {
+            let project = Project::new();
+            project.sh(&setup.replace("LIMIT", &count.to_string()));
+            assert_eq!(project.covers("src/main.rs"), is_covered, "{setup} with {count}");
+        }
+    }
+}
