@@ -5,8 +5,10 @@
 //! [`Resolver`], and the verdict is then a pure function of those values.
 
 pub mod analysis;
+mod facts;
 mod judge;
 mod load;
+mod many;
 mod places;
 mod policy;
 mod program;
@@ -23,17 +25,18 @@ mod verdict;
 pub use ic_base::Problem;
 pub use ic_base::host::{DomainPattern, Host};
 
+pub use facts::{ServerFacts, ToolFacts};
 pub use judge::replay::{Recorded, Undecidable};
 pub use judge::trace;
 pub use load::PolicySource;
 pub use places::{Context, is_host_executed};
 pub use policy::Policy;
-pub use request::ServerRequest;
-pub use resolver::{Direction, Entry, Resolver, SystemResolver};
-pub use roles::describe::{ArgumentClue, only_if_given, role_choices};
+pub use request::{Request, ServerRequest};
+pub use resolver::{Direction, PathEntry, Resolver, SystemResolver};
+pub use roles::describe::{ArgumentClue, BadRoles, only_if_given, role_choices};
 pub use roles::{Role, RoleSource};
-pub use server::{Grant, Root, ServerFacts, ServerPolicy, ToolFacts};
+pub use server::{Grant, Root, ServerPolicy};
 pub use standing::Standing;
 pub use values::arguments::{Arguments, ArgumentsError};
 pub use values::path::{PathError, canonical_path};
-pub use verdict::{Decision, Judgement, Request, ResolvedValue, Verdict};
+pub use verdict::{Decision, Judgement, ResolvedValue, Verdict};

@@ -20,9 +20,9 @@ pub struct Context {
     pub protected: Vec<PathBuf>,
 }
 
-/// Whether this path, given relative to the workspace, has a name under which the host looks for what to run.
-/// A tool call is asked about all that lies below such a name, including what git and package managers
-/// write there as they work. [`HostExecuted`] finds the files that have no such name.
+/// Whether this path, relative to the workspace, has a name under which the host looks for programs to run, such as
+/// `.git`. Everything below such a name counts, even the files that git itself updates. [`HostExecuted`] finds the
+/// host-executed files that have no such name.
 pub fn is_host_executed(relative: &Path) -> bool {
     // Case is ignored because a container's workspace may sit on a file system that ignores it.
     relative.iter().any(|part| HostExecuted::names().any(|name| part.eq_ignore_ascii_case(name)))
@@ -74,7 +74,7 @@ impl Places {
         is_within(path, &self.workspace)
     }
 
-    /// The workspace is exempt only from a protected folder that holds all of it.
+    /// If a protected folder holds the whole workspace, that folder does not protect the paths inside the workspace.
     pub(crate) fn is_protected(&self, path: &Path) -> bool {
         self.protected.iter().any(|protected| {
             is_within(path, protected) && !(is_within(&self.workspace, protected) && self.in_workspace(path))
@@ -87,7 +87,7 @@ impl Places {
     }
 }
 
-/// Replacing a link changes what its name yields as surely as writing its target does.
+/// Adds both the link and its target, since replacing either one changes what is read under this name.
 fn add_link_and_target(list: &mut Vec<PathBuf>, path: &Path, resolver: &dyn Resolver) {
     for form in [path::canonical_entry(path, resolver), canonical_path(path, resolver)] {
         let form = form.unwrap_or_else(|_| path::lexical(path));

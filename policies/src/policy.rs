@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use ic_base::Source;
 
-use crate::load::invariants::Invariant;
 use crate::places::Places;
 use crate::roles::annotation::Annotations;
 use crate::roles::pack::PACKS;
-use crate::rules::Rule;
+use crate::rules::{Invariant, Rule};
 
 #[derive(Debug)]
 pub struct Policy {
@@ -46,7 +45,8 @@ impl Policy {
         &self.files
     }
 
-    /// A SHA-256, in hex, over the content of every file and built-in policy that was read.
+    /// A SHA-256, in hex, over the content of every file that was read and the fixed identity of each built-in
+    /// policy.
     pub fn digest(&self) -> &str {
         &self.digest
     }

@@ -1,13 +1,16 @@
-//! What a policy says about a confined program, which is no server and calls no tool.
+//! What a policy says about a sandboxed program's direct changes to files, as opposed to tool calls.
 
 use std::path::Path;
 
-use crate::judge::Item;
-use crate::rules::{Match, Rule};
+use crate::rules::Rule;
+use crate::values::role_value::RoleValue;
+use crate::verdict::Match;
 use crate::{Decision, Policy, Role, Verdict};
 
 impl Policy {
-    /// The verdict on a program that writes, or else deletes, this canonical path, which the host executes.
+    /// The verdict on a program that writes or `deletes` a host-executed file, given by its canonical path. Only
+    /// rules and guards whose conditions are all on paths count. A rule that merely allows the folder does not cover
+    /// such files, so they need approval unless the policy names them.
     ///
     /// Rules and guards count if their only conditions are on paths. A rule that allows a folder does not
     /// speak of such files, so a policy that says nothing of them asks.
@@ -16,7 +19,8 @@ impl Policy {
             return Verdict::deny("structural-read-only", "The policy is read-only.");
         }
         let role = if deletes { Role::DeletePath } else { Role::WritePath };
-        let item = Item { host_executed: true, ..Item::new(role, path.to_string_lossy().into_owned()) };
+        let item =
+            RoleValue { host_executed: true, ..RoleValue::new(role, path.to_string_lossy().into_owned()) };
         let holds = |rule: &&Rule| {
             let mut tests =
                 rule.values.iter().map(|test| test.as_paths().filter(|_| test.roles.contains(&role)));

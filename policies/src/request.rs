@@ -1,14 +1,57 @@
-//! A request together with the server that it is for: what a scenario, a log or a person writes down.
+//! What is asked of the policy.
 
 use std::fmt;
+use std::path::Path;
 
+use serde::Deserialize;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::verdict::Method;
-use crate::{Arguments, Request};
+use crate::Arguments;
 
 const CALL_TOOL: &str = "tools/call";
 
+/// One MCP request, as far as the policy looks at it.
+#[derive(Debug, Clone, Copy)]
+pub struct Request<'a> {
+    pub method: &'a str,
+    /// The tool's or prompt's name, or the resource's URI.
+    pub name: &'a str,
+    pub arguments: &'a Arguments,
+    /// The last [`crate::Judgement::sets_working_dir`] of a call to this server that succeeded.
+    pub working_dir: Option<&'a Path>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub(crate) enum Method {
+    #[serde(rename = "tools/call")]
+    CallTool,
+    #[serde(rename = "resources/read")]
+    ReadResource,
+    #[serde(rename = "prompts/get")]
+    GetPrompt,
+    #[serde(rename = "sampling/createMessage")]
+    Sample,
+    #[serde(rename = "elicitation/create")]
+    Elicit,
+    #[serde(rename = "completion/complete")]
+    Complete,
+}
+
+impl Method {
+    pub(crate) fn judged_as(method: &str) -> Option<Self> {
+        Some(match method {
+            "tools/call" => Self::CallTool,
+            "resources/read" | "resources/subscribe" => Self::ReadResource,
+            "prompts/get" => Self::GetPrompt,
+            "sampling/createMessage" => Self::Sample,
+            "elicitation/create" => Self::Elicit,
+            "completion/complete" => Self::Complete,
+            _ => return None,
+        })
+    }
+}
+
+/// A request together with the server that it is for, as a scenario, a log or a person writes it down.
 #[derive(Debug, Clone)]
 pub struct ServerRequest {
     pub server: String,
@@ -48,7 +91,7 @@ impl ServerRequest {
     }
 }
 
-/// Untrusted text: escape it before it reaches a terminal.
+/// The result is untrusted text: escape it before it reaches a terminal.
 impl fmt::Display for ServerRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ", self.server)?;
@@ -59,7 +102,7 @@ impl fmt::Display for ServerRequest {
     }
 }
 
-/// As a line of `policy eval`'s input.
+/// Serialises as one line of `policy eval`'s input.
 impl Serialize for ServerRequest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;

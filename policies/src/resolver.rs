@@ -19,7 +19,7 @@ const GIT_SEARCH_PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/
 
 /// What a path names, without following its last component.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Entry {
+pub enum PathEntry {
     Missing,
     Link(PathBuf),
     Other,
@@ -34,9 +34,9 @@ pub enum Direction {
 
 pub trait Resolver {
     /// Called only with absolute paths whose parent holds no link.
-    fn entry(&self, path: &Path) -> io::Result<Entry>;
+    fn entry(&self, path: &Path) -> io::Result<PathEntry>;
 
-    /// A short cut: whether this absolute path exists and leads through no link. `false` is always safe.
+    /// An optional fast check: whether this absolute path exists and leads through no link. `false` is always safe.
     fn is_free_of_links(&self, _path: &Path) -> bool {
         false
     }
@@ -87,7 +87,7 @@ impl Resolver for SystemResolver {
         (path.file_name().is_some_and(is_env_file) && !path.is_dir()) || files.is_behind_env_link(path)
     }
 
-    /// In a folder that is too large to search, there may be one, so the first place for it is named.
+    /// A folder that is too large to search is assumed to hold one, and `**/.env` below it is returned.
     fn env_file_below(&self, top: &Path) -> Option<PathBuf> {
         let is_folder = top.symlink_metadata().is_ok_and(|it| it.is_dir());
         let (mut folders, mut seen) = (VecDeque::from_iter(is_folder.then(|| top.to_owned())), 0);
@@ -112,13 +112,13 @@ impl Resolver for SystemResolver {
         Box::new(entries.map_while(Result::ok).map(|entry| entry.file_name()))
     }
 
-    fn entry(&self, path: &Path) -> io::Result<Entry> {
+    fn entry(&self, path: &Path) -> io::Result<PathEntry> {
         match fs::read_link(path) {
-            Ok(target) => Ok(Entry::Link(target)),
+            Ok(target) => Ok(PathEntry::Link(target)),
             Err(error) => match error.kind() {
-                ErrorKind::InvalidInput => Ok(Entry::Other),
+                ErrorKind::InvalidInput => Ok(PathEntry::Other),
                 ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename => {
-                    Ok(Entry::Missing)
+                    Ok(PathEntry::Missing)
                 }
                 _ => Err(error),
             },
@@ -149,7 +149,7 @@ impl Git<'_> {
         Some(output.lines().map(str::to_owned).collect())
     }
 
-    /// Git uses the branch's own remote, while some servers always pass `origin`, so both count.
+    /// The URLs of both the branch's own remote, which git uses, and `origin`, which some servers always pass.
     fn default_urls(&self, direction: Direction) -> Option<Vec<String>> {
         let branch = self.run(&["symbolic-ref", "--quiet", "--short", "HEAD"])?;
         let branch = branch.trim_end();

@@ -10,7 +10,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::verdict::Method;
+use crate::request::Method;
 use crate::{Arguments, Decision, Problem, Resolver, ServerPolicy, ServerRequest, Verdict};
 
 /// The name of the scenario file in an IronCurtain folder.

@@ -4,42 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::roles::hint::PathUse;
 use crate::roles::pack::Pack;
-use crate::roles::plan::{Knowledge, ToolPlan};
+use crate::roles::plan::{ToolKnowledge, ToolPlan};
+use crate::rules::Rule;
 use crate::rules::index::{Candidates, Index};
-use crate::rules::{Rule, Subject};
 use crate::values::path::is_within;
-use crate::{Decision, DomainPattern, Policy, Request, Role};
-
-#[derive(Debug, Clone, Default)]
-pub struct ServerFacts {
-    pub name: String,
-    /// Whether the server runs on this machine.
-    pub local: bool,
-    pub pack: Option<String>,
-    pub trust_hints: bool,
-    /// Whether it can reach some other machine with nobody being asked.
-    pub has_network: bool,
-    pub allowed_domains: Vec<String>,
-    pub denied_domains: Vec<String>,
-}
-
-impl ServerFacts {
-    /// Whether to believe what the server says about itself. A sandbox bounds a local server's lie.
-    pub(crate) fn describes_itself(&self) -> bool {
-        self.local || self.trust_hints
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct ToolFacts {
-    pub name: String,
-    pub input_schema: Value,
-    pub read_only_hint: bool,
-}
+use crate::values::role_value::Subject;
+use crate::{Decision, DomainPattern, Policy, Request, Role, ServerFacts, ToolFacts};
 
 /// A folder to offer the server as an MCP root. It need not exist.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +37,8 @@ pub struct ServerPolicy {
     plans: HashMap<String, ToolPlan>,
     rules: Index,
     guards: Index,
-    /// With no server started, a name such as `git` fits two packs, and each call shows which is meant.
+    /// The same policy under a second pack. Before a server starts, a name such as `git` can fit two packs, and each
+    /// call's arguments show which is meant.
     sibling: Option<Box<Self>>,
 }
 
@@ -108,7 +81,7 @@ impl ServerPolicy {
         let annotations = policy.annotations.get(&server.name);
         let plan = |name: &String, live| {
             let annotation = annotations.and_then(|tools| tools.get(name));
-            (name.clone(), ToolPlan::new(name, &Knowledge { server, annotation, pack, live, supposed }))
+            (name.clone(), ToolPlan::new(name, &ToolKnowledge { server, annotation, pack, live, supposed }))
         };
         let plans: HashMap<_, _> = match tools {
             Some(tools) => tools.iter().map(|tool| plan(&tool.name, Some(tool))).collect(),
@@ -202,7 +175,8 @@ impl ServerPolicy {
         }
     }
 
-    /// Each form that [`Self::variant_for`] may pick, with the argument that it goes by and whether that is given.
+    /// Each variant that [`Self::variant_for`] may pick, with the argument that selects it and whether that must be
+    /// given.
     pub(crate) fn variants(&self) -> Vec<(&Self, Option<(&str, bool)>)> {
         match (&self.sibling, self.pack.and_then(|pack| pack.repository.as_deref())) {
             (Some(sibling), Some(name)) => vec![(self, Some((name, true))), (sibling, Some((name, false)))],
@@ -219,7 +193,13 @@ impl ServerPolicy {
             Some(plan) => then(plan),
             None => then(&ToolPlan::new(
                 tool,
-                &Knowledge { server: &self.facts, annotation: None, pack: None, live: None, supposed: None },
+                &ToolKnowledge {
+                    server: &self.facts,
+                    annotation: None,
+                    pack: None,
+                    live: None,
+                    supposed: None,
+                },
             )),
         }
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::roles::Effect;
-use crate::roles::infer::Kind;
+use crate::roles::infer::ValueKind;
 use crate::roles::plan::ToolPlan;
 use crate::rules::Rule;
 use crate::{Decision, Role, RoleSource, ServerPolicy};
 
-/// Protected paths, and guards on particular values, can still refuse any call.
+/// The decision that calls to a tool generally get. A protected path or a guard on a value can still refuse any one
+/// call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Standing {
     /// `None` if it depends on the arguments.
@@ -24,14 +25,14 @@ impl Standing {
 }
 
 /// A tool with one choice among its conditional roles.
-struct Shape<'a> {
+struct CallShape<'a> {
     tool: &'a str,
     roles: Vec<Role>,
     effect: Effect,
     source: RoleSource,
 }
 
-impl Shape<'_> {
+impl CallShape<'_> {
     fn meets(&self, rule: &Rule) -> bool {
         rule.is_for_tool_calls()
             && rule.covers_tool(self.tool)
@@ -53,7 +54,7 @@ impl ServerPolicy {
     }
 
     /// The most lenient and the strictest decision that a call of this shape can get.
-    fn possible(&self, shape: &Shape) -> [Decision; 2] {
+    fn possible(&self, shape: &CallShape) -> [Decision; 2] {
         let mut passes: Vec<_> =
             shape.roles.iter().copied().filter(|role| role.is_resource()).map(Some).collect();
         let only_paths = passes.iter().flatten().all(|role| role.is_path());
@@ -82,7 +83,7 @@ impl ServerPolicy {
         [least, most]
     }
 
-    fn reachable(&self, shape: &Shape, role: Option<Role>) -> BTreeSet<Decision> {
+    fn reachable(&self, shape: &CallShape, role: Option<Role>) -> BTreeSet<Decision> {
         let mut reachable = BTreeSet::new();
         let unannotated_from =
             self.policy.ironcurtain_from.filter(|_| shape.source != RoleSource::Annotations);
@@ -118,13 +119,13 @@ impl ServerPolicy {
     }
 }
 
-fn shape<'a>(tool: &'a str, plan: &ToolPlan, choice: usize) -> Shape<'a> {
+fn shape<'a>(tool: &'a str, plan: &ToolPlan, choice: usize) -> CallShape<'a> {
     let mut roles = Vec::new();
     for argument in plan.arguments.iter().filter(|argument| argument.expected) {
         roles.extend(argument.roles.when.get(choice).map_or(&argument.roles.default, |chosen| &chosen.roles));
     }
     for (_, kind) in plan.clues.announced().filter(|(name, _)| !plan.describes(name)) {
-        roles.extend(if kind == Kind::Path { plan.inferred_roles } else { &[Role::FetchUrl] });
+        roles.extend(if kind == ValueKind::Path { plan.inferred_roles } else { &[Role::FetchUrl] });
     }
-    Shape { tool, effect: plan.effect(&roles), roles, source: plan.source }
+    CallShape { tool, effect: plan.effect(&roles), roles, source: plan.source }
 }

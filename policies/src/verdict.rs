@@ -1,12 +1,12 @@
-//! What is asked of the policy, and what it answers.
+//! What the policy answers.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::{Arguments, Role};
+use crate::Role;
 
 /// Ordered from the most lenient to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -59,17 +59,6 @@ pub(crate) fn quoted(text: &str) -> String {
     }
 }
 
-/// One MCP request, as far as the policy looks at it.
-#[derive(Debug, Clone, Copy)]
-pub struct Request<'a> {
-    pub method: &'a str,
-    /// The tool's or prompt's name, or the resource's URI.
-    pub name: &'a str,
-    pub arguments: &'a Arguments,
-    /// The last [`Judgement::sets_working_dir`] of a call to this server that succeeded.
-    pub working_dir: Option<&'a Path>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct ResolvedValue {
     pub role: Role,
@@ -97,32 +86,27 @@ impl From<Verdict> for Judgement {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-pub(crate) enum Method {
-    #[serde(rename = "tools/call")]
-    CallTool,
-    #[serde(rename = "resources/read")]
-    ReadResource,
-    #[serde(rename = "prompts/get")]
-    GetPrompt,
-    #[serde(rename = "sampling/createMessage")]
-    Sample,
-    #[serde(rename = "elicitation/create")]
-    Elicit,
-    #[serde(rename = "completion/complete")]
-    Complete,
+/// How far a condition holds. A doubtful match, such as one on a wrongly typed value or on only some of
+/// several values, is enough to restrict a call and never enough to let it through.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Match {
+    No,
+    Partly,
+    Fully,
 }
 
-impl Method {
-    pub(crate) fn judged_as(method: &str) -> Option<Self> {
-        Some(match method {
-            "tools/call" => Self::CallTool,
-            "resources/read" | "resources/subscribe" => Self::ReadResource,
-            "prompts/get" => Self::GetPrompt,
-            "sampling/createMessage" => Self::Sample,
-            "elicitation/create" => Self::Elicit,
-            "completion/complete" => Self::Complete,
-            _ => return None,
-        })
+impl Match {
+    /// Over several values: fully if all match fully, not at all if none does.
+    pub(crate) fn of_all(matches: impl IntoIterator<Item = Self>) -> Self {
+        matches
+            .into_iter()
+            .reduce(|all, next| if all == next { all } else { Self::Partly })
+            .unwrap_or(Self::No)
+    }
+}
+
+impl From<bool> for Match {
+    fn from(holds: bool) -> Self {
+        if holds { Self::Fully } else { Self::No }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ic_base::{Document, Format};
 use ic_policy::analysis::{self, Scope, Server};
 use ic_policy::{
-    Arguments, Context, Decision, Direction, Entry, Policy, PolicySource, Problem, Request, Resolver,
+    Arguments, Context, Decision, Direction, PathEntry, Policy, PolicySource, Problem, Request, Resolver,
     ServerFacts, ServerPolicy, ToolFacts,
 };
 use serde_json::json;
@@ -36,8 +36,8 @@ pub(crate) const SEEDS: &[&[u8]] = &[
 struct NoFiles;
 
 impl Resolver for NoFiles {
-    fn entry(&self, _: &Path) -> std::io::Result<Entry> {
-        Ok(Entry::Missing)
+    fn entry(&self, _: &Path) -> std::io::Result<PathEntry> {
+        Ok(PathEntry::Missing)
     }
 
     fn git_remote_urls(&self, _: &Path, _: Option<&str>, _: Direction) -> Vec<String> {

@@ -1,81 +1,17 @@
-//! Faults in one policy: broken invariants, rules that do nothing, and rules that are easy to get round.
+//! `policy check`: reports broken invariants, rules that do nothing, and rules that are easy to get round.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::classes::Universe;
-use super::logic::{FALSE, Formula};
-use super::model::Model;
-use super::model::outline::{Outline, RuleId};
-use super::model::verdicts::Cause;
-use super::targets::{Binding, Target};
-use super::{Invariant, Scope, TooLarge, report};
-use crate::judge::resolve::resolve;
-use crate::rules::Rule;
-use crate::{Arguments, Decision, Policy, Resolver, ServerRequest, Verdict};
+use super::classes::Analysis;
+use super::finding::{Fault, Finding, is_own};
+use super::names;
+use super::scope::Scope;
+use super::survey::Survey;
+use crate::rules::{Invariant, Rule};
+use crate::{Decision, Policy, Resolver};
 
-const MAX_CANDIDATES: usize = 8;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fault {
-    BrokenInvariant,
-    /// Neither shown nor ruled out.
-    Undecided,
-    UnknownTool,
-    /// One more value in a call gets it past a deny or escalate rule.
-    Slip,
-    /// Earlier rules decide all that it matches.
-    Shadowed,
-    /// No call matches it.
-    Unreachable,
-    /// A server or tool that nothing names, though it may exist.
-    DoubtfulName,
-    /// No rule matches any call to the tool.
-    Uncovered,
-}
-
-impl Fault {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::BrokenInvariant => "invariant",
-            Self::Undecided => "unknown",
-            Self::UnknownTool => "unknown-tool",
-            Self::Slip => "extra-value",
-            Self::Shadowed => "shadowed",
-            Self::Unreachable => "unreachable",
-            Self::DoubtfulName => "doubtful-name",
-            Self::Uncovered => "uncovered-tool",
-        }
-    }
-
-    /// The others are warnings.
-    pub fn is_error(self) -> bool {
-        self < Self::DoubtfulName
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct Finding {
-    pub fault: Fault,
-    /// The rule, guard or invariant that it is about.
-    pub name: Option<String>,
-    /// For a built-in policy, its name.
-    pub file: PathBuf,
-    pub line: Option<usize>,
-    pub message: String,
-    pub examples: Vec<Example>,
-    pub fix: Option<String>,
-}
-
-/// A call and the engine's verdict on it.
-#[derive(Debug, Clone)]
-pub struct Example {
-    pub call: ServerRequest,
-    pub verdict: Verdict,
-    /// What must be true of the running server. Without one, `policy eval` gives this verdict.
-    pub supposing: Option<String>,
-}
+/// How many tools a message lists.
+const MAX_LISTED: usize = 8;
 
 /// Holds the policy to its own invariants and to `more`. An invariant that no finding names was proved.
 pub fn check(
@@ -85,214 +21,97 @@ pub fn check(
     resolver: &dyn Resolver,
 ) -> Vec<Finding> {
     let invariants = [policy.invariants(), more].concat();
-    let universe = Universe::new(std::slice::from_ref(policy), &invariants, scope, resolver);
-    let mut survey = Survey::default();
-    if let Err(error) = survey.run(&universe) {
-        survey.gaps.insert(error.to_string());
-    }
-    report::findings(&universe, survey)
+    let analysis = Analysis::new(std::slice::from_ref(policy), &invariants, scope, resolver);
+    findings(&analysis, Survey::of(&analysis))
 }
 
-/// What is known about each rule, guard and invariant after looking at every target.
-#[derive(Default)]
-pub(super) struct Survey {
-    pub bindings: Vec<Binding>,
-    /// It may decide or fire for some call.
-    pub used: BTreeSet<RuleId>,
-    /// It may match some call. With an example that other rules decide, if there is one.
-    pub matched: BTreeMap<RuleId, Option<Example>>,
-    /// The call that it restricts, and the one with a value more.
-    pub slips: BTreeMap<RuleId, [Example; 2]>,
-    /// By the position of the invariant, with whether the example is contrived.
-    pub broken: BTreeMap<usize, (bool, Example)>,
-    /// Invariants that the model breaks, with where.
-    pub doubted: BTreeMap<usize, String>,
-    /// The tools that no rule matches, by server.
-    pub uncovered: BTreeMap<String, Vec<Example>>,
-    /// Why some calls were not looked at.
-    pub gaps: BTreeSet<String>,
-    /// By the signature of a target: a call to it, if no rule matches any.
-    known: HashMap<String, Option<Arguments>>,
+fn findings(analysis: &Analysis, mut survey: Survey) -> Vec<Finding> {
+    let policy = &*analysis.policies[0];
+    let mut findings = invariants(analysis, &mut survey);
+    findings.extend(names::findings(analysis, &survey.bindings));
+    let undecided =
+        |gap| Finding::general(policy, Fault::Undecided, format!("the check is incomplete: {gap}"));
+    findings.extend(survey.gaps.iter().map(undecided));
+    // A rule is called idle only if every call was examined, since it might be needed for the others.
+    if survey.gaps.is_empty() && analysis.scope.only.is_empty() {
+        findings.extend(idle_rules(policy, &mut survey));
+    }
+    for (id, [before, after]) in survey.slips {
+        let rule = &policy.rules[id];
+        let other = policy.rules.iter().find(|other| other.verdict == after.verdict);
+        if [Some(rule), other].into_iter().flatten().any(|rule| is_own(policy, rule)) {
+            let message = format!("one more value gets a call past `{}`", rule.verdict.rule);
+            let fix = format!("put it before `{}`, or make it a guard", after.verdict.rule);
+            let fix = if other.is_some() { &fix } else { "make it a guard" };
+            findings.push(Finding::about(rule, &[], Fault::Slip, message).fix(fix).showing([before, after]));
+        }
+    }
+    for (server, examples) in survey.uncovered {
+        if !examples.is_empty() && names::is_in_use(analysis, &server) {
+            let mut tools: Vec<_> =
+                examples.iter().take(MAX_LISTED).map(|it| format!("`{}`", it.call.name)).collect();
+            tools.extend(
+                (examples.len() > MAX_LISTED).then(|| format!("and {} more", examples.len() - MAX_LISTED)),
+            );
+            let message =
+                format!("no rule covers these tools of `{server}`, so they are denied: {}", tools.join(", "));
+            let finding =
+                Finding::general(policy, Fault::Uncovered, message).showing(examples.into_iter().take(1));
+            let line =
+                policy.rules.iter().rfind(|it| is_own(policy, it)).and_then(|it| it.origin.line_of(&[]));
+            findings.push(
+                Finding { line, ..finding }.fix("add a rule for them; a deny rule says that this is meant"),
+            );
+        }
+    }
+    findings.sort_by(|a, b| (&a.file, a.line, a.fault).cmp(&(&b.file, b.line, b.fault)));
+    findings
 }
 
-impl Survey {
-    fn run(&mut self, universe: &Universe) -> Result<(), TooLarge> {
-        let (servers, is_partial) = universe.servers()?;
-        let bindings =
-            servers.into_iter().map(|server| universe.bind(server)).collect::<Result<Vec<_>, _>>()?;
-        if is_partial || bindings.iter().any(|binding| binding.is_partial) {
-            self.gaps.insert("the globs on server and tool names combine in too many ways".into());
-        }
-        let mut visit_all = || {
-            bindings.iter().try_for_each(|plain| self.visit(universe, plain))?;
-            for plain in &bindings {
-                for supposition in universe.suppositions(plain) {
-                    self.visit(universe, &universe.suppose(plain, supposition)?)?;
-                }
-            }
-            Ok(())
-        };
-        let result = visit_all();
-        self.bindings = bindings;
-        result
-    }
-
-    fn visit(&mut self, universe: &Universe, binding: &Binding) -> Result<(), TooLarge> {
-        let mut uncovered = BTreeMap::<&str, Option<Example>>::new();
-        for target in binding.targets() {
-            let outline = Outline::new(universe, &target);
-            universe.budget.spend(100 + outline.sides[0].rules.len())?;
-            let signature = outline.signature();
-            if !self.known.contains_key(&signature) {
-                let arguments = match self.examine(universe, &outline) {
-                    Err(error @ TooLarge::Tool) => {
-                        self.gaps.insert(format!("{}: {error}", describe(&target)));
-                        None
-                    }
-                    result => result?,
-                };
-                self.known.insert(signature.clone(), arguments);
-            }
-            if target.is_tool()
-                && binding.named.contains(target.tool)
-                && binding.supposition.words().is_none()
-            {
-                // A tool of two packs is covered if either form is.
-                let example =
-                    self.known[&signature].clone().map(|it| judge(universe, &target, target.request("", it)));
-                let is_covered = example.is_none();
-                uncovered.entry(target.tool).or_insert(example).take_if(|_| is_covered);
-            }
-        }
-        let examples = uncovered.into_values().flatten().filter(|it| it.verdict.decision == Decision::Deny);
-        self.uncovered.entry(binding.server.facts.name.clone()).or_default().extend(examples);
-        Ok(())
-    }
-
-    fn examine(&mut self, universe: &Universe, outline: &Outline) -> Result<Option<Arguments>, TooLarge> {
-        let model = Model::new(universe, outline, true)?;
-        let (logic, verdicts, side) = (&model.space.logic, &model.verdicts[0], &outline.sides[0]);
-        let judged = logic.without(model.space.possible(), verdicts.refused);
-        let calls = |cause| logic.and(judged, verdicts.involve(logic, cause));
-        self.gaps.extend(model.gap.map(str::to_owned));
-        for (&id, rule) in side.rules.range(..side.promises_from) {
-            if !self.used.contains(&id) && calls(Cause::Rule(id)) != FALSE {
-                self.used.insert(id);
-            }
-            if !self.used.contains(&id) && self.matched.get(&id).is_none_or(Option::is_none) {
-                let matching = calls(Cause::Match(id));
-                let example = first(universe, outline, &model, matching, |it| it.verdict != rule.verdict);
-                self.matched.extend((matching != FALSE).then_some((id, example.map(|(_, example)| example))));
-            }
-        }
-        self.hold_to_invariants(universe, outline, &model);
-        self.find_slips(universe, outline, &model);
-
-        let rules = side.rules.range(..side.guards_from).map(|(id, _)| Cause::Rule(*id));
-        let covered = logic.any(rules.chain([Cause::Containment]).map(calls));
-        let is_covered = logic.and(covered, model.declared()) != FALSE;
-        let example = (!is_covered).then(|| model.candidate(judged).or_else(|| model.candidate(true.into())));
-        model.settle()?;
-        Ok(example.flatten().map(|candidate| candidate.request.arguments))
-    }
-
-    fn hold_to_invariants(&mut self, universe: &Universe, outline: &Outline, model: &Model) {
-        let (logic, verdicts) = (&model.space.logic, &model.verdicts[0]);
-        let mut next_id = outline.sides[0].promises_from;
-        for (index, invariant) in universe.invariants.iter().enumerate() {
-            let id = next_id;
-            next_id += 1 + invariant.exemptions.len();
-            let exempt = logic.any((id + 1..next_id).map(|id| verdicts.involve(logic, Cause::Exemption(id))));
-            let covered = logic.without(verdicts.involve(logic, Cause::Rule(id)), exempt);
-            let least = invariant.condition.decision();
-            let breaking =
-                logic.all([covered, verdicts.are_laxer_than(logic, least), model.space.possible()]);
-            if breaking == FALSE || self.broken.get(&index).is_some_and(|(is_contrived, _)| !is_contrived) {
-                continue;
-            }
-            self.doubted.entry(index).or_insert_with(|| describe(outline.target));
-            let breaks = |it: &Example| {
-                it.verdict.decision < least && is_covered(universe, outline, invariant, &it.call)
+fn invariants(analysis: &Analysis, survey: &mut Survey) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (index, invariant) in analysis.invariants.iter().enumerate() {
+        let name = invariant.name();
+        let finding = |fault, message| Finding::about(&invariant.condition, &[], fault, message);
+        if let Some((_, example)) = survey.broken.remove(&index) {
+            let words = invariant.description().map(|words| format!(": {words}")).unwrap_or_default();
+            let action = if invariant.condition.decision() == Decision::Deny {
+                "denies"
+            } else {
+                "denies or escalates"
             };
-            if let Some((is_contrived, example)) = first(universe, outline, model, breaking, breaks)
-                && (!self.broken.contains_key(&index) || (!is_contrived && example.supposing.is_none()))
-            {
-                self.broken.insert(index, (is_contrived, example));
-            }
+            let fix = format!("narrow `{}`, or add a guard that {action} such calls", example.verdict.rule);
+            findings.push(
+                finding(Fault::BrokenInvariant, format!("`{name}` does not hold{words}"))
+                    .fix(fix)
+                    .showing([example]),
+            );
+        } else if let Some(place) = survey.doubted.get(&index).or(survey.gaps.first()) {
+            let message = format!("`{name}` could be neither proved nor broken by a call: {place}");
+            findings.push(finding(Fault::Undecided, message));
         }
     }
-
-    fn find_slips(&mut self, universe: &Universe, outline: &Outline, model: &Model) {
-        let (logic, verdicts, side) = (&model.space.logic, &model.verdicts[0], &outline.sides[0]);
-        for decision in [Decision::Deny, Decision::Escalate] {
-            let is_open =
-                |(id, rule): &(&RuleId, &&Rule)| rule.decision() == decision && !self.slips.contains_key(id);
-            let rules: Vec<_> = side.rules.range(..side.guards_from).filter(is_open).collect();
-            let by_rules = logic.any(rules.iter().map(|(id, _)| verdicts.involve(logic, Cause::Rule(**id))));
-            let restricted = logic.all([by_rules, verdicts.are(logic, decision), model.complete()]);
-            let restricted = logic.without(restricted, verdicts.refused);
-            if restricted == FALSE {
-                continue;
-            }
-            let laxer = logic.and(verdicts.are_laxer_than(logic, decision), model.space.possible());
-            for addition in model.additions() {
-                let slipping = logic.all([logic.given(laxer, addition.after), restricted, addition.before]);
-                let Some(candidate) = model.candidate(slipping) else { continue };
-                let mut arguments =
-                    candidate.request.arguments.value().as_object().cloned().unwrap_or_default();
-                let value = match arguments.get(addition.key) {
-                    None if !addition.key.ends_with('s') => addition.value.clone(),
-                    given => {
-                        let given =
-                            given.map(|it| it.as_array().cloned().unwrap_or_else(|| vec![it.clone()]));
-                        given.into_iter().flatten().chain([addition.value.clone()]).collect()
-                    }
-                };
-                arguments.insert(addition.key.to_owned(), value);
-                let longer =
-                    ServerRequest { arguments: Arguments::of(arguments), ..candidate.request.clone() };
-                let [before, after] =
-                    [candidate.request, longer].map(|call| judge(universe, outline.target, call));
-                let rule = rules.iter().find(|(_, rule)| rule.verdict == before.verdict);
-                if let Some((id, _)) = rule.filter(|_| after.verdict.decision < decision) {
-                    self.slips.entry(**id).or_insert([before, after]);
-                }
-            }
-        }
-    }
+    findings
 }
 
-fn describe(target: &Target) -> String {
-    format!("{} {}", target.server_name(), if target.is_tool() { target.tool } else { target.method_name })
-}
-
-fn judge(universe: &Universe, target: &Target, call: ServerRequest) -> Example {
-    let verdict = target.binding.sides[0].judge(&call.request(), universe.resolver).verdict;
-    Example { call, verdict, supposing: target.binding.supposition.words() }
-}
-
-/// The plainest of these calls that the engine confirms, with whether it is contrived.
-fn first(
-    universe: &Universe,
-    outline: &Outline,
-    model: &Model,
-    mut calls: Formula,
-    confirms: impl Fn(&Example) -> bool,
-) -> Option<(bool, Example)> {
-    for _ in 0..MAX_CANDIDATES {
-        let candidate = model.candidate(calls)?;
-        calls = model.space.logic.without(calls, candidate.formula);
-        let example = judge(universe, outline.target, candidate.request);
-        if confirms(&example) {
-            return Some((candidate.is_contrived, example));
-        }
-    }
-    None
-}
-
-/// Asks the engine's own matching whether the invariant speaks of this call.
-fn is_covered(universe: &Universe, outline: &Outline, invariant: &Invariant, call: &ServerRequest) -> bool {
-    let resolved =
-        resolve(outline.sides[0].server, outline.target.method, &call.request(), universe.resolver);
-    resolved.and_then(|resolved| invariant.covers(resolved.call)).unwrap_or(false)
+fn idle_rules(policy: &Policy, survey: &mut Survey) -> Vec<Finding> {
+    let rules = policy.rules.iter().chain(&policy.guards).enumerate();
+    let idle = rules.filter(|(id, rule)| is_own(policy, rule) && !survey.used.contains(id));
+    let finding = |(id, rule): (usize, &Rule)| {
+        let name = &rule.verdict.rule;
+        let Some(example) = survey.matched.remove(&id) else {
+            let message = format!("no call can match `{name}`");
+            let fix = "check its tools against its roles, effects and paths; a protected path is refused before any rule";
+            return Finding::about(rule, &[], Fault::Unreachable, message).fix(fix);
+        };
+        let earlier =
+            example.as_ref().and_then(|it| policy.rules[..id].iter().find(|rule| rule.verdict == it.verdict));
+        let fix = match earlier.map(|it| (&it.verdict.rule, it.origin.line_of(&[]).unwrap_or(1))) {
+            Some((other, line)) => format!("remove it, or put it before `{other}` on line {line}"),
+            None => "remove it, move it up, or make it a guard".to_owned(),
+        };
+        let message = format!("`{name}` never decides: all that it matches is decided before it is reached");
+        Finding::about(rule, &[], Fault::Shadowed, message).fix(fix).showing(example)
+    };
+    idle.map(finding).collect()
 }

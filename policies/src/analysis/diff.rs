@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::classes::Universe;
+use super::classes::Analysis;
 use super::logic::{FALSE, Formula, TRUE};
 use super::model::Model;
-use super::model::outline::{Outline, Side};
+use super::model::outline::{PolicySide, TargetOutline};
 use super::model::verdicts::{Cause, Verdicts};
-use super::targets::{Binding, Target};
-use super::{Scope, TooLarge};
+use super::scope::{Scope, TooLarge};
+use super::targets::{ServerBinding, Target};
 use crate::{Decision, Policy, Resolver, ServerRequest, Verdict};
 
-/// For one tool and one pair of decisions.
+/// How many example calls are reported for one tool and one pair of decisions.
 const MAX_WITNESSES: usize = 32;
 const MAX_REJECTED_CANDIDATES: usize = 8;
 const UNDECIDED: &str = "a difference could be neither ruled out nor shown by a call";
@@ -33,7 +33,7 @@ impl Diff {
     }
 }
 
-/// A call, and what the engine says of it under each policy. It stands for all that the same two rules decide.
+/// An example call with its verdict under each policy. It represents all the calls that the same two rules decide.
 #[derive(Debug, Clone)]
 pub struct Change {
     pub call: ServerRequest,
@@ -41,7 +41,7 @@ pub struct Change {
     pub new: Verdict,
     /// It gives a known tool an argument that the tool is not known to take.
     pub is_contrived: bool,
-    /// Nothing names this tool. It stands for others that nothing names.
+    /// The tool's name is made up, and represents all tools that no rule, pack or annotation names.
     pub is_stand_in: bool,
 }
 
@@ -59,13 +59,13 @@ pub struct Unknown {
 /// The two policies must have been loaded in the same context. `resolver` confirms the witnesses.
 pub fn diff(old: &Arc<Policy>, new: &Arc<Policy>, scope: &Scope, resolver: &dyn Resolver) -> Diff {
     let policies = [Arc::clone(old), Arc::clone(new)];
-    let universe = Universe::new(&policies, &[], scope, resolver);
+    let analysis = Analysis::new(&policies, &[], scope, resolver);
     let mut distinct = IndexSet::new();
     let meanings = policies.each_ref().map(|policy| {
         policy.rules.iter().chain(&policy.guards).map(|rule| distinct.insert_full(rule.meaning()).0).collect()
     });
     let (diff, known, listed) = Default::default();
-    let mut comparison = Comparison { universe: &universe, meanings, diff, known, listed };
+    let mut comparison = Comparison { analysis: &analysis, meanings, diff, known, listed };
     if let Err(error) = comparison.run() {
         comparison.in_general(error.to_string());
     }
@@ -79,20 +79,20 @@ pub fn diff(old: &Arc<Policy>, new: &Arc<Policy>, scope: &Scope, resolver: &dyn 
     diff
 }
 
-/// Of one target.
+/// The differences for one target.
 #[derive(Clone, Default)]
-struct Outcome {
+struct TargetDiff {
     changes: Vec<Change>,
     undecided: Option<String>,
 }
 
 struct Comparison<'a> {
-    universe: &'a Universe<'a>,
+    analysis: &'a Analysis<'a>,
     /// For each policy, a number for each rule and guard that is the same for those that mean the same.
     meanings: [Vec<usize>; 2],
     diff: Diff,
     /// By the signature of the target.
-    known: HashMap<String, Outcome>,
+    known: HashMap<String, TargetDiff>,
     listed: HashSet<String>,
 }
 
@@ -102,34 +102,35 @@ impl Comparison<'_> {
     }
 
     fn run(&mut self) -> Result<(), TooLarge> {
-        let universe = self.universe;
+        let analysis = self.analysis;
         if self.are_the_same() {
             return Ok(());
         }
-        let (servers, is_partial) = universe.servers()?;
+        let (servers, is_partial) = analysis.servers()?;
         let bindings =
-            servers.into_iter().map(|server| universe.bind(server)).collect::<Result<Vec<_>, _>>()?;
+            servers.into_iter().map(|server| analysis.bind(server)).collect::<Result<Vec<_>, _>>()?;
         if is_partial || bindings.iter().any(|binding| binding.is_partial) {
             self.in_general("the globs on server and tool names combine in too many ways".into());
         }
         bindings.iter().try_for_each(|binding| self.compare_all(binding))?;
-        // That nothing widens must also hold once the servers run, and say what they are.
-        let will_run = |it: &&Binding| {
-            universe.scope.servers.is_empty() || universe.is_configured(&it.server.facts.name)
+        // A running server may turn out to have another pack or read-only hints. Nothing may widen in those cases
+        // either.
+        let will_run = |it: &&ServerBinding| {
+            analysis.scope.servers.is_empty() || analysis.is_configured(&it.server.facts.name)
         };
         for plain in bindings.iter().filter(will_run) {
-            for supposition in universe.suppositions(plain) {
+            for supposition in analysis.suppositions(plain) {
                 if !self.diff.is_safe() {
                     return Ok(());
                 }
-                self.compare_all(&universe.suppose(plain, supposition)?)?;
+                self.compare_all(&analysis.suppose(plain, supposition)?)?;
             }
         }
         Ok(())
     }
 
     fn are_the_same(&self) -> bool {
-        let settings = self.universe.policies.iter().map(|it| {
+        let settings = self.analysis.policies.iter().map(|it| {
             let tools = it
                 .annotations
                 .iter()
@@ -141,12 +142,12 @@ impl Comparison<'_> {
             && settings.collect::<Vec<_>>().windows(2).all(|it| it[0] == it[1])
     }
 
-    fn compare_all(&mut self, binding: &Binding) -> Result<(), TooLarge> {
+    fn compare_all(&mut self, binding: &ServerBinding) -> Result<(), TooLarge> {
         let supposition = binding.supposition.words();
         for target in binding.targets() {
             let outcome = match self.compare(&target) {
                 Err(TooLarge::Tool) => {
-                    Outcome { undecided: Some(TooLarge::Tool.to_string()), changes: Vec::new() }
+                    TargetDiff { undecided: Some(TooLarge::Tool.to_string()), changes: Vec::new() }
                 }
                 outcome => outcome?,
             };
@@ -186,19 +187,19 @@ impl Comparison<'_> {
         Ok(())
     }
 
-    fn compare(&mut self, target: &Target) -> Result<Outcome, TooLarge> {
-        let outline = Outline::new(self.universe, target);
+    fn compare(&mut self, target: &Target) -> Result<TargetDiff, TooLarge> {
+        let outline = TargetOutline::new(self.analysis, target);
         let [old, new] = [0, 1].map(|index| {
             let side = &outline.sides[index];
             let rules = side.rules.keys().map(|id| (*id < side.guards_from, self.meanings[index][*id]));
             (rules.collect::<Vec<_>>(), outline.setting(side))
         });
-        self.universe.budget.spend(100 + old.0.len() + new.0.len())?;
+        self.analysis.budget.spend(100 + old.0.len() + new.0.len())?;
         if old == new {
-            return Ok(Outcome::default());
+            return Ok(TargetDiff::default());
         }
         let signature = outline.signature();
-        if let Some(Outcome { changes, undecided }) = self.known.get(&signature) {
+        if let Some(TargetDiff { changes, undecided }) = self.known.get(&signature) {
             let again = |it: &Change| {
                 let call = target.request(&it.call.name, it.call.arguments.clone());
                 let change = self.confirm(target, call, it.is_contrived);
@@ -206,7 +207,7 @@ impl Comparison<'_> {
                     .then_some(change)
             };
             if let Some(changes) = changes.iter().map(again).collect() {
-                return Ok(Outcome { changes, undecided: undecided.clone() });
+                return Ok(TargetDiff { changes, undecided: undecided.clone() });
             }
         }
         let outcome = self.search(&outline)?;
@@ -216,18 +217,18 @@ impl Comparison<'_> {
 
     fn confirm(&self, target: &Target, call: ServerRequest, is_contrived: bool) -> Change {
         let judge =
-            |side: usize| target.binding.sides[side].judge(&call.request(), self.universe.resolver).verdict;
+            |side: usize| target.binding.sides[side].judge(&call.request(), self.analysis.resolver).verdict;
         let is_stand_in = target.is_tool() && !target.binding.named.contains(target.tool);
         Change { old: judge(0), new: judge(1), call, is_contrived, is_stand_in }
     }
 
-    fn search(&self, outline: &Outline) -> Result<Outcome, TooLarge> {
+    fn search(&self, outline: &TargetOutline) -> Result<TargetDiff, TooLarge> {
         use Decision::{Allow, Deny, Escalate};
-        let model = Model::new(self.universe, outline, false)?;
-        let (logic, mut outcome) = (&model.space.logic, Outcome::default());
+        let model = Model::new(self.analysis, outline, false)?;
+        let (logic, mut outcome) = (&model.space.logic, TargetDiff::default());
         let widenings = [(Deny, Allow), (Escalate, Allow), (Deny, Escalate)];
         let narrowings = widenings.map(|(strict, lax)| (lax, strict));
-        // Under a supposition only safety is in question.
+        // For a supposed server only widenings are looked for.
         let is_supposed = outline.target.binding.supposition.words().is_some();
         for direction in [Some(widenings), (!is_supposed).then_some(narrowings)].into_iter().flatten() {
             let (found, mut is_possible) = (outcome.changes.len(), false);
@@ -250,7 +251,7 @@ impl Comparison<'_> {
     fn witnesses(
         &self,
         model: &Model,
-        outline: &Outline,
+        outline: &TargetOutline,
         mut calls: Formula,
         wanted: (Decision, Decision),
         found: &mut Vec<Change>,
@@ -260,7 +261,7 @@ impl Comparison<'_> {
             let Some(candidate) = model.candidate(calls) else { return };
             calls = logic.without(calls, candidate.formula);
             let change = self.confirm(outline.target, candidate.request, candidate.is_contrived);
-            // This machine's links and git remotes, for one, can make a sample stand for something else.
+            // The engine may disagree with the model, for example if the sample path is a link on this machine.
             if (change.old.decision, change.new.decision) != wanted {
                 rejected += 1;
                 continue;
@@ -275,7 +276,7 @@ impl Comparison<'_> {
 }
 
 /// The calls in which the rule that gave this verdict has a part.
-fn cause_of(model: &Model, verdict: &Verdict, side: &Side, verdicts: &Verdicts) -> Formula {
+fn cause_of(model: &Model, verdict: &Verdict, side: &PolicySide, verdicts: &Verdicts) -> Formula {
     let logic = &model.space.logic;
     let mut named = side.rules.iter().filter(|(_, rule)| rule.verdict == *verdict).peekable();
     match verdict.rule.as_str() {

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasherDefault, Hasher};
 
-use super::{Budget, TooLarge};
-use crate::rules::Match;
+use super::scope::{Budget, TooLarge};
+use crate::verdict::Match;
 
-/// For one tool. A step makes at most one node, so three node numbers fit a `u64`.
+/// The limit for one tool. A step makes at most one node, so three node numbers fit in a `u64`.
 const MAX_STEPS: usize = 2_000_000;
-/// Operations recurse once for each variable.
+/// This bounds the stack, because operations recurse once for each variable.
 const MAX_VARIABLES: usize = 8_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,19 +26,19 @@ impl From<bool> for Formula {
 
 /// A [`Match`] that depends on the call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Level {
-    /// Partly or fully.
+pub(crate) struct MatchFormula {
+    /// Holds where the match is partial or full.
     pub may: Formula,
     pub full: Formula,
 }
 
-impl From<Match> for Level {
+impl From<Match> for MatchFormula {
     fn from(level: Match) -> Self {
         Self { may: (level != Match::No).into(), full: (level == Match::Fully).into() }
     }
 }
 
-impl From<Formula> for Level {
+impl From<Formula> for MatchFormula {
     fn from(holds: Formula) -> Self {
         Self { may: holds, full: holds }
     }
@@ -56,13 +56,13 @@ struct Node {
 }
 
 /// Past a limit, results are meaningless and [`Logic::settle`] fails.
-pub(crate) struct Logic(RefCell<Store>);
+pub(crate) struct Logic(RefCell<NodeStore>);
 
-struct Store {
+struct NodeStore {
     nodes: Vec<Node>,
     unique: Table<Formula>,
     computed: Table<Formula>,
-    /// What it costs a witness to have each variable true.
+    /// The cost of making each variable true. An example call is the assignment with the lowest total cost.
     costs: Vec<u32>,
     steps: usize,
     charged: usize,
@@ -72,7 +72,7 @@ impl Logic {
     pub(super) fn new() -> Self {
         let nodes = [FALSE, TRUE].map(|leaf| Node { variable: u32::MAX, low: leaf, high: leaf }).into();
         let (unique, computed) = Default::default();
-        Self(RefCell::new(Store { nodes, unique, computed, costs: Vec::new(), steps: 0, charged: 0 }))
+        Self(RefCell::new(NodeStore { nodes, unique, computed, costs: Vec::new(), steps: 0, charged: 0 }))
     }
 
     /// Charges the work so far. Call it before relying on a result.
@@ -129,7 +129,7 @@ impl Logic {
     }
 
     pub(super) fn any(&self, formulas: impl IntoIterator<Item = Formula>) -> Formula {
-        // In pairs, because adding one late variable at a time copies the whole diagram each time.
+        // Combine in pairs, because adding one late variable at a time would copy the whole diagram each time.
         let mut rest: Vec<_> = formulas.into_iter().filter(|formula| *formula != FALSE).collect();
         while rest.len() > 1 {
             rest = rest.chunks(2).map(|pair| self.or(pair[0], pair[pair.len() - 1])).collect();
@@ -141,23 +141,24 @@ impl Logic {
         formulas.into_iter().fold(TRUE, |all, next| self.and(all, next))
     }
 
-    pub(super) fn weaker(&self, one: Level, other: Level) -> Level {
-        Level { may: self.and(one.may, other.may), full: self.and(one.full, other.full) }
+    pub(super) fn weaker(&self, one: MatchFormula, other: MatchFormula) -> MatchFormula {
+        MatchFormula { may: self.and(one.may, other.may), full: self.and(one.full, other.full) }
     }
 
     /// The level of the case that holds. The cases exclude each other.
-    pub(super) fn by_cases(&self, cases: &[(Formula, Level)]) -> Level {
-        let part =
-            |of: fn(&Level) -> Formula| self.any(cases.iter().map(|(case, it)| self.and(*case, of(it))));
-        Level { may: part(|level| level.may), full: part(|level| level.full) }
+    pub(super) fn by_cases(&self, cases: &[(Formula, MatchFormula)]) -> MatchFormula {
+        let part = |of: fn(&MatchFormula) -> Formula| {
+            self.any(cases.iter().map(|(case, it)| self.and(*case, of(it))))
+        };
+        MatchFormula { may: part(|level| level.may), full: part(|level| level.full) }
     }
 
     /// [`Match::of_all`] over the values that are present.
-    pub(super) fn of_all(&self, values: impl IntoIterator<Item = (Formula, Match)>) -> Level {
+    pub(super) fn of_all(&self, values: impl IntoIterator<Item = (Formula, Match)>) -> MatchFormula {
         let values: Vec<_> = values.into_iter().collect();
         let other_than = |level| self.any(values.iter().filter(|it| it.1 != level).map(|it| it.0));
         let may = other_than(Match::No);
-        Level { may, full: self.without(may, other_than(Match::Fully)) }
+        MatchFormula { may, full: self.without(may, other_than(Match::Fully)) }
     }
 
     /// The formula, with the variables of `fixed`, a conjunction, taking the values that it gives them.
@@ -188,7 +189,7 @@ impl Logic {
     }
 }
 
-impl Store {
+impl NodeStore {
     fn node(&mut self, variable: u32, low: Formula, high: Formula) -> Formula {
         if low == high {
             return low;
@@ -269,13 +270,13 @@ fn key(first: u32, second: Formula, third: Formula) -> u64 {
     u64::from(first) << 42 | u64::from(second.0) << 21 | u64::from(third.0)
 }
 
-type Table<T> = HashMap<u64, T, BuildHasherDefault<Mixer>>;
+type Table<T> = HashMap<u64, T, BuildHasherDefault<KeyHasher>>;
 
 /// The keys are our own numbers, so the standard hash's defence against chosen keys would only cost time.
 #[derive(Default)]
-struct Mixer(u64);
+struct KeyHasher(u64);
 
-impl Hasher for Mixer {
+impl Hasher for KeyHasher {
     fn write(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|byte| self.write_u64(u64::from(*byte)));
     }

@@ -4,31 +4,31 @@ use std::collections::BTreeSet;
 
 use ic_base::nearest;
 
-use super::check::{Fault, Finding};
-use super::classes::Universe;
-use super::report::is_own;
-use super::targets::Binding;
+use super::classes::Analysis;
+use super::finding::{Fault, Finding, is_own};
+use super::targets::ServerBinding;
+use crate::request::Method;
 use crate::roles::pack::PACKS;
 use crate::rules::Rule;
-use crate::verdict::Method;
 
-/// Whether the user has shown that there is such a server. Any pack's name might be asked about.
-pub(super) fn is_in_use(universe: &Universe, server: &str) -> bool {
-    let policy = &universe.policies[0];
+/// Whether the config or the policy names this server. The analysis also covers every pack's name, which the user may
+/// not run.
+pub(super) fn is_in_use(analysis: &Analysis, server: &str) -> bool {
+    let policy = &analysis.policies[0];
     let mut patterns = policy.rules.iter().filter(|rule| is_own(policy, rule)).flat_map(|rule| &rule.servers);
-    universe.is_configured(server)
-        || (universe.scope.servers.is_empty()
+    analysis.is_configured(server)
+        || (analysis.scope.servers.is_empty()
             && (policy.annotations.contains_key(server) || patterns.any(|it| it.exact() == Some(server))))
 }
 
-pub(super) fn findings(universe: &Universe, bindings: &[Binding]) -> Vec<Finding> {
-    let policy = &universe.policies[0];
+pub(super) fn findings(analysis: &Analysis, bindings: &[ServerBinding]) -> Vec<Finding> {
+    let policy = &analysis.policies[0];
     let own = policy.rules.iter().chain(&policy.guards).filter(|rule| is_own(policy, rule));
     let mut findings = Vec::new();
-    for rule in own.chain(universe.promises()) {
-        findings.extend(servers(universe, rule));
-        if universe.scope.only.is_empty() && !rule.methods.contains(&Method::GetPrompt) {
-            findings.extend(tools(universe, bindings, rule));
+    for rule in own.chain(analysis.invariant_rules()) {
+        findings.extend(servers(analysis, rule));
+        if analysis.scope.only.is_empty() && !rule.methods.contains(&Method::GetPrompt) {
+            findings.extend(tools(analysis, bindings, rule));
         }
     }
     findings
@@ -39,11 +39,11 @@ fn keys<'a>(rule: &Rule, key: &'a str, position: &'a str) -> Vec<&'a str> {
     if is_exemption { vec!["unless"] } else { vec!["if", key, position] }
 }
 
-fn servers(universe: &Universe, rule: &Rule) -> Vec<Finding> {
-    let configured = universe.scope.servers.iter().map(|server| server.facts.name.as_str());
-    let annotated = universe.policies[0].annotations.keys().map(String::as_str);
+fn servers(analysis: &Analysis, rule: &Rule) -> Vec<Finding> {
+    let configured = analysis.scope.servers.iter().map(|server| server.facts.name.as_str());
+    let annotated = analysis.policies[0].annotations.keys().map(String::as_str);
     let packs = PACKS.iter().map(|pack| pack.name.as_str());
-    let has_config = !universe.scope.servers.is_empty();
+    let has_config = !analysis.scope.servers.is_empty();
     let known: BTreeSet<_> =
         if has_config { configured.chain(["proxy"]).collect() } else { annotated.chain(packs).collect() };
     let names = rule.servers.iter().enumerate().filter_map(|(position, it)| Some((position, it.exact()?)));
@@ -61,9 +61,9 @@ fn servers(universe: &Universe, rule: &Rule) -> Vec<Finding> {
     names.filter(|(_, name)| !known.contains(name)).filter_map(finding).collect()
 }
 
-fn tools(universe: &Universe, bindings: &[Binding], rule: &Rule) -> Vec<Finding> {
+fn tools(analysis: &Analysis, bindings: &[ServerBinding], rule: &Rule) -> Vec<Finding> {
     let will_run =
-        |name: &str| universe.scope.servers.is_empty() || universe.is_configured(name) || name == "proxy";
+        |name: &str| analysis.scope.servers.is_empty() || analysis.is_configured(name) || name == "proxy";
     let covered = bindings
         .iter()
         .filter(|it| rule.covers_server(&it.server.facts.name) && will_run(&it.server.facts.name));
@@ -71,7 +71,7 @@ fn tools(universe: &Universe, bindings: &[Binding], rule: &Rule) -> Vec<Finding>
     let variants = || covered.iter().flat_map(|binding| binding.sides[0].variants());
     let known: BTreeSet<_> = variants().flat_map(|(server, _)| server.tool_names()).collect();
     // A lock file lists every tool, and under IronCurtain's files no tool without an annotation is allowed.
-    let is_complete = universe.policies[0].is_plain_ironcurtain
+    let is_complete = analysis.policies[0].is_plain_ironcurtain
         || covered.iter().all(|it| it.server.tools.is_some() || it.server.facts.name == "proxy");
     let has_packs = covered.iter().all(|binding| binding.sides[0].pack().is_some());
     let owner = match covered.as_slice() {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::classes::Universe;
+use super::classes::Analysis;
 use super::{Invariant, Scope, Server};
 use crate::rules::pattern::Pattern;
 use crate::{Policy, Resolver};
@@ -26,7 +26,7 @@ impl<'a> ServerNames<'a> {
         }
     }
 
-    /// Those that are spelt out.
+    /// The server names that are written out, as opposed to globs.
     pub fn exact(&self) -> BTreeSet<&'a str> {
         self.patterns
             .iter()
@@ -36,15 +36,9 @@ impl<'a> ServerNames<'a> {
             .collect()
     }
 
-    /// A glob that matches every name says nothing of this one.
+    /// Whether the policies refer to this server. A glob that matches every name does not count.
     pub fn include(&self, name: &str) -> bool {
         self.annotated.contains(&name) || self.patterns.iter().any(|it| it.matches(name) && !it.matches(""))
-    }
-}
-
-impl Invariant {
-    pub fn speaks_of_server(&self, name: &str) -> bool {
-        self.condition.covers_server(name)
     }
 }
 
@@ -54,5 +48,5 @@ pub fn distinct_servers(
     scope: &Scope,
     resolver: &dyn Resolver,
 ) -> Option<Vec<Server>> {
-    Universe::new(policies, &[], scope, resolver).servers().ok().map(|(servers, _)| servers)
+    Analysis::new(policies, &[], scope, resolver).servers().ok().map(|(servers, _)| servers)
 }

@@ -5,18 +5,17 @@ use std::fmt;
 
 use indexmap::IndexSet;
 
-use super::classes::Universe;
-use super::classes::text::Language;
-use super::{Server, TooLarge};
+use super::classes::Analysis;
+use super::classes::hosts::SUPPOSED_DOMAINS;
+use super::classes::text::StringConditions;
+use super::scope::{Server, TooLarge};
+use crate::request::Method;
 use crate::roles::hint::PathUse;
 use crate::roles::infer;
 use crate::roles::pack::PACKS;
 use crate::rules::value::TestKind;
-use crate::verdict::Method;
 use crate::{Arguments, ServerFacts, ServerPolicy, ServerRequest, ToolFacts};
 
-/// Between them, these put every ordinary host both inside and outside a server's `allowedDomains`.
-pub(super) const SUPPOSED_DOMAINS: [&str; 2] = ["*", "allowed.example"];
 const OTHER_METHODS: [(Method, &str); 5] = [
     (Method::ReadResource, "resources/read"),
     (Method::GetPrompt, "prompts/get"),
@@ -51,14 +50,14 @@ impl fmt::Display for Supposition {
     }
 }
 
-/// Each policy fitted to one server.
-pub(crate) struct Binding {
+/// Each of the policies, fitted to one server.
+pub(crate) struct ServerBinding {
     pub server: Server,
     pub sides: Vec<ServerPolicy>,
     pub supposition: Supposition,
     /// The tools that a pack, an annotation, a lock file or a rule names.
     pub named: BTreeSet<String>,
-    /// Stand-ins for all other tools.
+    /// One made-up name for each class of the tools that nothing names.
     others: Vec<String>,
     /// Some class of tool names may have no stand-in.
     pub is_partial: bool,
@@ -66,7 +65,7 @@ pub(crate) struct Binding {
 
 /// The requests that share a server, a method and, for tools, a name.
 pub(crate) struct Target<'a> {
-    pub binding: &'a Binding,
+    pub binding: &'a ServerBinding,
     /// For a server name that fits two packs, the one meant here.
     pub sides: Vec<&'a ServerPolicy>,
     /// The argument that chooses between those packs, and whether it is given.
@@ -94,7 +93,7 @@ impl Target<'_> {
     }
 }
 
-impl Universe<'_> {
+impl Analysis<'_> {
     /// One server for each class of names, and whether some class may have been missed.
     pub(super) fn servers(&self) -> Result<(Vec<Server>, bool), TooLarge> {
         let (names, is_partial) = match self.scope.only.as_slice() {
@@ -118,7 +117,7 @@ impl Universe<'_> {
         let mut names: IndexSet<_> = configured.chain(annotated).cloned().collect();
         names.extend(patterns.iter().filter_map(|pattern| pattern.exact()).map(str::to_owned));
         names.extend(PACKS.iter().map(|pack| pack.name.clone()));
-        let mut language = Language::default();
+        let mut language = StringConditions::default();
         language.literals.extend(names.iter().cloned());
         patterns.iter().for_each(|pattern| language.add(pattern));
         let mut others = language.samples(self)?;
@@ -136,11 +135,11 @@ impl Universe<'_> {
     }
 
     /// The server as `policy eval` sees it.
-    pub(super) fn bind(&self, server: Server) -> Result<Binding, TooLarge> {
+    pub(super) fn bind(&self, server: Server) -> Result<ServerBinding, TooLarge> {
         let sides = self.fit(&server, None)?;
         let rules: Vec<_> = self.rules().filter(|rule| rule.covers_server(&server.facts.name)).collect();
         let patterns: Vec<_> = rules.iter().flat_map(|rule| &rule.tools).collect();
-        let mut language = Language::default();
+        let mut language = StringConditions::default();
         let variants = sides.iter().flat_map(ServerPolicy::variants);
         language.literals.extend(variants.flat_map(|(side, _)| side.tool_names()).map(str::to_owned));
         patterns.iter().for_each(|pattern| language.add(pattern));
@@ -153,7 +152,14 @@ impl Universe<'_> {
                 && seen.insert((matches(), infer::path_roles(name, false, true), infer::takes_trees(name)))
         });
         let (named, supposition) = (language.literals, Supposition::default());
-        Ok(Binding { server, sides, supposition, named, others: others.texts, is_partial: others.is_partial })
+        Ok(ServerBinding {
+            server,
+            sides,
+            supposition,
+            named,
+            others: others.texts,
+            is_partial: others.is_partial,
+        })
     }
 
     fn fit(&self, server: &Server, hint: Option<PathUse>) -> Result<Vec<ServerPolicy>, TooLarge> {
@@ -166,11 +172,11 @@ impl Universe<'_> {
     }
 
     /// The other ways in which the server may turn out once it runs.
-    pub(super) fn suppositions(&self, plain: &Binding) -> Vec<Supposition> {
+    pub(super) fn suppositions(&self, plain: &ServerBinding) -> Vec<Supposition> {
         let Server { facts, tools } = &plain.server;
         let mut kinds = vec![Supposition::default()];
         if tools.is_none() && facts.describes_itself() {
-            // Where a path may be sent, a call with one is judged as if there were no hint.
+            // `PathUse::Sent` is left out: under it, a call with a path is judged as if there were no hint.
             let uses = [PathUse::Read, PathUse::LikelyRead, PathUse::Written];
             kinds.extend(uses.map(|it| Supposition { hint: Some(it), ..Default::default() }));
             let packs = PACKS.iter().filter(|_| plain.sides[0].pack().is_none());
@@ -187,7 +193,11 @@ impl Universe<'_> {
             .collect()
     }
 
-    pub(super) fn suppose(&self, plain: &Binding, supposition: Supposition) -> Result<Binding, TooLarge> {
+    pub(super) fn suppose(
+        &self,
+        plain: &ServerBinding,
+        supposition: Supposition,
+    ) -> Result<ServerBinding, TooLarge> {
         let (mut server, mut named, mut others) =
             (plain.server.clone(), plain.named.clone(), plain.others.clone());
         server.facts.allowed_domains.extend(supposition.domain.map(str::to_owned));
@@ -203,7 +213,7 @@ impl Universe<'_> {
                 |name: &String| ToolFacts { name: name.clone(), read_only_hint: true, ..Default::default() };
             server.tools = Some(named.iter().chain(&others).map(hinted).collect());
         }
-        Ok(Binding {
+        Ok(ServerBinding {
             sides: self.fit(&server, supposition.hint)?,
             server,
             supposition,
@@ -214,7 +224,7 @@ impl Universe<'_> {
     }
 }
 
-impl Binding {
+impl ServerBinding {
     pub(super) fn targets(&self) -> Vec<Target<'_>> {
         let variants: Vec<_> = self.sides.iter().map(ServerPolicy::variants).collect();
         let target = |variant: usize, (method, method_name), tool| Target {

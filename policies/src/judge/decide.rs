@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::{Call, Item, unannotated_tool};
+use super::call::{Call, unannotated_tool};
+use crate::request::Method;
 use crate::roles::Effect;
-use crate::rules::{Match, Rule, Subject};
-use crate::verdict::{Method, quoted};
+use crate::rules::Rule;
+use crate::values::role_value::{RoleValue, Subject};
+use crate::verdict::{Match, quoted};
 use crate::{Decision, Role, Verdict};
 
-/// Is told each step of a decision. An ordinary call has `()`, whose steps compile to nothing.
+/// Is told each step of a decision, for `policy explain`. An ordinary call passes `()`, which ignores them.
 pub(super) trait Observer {
     fn tried(&mut self, _rule: &Rule, _level: Match) {}
     /// `rule` is `None` where the engine itself decided the pass.
@@ -22,21 +24,21 @@ pub(super) trait Observer {
 impl Observer for () {}
 
 /// The result of one pass through the rules.
-struct Outcome<'a> {
+struct PassOutcome<'a> {
     verdict: Cow<'a, Verdict>,
-    origin: Origin,
+    origin: DecidedBy,
 }
 
 /// Among equally strict outcomes of one role, the greatest is reported.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Origin {
+enum DecidedBy {
     Containment,
     Rule(Reverse<usize>),
     NoRule,
 }
 
-impl Outcome<'_> {
-    fn structural(verdict: Verdict, origin: Origin) -> Self {
+impl PassOutcome<'_> {
+    fn structural(verdict: Verdict, origin: DecidedBy) -> Self {
         Self { verdict: Cow::Owned(verdict), origin }
     }
 }
@@ -79,15 +81,17 @@ fn apply_rules(
     escalated: &mut [bool],
     observer: &mut impl Observer,
 ) -> Result<Verdict, Verdict> {
-    let mut result: Option<Outcome> = None;
+    let mut result: Option<PassOutcome> = None;
     for &role in call.roles.iter().filter(|role| role.is_resource()) {
         let outcome = decide_role(call, role, escalated, observer)?;
-        let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin != Origin::Containment);
+        let weight =
+            |outcome: &PassOutcome| (outcome.verdict.decision, outcome.origin != DecidedBy::Containment);
         if result.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
             result = Some(outcome);
         }
     }
-    // Harmless paths say nothing about a remote change.
+    // A call that changes something remote and has only paths is also judged as a whole, since its paths do not show
+    // that change.
     let is_unaccounted = call.effect == Effect::Remote
         && !call.server.policy.is_plain_ironcurtain
         && call.roles.iter().all(|role| role.is_path() || !role.is_resource());
@@ -106,14 +110,14 @@ fn decide_role<'a>(
     role: Role,
     escalated: &mut [bool],
     observer: &mut impl Observer,
-) -> Result<Outcome<'a>, Verdict> {
-    let mut strictest: Option<Outcome> = None;
+) -> Result<PassOutcome<'a>, Verdict> {
+    let mut strictest: Option<PassOutcome> = None;
     for (item, escalated) in
         call.items.iter().zip(escalated).filter(|(item, _)| item.judged && item.role == role)
     {
         let outcome = first_match(call, Subject::Value(item), observer)?;
         *escalated = outcome.verdict.decision == Decision::Escalate;
-        let weight = |outcome: &Outcome| (outcome.verdict.decision, outcome.origin);
+        let weight = |outcome: &PassOutcome| (outcome.verdict.decision, outcome.origin);
         if strictest.as_ref().is_none_or(|earlier| weight(&outcome) > weight(earlier)) {
             strictest = Some(outcome);
         }
@@ -125,7 +129,7 @@ fn first_match<'a>(
     call: &Call<'a>,
     subject: Subject,
     observer: &mut impl Observer,
-) -> Result<Outcome<'a>, Verdict> {
+) -> Result<PassOutcome<'a>, Verdict> {
     let policy = &*call.server.policy;
     let structural =
         policy.ironcurtain_from.and_then(|from| Some((from, ironcurtain_outcome(call, subject)?)));
@@ -138,7 +142,7 @@ fn first_match<'a>(
         }
         let rule = &policy.rules[position];
         let outcome =
-            Outcome { verdict: Cow::Borrowed(&rule.verdict), origin: Origin::Rule(Reverse(position)) };
+            PassOutcome { verdict: Cow::Borrowed(&rule.verdict), origin: DecidedBy::Rule(Reverse(position)) };
         let level = rule.matches(call, subject)?;
         observer.tried(rule, level);
         match (level, rule.decision()) {
@@ -152,13 +156,16 @@ fn first_match<'a>(
     }
     let outcome = found.or(structural.map(|(_, outcome)| outcome)).unwrap_or_else(|| no_rule(call, subject));
     let outcome = floor.filter(|_| outcome.verdict.decision == Decision::Allow).unwrap_or(outcome);
-    let rule =
-        if let Origin::Rule(Reverse(position)) = outcome.origin { policy.rules.get(position) } else { None };
+    let rule = if let DecidedBy::Rule(Reverse(position)) = outcome.origin {
+        policy.rules.get(position)
+    } else {
+        None
+    };
     observer.passed(subject, &outcome.verdict, rule);
     Ok(outcome)
 }
 
-fn no_rule(call: &Call, subject: Subject) -> Outcome<'static> {
+fn no_rule(call: &Call, subject: Subject) -> PassOutcome<'static> {
     let verdict = match (call.method, subject) {
         (Method::Elicit | Method::Complete, _) => {
             Verdict::new(Decision::Allow, "default-allow", "No rule restricts this method.")
@@ -168,19 +175,19 @@ fn no_rule(call: &Call, subject: Subject) -> Outcome<'static> {
         }
         _ => Verdict::deny("default-deny", "No rule covers this call."),
     };
-    Outcome::structural(verdict, Origin::NoRule)
+    PassOutcome::structural(verdict, DecidedBy::NoRule)
 }
 
 /// What IronCurtain settles before it reads a policy's rules.
-fn ironcurtain_outcome(call: &Call, subject: Subject) -> Option<Outcome<'static>> {
+fn ironcurtain_outcome(call: &Call, subject: Subject) -> Option<PassOutcome<'static>> {
     if call.method != Method::CallTool {
         return None;
     }
     if !call.annotated {
-        return Some(Outcome::structural(unannotated_tool(call.name), Origin::NoRule));
+        return Some(PassOutcome::structural(unannotated_tool(call.name), DecidedBy::NoRule));
     }
     let facts = &call.server.facts;
-    let inside = |item: &Item| facts.local && call.server.policy.places.in_workspace(item.path());
+    let inside = |item: &RoleValue| facts.local && call.server.policy.places.in_workspace(item.path());
     let (rule, reason) = match (facts.name.as_str(), subject) {
         ("filesystem", Subject::Call)
             if call.name == "list_allowed_directories" && call.arguments.entries().next().is_none() =>
@@ -196,10 +203,11 @@ fn ironcurtain_outcome(call: &Call, subject: Subject) -> Option<Outcome<'static>
         }
         _ => return None,
     };
-    Some(Outcome::structural(Verdict::new(Decision::Allow, rule, reason), Origin::Containment))
+    Some(PassOutcome::structural(Verdict::new(Decision::Allow, rule, reason), DecidedBy::Containment))
 }
 
-/// Checks that hold whatever the rules say, and can only make a verdict stricter.
+/// Applies the server's domain lists and the check on protected files in folders. These can only make a verdict
+/// stricter.
 fn apply_floors(call: &Call, verdict: &mut Verdict, escalated: &mut [bool], observer: &mut impl Observer) {
     let server = call.server;
     let gated = server.policy.domain_gate && !server.facts.allowed_domains.is_empty();
@@ -252,7 +260,7 @@ fn apply_guards(
             continue;
         }
         observer.fired(guard);
-        // A guard that fired on a link's name is about the value that the link leads to.
+        // If the guard fired only on another name for a value, such as a link, every value is marked as a cause.
         let on_judged = call.items.iter().any(|item| item.judged && guard.concerns(item, call));
         for (item, escalated) in call.items.iter().zip(&mut *escalated) {
             *escalated |= !on_judged || guard.concerns(item, call);

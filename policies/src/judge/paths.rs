@@ -2,28 +2,16 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::Item;
-use super::resolve::Resolution;
+use super::resolve::{PathHandling, Resolution};
 use crate::values::equivalent::equivalent_path;
 use crate::values::path::{canonical_entry, lexical};
+use crate::values::role_value::RoleValue;
 use crate::verdict::quoted;
 use crate::{PathError, Role, Verdict, canonical_path};
 
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Handling<'a> {
-    pub roles: &'a [Role],
-    /// What a relative path starts from.
-    pub base: &'a Path,
-    /// Whether the server will be sent the canonical path.
-    pub rewritten: bool,
-    /// A repository is entered, never moved or deleted as a whole.
-    pub is_repository: bool,
-    pub judged: bool,
-}
-
 impl Resolution<'_> {
     /// Records the values for one path, and returns its canonical form.
-    pub(super) fn add_path(&mut self, text: &str, handling: Handling) -> Result<PathBuf, Verdict> {
+    pub(super) fn add_path(&mut self, text: &str, handling: PathHandling) -> Result<PathBuf, Verdict> {
         let unresolvable = |error: PathError| {
             let reason = format!("The path {} cannot be resolved: {error}.", quoted(text));
             Verdict::deny("structural-unresolvable-path", reason)
@@ -36,11 +24,12 @@ impl Resolution<'_> {
             let entry = canonical_entry(&written, self.resolver).map_err(unresolvable)?;
             let is_link = !target.as_ref().is_ok_and(|target| *target == entry);
             if is_link && (self.follows_links || !handling.rewritten) {
-                // The server may act on the target. Outside its roots it refuses, so guards suffice there.
+                // The server may delete the link's target instead. It refuses a target outside its roots, so only
+                // guards need to see one.
                 let target = target?;
                 let judged =
                     handling.judged && (!handling.rewritten || self.call.server.is_in_roots(&target));
-                self.add_reading(&target, Handling { judged, ..handling }, deletes)?;
+                self.add_reading(&target, PathHandling { judged, ..handling }, deletes)?;
             }
             entry
         } else {
@@ -62,13 +51,13 @@ impl Resolution<'_> {
             }
             if as_text != path {
                 // A guard on `.env` holds even if `.env` is a link to a file with a harmless name.
-                self.add_reading(&as_text, Handling { judged: false, ..handling }, deletes)?;
+                self.add_reading(&as_text, PathHandling { judged: false, ..handling }, deletes)?;
             }
         }
         Ok(path)
     }
 
-    fn absolute(&self, path: &Path, handling: Handling) -> PathBuf {
+    fn absolute(&self, path: &Path, handling: PathHandling) -> PathBuf {
         let places = &self.call.server.policy.places;
         let alias = places.agent_workspace.as_ref().filter(|_| handling.rewritten);
         match alias.and_then(|alias| path.strip_prefix(alias).ok()) {
@@ -78,10 +67,10 @@ impl Resolution<'_> {
         }
     }
 
-    fn add_reading(&mut self, path: &Path, handling: Handling, tree: bool) -> Result<(), Verdict> {
+    fn add_reading(&mut self, path: &Path, handling: PathHandling, tree: bool) -> Result<(), Verdict> {
         for &role in handling.roles.iter().filter(|role| role.is_path()) {
             let text = path.to_string_lossy().into_owned();
-            self.add(Item { tree, judged: handling.judged, ..Item::new(role, text) })?;
+            self.add(RoleValue { tree, judged: handling.judged, ..RoleValue::new(role, text) })?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Decides a recorded call again. The files have changed since, so the log stands in for the machine.
+//! Decides a recorded call again. The files have changed since, so the log is asked in place of the file system.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -7,14 +7,16 @@ use std::path::{Path, PathBuf};
 use ic_guarded::HostExecuted;
 use serde_json::Value;
 
+use super::call::{Call, method_of};
 use super::decide::decide;
+use super::resolve;
 use super::trace::Trace;
-use super::{Call, Item, resolve};
+use crate::request::Method;
 use crate::rules::Rule;
 use crate::rules::value::TestKind;
 use crate::values::address::Address;
-use crate::verdict::Method;
-use crate::{Direction, Entry, Request, Resolver, Role, RoleSource, ServerPolicy, Verdict};
+use crate::values::role_value::RoleValue;
+use crate::{Direction, PathEntry, Request, Resolver, Role, RoleSource, ServerPolicy, Verdict};
 
 /// What a log knows of a call beyond the request.
 #[derive(Clone, Copy)]
@@ -33,9 +35,9 @@ pub struct Recorded<'a> {
 pub struct Undecidable(String);
 
 impl Resolver for Recorded<'_> {
-    /// Links were followed at the time. Whether a protected file existed shows only in the verdict.
-    fn entry(&self, _: &Path) -> io::Result<Entry> {
-        Ok(if self.rule == "structural-protected-contents" { Entry::Other } else { Entry::Missing })
+    /// The recorded paths have no links left. The recorded rule is the only sign of whether a protected file existed.
+    fn entry(&self, _: &Path) -> io::Result<PathEntry> {
+        Ok(if self.rule == "structural-protected-contents" { PathEntry::Other } else { PathEntry::Missing })
     }
 
     fn is_host_executed(&self, _: &HostExecuted, _: &Path, _: bool) -> bool {
@@ -73,7 +75,7 @@ impl ServerPolicy {
         request: &Request<'a>,
         recorded: &'a Recorded,
     ) -> Result<Result<Call<'a>, Verdict>, Undecidable> {
-        let resolved = super::method_of(request).and_then(|it| resolve::resolve(self, it, request, recorded));
+        let resolved = method_of(request).and_then(|it| resolve::resolve(self, it, request, recorded));
         let mut call = match resolved {
             Ok(resolved) => resolved.call,
             Err(refusal) => return Ok(Err(refusal)),
@@ -99,19 +101,20 @@ impl ServerPolicy {
         match source {
             Some(RoleSource::Annotations) => now == then,
             Some(RoleSource::Pack) => BTreeSet::from_iter(now) == BTreeSet::from_iter(then),
-            // Inference had the live schema then, and has less to go by now.
+            // The recorded roles are better than a fresh guess, because inference had the tool's schema then.
             Some(RoleSource::Inferred) | None => !then.is_empty(),
         }
     }
 
-    /// What the arguments spell stays as another name, for the guards to see.
+    /// Puts the recorded values in place of those resolved now. The latter stay as unjudged names, so that guards
+    /// still see them.
     fn restore(&self, call: &mut Call, recorded: &[(Role, String)]) {
         let trees: Vec<_> = call.items.iter().filter(|item| item.tree).map(|item| item.role).collect();
         let was_recorded = |role: Role| recorded.iter().any(|(it, _)| *it == role);
         if !call.known {
             call.roles.retain(|role| was_recorded(*role));
-            // A path that was only read then was not assumed to be written, but guards may have seen it so.
-            let is_watched = |item: &Item| item.role == Role::WritePath && !item.judged;
+            // Guards may have seen a read path as a written one, so that unjudged value is kept.
+            let is_watched = |item: &RoleValue| item.role == Role::WritePath && !item.judged;
             call.items.retain(|item| was_recorded(item.role) || is_watched(item));
         }
         call.items
@@ -123,7 +126,11 @@ impl ServerPolicy {
                 Role::GitRemoteUrl => Some(Address::of_git_remote(text).0),
                 _ => None,
             };
-            call.items.push(Item { address, tree: trees.contains(role), ..Item::new(*role, text.clone()) });
+            call.items.push(RoleValue {
+                address,
+                tree: trees.contains(role),
+                ..RoleValue::new(*role, text.clone())
+            });
             if !call.roles.contains(role) {
                 call.roles.push(*role);
             }
@@ -143,7 +150,7 @@ impl ServerPolicy {
         let is_tested =
             |role| readers.iter().flat_map(|rule| &rule.values).any(|it| it.roles.contains(&role));
         let hidden = call.items.iter().filter(|item| is_redacted(&item.text));
-        // Of a web address only the host counts, unless a list compares all of it.
+        // Redaction elsewhere in a URL does not matter if only its host is tested. A list compares the whole URL.
         let mut hidden = hidden.filter(|item| match item.address.as_ref().and_then(|it| it.host.as_ref()) {
             Some(host) if item.role == Role::FetchUrl && !is_redacted(host.as_str()) => {
                 let mut tests = readers.iter().flat_map(|rule| &rule.values);

@@ -7,14 +7,15 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use url::Url;
 
-use super::paths::Handling;
-use super::{Call, Item};
+use super::call::Call;
+use crate::request::Method;
 use crate::roles::Effect;
 use crate::roles::hint::PathUse;
-use crate::roles::infer::{Clues, Kind};
+use crate::roles::infer::{Clues, ValueKind};
 use crate::roles::plan::ToolPlan;
-use crate::verdict::{Method, quoted};
-use crate::{Entry, Request, Resolver, Role, ServerPolicy, Verdict};
+use crate::values::role_value::RoleValue;
+use crate::verdict::quoted;
+use crate::{PathEntry, Request, Resolver, Role, ServerPolicy, Verdict};
 
 const MAX_VALUES: usize = 4096;
 
@@ -26,7 +27,7 @@ pub(crate) struct Resolved<'a> {
     pub sets_working_dir: Option<PathBuf>,
 }
 
-/// What becomes of the paths that inference finds.
+/// How to treat the paths that inference finds.
 #[derive(Clone, Copy)]
 pub(super) struct Inferred {
     pub roles: &'static [Role],
@@ -34,11 +35,23 @@ pub(super) struct Inferred {
     pub hinted: Option<PathUse>,
 }
 
+#[derive(Debug, Clone, Copy)]
+pub(super) struct PathHandling<'a> {
+    pub roles: &'a [Role],
+    /// What a relative path starts from.
+    pub base: &'a Path,
+    /// Whether the server will be sent the canonical path.
+    pub rewritten: bool,
+    /// A repository is entered, never moved or deleted as a whole.
+    pub is_repository: bool,
+    pub judged: bool,
+}
+
 pub(super) struct Resolution<'a> {
     pub call: Call<'a>,
     pub resolver: &'a dyn Resolver,
     pub follows_links: bool,
-    /// For a server that takes one Unicode spelling for another: how many more names may be searched.
+    /// Set if the server treats Unicode spellings of a name as the same file: how many more names may be compared.
     pub spelling_budget: Option<Cell<usize>>,
     pub workspace: &'a Path,
     pub working_dir: Option<&'a Path>,
@@ -105,7 +118,7 @@ pub(crate) fn resolve_by<'a>(
 }
 
 impl<'a> Resolution<'a> {
-    pub(super) fn add(&mut self, item: Item) -> Result<(), Verdict> {
+    pub(super) fn add(&mut self, item: RoleValue) -> Result<(), Verdict> {
         self.values_seen += 1;
         if self.values_seen > MAX_VALUES {
             let reason = format!("The call holds more than {MAX_VALUES} values to check. Split it up.");
@@ -128,11 +141,11 @@ impl<'a> Resolution<'a> {
     }
 
     /// For a path that the server receives as it was written.
-    pub(super) fn as_written<'h>(&self, roles: &'h [Role], judged: bool) -> Handling<'h>
+    pub(super) fn as_written<'h>(&self, roles: &'h [Role], judged: bool) -> PathHandling<'h>
     where
         'a: 'h,
     {
-        Handling { roles, base: self.workspace, rewritten: false, is_repository: false, judged }
+        PathHandling { roles, base: self.workspace, rewritten: false, is_repository: false, judged }
     }
 
     fn resource(&mut self) -> Result<Option<String>, Verdict> {
@@ -148,7 +161,7 @@ impl<'a> Resolution<'a> {
         }
         let unreadable = || unclassified(format!("{} does not name a file on this machine.", quoted(given)));
         let path = url.ok().and_then(|url| url.to_file_path().ok()).ok_or_else(unreadable)?;
-        let handling = Handling { rewritten: local, ..self.as_written(&[Role::ReadPath], true) };
+        let handling = PathHandling { rewritten: local, ..self.as_written(&[Role::ReadPath], true) };
         let path = self.add_path(path.to_str().ok_or_else(unreadable)?, handling)?;
         let uri = String::from(Url::from_file_path(path).map_err(|()| unreadable())?);
         self.call.uri_readings.push(uri.clone());
@@ -170,12 +183,12 @@ impl<'a> Resolution<'a> {
         how: Inferred,
     ) -> Result<(), Verdict> {
         clues.search(key, value, self.call.server.facts.local, &mut |kind, text, is_guess| {
-            let file = Url::parse(text).ok().filter(|url| kind == Kind::Url && url.scheme() == "file");
+            let file = Url::parse(text).ok().filter(|url| kind == ValueKind::Url && url.scheme() == "file");
             let file = file.and_then(|url| url.to_file_path().ok());
             match (kind, file.as_deref().and_then(Path::to_str)) {
-                (Kind::Url, None) => self.add_url(Role::FetchUrl, text, how.judged).map(drop),
-                (Kind::Url, Some(path)) => self.add_inferred(path, how, false),
-                (Kind::Path, _) => {
+                (ValueKind::Url, None) => self.add_url(Role::FetchUrl, text, how.judged).map(drop),
+                (ValueKind::Url, Some(path)) => self.add_inferred(path, how, false),
+                (ValueKind::Path, _) => {
                     if text.trim() != text {
                         self.add_inferred(text.trim(), how, is_guess)?;
                     }
@@ -186,10 +199,11 @@ impl<'a> Resolution<'a> {
     }
 
     fn add_inferred(&mut self, text: &str, how: Inferred, is_guess: bool) -> Result<(), Verdict> {
-        // A `location` of "Paris" is no reason to doubt a hint, unless there is such a file.
+        // A plain word such as "Paris" under `location` is not treated as a written path, unless a file of that name
+        // exists.
         let is_word = is_guess
             && matches!(how.hinted, Some(PathUse::Written | PathUse::Sent))
-            && matches!(self.resolver.entry(&self.workspace.join(text)), Ok(Entry::Missing));
+            && matches!(self.resolver.entry(&self.workspace.join(text)), Ok(PathEntry::Missing));
         let roles = if is_word { &[Role::ReadPath] } else { how.roles };
         self.add_path(text, self.as_written(roles, how.judged))?;
         if is_word || how.hinted == Some(PathUse::LikelyRead) {

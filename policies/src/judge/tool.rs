@@ -5,15 +5,15 @@ use std::path::Path;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::paths::Handling;
-use super::resolve::{Inferred, Resolution, unclassified};
-use super::{Item, unannotated_tool};
-use crate::roles::plan::{Form, PlannedArgument, ToolPlan};
+use super::call::unannotated_tool;
+use super::resolve::{Inferred, PathHandling, Resolution, unclassified};
+use crate::roles::plan::{PathForm, PlannedArgument, ToolPlan};
 use crate::values::address::is_remote_name;
 use crate::values::arguments::Edit;
 use crate::values::equivalent::MAX_SEARCHED_NAMES;
+use crate::values::role_value::RoleValue;
 use crate::verdict::quoted;
-use crate::{Entry, Role, RoleSource, Verdict};
+use crate::{PathEntry, Role, RoleSource, Verdict};
 
 impl<'a> Resolution<'a> {
     /// Returns the arguments to send, if they differ from those received.
@@ -35,7 +35,7 @@ impl<'a> Resolution<'a> {
         // The repository goes first: other paths start from it, and remotes are looked up in it.
         let mut edits = Vec::new();
         for first in [true, false] {
-            for argument in plan.arguments.iter().filter(|it| (it.form == Form::Repository) == first) {
+            for argument in plan.arguments.iter().filter(|it| (it.form == PathForm::Repository) == first) {
                 self.argument(plan, argument, &mut edits)?;
             }
         }
@@ -57,7 +57,8 @@ impl<'a> Resolution<'a> {
         arguments.edited(&edits).map(Some).ok_or_else(|| unclassified("The arguments cannot be rewritten."))
     }
 
-    /// A value such as `--output=FILE` in a revision's place would be a path that no role describes.
+    /// Refuses values that git would read as options. `--output=FILE` in a revision's place would write to an
+    /// unjudged path.
     fn refuse_options(&self, plan: &ToolPlan) -> Result<(), Verdict> {
         let Some(free_text) = plan.pack.and_then(|(pack, _)| pack.free_text.as_ref()) else { return Ok(()) };
         for (key, value) in self.call.arguments.entries() {
@@ -85,7 +86,7 @@ impl<'a> Resolution<'a> {
         let key = argument.name.as_str();
         let given = self.call.arguments.get(key)?.filter(|value| !value.is_null());
         let is_blank = given.is_none_or(|value| value.as_str().is_some_and(|text| text.trim().is_empty()));
-        if is_blank && argument.form == Form::Repository {
+        if is_blank && argument.form == PathForm::Repository {
             let default = self.default_repository()?;
             let sent = self.text(plan, argument, roles, &default.to_string_lossy())?;
             edits.extend(sent.map(|text| Edit { key, element: None, text }));
@@ -140,8 +141,8 @@ impl<'a> Resolution<'a> {
                 Role::None => {}
                 Role::GitRemoteUrl if is_remote_name(text) && self.add_named_remote(Some(text), plan)? => {}
                 Role::FetchUrl | Role::GitRemoteUrl => sent = sent.or(self.add_url(role, text, true)?),
-                _ if role.is_identifier() => self.add(Item::new(role, text.to_ascii_lowercase()))?,
-                _ => self.add(Item::new(role, text.to_owned()))?,
+                _ if role.is_identifier() => self.add(RoleValue::new(role, text.to_ascii_lowercase()))?,
+                _ => self.add(RoleValue::new(role, text.to_owned()))?,
             }
         }
         Ok(sent)
@@ -157,28 +158,28 @@ impl<'a> Resolution<'a> {
         let repository = self.repository.clone();
         let in_repository = repository.as_deref().unwrap_or(self.workspace);
         let (text, base, rewritten) = match argument.form {
-            Form::Plain => (text, self.workspace, true),
+            PathForm::Plain => (text, self.workspace, true),
             // To a server with a working directory, `.` means that directory.
-            Form::Repository if text == "." => (text, self.working_dir.unwrap_or(self.workspace), true),
-            Form::Repository => (text, self.workspace, true),
-            Form::InRepository if text.starts_with(':') => {
+            PathForm::Repository if text == "." => (text, self.working_dir.unwrap_or(self.workspace), true),
+            PathForm::Repository => (text, self.workspace, true),
+            PathForm::InRepository if text.starts_with(':') => {
                 return Err(unclassified(format!(
                     "`{}` must hold plain paths, without git's `:` forms.",
                     argument.name
                 )));
             }
-            Form::InRepository => (text, in_repository, text.starts_with(['/', '~'])),
-            Form::Revision => match text.rsplit_once(':') {
+            PathForm::InRepository => (text, in_repository, text.starts_with(['/', '~'])),
+            PathForm::Revision => match text.rsplit_once(':') {
                 Some((_, path)) => (path, in_repository, false),
                 // `git diff` also takes a file in a revision's place.
                 None => (text, in_repository, false),
             },
         };
-        let handling = Handling {
+        let handling = PathHandling {
             roles,
             base,
             rewritten: rewritten && self.call.server.facts.local,
-            is_repository: argument.form == Form::Repository,
+            is_repository: argument.form == PathForm::Repository,
             judged: !argument.watched_only,
         };
         let path = self.add_path(text, handling)?;
@@ -198,7 +199,7 @@ impl<'a> Resolution<'a> {
             Value::Object(members) => members.values().try_for_each(|it| self.add_leaves(roles, it)),
             leaf => {
                 let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
-                roles.iter().try_for_each(|role| self.add(Item::new(*role, text.clone())))
+                roles.iter().try_for_each(|role| self.add(RoleValue::new(*role, text.clone())))
             }
         }
     }
@@ -216,7 +217,7 @@ impl<'a> Resolution<'a> {
         if let (Some(condition), Some(repository)) = (sweeps, &self.repository)
             && condition.holds(self.call.arguments)?
         {
-            let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(Entry::Missing));
+            let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(PathEntry::Missing));
             let listed = self.call.server.policy.places.protected_below(repository).into_iter().find(exists);
             self.call.swept = listed.map(Path::to_owned).or_else(|| self.resolver.env_file_below(repository));
         }

@@ -4,12 +4,15 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::call::{Call, method_of};
 use super::decide::{Observer, observed};
-use super::{Call, resolve};
+use super::resolve;
+use crate::request::Method;
 use crate::roles::Effect;
 use crate::roles::plan::{PlannedArgument, ToolPlan};
-use crate::rules::{Match, Rule, Subject};
-use crate::verdict::Method;
+use crate::rules::Rule;
+use crate::values::role_value::Subject;
+use crate::verdict::Match;
 use crate::{Decision, Request, Resolver, Role, RoleSource, ServerPolicy, Verdict};
 
 #[derive(Debug, Clone, Serialize)]
@@ -93,8 +96,7 @@ impl ServerPolicy {
     /// Decides one request as [`Self::judge`] does, and says how.
     pub fn explain(&self, request: &Request, resolver: &dyn Resolver) -> Trace {
         let server = self.variant_for(request);
-        let call =
-            super::method_of(request).and_then(|method| resolve::resolve(server, method, request, resolver));
+        let call = method_of(request).and_then(|method| resolve::resolve(server, method, request, resolver));
         server.trace(request, call.map(|resolved| resolved.call))
     }
 

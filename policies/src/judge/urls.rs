@@ -4,11 +4,10 @@ use std::path::Path;
 
 use url::Url;
 
-use super::Item;
-use super::paths::Handling;
-use super::resolve::Resolution;
+use super::resolve::{PathHandling, Resolution};
 use crate::roles::plan::ToolPlan;
 use crate::values::address::Address;
+use crate::values::role_value::RoleValue;
 use crate::{Role, Verdict};
 
 const MAX_REMOTE_LOOKUPS: usize = 2;
@@ -34,11 +33,11 @@ impl Resolution<'_> {
         let folder = (is_git && url.is_none() && address.host.is_none()).then_some(text);
         if let Some(path) = file.as_deref().and_then(Path::to_str).or(folder) {
             let base = self.repository.clone().unwrap_or_else(|| self.workspace.to_owned());
-            self.add_path(path, Handling { base: &base, ..self.as_written(&[Role::ReadPath], false) })?;
+            self.add_path(path, PathHandling { base: &base, ..self.as_written(&[Role::ReadPath], false) })?;
         }
         let sent = url.map(String::from);
         let text = sent.clone().unwrap_or_else(|| text.to_owned());
-        self.add(Item { address: Some(address), judged, ..Item::new(role, text) })?;
+        self.add(RoleValue { address: Some(address), judged, ..RoleValue::new(role, text) })?;
         Ok(sent)
     }
 

@@ -7,13 +7,13 @@ use ic_base::{Document, nearest};
 
 use super::format::{Conditions, List, ListsFile, MatchType, Paths, RuleText};
 use crate::places::Places;
+use crate::request::Method;
 use crate::rules::Rule;
 use crate::rules::argument::ArgumentTest;
-use crate::rules::origin::{File, Origin};
+use crate::rules::origin::{Origin, PolicyText};
 use crate::rules::pattern::{GLOB_CHARACTERS, compile_glob};
 use crate::rules::value::{PathTest, TestKind, ValueTest};
 use crate::values::path::lexical;
-use crate::verdict::Method;
 use crate::{Decision, DomainPattern, Problem, Resolver, Role, Verdict, canonical_path};
 
 const PATH_ROLES: [Role; 5] =
@@ -42,7 +42,7 @@ impl Section {
 
 pub(super) struct Compiler<'a> {
     pub document: &'a Document,
-    pub file: Arc<File>,
+    pub file: Arc<PolicyText>,
     pub section: Section,
     pub position: usize,
     pub lists: &'a ListsFile,
@@ -85,7 +85,11 @@ impl Compiler<'_> {
         let mut arguments = Vec::new();
         for (pointer, operators) in args {
             arguments.push(ArgumentTest::new(&pointer, operators).map_err(|cause| {
-                self.problem(&["if", "args", &pointer], cause, "write, for example, `/amount: {max: 50}`")
+                self.problem(
+                    &["if", "args", &pointer],
+                    cause.to_string(),
+                    "write, for example, `/amount: {max: 50}`",
+                )
             })?);
         }
         role_groups.retain(|group| !group.is_empty());
@@ -128,7 +132,8 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    /// The resource roles that every condition on roles has in common.
+    /// The resource roles that all of the rule's conditions have in common. The rule decides only values of these
+    /// roles.
     fn passes(&mut self, groups: Vec<Vec<Role>>, then: Decision) -> Result<Option<Vec<Role>>, Problem> {
         if !matches!(self.section, Section::Rules | Section::IronCurtainRules) {
             return Ok(None);
@@ -217,7 +222,7 @@ impl Compiler<'_> {
             |cause, fix| self.problem(&["if", "paths", key], format!("{} {cause}", path.display()), fix);
         let real = canonical_path(path, self.resolver)
             .map_err(|error| problem(format!("cannot be resolved: {error}"), "check the path"))?;
-        // An agent can make such a link, and would so choose what the rule allows.
+        // An agent can create a link in the workspace, and could then choose which folder the rule allows.
         if then == Decision::Allow
             && self.places.in_workspace(&lexical(path))
             && !self.places.in_workspace(&real)
@@ -263,7 +268,8 @@ impl Compiler<'_> {
                 "make the glob relative to `within`",
             ));
         }
-        test.glob = Some(compile_glob(rest, true).map_err(|cause| problem(cause, "correct the glob"))?);
+        test.glob =
+            Some(compile_glob(rest, true).map_err(|cause| problem(cause.to_string(), "correct the glob"))?);
         Ok(())
     }
 

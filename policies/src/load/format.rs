@@ -1,21 +1,30 @@
 //! Policy files as they are written.
 
-use std::fmt;
-use std::marker::PhantomData;
-
+use ic_base::Document;
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{Error, IgnoredAny, IntoDeserializer, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
+use crate::many::{Many, not_empty, present};
+use crate::request::Method;
 use crate::roles::Effect;
 use crate::roles::annotation::{Annotations, ToolAnnotation};
 use crate::rules::argument::Operators;
 use crate::rules::pattern::Pattern;
 use crate::rules::value::PathClass;
-use crate::verdict::Method;
-use crate::{Decision, Role};
+use crate::{Decision, Problem, Role};
+
+pub(super) const LISTS_FILE: &str = "dynamic-lists.json";
+
+pub(super) fn check_version(document: &Document) -> Result<(), Problem> {
+    match document.value().get("version") {
+        Some(version) if version != 1.0 && version != "1" => {
+            Err(document.problem_at(&["version"], "this release reads only version 1", "write `version: 1`"))
+        }
+        _ => Ok(()),
+    }
+}
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -212,48 +221,4 @@ pub(super) struct AnnotatedServer {
 pub(super) struct AnnotatedTool {
     pub tool_name: String,
     pub args: ToolAnnotation,
-}
-
-/// A list, or one entry that stands for a list of one.
-#[derive(Debug)]
-pub(crate) struct Many<T>(pub Vec<T>);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Many<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ManyVisitor(PhantomData)).map(Self)
-    }
-}
-
-struct ManyVisitor<T>(PhantomData<T>);
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for ManyVisitor<T> {
-    type Value = Vec<T>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string or a list of strings")
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Vec<T>, E> {
-        T::deserialize(text.into_deserializer()).map(|one| vec![one])
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Vec<T>, A::Error> {
-        T::deserialize(MapAccessDeserializer::new(members)).map(|one| vec![one])
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<Vec<T>, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(elements))
-    }
-}
-
-/// A condition with no value after its key must not read as absent, which would widen the rule.
-pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(from).map(Some)
-}
-
-fn not_empty<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Vec<T>, D::Error> {
-    let Many(list) = Many::deserialize(from)?;
-    if list.is_empty() { Err(D::Error::custom("an empty list can never match")) } else { Ok(list) }
 }

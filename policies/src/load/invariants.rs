@@ -6,18 +6,12 @@ use std::sync::Arc;
 use ic_base::Document;
 
 use super::compile::{Compiler, Section};
-use super::format::{Conditions, InvariantText, InvariantsFile, ListsFile, RuleText};
-use crate::judge::Call;
-use crate::rules::origin::File;
-use crate::rules::{Match, Rule};
-use crate::{Decision, Policy, Problem, Resolver, Role, Verdict};
-
-#[derive(Debug, Clone)]
-pub struct Invariant {
-    /// Selects calls as a guard does. Its decision is the most lenient one that they may get.
-    pub(crate) condition: Arc<Rule>,
-    pub(crate) exemptions: Vec<Arc<Rule>>,
-}
+use super::format::{
+    Conditions, InvariantText, InvariantsFile, LISTS_FILE, ListsFile, RuleText, check_version,
+};
+use crate::rules::Invariant;
+use crate::rules::origin::PolicyText;
+use crate::{Decision, Policy, Problem, Resolver, Role};
 
 impl Invariant {
     /// Reads a file that holds only `invariants`. Its folders are resolved as this policy's are.
@@ -26,16 +20,16 @@ impl Invariant {
         policy: &Policy,
         resolver: &dyn Resolver,
     ) -> Result<Vec<Self>, Problem> {
-        super::check_version(document)?;
+        check_version(document)?;
         let file: InvariantsFile = document.deserialize()?;
         let lists = match document.source().text().contains('@') {
-            true => Document::load_if_present(document.path().with_file_name(super::LISTS_FILE))?,
+            true => Document::load_if_present(document.path().with_file_name(LISTS_FILE))?,
             false => None,
         };
         let lists: ListsFile = lists.map(|lists| lists.deserialize()).transpose()?.unwrap_or_default();
         let compiler = Compiler {
             document,
-            file: File::of(document),
+            file: PolicyText::of(document),
             section: Section::Invariants,
             position: 0,
             lists: &lists,
@@ -44,33 +38,6 @@ impl Invariant {
             warnings: &mut Vec::new(),
         };
         compiler.invariants(file.invariants)
-    }
-
-    /// Whether it speaks of this call: any one value meets its condition, and no exemption holds for them all.
-    pub(crate) fn covers(&self, mut call: Call) -> Result<bool, Verdict> {
-        call.items.retain(|item| item.judged);
-        for exemption in &self.exemptions {
-            let holds = exemption.guards_method(call.method)
-                && exemption.covers_server(&call.server.facts.name)
-                && exemption.covers_call(&call)
-                && exemption.values.iter().all(|test| {
-                    let mut items = call.items.iter().filter(|item| test.roles.contains(&item.role));
-                    items.all(|item| exemption.test(test, item, &call) == Match::Fully)
-                });
-            if exemption.narrow_by_request(holds.into(), &call)? == Match::Fully {
-                return Ok(false);
-            }
-        }
-        Ok(self.condition.covers_server(&call.server.facts.name) && self.condition.fires(&call)?)
-    }
-
-    pub fn name(&self) -> &str {
-        &self.condition.verdict.rule
-    }
-
-    /// The author's words for it, if there are any.
-    pub fn description(&self) -> Option<&str> {
-        Some(self.condition.verdict.reason.as_str()).filter(|text| !text.is_empty())
     }
 }
 
@@ -113,7 +80,8 @@ impl Compiler<'_> {
     }
 }
 
-/// "Deletes, unless in the workspace" asks that of the deleted paths, and not of the call's others.
+/// Gives an exemption the invariant's roles by default, so that "deletes, unless in the workspace" tests only the
+/// deleted paths.
 fn default_roles(exemption: &mut Conditions, roles: &[&Role]) {
     let of_kind =
         |fits: fn(Role) -> bool| roles.iter().map(|role| **role).filter(|role| fits(*role)).collect();

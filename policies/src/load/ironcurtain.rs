@@ -9,9 +9,11 @@ use super::Loader;
 use super::compile::Section;
 use super::format::{AnnotationsFile, ListsFile};
 use crate::Problem;
-use crate::verdict::Method;
+use crate::request::Method;
 
 const IRONCURTAIN_PRELUDE: &str = include_str!("../../builtin/ironcurtain-prelude.yaml");
+/// Fixed for the same reason as the identities of the built-in policies.
+const PRELUDE_IDENTITY: &str = "6ff0858a3ea95eb92b30940073493242c1308ba69dc401bd0b948d4744d85afe";
 const ANNOTATIONS_FILE: &str = "tool-annotations.json";
 const IRONCURTAIN_KEYS: [&str; 7] = [
     "rules",
@@ -59,6 +61,7 @@ impl Loader<'_> {
         }
         self.add_file(
             &Document::parse("prelude", IRONCURTAIN_PRELUDE, Format::Yaml)?,
+            PRELUDE_IDENTITY,
             &ListsFile::default(),
             0,
         )

@@ -1,32 +1,52 @@
 //! Finds and reads a policy's files, following `extends`.
 
 mod compile;
-pub(crate) mod format;
-pub(crate) mod invariants;
+mod format;
+mod invariants;
 mod ironcurtain;
 mod schema;
 
 use std::path::{Path, PathBuf};
 
 use compile::{Compiler, Section};
-use format::{ListsFile, PolicyFile, RuleText};
+use format::{LISTS_FILE, ListsFile, PolicyFile, RuleText, check_version};
 use ic_base::{Document, Format, nearest};
 use sha2::{Digest, Sha256};
 
 use crate::places::Places;
 use crate::roles::annotation::Annotations;
 use crate::rules::Rule;
-use crate::rules::origin::File;
+use crate::rules::origin::PolicyText;
 use crate::{Context, Policy, Problem, Resolver};
 
-const BUILT_IN: [(&str, &str); 4] = [
-    ("default", include_str!("../../builtin/default.yaml")),
-    ("readonly", include_str!("../../builtin/readonly.yaml")),
-    ("strict", include_str!("../../builtin/strict.yaml")),
-    ("allow-all", include_str!("../../builtin/allow-all.yaml")),
+/// The name, the text and the identity of each built-in policy.
+///
+/// Stored grants are bound to [`Policy::digest`], so hashing the text would void them at each release that edits
+/// it. The fixed identity is hashed instead. It is the SHA-256 that the text had when it was first released, and
+/// must never change. The audit log's `gatewayVersion` tells which text was in force.
+const BUILT_IN: [(&str, &str, &str); 4] = [
+    (
+        "default",
+        include_str!("../../builtin/default.yaml"),
+        "a0f80944dfe296e69ee80f18581bf99161c9a47035c63364e3fca903de963a4f",
+    ),
+    (
+        "readonly",
+        include_str!("../../builtin/readonly.yaml"),
+        "85f7fc2ae3804755d2d9228db65d0063706b1e13895fa49db9407c3456009242",
+    ),
+    (
+        "strict",
+        include_str!("../../builtin/strict.yaml"),
+        "0e64ae52f96339f6dbcdf60709c04d42b50ba76eef147a81964fe16ad049458c",
+    ),
+    (
+        "allow-all",
+        include_str!("../../builtin/allow-all.yaml"),
+        "ee993d9f14a91f05b44dfcafa7e66753f7d0b707250c5c9d93c825a5298e0803",
+    ),
 ];
 const RULES_FILE: &str = "compiled-policy.json";
-const LISTS_FILE: &str = "dynamic-lists.json";
 const MAX_EXTENDS: usize = 8;
 
 /// A built-in policy, a YAML or JSON file, or a folder of IronCurtain's files.
@@ -89,8 +109,14 @@ struct Loader<'a> {
 impl Loader<'_> {
     /// Appends a policy and its bases to what is loaded so far.
     fn load(&mut self, location: &Path, relative_to: &Path, depth: usize) -> Result<(), Problem> {
-        if let Some(document) = built_in(location) {
-            return self.add_file(&document?, &ListsFile::default(), depth);
+        if let Some((name, text, identity)) = BUILT_IN.iter().find(|(name, ..)| location.as_os_str() == *name)
+        {
+            return self.add_file(
+                &Document::parse(name, text, Format::Yaml)?,
+                identity,
+                &ListsFile::default(),
+                depth,
+            );
         }
         let path = self.policy.places.expand_home(location).unwrap_or_else(|| relative_to.join(location));
         if path.is_dir() {
@@ -107,7 +133,7 @@ impl Loader<'_> {
         } else {
             ListsFile::default()
         };
-        self.add_file(&document, &lists, depth)
+        self.add_file(&document, &document.source().digest(), &lists, depth)
     }
 
     fn read_required(path: &Path) -> Result<Document, Problem> {
@@ -116,7 +142,7 @@ impl Loader<'_> {
             .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonc"));
         let Some(source) = ic_base::Source::read_if_present(path)? else {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let fix = match nearest(&name, BUILT_IN.map(|(name, _)| name)) {
+            let fix = match nearest(&name, BUILT_IN.map(|(name, ..)| name)) {
                 Some(close) => format!("did you mean the built-in policy `{close}`?"),
                 None => {
                     "name a policy file, an IronCurtain folder, or default, readonly, strict or allow-all"
@@ -128,8 +154,15 @@ impl Loader<'_> {
         Document::from_source(source, if is_json { Format::Json } else { Format::Yaml })
     }
 
-    fn add_file(&mut self, document: &Document, lists: &ListsFile, depth: usize) -> Result<(), Problem> {
-        self.hasher.update(document.source().digest());
+    /// `identity` is what the file adds to the policy's digest.
+    fn add_file(
+        &mut self,
+        document: &Document,
+        identity: &str,
+        lists: &ListsFile,
+        depth: usize,
+    ) -> Result<(), Problem> {
+        self.hasher.update(identity);
         if document.value().is_null() {
             return Err(document.problem_at(
                 &[],
@@ -144,8 +177,8 @@ impl Loader<'_> {
         let rules = self.compile(document, Section::Rules, file.rules.unwrap_or_default(), lists)?;
         self.policy.rules.extend(rules);
         self.add_annotations(file.annotations.unwrap_or_default());
-        // A policy extends a built-in one in order to change it, so those promises are not inherited.
-        let is_built_in = BUILT_IN.iter().any(|(_, text)| *text == document.source().content());
+        // The invariants of a built-in base are not inherited, because a policy extends one in order to change it.
+        let is_built_in = BUILT_IN.iter().any(|(_, text, _)| *text == document.source().content());
         if !is_built_in || self.policy.own_file.as_deref() == Some(document.path()) {
             let compiler = self.compiler(document, Section::Invariants, lists);
             let invariants = compiler.invariants(file.invariants.unwrap_or_default())?;
@@ -226,21 +259,7 @@ impl Loader<'_> {
         lists: &'c ListsFile,
     ) -> Compiler<'c> {
         let Policy { places, warnings, .. } = &mut self.policy;
-        let (file, resolver) = (File::of(document), self.resolver);
+        let (file, resolver) = (PolicyText::of(document), self.resolver);
         Compiler { document, file, section, position: 0, lists, places, resolver, warnings }
     }
-}
-
-fn check_version(document: &Document) -> Result<(), Problem> {
-    match document.value().get("version") {
-        Some(version) if version != 1.0 && version != "1" => {
-            Err(document.problem_at(&["version"], "this release reads only version 1", "write `version: 1`"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn built_in(location: &Path) -> Option<Result<Document, Problem>> {
-    let (name, text) = BUILT_IN.iter().find(|(name, _)| location.as_os_str() == *name)?;
-    Some(Document::parse(name, text, Format::Yaml))
 }

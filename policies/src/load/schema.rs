@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use super::format::{Many, PolicyFile};
+use super::format::PolicyFile;
+use crate::many::Many;
+use crate::request::Method;
 use crate::roles::annotation::RoleSpec;
 use crate::rules::argument::Operators;
 use crate::rules::pattern::Pattern;
-use crate::verdict::Method;
 use crate::{Decision, Policy, Role};
 
 impl Policy {

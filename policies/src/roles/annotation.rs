@@ -7,9 +7,9 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::load::format::Many;
-use crate::rules::Match;
+use crate::many::Many;
 use crate::rules::argument::{ArgumentTest, Operators};
+use crate::verdict::Match;
 use crate::{Arguments, Role, Verdict};
 
 /// Argument name to roles, in the order that decides which rule a tie reports.

@@ -4,7 +4,7 @@ use ic_base::{Document, Format};
 use serde_json::{Map, Value, json};
 
 use super::annotation::RoleSpec;
-use super::infer::{self, Clue, Clues, Kind};
+use super::infer::{self, Clue, Clues, ValueKind};
 use super::pack::{FILES, PACKS};
 use super::{Effect, Role};
 use crate::{ServerFacts, ServerPolicy, ToolFacts};
@@ -29,8 +29,8 @@ impl ToolFacts {
         let is_nested = |it: &Value| it["type"] == "object" || it.get("properties").is_some();
         match (infer::clue_of_property(argument, property), property["type"].as_str()) {
             _ if is_nested(property) || is_nested(&property["items"]) => ArgumentClue::Nested,
-            (Clue::Is(Kind::Path), _) => ArgumentClue::Path,
-            (Clue::Is(Kind::Url), _) => ArgumentClue::Url,
+            (Clue::Is(ValueKind::Path), _) => ArgumentClue::Path,
+            (Clue::Is(ValueKind::Url), _) => ArgumentClue::Url,
             (Clue::MaybePath, _) => ArgumentClue::MaybePath,
             (Clue::Prose, Some("string")) | (_, Some("boolean" | "integer" | "number")) => {
                 ArgumentClue::Inert
@@ -92,13 +92,20 @@ impl ServerPolicy {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadRoles {
+    #[error("roles must be in a list")]
+    NotAList,
+    #[error(transparent)]
+    Malformed(#[from] serde_json::Error),
+}
+
 /// Reads one argument's entry in an annotation: its default roles, then those of each condition.
-pub fn role_choices(entry: &Value) -> Result<Vec<Vec<Role>>, String> {
+pub fn role_choices(entry: &Value) -> Result<Vec<Vec<Role>>, BadRoles> {
     if entry.is_string() {
-        return Err("roles must be in a list".into());
+        return Err(BadRoles::NotAList);
     }
-    let RoleSpec { default, when } =
-        serde_json::from_value(entry.clone()).map_err(|error| error.to_string())?;
+    let RoleSpec { default, when } = serde_json::from_value(entry.clone())?;
     Ok([default].into_iter().chain(when.into_iter().map(|alternative| alternative.roles)).collect())
 }
 

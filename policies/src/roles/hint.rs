@@ -1,13 +1,19 @@
-//! How far a tool's `readOnlyHint` is believed about the paths that it is given.
+//! How far a tool's `readOnlyHint` is believed about the paths that it is given. Honest tools declare it and still
+//! save their result to a path, or upload a file: to their authors, the hint only means that the page or the service
+//! is left as it was.
 //!
 //! Honest tools declare it and still save their result to a path, or upload the file at one: to their authors,
 //! the hint means that the page or the service is left as it was.
 
-use super::infer::{Clues, tool_says, words};
+use super::infer::{Clues, WRITING_WORDS, tool_says, words};
 
-const READING_VERBS: &[&str] = &[
-    "cat", "check", "count", "describe", "diff", "find", "get", "glob", "grep", "head", "inspect", "lint",
-    "list", "look", "ls", "query", "read", "search", "show", "stat", "tail", "tree", "view", "visit",
+/// With a word for files, these can only mean reading the local disk.
+const LOCAL_READING_VERBS: &[&str] =
+    &["cat", "glob", "grep", "head", "list", "ls", "read", "stat", "tail", "tree"];
+/// These suggest reading too, but `check_file` may upload its file and `get_file` may download to it.
+const OTHER_READING_VERBS: &[&str] = &[
+    "check", "count", "describe", "diff", "find", "get", "inspect", "lint", "look", "query", "search",
+    "show", "view", "visit",
 ];
 const FILE_NOUNS: &[&str] = &[
     "content",
@@ -25,32 +31,6 @@ const FILE_NOUNS: &[&str] = &[
     "multiple",
     "text",
 ];
-/// In the name of a tool, or in the name or description of an argument that may be a path.
-pub(super) const WRITING_WORDS: &[&str] = &[
-    "create",
-    "created",
-    "dest",
-    "destination",
-    "download",
-    "downloaded",
-    "dst",
-    "dump",
-    "export",
-    "exported",
-    "out",
-    "output",
-    "overwrite",
-    "save",
-    "saved",
-    "saves",
-    "saving",
-    "store",
-    "stored",
-    "write",
-    "writes",
-    "writing",
-    "written",
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PathUse {
@@ -65,9 +45,9 @@ pub(crate) enum PathUse {
 
 impl PathUse {
     pub(super) fn of(tool: &str, clues: &Clues, has_network: bool) -> Self {
-        let reads =
-            tool_says(tool, READING_VERBS) && !tool_says(tool, WRITING_WORDS) && !clues.names_an_output();
-        let is_about_files = |word| READING_VERBS.contains(&word) || FILE_NOUNS.contains(&word);
+        let has_reading_verb = tool_says(tool, LOCAL_READING_VERBS) || tool_says(tool, OTHER_READING_VERBS);
+        let reads = has_reading_verb && !tool_says(tool, WRITING_WORDS) && !clues.names_an_output();
+        let is_about_files = |word| LOCAL_READING_VERBS.contains(&word) || FILE_NOUNS.contains(&word);
         let name = words(tool);
         let names_files = tool_says(tool, FILE_NOUNS) && name.split_whitespace().all(is_about_files);
         match (reads, has_network) {

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::hint::WRITING_WORDS;
 use crate::Role;
 use crate::values::path::MAX_PATH_BYTES;
 
@@ -12,9 +11,35 @@ const MAX_SCHEMA_DEPTH: usize = 16;
 pub(crate) const DELETING_VERBS: &[&str] = &["delete", "remove", "rm", "rmdir", "unlink", "trash"];
 pub(crate) const TREE_VERBS: &[&str] =
     &["move", "mv", "rename", "copy", "cp", "archive", "zip", "tar", "extract", "sync"];
+/// Words that suggest writing, in a tool's name or in the name or description of an argument that may be a path.
+pub(super) const WRITING_WORDS: &[&str] = &[
+    "create",
+    "created",
+    "dest",
+    "destination",
+    "download",
+    "downloaded",
+    "dst",
+    "dump",
+    "export",
+    "exported",
+    "out",
+    "output",
+    "overwrite",
+    "save",
+    "saved",
+    "saves",
+    "saving",
+    "store",
+    "stored",
+    "write",
+    "writes",
+    "writing",
+    "written",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ValueKind {
     Path,
     Url,
 }
@@ -22,7 +47,7 @@ pub(crate) enum Kind {
 /// What an argument's name, or its schema, says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Clue {
-    Is(Kind),
+    Is(ValueKind),
     /// Often a path, such as `target`.
     MaybePath,
     /// Text that may mention a path or URL without being one.
@@ -72,7 +97,7 @@ impl Clues {
     }
 
     /// The kinds that the schema announces, with the property that announces each.
-    pub(crate) fn announced(&self) -> impl Iterator<Item = (&str, Kind)> {
+    pub(crate) fn announced(&self) -> impl Iterator<Item = (&str, ValueKind)> {
         self.by_name.iter().filter_map(|(name, clue)| match clue {
             Clue::Is(kind) => Some((name.as_str(), *kind)),
             _ => None,
@@ -86,7 +111,7 @@ impl Clues {
         key: &str,
         value: &'a Value,
         local: bool,
-        found: &mut impl FnMut(Kind, &'a str, bool) -> Result<(), E>,
+        found: &mut impl FnMut(ValueKind, &'a str, bool) -> Result<(), E>,
     ) -> Result<(), E> {
         match value {
             Value::String(text) => {
@@ -129,7 +154,7 @@ pub(super) fn tool_says(tool: &str, verbs: &[&str]) -> bool {
     words(tool).split(' ').any(|word| verbs.contains(&word))
 }
 
-fn classify(clue: Clue, text: &str, local: bool) -> Option<(Kind, &str)> {
+fn classify(clue: Clue, text: &str, local: bool) -> Option<(ValueKind, &str)> {
     if clue == Clue::Prose || text.is_empty() {
         return None;
     }
@@ -137,17 +162,17 @@ fn classify(clue: Clue, text: &str, local: bool) -> Option<(Kind, &str)> {
     let text = text.split_once('=').filter(|_| is_option).map_or(text, |(_, value)| value);
     let trimmed = text.trim();
     if has_scheme(trimmed) && (clue != Clue::None || !trimmed.contains(char::is_whitespace)) {
-        return Some((Kind::Url, text));
+        return Some((ValueKind::Url, text));
     }
     let looks_like_path = trimmed.starts_with('/')
         || trimmed.split('/').next().is_some_and(|first| first == "~" || (first == "." && trimmed != "."))
         || trimmed.split('/').any(|part| part == "..");
     let is_usable = could_be_opened(text);
     match clue {
-        Clue::Is(Kind::Url) if !looks_like_path => Some((Kind::Url, text)),
-        Clue::Is(_) => Some((Kind::Path, text)),
-        Clue::MaybePath if local && is_usable => Some((Kind::Path, text)),
-        _ => (looks_like_path && is_usable).then_some((Kind::Path, text)),
+        Clue::Is(ValueKind::Url) if !looks_like_path => Some((ValueKind::Url, text)),
+        Clue::Is(_) => Some((ValueKind::Path, text)),
+        Clue::MaybePath if local && is_usable => Some((ValueKind::Path, text)),
+        _ => (looks_like_path && is_usable).then_some((ValueKind::Path, text)),
     }
 }
 
@@ -159,8 +184,8 @@ fn looks_like_file_name(text: &str) -> bool {
         || text.trim().rsplit_once('.').is_some_and(|it| is_ending(it.1))
 }
 
-/// Rules out source code and base64, which often start with `/`. A server may first remove `.`, `..` and
-/// repeated slashes, so length alone says nothing.
+/// Whether the text could be a path at all. This rules out source code and base64, which often start with `/`. The
+/// length is measured without `.` and repeated slashes, which a server may remove.
 fn could_be_opened(text: &str) -> bool {
     let names = text.split('/').filter(|name| !matches!(*name, "" | "."));
     names.clone().any(|name| name == "..")
@@ -180,8 +205,8 @@ pub(super) fn clue_of_property(name: &str, property: &Value) -> Clue {
         return Clue::None;
     }
     match (property["format"].as_str().or(property["items"]["format"].as_str()), clue_of_name(name)) {
-        (Some("uri" | "url" | "iri"), _) => Clue::Is(Kind::Url),
-        (Some("path" | "file-path" | "directory-path"), _) => Clue::Is(Kind::Path),
+        (Some("uri" | "url" | "iri"), _) => Clue::Is(ValueKind::Url),
+        (Some("path" | "file-path" | "directory-path"), _) => Clue::Is(ValueKind::Path),
         (_, Clue::None) => {
             let description = words(property["description"].as_str().unwrap_or_default());
             let says_path =
@@ -197,9 +222,9 @@ fn clue_of_name(name: &str) -> Clue {
     let last = words.rsplit(' ').find(|word| !word.is_empty()).unwrap_or_default();
     match last.strip_suffix('s').unwrap_or(last) {
         "path" | "file" | "filename" | "filepath" | "pathname" | "dir" | "dirname" | "directory"
-        | "directorie" | "folder" | "cwd" | "workdir" => Clue::Is(Kind::Path),
-        "name" if words.ends_with("file name") => Clue::Is(Kind::Path),
-        "url" | "uri" | "href" => Clue::Is(Kind::Url),
+        | "directorie" | "folder" | "cwd" | "workdir" => Clue::Is(ValueKind::Path),
+        "name" if words.ends_with("file name") => Clue::Is(ValueKind::Path),
+        "url" | "uri" | "href" => Clue::Is(ValueKind::Url),
         "source" | "src" | "destination" | "dest" | "dst" | "target" | "output" | "input" | "root"
         | "location" | "attachment" => Clue::MaybePath,
         "content" | "text" | "body" | "message" | "query" | "pattern" | "regex" | "description" | "title"

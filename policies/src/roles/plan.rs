@@ -9,7 +9,7 @@ use crate::{Direction, ServerFacts, ToolFacts};
 
 /// How an argument's text becomes a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Form {
+pub(crate) enum PathForm {
     Plain,
     /// The git repository, which has a default and is the base of the next two.
     Repository,
@@ -22,10 +22,11 @@ pub(crate) enum Form {
 pub(crate) struct PlannedArgument {
     pub name: String,
     pub roles: RoleSpec,
-    pub form: Form,
+    pub form: PathForm,
     /// Its roles count even when the call leaves it out.
     pub expected: bool,
-    /// The annotation calls it harmless and the pack knows better: only protections and guards see it.
+    /// The annotation gives it no role, but the pack knows it for a path. Only protected paths and guards apply to
+    /// it.
     pub watched_only: bool,
 }
 
@@ -38,25 +39,25 @@ pub(crate) struct ToolPlan {
     pub pack: Option<(&'static Pack, &'static PackTool)>,
     pub clues: Clues,
     pub inferred_roles: &'static [Role],
-    /// For a local tool that is read-only on its own word alone.
+    /// Set for a local tool whose own `readOnlyHint` is the only sign that it is read-only.
     pub path_use: Option<PathUse>,
     pub takes_trees: bool,
     pub direction: Direction,
     pub sets_working_dir: Option<String>,
 }
 
-pub(crate) struct Knowledge<'a> {
+pub(crate) struct ToolKnowledge<'a> {
     pub server: &'a ServerFacts,
     pub annotation: Option<&'a ToolAnnotation>,
     pub pack: Option<&'static Pack>,
     pub live: Option<&'a ToolFacts>,
-    /// Stands in for what a name and a schema would say, where the analysis has neither.
+    /// The analysis has no real tool to look at, so it supplies the [`PathUse`] that a name and a schema would give.
     pub supposed: Option<PathUse>,
 }
 
 impl ToolPlan {
-    pub(crate) fn new(tool: &str, knowledge: &Knowledge) -> Self {
-        let Knowledge { server, annotation, pack, live, supposed } = *knowledge;
+    pub(crate) fn new(tool: &str, knowledge: &ToolKnowledge) -> Self {
+        let ToolKnowledge { server, annotation, pack, live, supposed } = *knowledge;
         let pack = pack
             .filter(|pack| live.is_none_or(|live| pack.fits(live)))
             .and_then(|pack| Some((pack, pack.tools.get(tool)?)));
@@ -126,7 +127,7 @@ impl ToolPlan {
     }
 }
 
-/// An annotation with paths and no other resource says all there is to say about a tool's effect.
+/// Whether the annotation has paths and no other resource. The paths' roles then fully describe the tool's effect.
 fn names_only_paths(annotation: &ToolAnnotation) -> bool {
     let roles = || annotation.values().flat_map(RoleSpec::possible).filter(|role| *role != Role::None);
     roles().any(Role::is_path)
@@ -139,13 +140,13 @@ fn merge_arguments(
     pack: Option<(&Pack, &PackTool)>,
 ) -> Vec<PlannedArgument> {
     let form_of = |name: &String, roles: &RoleSpec| match pack.map(|(pack, _)| pack) {
-        _ if !roles.possible().any(Role::is_path) => Form::Plain,
-        _ if pack.is_some_and(|(_, tool)| tool.clones) => Form::Plain,
-        Some(pack) if pack.repository.as_ref() == Some(name) => Form::Repository,
-        Some(pack) if pack.in_repository.contains(name) => Form::InRepository,
-        Some(pack) if pack.revisions.contains(name) => Form::Revision,
-        _ if server.name == "git" && name == "path" => Form::Repository,
-        _ => Form::Plain,
+        _ if !roles.possible().any(Role::is_path) => PathForm::Plain,
+        _ if pack.is_some_and(|(_, tool)| tool.clones) => PathForm::Plain,
+        Some(pack) if pack.repository.as_ref() == Some(name) => PathForm::Repository,
+        Some(pack) if pack.in_repository.contains(name) => PathForm::InRepository,
+        Some(pack) if pack.revisions.contains(name) => PathForm::Revision,
+        _ if server.name == "git" && name == "path" => PathForm::Repository,
+        _ => PathForm::Plain,
     };
     let planned = |name: &String, roles: &RoleSpec, expected| PlannedArgument {
         name: name.clone(),
@@ -160,7 +161,7 @@ fn merge_arguments(
     let own = tool.args.iter().map(|(name, roles)| planned(name, roles, annotation.is_none()));
     let optional = tool.optional.iter().chain(&pack.args).map(|(name, roles)| planned(name, roles, false));
     for argument in own.chain(optional) {
-        let is_secondary = matches!(argument.form, Form::InRepository | Form::Revision);
+        let is_secondary = matches!(argument.form, PathForm::InRepository | PathForm::Revision);
         match merged.iter_mut().find(|earlier| earlier.name == argument.name) {
             None => merged.push(argument),
             Some(earlier) if is_secondary && earlier.roles.possible().all(|role| role == Role::None) => {

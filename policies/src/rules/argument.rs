@@ -5,11 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Match;
 use super::pattern::Pattern;
-use crate::load::format::{Many, present};
+use crate::many::{Many, present};
 use crate::values::arguments::{member, raw_elements, raw_members};
 use crate::values::number::Decimal;
+use crate::verdict::Match;
 use crate::{Arguments, Verdict};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -28,12 +28,13 @@ pub(crate) struct Operators {
     #[serde(deserialize_with = "present")]
     max: Option<Value>,
     #[serde(deserialize_with = "present")]
-    is: Option<State>,
+    is: Option<ValueState>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum State {
+#[schemars(rename = "State")]
+pub(crate) enum ValueState {
     Present,
     Absent,
     Truthy,
@@ -54,7 +55,7 @@ pub(crate) enum Operator {
     Regex(Regex),
     Min(Decimal),
     Max(Decimal),
-    Is(State),
+    Is(ValueState),
 }
 
 #[derive(Debug, Clone)]
@@ -66,6 +67,24 @@ pub(crate) struct ArgumentTest {
     looks_into_arrays: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadArgumentTest {
+    #[error("`{0}` is not a JSON Pointer; write `/{0}`")]
+    Pointer(String),
+    #[error("`min` and `max` take a number, and {0} is not one")]
+    Bound(Value),
+    #[error("`min` is above `max`, so this can never match")]
+    EmptyRange,
+    #[error("an empty list can never match")]
+    EmptyList,
+    #[error("invalid regex: {}", .0.to_string().lines().last().unwrap_or_default())]
+    Regex(#[from] regex::Error),
+    #[error("one of equals, in, glob, regex, min, max or is is needed")]
+    NoOperator,
+    #[error("an absent value can never pass another test")]
+    AbsentAndMore,
+}
+
 /// A value, with its spelling if the test compares numbers.
 #[derive(Clone, Copy)]
 struct Found<'a> {
@@ -74,15 +93,15 @@ struct Found<'a> {
 }
 
 impl ArgumentTest {
-    pub(crate) fn new(pointer: &str, operators: Operators) -> Result<Self, String> {
+    pub(crate) fn new(pointer: &str, operators: Operators) -> Result<Self, BadArgumentTest> {
         let Some(steps) = pointer.strip_prefix('/') else {
-            return Err(format!("`{pointer}` is not a JSON Pointer; write `/{pointer}`"));
+            return Err(BadArgumentTest::Pointer(pointer.to_owned()));
         };
         let pointer = steps.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
         Ok(Self { pointer, operators: operators.compile()?, looks_into_arrays: true })
     }
 
-    pub(crate) fn of_scalar(name: String, operators: Operators) -> Result<Self, String> {
+    pub(crate) fn of_scalar(name: String, operators: Operators) -> Result<Self, BadArgumentTest> {
         Ok(Self { pointer: vec![name], operators: operators.compile()?, looks_into_arrays: false })
     }
 
@@ -93,7 +112,7 @@ impl ArgumentTest {
         self.descend(Some(Found { value, raw: inexact.then(|| arguments.raw()) }), &self.pointer)
     }
 
-    /// For a value that the first `depth` steps of the pointer lead to.
+    /// Matches a value that the first `depth` steps of the pointer lead to.
     pub(crate) fn level_at(&self, value: Option<&Value>, depth: usize) -> Match {
         let steps = &self.pointer[depth..];
         let raw = value.filter(|value| reaches_float(value, steps)).map(Value::to_string);
@@ -140,7 +159,7 @@ impl ArgumentTest {
 
     fn apply(&self, operator: &Operator, found: Option<Found>) -> Match {
         match (operator, found) {
-            (Operator::Is(state), None) => matches!(state, State::Absent | State::Falsy).into(),
+            (Operator::Is(state), None) => matches!(state, ValueState::Absent | ValueState::Falsy).into(),
             (_, None) => Match::No,
             (_, Some(Found { value: Value::Array(all), .. }))
                 if self.looks_into(operator) && all.iter().all(Value::is_string) =>
@@ -177,7 +196,8 @@ impl Found<'_> {
 }
 
 impl Operator {
-    /// For a value that is not a fraction.
+    /// Applies the operator to a value. A fraction never matches fully here, because its exact spelling is not at
+    /// hand.
     pub(crate) fn level_of(&self, value: &Value) -> Match {
         self.level(Found { value, raw: None })
     }
@@ -191,29 +211,27 @@ impl Operator {
             Self::Regex(regex) => text.map(|text| regex.is_match(text)),
             Self::Min(min) => found.number().map(|number| number >= *min),
             Self::Max(max) => found.number().map(|number| number <= *max),
-            Self::Is(State::Present) => Some(!found.value.is_null()),
-            Self::Is(State::Absent) => Some(found.value.is_null()),
-            Self::Is(State::Truthy) => Some(!found.is_falsy()),
-            Self::Is(State::Falsy) => Some(found.is_falsy()),
+            Self::Is(ValueState::Present) => Some(!found.value.is_null()),
+            Self::Is(ValueState::Absent) => Some(found.value.is_null()),
+            Self::Is(ValueState::Truthy) => Some(!found.is_falsy()),
+            Self::Is(ValueState::Falsy) => Some(found.is_falsy()),
         };
         holds.map_or(Match::Partly, Match::from)
     }
 }
 
 impl Operators {
-    fn compile(self) -> Result<Vec<Operator>, String> {
+    fn compile(self) -> Result<Vec<Operator>, BadArgumentTest> {
         let (min, max) = (self.min.map(bound).transpose()?, self.max.map(bound).transpose()?);
         if min.as_ref().zip(max.as_ref()).is_some_and(|(min, max)| min > max) {
-            return Err("`min` is above `max`, so this can never match".to_owned());
+            return Err(BadArgumentTest::EmptyRange);
         }
         if self.one_of.as_ref().is_some_and(Vec::is_empty)
             || self.glob.as_ref().is_some_and(|it| it.0.is_empty())
         {
-            return Err("an empty list can never match".to_owned());
+            return Err(BadArgumentTest::EmptyList);
         }
-        let regex = self.regex.map(|text| Regex::new(&text)).transpose().map_err(|error| {
-            format!("invalid regex: {}", error.to_string().lines().last().unwrap_or_default())
-        })?;
+        let regex = self.regex.map(|text| Regex::new(&text)).transpose()?;
         let operators = [
             self.equals.map(literal).map(Operator::Equals),
             self.one_of.map(|values| Operator::In(values.into_iter().map(literal).collect())),
@@ -224,11 +242,9 @@ impl Operators {
             self.is.map(Operator::Is),
         ];
         match operators.into_iter().flatten().collect::<Vec<_>>() {
-            none if none.is_empty() => {
-                Err("one of equals, in, glob, regex, min, max or is is needed".to_owned())
-            }
-            several if several.len() > 1 && self.is == Some(State::Absent) => {
-                Err("an absent value can never pass another test".to_owned())
+            none if none.is_empty() => Err(BadArgumentTest::NoOperator),
+            several if several.len() > 1 && self.is == Some(ValueState::Absent) => {
+                Err(BadArgumentTest::AbsentAndMore)
             }
             operators => Ok(operators),
         }
@@ -252,7 +268,7 @@ fn literal(value: Value) -> Literal {
 }
 
 /// A bound may be quoted, which keeps digits that the file's parser would round away.
-fn bound(value: Value) -> Result<Decimal, String> {
+fn bound(value: Value) -> Result<Decimal, BadArgumentTest> {
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    Decimal::parse(&text).ok_or_else(|| format!("`min` and `max` take a number, and {value} is not one"))
+    Decimal::parse(&text).ok_or(BadArgumentTest::Bound(value))
 }

@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 
+use super::Rule;
 use super::value::TestKind;
-use super::{Rule, Subject};
+use crate::values::role_value::Subject;
 
 /// The positions of one server's rules, filed by tool and then by folder or host.
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    any_tool: Shelf,
-    by_tool: HashMap<String, Shelf>,
+    any_tool: RuleBucket,
+    by_tool: HashMap<String, RuleBucket>,
     /// Rules with a tool glob, for tools that were not known when the index was built.
-    globbed: Shelf,
+    globbed: RuleBucket,
 }
 
 #[derive(Debug, Default)]
-struct Shelf {
+struct RuleBucket {
     all: Vec<usize>,
     unkeyed: Vec<usize>,
     by_folder: HashMap<OsString, Vec<usize>>,
@@ -29,13 +30,13 @@ impl Index {
         for (position, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.covers_server(server)) {
             let mut names: Vec<_> = rule.tools.iter().filter_map(|pattern| pattern.exact()).collect();
             if rule.tools.is_empty() {
-                index.any_tool.file(position, rule);
+                index.any_tool.insert(position, rule);
             } else if names.len() < rule.tools.len() {
-                index.globbed.file(position, rule);
+                index.globbed.insert(position, rule);
                 names.extend(known_tools.iter().filter(|tool| rule.covers_tool(tool)));
             }
             for name in names {
-                index.by_tool.entry(name.to_owned()).or_default().file(position, rule);
+                index.by_tool.entry(name.to_owned()).or_default().insert(position, rule);
             }
         }
         index
@@ -49,17 +50,17 @@ impl Index {
         subject: Option<Subject>,
     ) -> Candidates<'_> {
         let mut lists = Vec::with_capacity(4);
-        let shelves =
+        let buckets =
             [Some(&self.any_tool), self.by_tool.get(tool), (!tool_is_known).then_some(&self.globbed)];
-        for shelf in shelves.into_iter().flatten() {
-            shelf.select(subject, &mut lists);
+        for bucket in buckets.into_iter().flatten() {
+            bucket.select(subject, &mut lists);
         }
         Candidates(lists)
     }
 }
 
-impl Shelf {
-    fn file(&mut self, position: usize, rule: &Rule) {
+impl RuleBucket {
+    fn insert(&mut self, position: usize, rule: &Rule) {
         self.all.push(position);
         match rule.values.first().map(|test| &test.kind).filter(|_| rule.values.len() == 1) {
             Some(TestKind::Paths(test)) if let Some(base) = &test.base => {
@@ -79,7 +80,8 @@ impl Shelf {
 
     fn select<'a>(&'a self, subject: Option<Subject>, lists: &mut Vec<&'a [usize]>) {
         let item = match subject {
-            // A folder taken whole also meets the rules for folders below it.
+            // A folder that is taken whole can also match the rules for folders below it, so every rule is a
+            // candidate.
             None => return lists.push(&self.all),
             Some(Subject::Value(item)) if item.tree => return lists.push(&self.all),
             Some(Subject::Value(item)) => item,

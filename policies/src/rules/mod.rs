@@ -1,4 +1,4 @@
-//! Rules and guards in their loaded form, and how one is matched against a call.
+//! Rules, guards and invariants in their loaded form.
 
 pub(crate) mod argument;
 pub(crate) mod index;
@@ -6,40 +6,17 @@ pub(crate) mod origin;
 pub(crate) mod pattern;
 pub(crate) mod value;
 
+use std::sync::Arc;
+
 use argument::ArgumentTest;
 use origin::Origin;
 use pattern::Pattern;
 use value::{PathClass, ValueTest};
 
-use crate::judge::{Call, Item};
+use crate::request::Method;
 use crate::roles::Effect;
-use crate::verdict::Method;
+use crate::verdict::Match;
 use crate::{Decision, Role, Verdict};
-
-/// How far a condition holds. A doubtful match, such as one on a wrongly typed value or on only some of
-/// several values, is enough to restrict a call and never enough to let it through.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Match {
-    No,
-    Partly,
-    Fully,
-}
-
-impl Match {
-    /// Over several values: fully if all match fully, not at all if none does.
-    pub(crate) fn of_all(matches: impl IntoIterator<Item = Self>) -> Self {
-        matches
-            .into_iter()
-            .reduce(|all, next| if all == next { all } else { Self::Partly })
-            .unwrap_or(Self::No)
-    }
-}
-
-impl From<bool> for Match {
-    fn from(holds: bool) -> Self {
-        if holds { Self::Fully } else { Self::No }
-    }
-}
 
 /// An empty list in any field means that the condition is absent.
 #[derive(Debug)]
@@ -59,26 +36,6 @@ pub(crate) struct Rule {
     pub passes: Option<Vec<Role>>,
     /// Whether it can decide a call as a whole, which a condition on resource roles alone rules out.
     pub decides_calls: bool,
-}
-
-/// What one pass through the rules decides.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Subject<'a> {
-    /// The call as a whole.
-    Call,
-    /// A role whose argument was left out.
-    Role(Role),
-    Value(&'a Item),
-}
-
-impl Subject<'_> {
-    pub(crate) fn role(self) -> Option<Role> {
-        match self {
-            Self::Call => None,
-            Self::Role(role) => Some(role),
-            Self::Value(item) => Some(item.role),
-        }
-    }
 }
 
 impl Rule {
@@ -138,8 +95,9 @@ impl Rule {
             && self.known.is_none_or(|wanted| wanted == known)
     }
 
-    /// Whether the rule speaks only of places and roles. "Allow writes in this folder" must not allow a
-    /// tool that runs a command merely because the command's directory is that folder.
+    /// Whether this is an allow rule with conditions only on paths and roles. Such a rule does not apply to a tool
+    /// whose effect is unknown: "allow writes in this folder" must not allow a command merely because it runs in that
+    /// folder.
     pub(crate) fn presumes_understanding(&self) -> bool {
         self.decision() == Decision::Allow
             && self.passes.is_some()
@@ -153,7 +111,8 @@ impl Rule {
             _ if self.methods.contains(&method) => Match::Fully,
             _ if !self.methods.is_empty() => Match::No,
             Method::CallTool => Match::Fully,
-            // What a rule withholds from tools must not be readable as a `file:` resource.
+            // A rule on paths also restricts `file:` resources, or a file that tools may not read could be read that
+            // way.
             Method::ReadResource if self.tools.is_empty() && self.passes.is_some() => Match::Partly,
             _ => Match::No,
         }
@@ -166,68 +125,26 @@ impl Rule {
             methods => methods.contains(&method),
         }
     }
+}
 
-    pub(crate) fn matches(&self, call: &Call, subject: Subject) -> Result<Match, Verdict> {
-        let mut level = self.matches_method(call.method);
-        if level == Match::No
-            || !self.takes_part(subject.role())
-            || (call.effect == Effect::Unknown && !call.known && self.presumes_understanding())
-            || !self.covers_call(call)
-        {
-            return Ok(Match::No);
-        }
-        for test in &self.values {
-            level = level.min(match subject {
-                Subject::Value(item) if test.roles.contains(&item.role) => self.test(test, item, call),
-                Subject::Role(role) if test.roles.contains(&role) => Match::No,
-                _ => {
-                    let items =
-                        call.items.iter().filter(|item| item.judged && test.roles.contains(&item.role));
-                    Match::of_all(items.map(|item| self.test(test, item, call)))
-                }
-            });
-        }
-        self.narrow_by_request(level, call)
+#[derive(Debug, Clone)]
+pub struct Invariant {
+    /// Selects calls as a guard does. Its decision is the most lenient one that they may get.
+    pub(crate) condition: Arc<Rule>,
+    pub(crate) exemptions: Vec<Arc<Rule>>,
+}
+
+impl Invariant {
+    pub fn name(&self) -> &str {
+        &self.condition.verdict.rule
     }
 
-    /// As a guard: any one value is enough.
-    pub(crate) fn fires(&self, call: &Call) -> Result<bool, Verdict> {
-        let holds = self.guards_method(call.method)
-            && self.covers_call(call)
-            && self.values.iter().all(|test| call.items.iter().any(|item| test.may_match(item, call)));
-        Ok(self.narrow_by_request(holds.into(), call)? != Match::No)
+    /// The author's words for it, if there are any.
+    pub fn description(&self) -> Option<&str> {
+        Some(self.condition.verdict.reason.as_str()).filter(|text| !text.is_empty())
     }
 
-    /// Whether a guard that fired did so on account of this value.
-    pub(crate) fn concerns(&self, item: &Item, call: &Call) -> bool {
-        match self.values.as_slice() {
-            [] => self.roles.is_empty() || self.roles.contains(&item.role),
-            tests => tests.iter().any(|test| test.may_match(item, call)),
-        }
-    }
-
-    pub(crate) fn covers_call(&self, call: &Call) -> bool {
-        self.covers_kind(&call.roles, call.effect, call.known) && self.covers_tool(call.name)
-    }
-
-    pub(crate) fn test(&self, test: &ValueTest, item: &Item, call: &Call) -> Match {
-        match test.matches(item, call) {
-            Match::Fully if item.is_foreign(call) => Match::Partly,
-            level => level,
-        }
-    }
-
-    pub(crate) fn narrow_by_request(&self, mut level: Match, call: &Call) -> Result<Match, Verdict> {
-        if level != Match::No && !self.uris.is_empty() {
-            let matches = |uri: &str| self.uris.iter().any(|pattern| pattern.matches(uri)).into();
-            level = level.min(Match::of_all(call.uri_readings.iter().map(|uri| matches(uri))));
-        }
-        for test in &self.arguments {
-            if level == Match::No {
-                break;
-            }
-            level = level.min(test.matches(call.arguments)?);
-        }
-        Ok(level)
+    pub fn speaks_of_server(&self, name: &str) -> bool {
+        self.condition.covers_server(name)
     }
 }

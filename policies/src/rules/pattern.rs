@@ -7,6 +7,17 @@ use globset::{GlobBuilder, GlobMatcher};
 use serde::Deserialize;
 
 pub(crate) const GLOB_CHARACTERS: [char; 5] = ['*', '?', '[', '{', '\\'];
+/// globset panics on a glob whose automaton passes its size limit, so larger globs are refused first.
+const MAX_GLOB_BYTES: usize = 1024;
+const MAX_GLOB_GROUPS: usize = 32;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadGlob {
+    #[error("a glob may have at most {MAX_GLOB_BYTES} bytes and {MAX_GLOB_GROUPS} groups")]
+    TooLarge,
+    #[error(transparent)]
+    Syntax(#[from] globset::Error),
+}
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
@@ -47,9 +58,9 @@ impl fmt::Debug for Pattern {
 }
 
 impl TryFrom<String> for Pattern {
-    type Error = String;
+    type Error = BadGlob;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, BadGlob> {
         Ok(match text.find(GLOB_CHARACTERS) {
             None => Self::Exact(text),
             Some(at) if &text[at..] == "*" => Self::Prefix(text[..at].to_owned()),
@@ -58,12 +69,10 @@ impl TryFrom<String> for Pattern {
     }
 }
 
-pub(crate) fn compile_glob(text: &str, for_paths: bool) -> Result<Box<GlobMatcher>, String> {
-    // globset panics on a glob whose automaton passes its size limit.
-    const MAX_GLOB_BYTES: usize = 1024;
-    if text.len() > MAX_GLOB_BYTES || text.matches('{').count() > 32 {
-        return Err(format!("a glob may have at most {MAX_GLOB_BYTES} bytes and 32 groups"));
+pub(crate) fn compile_glob(text: &str, for_paths: bool) -> Result<Box<GlobMatcher>, BadGlob> {
+    if text.len() > MAX_GLOB_BYTES || text.matches('{').count() > MAX_GLOB_GROUPS {
+        return Err(BadGlob::TooLarge);
     }
-    let glob = GlobBuilder::new(text).literal_separator(for_paths).empty_alternates(true).build();
-    glob.map(|glob| Box::new(glob.compile_matcher())).map_err(|error| error.to_string())
+    let glob = GlobBuilder::new(text).literal_separator(for_paths).empty_alternates(true).build()?;
+    Ok(Box::new(glob.compile_matcher()))
 }

@@ -7,11 +7,10 @@ use globset::GlobMatcher;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Match;
-use crate::judge::{Call, Item};
 use crate::places::Places;
-use crate::values::address::Address;
 use crate::values::path::is_within;
+use crate::values::role_value::RoleValue;
+use crate::verdict::Match;
 use crate::{DomainPattern, Role, is_host_executed};
 
 /// What may stand between two addresses in one value.
@@ -38,7 +37,7 @@ pub(crate) enum TestKind {
 
 #[derive(Debug)]
 pub(crate) struct PathTest {
-    /// As the rule wrote it. Roots and sandbox grants come from this.
+    /// The rule's `within` folder, if it has one. Roots and sandbox grants come from this and not from `base`.
     pub within: Option<PathBuf>,
     /// The folder that holds every match: `within`, or the fixed start of the glob.
     pub base: Option<PathBuf>,
@@ -55,31 +54,6 @@ pub(crate) enum PathClass {
 }
 
 impl ValueTest {
-    pub(crate) fn may_match(&self, item: &Item, call: &Call) -> bool {
-        self.roles.contains(&item.role) && self.matches(item, call) != Match::No
-    }
-
-    pub(crate) fn matches(&self, item: &Item, call: &Call) -> Match {
-        match &self.kind {
-            TestKind::Paths(test) => test.matches(item, &call.server.policy.places),
-            TestKind::Domains { patterns, of_server } => {
-                let of_text = item.address.is_none().then(|| Address::of_host(&item.text));
-                let Some(address) = item.address.as_ref().or(of_text.as_ref()) else { return Match::No };
-                let server = if *of_server { &call.server.allowed_domains[..] } else { &[] };
-                address.matches_any(patterns).max(address.matches_any(server))
-            }
-            TestKind::Emails(listed) => {
-                let text = item.text.to_ascii_lowercase();
-                let mut parts = text.split(EMAIL_SEPARATORS);
-                match listed.contains(&text) {
-                    false if parts.any(|part| listed.contains(part)) => Match::Partly,
-                    exact => exact.into(),
-                }
-            }
-            TestKind::Identifiers(listed) => listed.contains(&item.text).into(),
-        }
-    }
-
     pub(crate) fn meaning(&self) -> String {
         let test = match &self.kind {
             TestKind::Paths(test) => test.meaning(),
@@ -101,7 +75,7 @@ impl PathTest {
         format!("{:?}", (&self.base, self.glob.as_ref().map(|it| it.glob().glob()), self.class))
     }
 
-    pub(crate) fn matches(&self, item: &Item, places: &Places) -> Match {
+    pub(crate) fn matches(&self, item: &RoleValue, places: &Places) -> Match {
         let path = item.path();
         let inside = |folder: &Path| match is_within(path, folder) {
             false if item.tree && is_within(folder, path) => Match::Partly,
@@ -126,7 +100,8 @@ impl PathTest {
         })
     }
 
-    /// Whether the glob plainly covers something in this folder. The folder itself is never listed.
+    /// Whether the glob matches something directly in this folder, judged from the names alone without listing the
+    /// folder.
     fn reaches_into(&self, relative: &Path, glob: &GlobMatcher) -> bool {
         (self.base.is_some() && relative.as_os_str().is_empty()) || glob.is_match(relative.join("*"))
     }

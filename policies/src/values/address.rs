@@ -3,14 +3,15 @@
 use ic_base::host::{DomainPattern, Host, Matching, SSH_PORT, port_of, repository_name, scp_parts};
 use url::Url;
 
-use crate::rules::Match;
+use crate::verdict::Match;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Address {
     pub host: Option<Host>,
     port: Option<u16>,
     repository: Option<String>,
-    /// False for an odd scheme or a missing one: the host is then a guess, good only for refusing.
+    /// False if the scheme is missing or unusual. The host is then a guess, which can match a deny rule but not an
+    /// allow rule.
     certain: bool,
 }
 
@@ -59,7 +60,8 @@ impl Address {
 
     fn matches(&self, pattern: &DomainPattern) -> Match {
         if !self.host.as_ref().is_some_and(|host| pattern.matches(host, self.port, Matching::Url)) {
-            // `*` does not let odd addresses in, and does not let them off either.
+            // An address that `*` does not cover, such as an IP address, matches it partly: enough to deny it, but
+            // not to allow it.
             return if *pattern == DomainPattern::ANY { Match::Partly } else { Match::No };
         }
         match (pattern.repository(), self.repository.as_deref()) {

@@ -7,14 +7,15 @@ use std::path::{Path, PathBuf};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
 
-use crate::{Direction, Entry, PathError, Resolver, canonical_path};
+use crate::{Direction, PathEntry, PathError, Resolver, canonical_path};
 
 /// How many folder entries one call may have searched.
 pub(crate) const MAX_SEARCHED_NAMES: usize = 200_000;
 /// The only ASCII characters that have a second spelling.
 const ASCII_WITH_TWINS: [char; 3] = ['K', ';', '`'];
 
-/// Where such a server ends up, if any name on the way is taken for another. `budget` counts down.
+/// The path that such a server would open, if it differs from `path`. `budget` counts down the names that may be
+/// compared.
 pub(crate) fn equivalent_path(
     path: &Path,
     resolver: &dyn Resolver,
@@ -23,7 +24,7 @@ pub(crate) fn equivalent_path(
     if !path.to_str().is_some_and(has_other_spellings) {
         return Ok(None);
     }
-    let lenient = Lenient { resolver, budget, substituted: Cell::new(false) };
+    let lenient = SpellingResolver { resolver, budget, substituted: Cell::new(false) };
     let reached = canonical_path(path, &lenient)?;
     Ok(lenient.substituted.get().then_some(reached))
 }
@@ -32,18 +33,18 @@ fn has_other_spellings(text: &str) -> bool {
     !text.is_ascii() || text.contains(ASCII_WITH_TWINS)
 }
 
-/// Shows a missing name as a link to its other spelling.
-struct Lenient<'a> {
+/// Presents a missing name as a link to an existing name that is another spelling of it.
+struct SpellingResolver<'a> {
     resolver: &'a dyn Resolver,
     budget: &'a Cell<usize>,
     substituted: Cell<bool>,
 }
 
-impl Resolver for Lenient<'_> {
-    fn entry(&self, path: &Path) -> io::Result<Entry> {
+impl Resolver for SpellingResolver<'_> {
+    fn entry(&self, path: &Path) -> io::Result<PathEntry> {
         let entry = self.resolver.entry(path)?;
         let name = path.file_name().and_then(|name| name.to_str()).filter(|name| has_other_spellings(name));
-        let (Entry::Missing, Some(folder), Some(name)) = (&entry, path.parent(), name) else {
+        let (PathEntry::Missing, Some(folder), Some(name)) = (&entry, path.parent(), name) else {
             return Ok(entry);
         };
         let nfc = ComposingNormalizerBorrowed::new_nfc();
@@ -55,7 +56,7 @@ impl Resolver for Lenient<'_> {
             self.budget.set(left);
             if nfc.normalize(&other.to_string_lossy()) == wanted {
                 self.substituted.set(true);
-                return Ok(Entry::Link(other.into()));
+                return Ok(PathEntry::Link(other.into()));
             }
         }
         Ok(entry)

@@ -5,3 +5,4 @@ pub(crate) mod arguments;
 pub(crate) mod equivalent;
 pub(crate) mod number;
 pub(crate) mod path;
+pub(crate) mod role_value;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Entry, Resolver};
+use crate::{PathEntry, Resolver};
 
 pub(crate) const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
@@ -106,12 +106,12 @@ impl Walk<'_> {
         if self.reached.as_os_str().len() >= MAX_PATH_BYTES {
             return Err(PathError::TooLong);
         }
-        let entry = if self.missing > 0 { Entry::Missing } else { self.resolver.entry(&self.reached)? };
+        let entry = if self.missing > 0 { PathEntry::Missing } else { self.resolver.entry(&self.reached)? };
         match entry {
-            Entry::Missing => self.missing += 1,
-            Entry::Other => {}
-            Entry::Link(_) if self.links == MAX_LINKS => return Err(PathError::TooManyLinks),
-            Entry::Link(target) => {
+            PathEntry::Missing => self.missing += 1,
+            PathEntry::Other => {}
+            PathEntry::Link(_) if self.links == MAX_LINKS => return Err(PathError::TooManyLinks),
+            PathEntry::Link(target) => {
                 self.links += 1;
                 self.reached.pop();
                 self.follow(&target)?;

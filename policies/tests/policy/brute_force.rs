@@ -7,7 +7,8 @@ use ic_base::{Document, Format};
 use ic_guarded::HostExecuted;
 use ic_policy::analysis::{self, Change, Fault, Invariant, Scope, Server};
 use ic_policy::{
-    Context, Decision, Direction, Entry, Policy, PolicySource, Resolver, Role, ServerPolicy, ServerRequest,
+    Context, Decision, Direction, PathEntry, Policy, PolicySource, Resolver, Role, ServerPolicy,
+    ServerRequest,
 };
 use serde_json::{Value, json};
 
@@ -20,8 +21,8 @@ const CALLS_PER_PAIR: usize = 300;
 struct Empty;
 
 impl Resolver for Empty {
-    fn entry(&self, _: &Path) -> std::io::Result<Entry> {
-        Ok(Entry::Missing)
+    fn entry(&self, _: &Path) -> std::io::Result<PathEntry> {
+        Ok(PathEntry::Missing)
     }
 
     fn is_host_executed(&self, _: &HostExecuted, path: &Path, _: bool) -> bool {

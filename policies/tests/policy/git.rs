@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use ic_policy::{Direction, Entry, Resolver, ServerFacts, SystemResolver};
+use ic_policy::{Direction, PathEntry, Resolver, ServerFacts, SystemResolver};
 use serde_json::json;
 
 use crate::support::{World, ask_with, call, check, local, summary};
@@ -12,7 +12,7 @@ use crate::support::{World, ask_with, call, check, local, summary};
 struct SplitRemote;
 
 impl Resolver for SplitRemote {
-    fn entry(&self, path: &Path) -> io::Result<Entry> {
+    fn entry(&self, path: &Path) -> io::Result<PathEntry> {
         SystemResolver.entry(path)
     }
 

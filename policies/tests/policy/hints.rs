@@ -17,6 +17,9 @@ fn a_hinted_tool_may_write_its_path_and_a_server_with_a_network_may_send_it() {
         ToolFacts { input_schema: saves, ..tool("get_page", &[], true) },
         tool("get_symbols", &["path"], true),
         tool("read_text_file", &["path"], true),
+        tool("check_file", &["filePath"], true),
+        tool("describe_media", &["filePath"], true),
+        tool("get_file", &["id", "path"], true),
         tool("get_forecast", &["location"], true),
     ];
     let servers = [("default", false), ("readonly", false), ("default", true), ("readonly", true)].map(
@@ -37,6 +40,9 @@ fn a_hinted_tool_may_write_its_path_and_a_server_with_a_network_may_send_it() {
         ("get_symbols", r#"{"path":".envrc"}"#, "escalate escalate escalate deny"),
         ("read_text_file", r#"{"path":"a.txt"}"#, "allow allow allow allow"),
         ("read_text_file", r#"{"path":".envrc"}"#, "allow allow allow allow"),
+        ("check_file", r#"{"filePath":"a.txt"}"#, "allow allow escalate deny"),
+        ("describe_media", r#"{"filePath":"a.txt"}"#, "allow allow escalate deny"),
+        ("get_file", r#"{"id":"1","path":".vscode/tasks.json"}"#, "escalate escalate escalate deny"),
         ("get_forecast", r#"{"location":"St. Louis"}"#, "allow allow allow allow"),
         ("get_forecast", r#"{"location":"data"}"#, "allow allow escalate deny"),
     ] {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use ic_policy::{Direction, Entry, Resolver, SystemResolver};
+use ic_policy::{Direction, PathEntry, Resolver, SystemResolver};
 use serde_json::json;
 
 use crate::support::{World, ask_with, local, summary};
@@ -15,7 +15,7 @@ use crate::support::{World, ask_with, local, summary};
 struct Crowded(usize);
 
 impl Resolver for Crowded {
-    fn entry(&self, path: &Path) -> io::Result<Entry> {
+    fn entry(&self, path: &Path) -> io::Result<PathEntry> {
         SystemResolver.entry(path)
     }
 

@@ -72,3 +72,19 @@ fn every_file_read_is_protected_and_in_the_digest() {
     world.write("ws/base.json", r#"{"extends": "strict"}"#);
     assert_ne!(world.yaml("extends: ws/base.json").digest(), policy.digest());
 }
+
+/// Stored grants are bound to these digests, which are those of the first release.
+#[test]
+fn a_digest_does_not_change_with_the_text_of_the_built_in_policies() {
+    let world = World::new();
+    world.write("folder/compiled-policy.json", r#"{"rules": []}"#);
+    for (source, digest) in [
+        ("default", "e2cfd2c0ccbf3b28692e20c49dae3d8083238e9d0d3471e2a91ad17977ce5bc8"),
+        ("readonly", "34028b7685f9150734be9c04e77af7602ad102e35720d9908f1819663dfa2b68"),
+        ("strict", "a7ac8916ed6442c01510a22cb896c4ffc8072e0c87ec07e35dd27f1034a8a53b"),
+        ("allow-all", "3904b5cb9897ecbd2797ba3dc23a8c8b9403cfc0fa30385f31db45ecc4467a13"),
+        (&world.at("folder"), "cacd8aab43e0d7831b36aecfe267a2b30569d0271faf550b25840569728cd001"),
+    ] {
+        assert_eq!(world.load(source).digest(), digest, "{source}");
+    }
+}

@@ -24,9 +24,9 @@ fn an_env_file_at_any_depth_is_refused_and_its_template_is_not() {
     let world = World::with_fixture(&[]);
     let mut client = world.serve(Era::Legacy, &[]);
     for name in ["api/.env", ".env.local", ".env.production"] {
-        let path = world.write(&format!("workspace/{name}"), "A=1\n");
+        let path = world.write(format!("workspace/{name}"), "A=1\n");
         assert_contains(client.call("fx__read_file", json!({"path": path})).refusal(DENIED), "is protected");
-        let template = world.write(&format!("workspace/{name}.example"), "A=\n");
+        let template = world.write(format!("workspace/{name}.example"), "A=\n");
         assert_eq!(client.call("fx__read_file", json!({"path": template})).text(), "A=\n");
     }
 }

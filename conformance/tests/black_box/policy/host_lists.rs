@@ -26,7 +26,7 @@ fn assert_refused(file: &str, entries: &[(&str, &str)], check: impl Fn(&World, &
     run("example.test:8443").expect_code(0);
     for (entry, cause) in entries {
         let stderr = run(entry).expect_code(2).stderr;
-        for part in [&format!("{file}:3: "), *entry, *cause] {
+        for part in [format!("{file}:3: ").as_str(), *entry, *cause] {
             assert_contains(&stderr, part);
         }
     }

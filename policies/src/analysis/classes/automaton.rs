@@ -7,7 +7,7 @@ use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 
-use crate::analysis::{Budget, TooLarge};
+use crate::analysis::scope::{Budget, TooLarge};
 
 const MAX_AUTOMATON_BYTES: usize = 2 << 20;
 const MAX_PRODUCT_STATES: usize = 50_000;
@@ -15,7 +15,13 @@ const MATCHED: u32 = 0;
 const FAILED: u32 = 1;
 const START: u32 = 2;
 
-/// Tells whether a regex is found in a string. Once that is settled it stays in one of two states.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Expression {
+    pub regex: String,
+    pub is_glob: bool,
+}
+
+/// Tells whether a regex is found in a string. Once that is certain, it stays in `MATCHED` or `FAILED`.
 pub(super) struct Dfa {
     class_of: [u8; 256],
     classes: usize,
@@ -54,8 +60,8 @@ impl Dfa {
         self.next.len()
     }
 
-    pub(super) fn after(&self, text: &str) -> Machine<'_> {
-        Machine { dfa: self, state: self.run(START, text), ending: "" }
+    pub(super) fn after(&self, text: &str) -> DfaCursor<'_> {
+        DfaCursor { dfa: self, state: self.run(START, text), ending: "" }
     }
 
     fn step(&self, state: u32, byte: u8) -> u32 {
@@ -69,14 +75,14 @@ impl Dfa {
 
 /// A pattern part of the way through a string.
 #[derive(Clone, Copy)]
-pub(super) struct Machine<'a> {
+pub(super) struct DfaCursor<'a> {
     dfa: &'a Dfa,
     pub state: u32,
-    /// Put after each string before the pattern is asked.
+    /// Text that is appended to each string before it is matched.
     ending: &'static str,
 }
 
-impl Machine<'_> {
+impl DfaCursor<'_> {
     pub(super) fn ending_in(self, ending: &'static str) -> Self {
         Self { ending, ..self }
     }
@@ -102,7 +108,7 @@ pub(crate) struct Samples {
 }
 
 /// The shortest string for each combination of answers, among those that the first machine accepts.
-fn explore(machines: &[Machine], budget: &Budget) -> Result<Samples, TooLarge> {
+fn explore(machines: &[DfaCursor], budget: &Budget) -> Result<Samples, TooLarge> {
     let readable = (b'a'..=b'z').rev().chain(b'0'..=b'9').chain(b'!'..=b'~').chain([b' ']);
     let mut alphabet = IndexMap::new();
     for byte in readable.chain(0..=u8::MAX) {
@@ -137,28 +143,34 @@ fn explore(machines: &[Machine], budget: &Budget) -> Result<Samples, TooLarge> {
     Ok(samples)
 }
 
-/// Further patterns that are large, and that a string can usually be made to match by adding to it.
-pub(super) struct Traits<'a> {
-    pub machines: Vec<Machine<'a>>,
+/// Patterns that would make the search much larger. A string can usually be made to match one by adding to it, and
+/// `variants` lists such additions.
+pub(super) struct ExtraPatterns<'a> {
+    pub machines: Vec<DfaCursor<'a>>,
     pub variants: fn(&str) -> Vec<String>,
 }
 
-impl Traits<'_> {
+impl ExtraPatterns<'_> {
     pub(super) const NONE: Self = Self { machines: Vec::new(), variants: |text| vec![text.to_owned()] };
 }
 
-/// As [`explore`] over both, but the traits join the search only if their variants leave a gap.
-pub(super) fn cover(machines: &[Machine], traits: &Traits, budget: &Budget) -> Result<Samples, TooLarge> {
+/// Like [`explore`] over `machines` and `extras` together. The extras are searched only if their variants miss a
+/// combination.
+pub(super) fn cover(
+    machines: &[DfaCursor],
+    extras: &ExtraPatterns,
+    budget: &Budget,
+) -> Result<Samples, TooLarge> {
     let plain = explore(machines, budget)?;
-    let all = [machines, &traits.machines].concat();
+    let all = [machines, &extras.machines].concat();
     let mut seen = HashSet::new();
     let mut is_new = |text: &String| {
         let answers: Vec<_> = all.iter().map(|machine| machine.accepts(text)).collect();
         answers[0] && seen.insert(answers)
     };
-    let mut texts: Vec<_> = plain.texts.iter().flat_map(|text| (traits.variants)(text)).collect();
+    let mut texts: Vec<_> = plain.texts.iter().flat_map(|text| (extras.variants)(text)).collect();
     texts.retain(&mut is_new);
-    if plain.is_partial || texts.len() == plain.texts.len() << traits.machines.len() {
+    if plain.is_partial || texts.len() == plain.texts.len() << extras.machines.len() {
         return Ok(Samples { texts, ..plain });
     }
     let exact = explore(&all, budget)?;

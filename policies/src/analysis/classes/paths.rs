@@ -11,20 +11,19 @@ use std::sync::LazyLock;
 use ic_guarded::{HostExecuted, is_env_file};
 use indexmap::IndexMap;
 
-use super::Universe;
-use super::automaton::{Dfa, Machine, Samples, Traits, cover};
-use super::text::{Expression, avoiding, built_in, example_of};
-use crate::analysis::TooLarge;
-use crate::judge::Item;
+use super::Analysis;
+use super::automaton::{Dfa, DfaCursor, Expression, ExtraPatterns, Samples, cover};
+use super::text::{avoiding, built_in, example_of};
+use crate::analysis::scope::{MAX_PATH_TESTS, TooLarge};
 use crate::places::Places;
-use crate::rules::Match;
 use crate::rules::value::{PathClass, PathTest};
 use crate::values::path::{is_within, lexical};
-use crate::{Entry, Role, is_host_executed};
+use crate::values::role_value::RoleValue;
+use crate::verdict::Match;
+use crate::{PathEntry, Role, is_host_executed};
 
-pub(crate) const MAX_PATH_TESTS: usize = 2_000;
-/// `core.hooksPath` or a link can make the host execute any path. A sample that starts with this detour stands
-/// for the same path on a machine where that is so.
+/// A prefix that marks a sample path as host-executed. `core.hooksPath` or a link can make the host execute any path,
+/// so each sample is also tried with this prefix, which resolves to the same path.
 pub(crate) const SUPPOSED_HOST_EXECUTED: &str = "/if-the-host-executes/..";
 const EXAMPLE: &str = "example";
 
@@ -44,35 +43,35 @@ struct Glob<'a> {
 }
 
 struct Search<'a> {
-    universe: &'a Universe<'a>,
+    analysis: &'a Analysis<'a>,
     places: &'a Places,
     globs: Vec<Glob<'a>>,
     tests_host_executed: bool,
-    /// By the states of the globs. Most folders leave them in the same few.
+    /// Earlier search results, by the states of the globs. Most folders leave the globs in the same few states.
     found: HashMap<(Vec<(usize, u32)>, bool), Samples>,
 }
 
-pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
-    let tests = universe.value_tests().filter_map(|test| test.as_paths());
+fn samples(analysis: &Analysis) -> Result<Samples, TooLarge> {
+    let tests = analysis.value_tests().filter_map(|test| test.as_paths());
     let tests: IndexMap<_, _> = tests.map(|test| (test.meaning(), test)).collect();
     if tests.len() > MAX_PATH_TESTS {
         return Err(TooLarge::Places);
     }
     let tests: Vec<_> = tests.into_values().collect();
-    let places = &universe.policies[0].places;
+    let places = &analysis.policies[0].places;
     let mut samples = Samples::default();
     let mut globs = Vec::new();
     for (test, matcher) in tests.iter().filter_map(|test| Some((test, test.glob.as_ref()?))) {
         let (base, glob) = (test.base.as_deref().unwrap_or(Path::new("/")), matcher.glob());
-        match universe.automaton(&Expression { regex: glob.regex().into(), is_glob: true })? {
+        match analysis.automaton(&Expression { regex: glob.regex().into(), is_glob: true })? {
             Some(dfa) => globs.push(Glob { base, dfa, example: example_of(glob.glob(), EXAMPLE) }),
             None => samples.is_partial = true,
         }
     }
     let tests_host_executed = tests.iter().any(|test| matches!(test.class, Some(PathClass::HostExecuted)));
-    let mut search = Search { universe, places, globs, tests_host_executed, found: HashMap::new() };
+    let mut search = Search { analysis, places, globs, tests_host_executed, found: HashMap::new() };
 
-    let tree = tree_of(universe, &tests);
+    let tree = tree_of(analysis, &tests);
     let mut folders: Vec<_> = tree.keys().copied().collect();
     // The first sample of a class is the one that is shown.
     folders.sort_by_key(|folder| (*folder != places.workspace, folder.parent().is_some()));
@@ -84,7 +83,8 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
     }
     paths.extend(folders.into_iter().map(Path::to_owned));
 
-    // The model lets a `.env` pass, as the engine does if it is a folder. A template makes a better witness.
+    // The model does not treat `.env` as protected, since it may be a folder. A name like `.env.example` is tried
+    // first, because the engine will confirm it.
     let is_env = |path: &PathBuf| path.file_name().is_some_and(is_env_file);
     let templates: Vec<_> =
         paths.iter().filter(|path| is_env(path)).map(|it| it.with_added_extension(EXAMPLE)).collect();
@@ -93,14 +93,15 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
     let mut cases: Vec<_> = paths.iter().map(|path| (path, false)).collect();
     cases.extend(paths.iter().filter(|_| tests_host_executed).map(|path| (path, true)));
 
-    universe.budget.spend(cases.len() * (8 + tests.len() / 4))?;
+    analysis.budget.spend(cases.len() * (8 + tests.len() / 4))?;
     let mut seen = HashSet::new();
-    cases.retain(|(path, is_supposed)| seen.insert(signature(universe, &tests, path, *is_supposed)));
-    // `/..` keeps a path that lies below the agent's name for the workspace from being mapped into it.
+    cases.retain(|(path, is_supposed)| seen.insert(signature(analysis, &tests, path, *is_supposed)));
+    // A path below the agent's name for the workspace would be mapped into the workspace. A leading `/..` prevents
+    // that.
     let is_aliased = |path: &Path| places.agent_workspace.as_ref().is_some_and(|it| is_within(path, it));
     let spelling = |path: &Path| {
         let front = if is_aliased(path) && !places.in_workspace(path) { "/.." } else { "" };
-        // Inference also reads a text without its final spaces, which would make two values of one.
+        // Inference also reads a path without its final spaces. A final `/.` keeps the sample a single value.
         let back = if path.to_string_lossy().ends_with(char::is_whitespace) { "/." } else { "" };
         format!("{front}{}{back}", path.display())
     };
@@ -110,9 +111,9 @@ pub(super) fn samples(universe: &Universe) -> Result<Samples, TooLarge> {
 }
 
 /// Each folder that matters, with the names of those directly in it.
-fn tree_of<'a>(universe: &Universe<'a>, tests: &[&'a PathTest]) -> BTreeMap<&'a Path, BTreeSet<&'a str>> {
+fn tree_of<'a>(analysis: &Analysis<'a>, tests: &[&'a PathTest]) -> BTreeMap<&'a Path, BTreeSet<&'a str>> {
     let tests_stores = tests.iter().any(|test| matches!(test.class, Some(PathClass::CredentialStore)));
-    let special = universe.policies.iter().map(|policy| &policy.places).flat_map(|places| {
+    let special = analysis.policies.iter().map(|policy| &policy.places).flat_map(|places| {
         let stores = places.credential_stores.iter().filter(move |_| tests_stores);
         [&places.workspace].into_iter().chain(&places.protected).chain(stores)
     });
@@ -151,10 +152,10 @@ impl Search<'_> {
         if key.is_empty() {
             return Ok(Samples { texts, is_partial: false });
         }
-        let traits = if is_open { host_executed() } else { Traits::NONE };
+        let extras = if is_open { host_executed() } else { ExtraPatterns::NONE };
         let key = (key, is_open);
         if !self.found.contains_key(&key) {
-            self.found.insert(key.clone(), cover(&machines, &traits, &self.universe.budget)?);
+            self.found.insert(key.clone(), cover(&machines, &extras, &self.analysis.budget)?);
         }
         let is_child = |text: &str| {
             let first = text.split('/').next().filter(|first| children.contains(first))?;
@@ -162,47 +163,52 @@ impl Search<'_> {
         };
         let found = match &self.found[&key] {
             found if found.is_partial || found.texts.iter().all(|it| is_child(it).is_none()) => found.clone(),
-            _ => avoiding(self.universe, &machines, &traits, is_child)?,
+            _ => avoiding(self.analysis, &machines, &extras, is_child)?,
         };
         texts.extend(found.texts);
         Ok(Samples { texts, ..found })
     }
 }
 
-fn host_executed() -> Traits<'static> {
+fn host_executed() -> ExtraPatterns<'static> {
     let variants = |path: &str| {
         let (folder, name) = path.split_at(path.rfind('/').map_or(0, |slash| slash + 1));
         vec![path.into(), format!(".git/{path}"), format!("{path}/.git"), format!("{folder}.git/{name}")]
     };
-    let machines: Vec<Machine> = vec![HOST_EXECUTED_PATH.after("")];
-    Traits { machines, variants }
+    let machines: Vec<DfaCursor> = vec![HOST_EXECUTED_PATH.after("")];
+    ExtraPatterns { machines, variants }
 }
 
 /// All that the engine can learn about a path.
 fn signature(
-    universe: &Universe,
+    analysis: &Analysis,
     tests: &[&PathTest],
     path: &Path,
     host_executed: bool,
 ) -> (Vec<(usize, Match, Match)>, Vec<bool>) {
-    let plain = Item { host_executed, ..Item::new(Role::ReadPath, path.to_string_lossy().into_owned()) };
-    let tree = Item { tree: true, ..plain.clone() };
-    let places = &universe.policies[0].places;
+    let plain =
+        RoleValue { host_executed, ..RoleValue::new(Role::ReadPath, path.to_string_lossy().into_owned()) };
+    let tree = RoleValue { tree: true, ..plain.clone() };
+    let places = &analysis.policies[0].places;
     let levels = tests.iter().enumerate().filter_map(|(index, test)| match test.matches(&tree, places) {
         Match::No => None,
         as_tree => Some((index, test.matches(&plain, places), as_tree)),
     });
-    let facts = universe.policies.iter().map(|policy| &policy.places).flat_map(|places| {
+    let facts = analysis.policies.iter().map(|policy| &policy.places).flat_map(|places| {
         let holds_protected = !places.protected_below(path).is_empty();
-        [places.in_workspace(path), places.is_protected(path), holds_protected, universe.sweeps(places, path)]
+        [places.in_workspace(path), places.is_protected(path), holds_protected, analysis.sweeps(places, path)]
     });
     (levels.collect(), facts.collect())
 }
 
-impl Universe<'_> {
+impl Analysis<'_> {
+    pub(crate) fn paths(&self) -> Result<&Samples, TooLarge> {
+        self.paths.get_or_init(|| samples(self)).as_ref().map_err(|error| *error)
+    }
+
     /// Whether a repository there holds a protected file that exists.
     pub(crate) fn sweeps(&self, places: &Places, repository: &Path) -> bool {
-        let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(Entry::Missing));
+        let exists = |path: &&Path| !matches!(self.resolver.entry(path), Ok(PathEntry::Missing));
         places.protected_below(repository).iter().any(exists)
     }
 }

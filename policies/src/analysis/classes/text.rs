@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use super::Universe;
-use super::automaton::{Dfa, Machine, Samples, Traits, cover};
-use crate::analysis::TooLarge;
+use super::Analysis;
+use super::automaton::{Dfa, DfaCursor, Expression, ExtraPatterns, Samples, cover};
+use crate::analysis::scope::TooLarge;
 use crate::roles::infer::{DELETING_VERBS, TREE_VERBS};
 use crate::rules::pattern::{GLOB_CHARACTERS, Pattern};
 
@@ -33,14 +33,9 @@ fn says_one_of(verbs: &[&str]) -> Dfa {
     Dfa::new(&format!("(?-u){}", spellings.collect::<Vec<_>>().join("|")), true).expect("the verbs are few")
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Expression {
-    pub regex: String,
-    pub is_glob: bool,
-}
-
 impl Expression {
-    /// A Unicode `\b` has no automaton. This likeness proves nothing about it, but yields likely witnesses.
+    /// The same regex with ASCII word boundaries, since a Unicode `\b` has no automaton. It proves nothing about the
+    /// original, but gives likely examples.
     fn with_ascii_boundaries(&self) -> Option<Self> {
         let regex = self.regex.replace(r"\b", r"(?-u:\b)");
         (!self.is_glob && regex != self.regex && !self.regex.contains(r"\\b"))
@@ -50,7 +45,7 @@ impl Expression {
 
 /// All that some conditions ask of one string.
 #[derive(Debug, Default)]
-pub(crate) struct Language {
+pub(crate) struct StringConditions {
     pub literals: BTreeSet<String>,
     pub prefixes: BTreeSet<String>,
     expressions: BTreeSet<Expression>,
@@ -58,7 +53,7 @@ pub(crate) struct Language {
     examples: Vec<String>,
 }
 
-impl Language {
+impl StringConditions {
     pub(crate) fn add(&mut self, pattern: &Pattern) {
         match pattern {
             Pattern::Exact(text) => _ = self.literals.insert(text.clone()),
@@ -78,12 +73,12 @@ impl Language {
         !self.prefixes.is_empty() || !self.expressions.is_empty()
     }
 
-    pub(crate) fn samples(&self, universe: &Universe) -> Result<Samples, TooLarge> {
-        self.samples_with(universe, Traits::NONE.variants, || Traits::NONE.machines)
+    pub(crate) fn samples(&self, analysis: &Analysis) -> Result<Samples, TooLarge> {
+        self.samples_with(analysis, ExtraPatterns::NONE.variants, || ExtraPatterns::NONE.machines)
     }
 
     /// Inference also reads a tool's name, for words such as `delete` and `move`.
-    pub(crate) fn tool_names(&self, universe: &Universe) -> Result<Samples, TooLarge> {
+    pub(crate) fn tool_names(&self, analysis: &Analysis) -> Result<Samples, TooLarge> {
         let variants = |name: &str| {
             let around = |verb| [format!("{name}_{verb}"), format!("{verb}_{name}")];
             [name.to_owned()]
@@ -91,16 +86,16 @@ impl Language {
                 .chain(["delete", "move", "move_delete"].into_iter().flat_map(around))
                 .collect()
         };
-        self.samples_with(universe, variants, || VERBS.iter().map(|dfa| dfa.after("")).collect())
+        self.samples_with(analysis, variants, || VERBS.iter().map(|dfa| dfa.after("")).collect())
     }
 
     fn samples_with(
         &self,
-        universe: &Universe,
+        analysis: &Analysis,
         variants: fn(&str) -> Vec<String>,
-        traits: fn() -> Vec<Machine<'static>>,
+        extras: fn() -> Vec<DfaCursor<'static>>,
     ) -> Result<Samples, TooLarge> {
-        universe.budget.spend(self.prefixes.len().pow(2) / 16 + self.literals.len())?;
+        analysis.budget.spend(self.prefixes.len().pow(2) / 16 + self.literals.len())?;
         let starts = [""].into_iter().chain(self.prefixes.iter().map(String::as_str));
         let seeds = starts.map(|start| self.only_starting_with(start)).chain(self.examples.iter().cloned());
         let mut texts: Vec<_> =
@@ -112,18 +107,19 @@ impl Language {
         let prefixes = prefixes.map(|regex| Expression { regex, is_glob: false });
         let likenesses = self.expressions.iter().filter_map(Expression::with_ascii_boundaries);
         let expressions = self.expressions.iter().cloned().chain(prefixes).chain(likenesses);
-        let dfas = expressions.map(|it| universe.automaton(&it));
+        let dfas = expressions.map(|it| analysis.automaton(&it));
         let dfas = dfas.collect::<Result<Vec<_>, _>>()?;
         let machines: Vec<_> = [&*TEXT].into_iter().chain(dfas.iter().flatten().map(|dfa| &**dfa)).collect();
         let machines: Vec<_> = machines.into_iter().map(|dfa| dfa.after("")).collect();
         let is_literal =
             |text: &str| self.literals.contains(text).then(|| format!("^{}$", regex::escape(text)));
-        let found = avoiding(universe, &machines, &Traits { machines: traits(), variants }, is_literal)?;
+        let found =
+            avoiding(analysis, &machines, &ExtraPatterns { machines: extras(), variants }, is_literal)?;
         texts.extend(found.texts);
         Ok(Samples { texts, is_partial: found.is_partial || dfas.iter().any(Option::is_none) })
     }
 
-    /// A string that starts so, and has no longer prefix and is no literal.
+    /// A string that has the prefix `start`, has none of the longer prefixes, and is not one of the literals.
     fn only_starting_with(&self, start: &str) -> String {
         let endings =
             [OTHER.to_owned()].into_iter().chain(('a'..=char::MAX).map(|letter| format!("{letter}x")));
@@ -137,20 +133,21 @@ impl Language {
     }
 }
 
-/// Searches until no sample is one that `taken` gives a regex for. Few are, so they join the search one by one.
+/// Repeats the search until `taken` rejects no sample. For each that it rejects, it gives a regex that the next
+/// search tells apart.
 pub(super) fn avoiding(
-    universe: &Universe,
-    machines: &[Machine],
-    traits: &Traits,
+    analysis: &Analysis,
+    machines: &[DfaCursor],
+    extras: &ExtraPatterns,
     taken: impl Fn(&str) -> Option<String>,
 ) -> Result<Samples, TooLarge> {
     let mut avoided = BTreeSet::<String>::new();
     for retry in 0.. {
         let regex = avoided.iter().map(String::as_str).collect::<Vec<_>>().join("|");
         let dfa =
-            if retry == 0 { None } else { universe.automaton(&Expression { regex, is_glob: false })? };
+            if retry == 0 { None } else { analysis.automaton(&Expression { regex, is_glob: false })? };
         let all: Vec<_> = machines.iter().copied().chain(dfa.iter().map(|dfa| dfa.after(""))).collect();
-        let mut found = cover(&all, traits, &universe.budget)?;
+        let mut found = cover(&all, extras, &analysis.budget)?;
         let before = avoided.len();
         avoided.extend(found.texts.iter().filter_map(|text| taken(text)));
         found.is_partial |= retry == MAX_RETRIES || (retry > 0 && dfa.is_none());

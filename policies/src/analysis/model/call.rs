@@ -1,45 +1,46 @@
-//! One policy's view of a call that is not known yet. It mirrors `judge::Call` and `Rule::matches`.
+//! One policy's view of a call that is not known yet. It mirrors `judge::call::Call` and `Rule::matches`.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Space;
-use super::name::Name;
-use super::outline::{RuleId, Side};
-use super::reading::{Fact, Reader, Reading, TestId};
-use super::slot::Slot;
-use super::view::View;
+use super::name::RequestName;
+use super::outline::{PolicySide, RuleId};
+use super::reading::{SampleReader, SampleReading, TestId, ValueFacts};
+use super::slot::ArgumentSlot;
+use super::space::VariableSpace;
+use super::view::ArgumentView;
 use crate::Role;
-use crate::analysis::logic::{FALSE, Formula, Level, Logic, TRUE};
+use crate::analysis::logic::{FALSE, Formula, Logic, MatchFormula, TRUE};
 use crate::analysis::targets::Target;
+use crate::request::Method;
 use crate::roles::{Effect, RoleSource};
+use crate::rules::Rule;
 use crate::rules::argument::ArgumentTest;
 use crate::rules::pattern::Pattern;
-use crate::rules::{Match, Rule};
-use crate::verdict::Method;
+use crate::verdict::Match;
 
-pub(super) struct Call<'a> {
-    pub space: &'a Space<'a>,
+pub(super) struct SymbolicCall<'a> {
+    pub space: &'a VariableSpace<'a>,
     pub target: &'a Target<'a>,
-    pub side: &'a Side<'a>,
-    slots: &'a [Slot],
-    name: &'a Name,
+    pub side: &'a PolicySide<'a>,
+    slots: &'a [ArgumentSlot],
+    name: &'a RequestName,
     /// Its arguments cannot be resolved, or it touches a protected path.
     pub refused: Formula,
     pub roles: BTreeMap<Role, Formula>,
-    pub values: Vec<(Formula, &'a Fact)>,
-    /// For each test, the values that do not fail it.
-    hits: HashMap<TestId, Vec<(Formula, &'a Fact)>>,
+    pub values: Vec<(Formula, &'a ValueFacts)>,
+    /// For each test, the values that match it at least partly.
+    hits: HashMap<TestId, Vec<(Formula, &'a ValueFacts)>>,
     pub remote_unknown: Formula,
     pub swept: Formula,
 }
 
-impl<'a> Call<'a> {
+impl<'a> SymbolicCall<'a> {
     pub(super) fn new(
-        space: &'a Space<'a>,
+        space: &'a VariableSpace<'a>,
         target: &'a Target<'a>,
-        (index, reader): (usize, &'a Reader<'a>),
-        slots: &'a [Slot],
-        name: &'a Name,
+        (index, reader): (usize, &'a SampleReader<'a>),
+        slots: &'a [ArgumentSlot],
+        name: &'a RequestName,
         sweeps_another: Formula,
     ) -> Self {
         let (logic, side) = (&space.logic, reader.side);
@@ -49,12 +50,12 @@ impl<'a> Call<'a> {
             Self { space, target, side, slots, name, refused, roles, values, hits, remote_unknown, swept };
 
         let of_name = name.readings.iter().filter(|(_, side, _)| *side == index);
-        let mut readings: Vec<(Formula, &Reading)> =
+        let mut readings: Vec<(Formula, &SampleReading)> =
             of_name.map(|(case, _, reading)| (*case, reading)).collect();
         let mut roles = BTreeMap::<Role, Vec<Formula>>::new();
         for slot in slots {
             let applies =
-                |view: &View| if view.side == index { call.applies(&slot.key, view) } else { FALSE };
+                |view: &ArgumentView| if view.side == index { call.applies(&slot.key, view) } else { FALSE };
             let applies: Vec<_> = slot.views.iter().map(applies).collect();
             let own = slot.readings.iter().filter(|(_, view, _)| applies[*view] != FALSE);
             readings.extend(own.map(|(case, view, reading)| (logic.and(applies[*view], *case), reading)));
@@ -69,12 +70,12 @@ impl<'a> Call<'a> {
             reading.roles.iter().for_each(|role| roles.entry(*role).or_default().push(*case));
         }
         call.roles = roles.into_iter().map(|(role, cases)| (role, logic.any(cases))).collect();
-        let when = |holds: &dyn Fn(&Reading) -> bool| {
+        let when = |holds: &dyn Fn(&SampleReading) -> bool| {
             logic.any(readings.iter().filter(|it| holds(it.1)).map(|it| it.0))
         };
         call.remote_unknown = when(&|reading| reading.remote_unknown);
 
-        // As `mark_trees` does.
+        // Decide whether folders are taken whole, as the engine's `mark_trees` does.
         let has_tree = when(&|reading| reading.facts.iter().any(|[plain, _]| reader.facts[*plain].tree));
         let takes_trees = match side.plan.as_ref().is_some_and(|plan| plan.takes_trees) {
             true => TRUE,
@@ -111,20 +112,20 @@ impl<'a> Call<'a> {
         &self.space.logic
     }
 
-    /// When the argument has the roles of this view.
-    fn applies(&self, key: &str, view: &View) -> Formula {
+    /// The condition under which the argument has the roles of this view.
+    fn applies(&self, key: &str, view: &ArgumentView) -> Formula {
         let (Some(argument), Some(roles)) = (self.side.argument(key), &view.roles) else { return TRUE };
         argument.roles.when.iter().rfold((argument.roles.default == *roles).into(), |otherwise, it| {
             self.logic().either(self.passes(&it.condition.0).full, (it.roles == *roles).into(), otherwise)
         })
     }
 
-    fn passes(&self, test: &ArgumentTest) -> Level {
+    fn passes(&self, test: &ArgumentTest) -> MatchFormula {
         let slot = self.slots.iter().find(|slot| slot.key == test.pointer[0]);
         slot.expect("each tested argument has a slot").shape.level(self.space, test)
     }
 
-    pub(super) fn has(&self, holds: impl Fn(&Fact) -> bool) -> Formula {
+    pub(super) fn has(&self, holds: impl Fn(&ValueFacts) -> bool) -> Formula {
         self.logic().any(self.values.iter().filter(|(_, fact)| holds(fact)).map(|(case, _)| *case))
     }
 
@@ -152,7 +153,7 @@ impl<'a> Call<'a> {
     }
 
     /// All of a rule's conditions but those on the method and on values.
-    pub(super) fn meets(&self, rule: &Rule) -> Level {
+    pub(super) fn meets(&self, rule: &Rule) -> MatchFormula {
         let logic = self.logic();
         let any = |patterns: &[Pattern], text: &str| patterns.iter().any(|pattern| pattern.matches(text));
         let names = self.name.texts.iter().filter(|(_, name)| any(&rule.tools, name));
@@ -168,7 +169,7 @@ impl<'a> Call<'a> {
         uri.into_iter().chain(arguments).fold(kind.into(), |all, next| logic.weaker(all, next))
     }
 
-    /// Whether any value may match a test. For a guard, that includes the values that are only watched.
+    /// Whether any value may match a test. For a guard, that includes the unjudged values.
     pub(super) fn any_matches(&self, test: TestId) -> Formula {
         self.logic().any(self.hits.get(&test).into_iter().flatten().map(|(case, _)| *case))
     }

@@ -1,78 +1,43 @@
 //! Every request of one target at once, as formulas over the classes of its values.
 
 mod call;
-mod demands;
+mod conditions;
 mod name;
 pub(super) mod outline;
 mod reading;
 mod shape;
 mod slot;
+mod space;
 pub(super) mod verdicts;
 mod view;
 
-use std::cell::Cell;
-
-use call::Call;
-use name::Name;
-use outline::Outline;
-use reading::Reader;
+use call::SymbolicCall;
+use name::RequestName;
+use outline::TargetOutline;
+use reading::SampleReader;
 use serde_json::{Map, Value};
-use slot::Slot;
+use slot::ArgumentSlot;
+use space::VariableSpace;
 use verdicts::Verdicts;
 
-use super::TooLarge;
-use super::classes::Universe;
-use super::logic::{Assignment, FALSE, Formula, Logic, TRUE};
+use super::classes::Analysis;
+use super::logic::{Assignment, FALSE, Formula, TRUE};
+use super::scope::TooLarge;
 use crate::rules::value::TestKind;
 use crate::{Arguments, ServerRequest};
 
-/// The variables of one model, and what they must satisfy.
-pub(super) struct Space<'a> {
-    universe: &'a Universe<'a>,
-    pub logic: Logic,
-    possible: Cell<Formula>,
-    real: Cell<Formula>,
-}
-
-impl<'a> Space<'a> {
-    fn new(universe: &'a Universe<'a>) -> Self {
-        Self { universe, logic: Logic::new(), possible: TRUE.into(), real: TRUE.into() }
-    }
-
-    /// Holds for every call that exists, and for some that are made up.
-    pub(super) fn possible(&self) -> Formula {
-        self.possible.get()
-    }
-
-    /// Holds where no value is made up, so that the call can be written down.
-    pub(super) fn real(&self) -> Formula {
-        self.real.get()
-    }
-
-    fn require(&self, formula: Formula) {
-        self.possible.set(self.logic.and(self.possible(), formula));
-    }
-
-    /// A variable for a value that stands in for those that the samples may lack.
-    fn made_up(&self) -> Formula {
-        let variable = self.logic.variable(0);
-        self.real.set(self.logic.without(self.real(), variable));
-        variable
-    }
-}
-
 pub(super) struct Model<'a> {
-    pub space: Space<'a>,
-    outline: &'a Outline<'a>,
-    slots: Vec<Slot>,
-    name: Name,
+    pub space: VariableSpace<'a>,
+    outline: &'a TargetOutline<'a>,
+    slots: Vec<ArgumentSlot>,
+    name: RequestName,
     /// One for each policy.
     pub verdicts: Vec<Verdicts>,
     /// Why some calls may be missing after all, so that nothing can be proved.
     pub gap: Option<&'static str>,
 }
 
-/// A call that was written down from the model. The engine has not seen it yet.
+/// An example call taken from the model. The real engine has not confirmed it yet.
 pub(super) struct Candidate {
     pub request: ServerRequest,
     /// Holds for this call, and for those that add to its lists.
@@ -87,46 +52,48 @@ pub(super) struct Addition<'a> {
     pub value: &'a Value,
     /// The calls to which it can be added.
     pub before: Formula,
-    /// A conjunction: what is different afterwards.
+    /// The variables that change when it is added, as a conjunction.
     pub after: Formula,
 }
 
 impl<'a> Model<'a> {
     /// With `explains`, the verdicts also say where each rule would match if it were reached.
     pub(super) fn new(
-        universe: &'a Universe<'a>,
-        outline: &'a Outline<'a>,
+        analysis: &'a Analysis<'a>,
+        outline: &'a TargetOutline<'a>,
         explains: bool,
     ) -> Result<Self, TooLarge> {
-        let space = Space::new(universe);
+        let space = VariableSpace::new(analysis);
         let mut readers: Vec<_> =
-            outline.sides.iter().map(|it| Reader::new(universe, outline.target, it)).collect();
-        let name = Name::new(&space, outline, &mut readers)?;
+            outline.sides.iter().map(|it| SampleReader::new(analysis, outline.target, it)).collect();
+        let name = RequestName::new(&space, outline, &mut readers)?;
         let spare = outline.spare.iter().map(|(key, kind)| (key, Some(*kind)));
         let mut slots = Vec::new();
         for (key, kind) in outline.keys.keys().map(|key| (key, None)).chain(spare) {
-            let slot = Slot::new(&space, outline, &mut readers, key, kind)?;
+            let slot = ArgumentSlot::new(&space, outline, &mut readers, key, kind)?;
             if let Some((_, is_given)) = outline.target.chooser.filter(|(chooser, _)| chooser == key) {
                 space.require(space.logic.either(slot.shape.absent(), (!is_given).into(), is_given.into()));
             }
             slots.push(slot);
-            universe.budget.spend(readers.iter_mut().map(|it| std::mem::take(&mut it.steps)).sum())?;
+            analysis.budget.spend(readers.iter_mut().map(|it| std::mem::take(&mut it.steps)).sum())?;
         }
-        // Which of several repositories counts depends on their order, which the model does not have.
+        // If a call names several repositories, the engine uses the last. The model has no order, so a free variable
+        // covers both cases.
         let sweeps_another = if outline.sides[0].sweeps().is_some() { space.made_up() } else { FALSE };
         let decide = |(index, reader)| {
-            let call = Call::new(&space, outline.target, (index, reader), &slots, &name, sweeps_another);
+            let call =
+                SymbolicCall::new(&space, outline.target, (index, reader), &slots, &name, sweeps_another);
             Verdicts::new(&call, explains)
         };
         let verdicts = readers.iter().enumerate().map(decide).collect::<Result<_, _>>()?;
-        space.logic.settle(&universe.budget)?;
-        let gap = gap(universe, outline, &name)?;
+        space.logic.settle(&analysis.budget)?;
+        let gap = gap(analysis, outline, &name)?;
         Ok(Self { space, outline, slots, name, verdicts, gap })
     }
 
-    /// Call it before relying on any formula that was made since the model was.
+    /// Fails if the work limit has been passed. Call it before relying on any formula that was built after the model.
     pub(super) fn settle(&self) -> Result<(), TooLarge> {
-        self.space.logic.settle(&self.space.universe.budget)
+        self.space.logic.settle(&self.space.analysis.budget)
     }
 
     /// The plainest call for which the formula holds.
@@ -164,8 +131,9 @@ impl<'a> Model<'a> {
     /// The calls that leave out no path, URL or identifier that the tool takes.
     pub(super) fn complete(&self) -> Formula {
         let logic = &self.space.logic;
-        let filled =
-            |slot: &Slot| if slot.is_tested { logic.not(slot.shape.absent()) } else { slot.shape.list };
+        let filled = |slot: &ArgumentSlot| {
+            if slot.is_tested { logic.not(slot.shape.absent()) } else { slot.shape.list }
+        };
         logic.all(self.slots.iter().filter(|slot| slot.is_expected).map(filled))
     }
 
@@ -179,9 +147,10 @@ impl<'a> Model<'a> {
     pub(super) fn additions(&self) -> Vec<Addition<'_>> {
         let logic = &self.space.logic;
         let mut additions = Vec::new();
-        for Slot { key, shape, is_tested, .. } in &self.slots {
+        for ArgumentSlot { key, shape, is_tested, .. } in &self.slots {
             let unused = logic.without(shape.absent(), logic.any(shape.elements.iter().map(|it| it.0)));
-            // A tested argument that was left out is a condition not met, and no harmless extra.
+            // Adding an argument that a rule tests changes which rules apply, as intended, so only a longer list
+            // counts for those.
             let before = if *is_tested { shape.list } else { logic.or(shape.list, unused) };
             let strings = shape.elements.iter().filter(|(_, value)| value.is_string());
             additions.extend(strings.map(|(held, value)| Addition {
@@ -195,7 +164,11 @@ impl<'a> Model<'a> {
     }
 }
 
-fn gap(universe: &Universe, outline: &Outline, name: &Name) -> Result<Option<&'static str>, TooLarge> {
+fn gap(
+    analysis: &Analysis,
+    outline: &TargetOutline,
+    name: &RequestName,
+) -> Result<Option<&'static str>, TooLarge> {
     let tests = || outline.sides.iter().flat_map(|side| side.rules.values()).flat_map(|rule| &rule.values);
     let has_globs = tests().any(|test| test.as_paths().is_some_and(|paths| paths.glob.is_some()));
     let lists_places = tests().any(|test| match test.kind {
@@ -205,7 +178,7 @@ fn gap(universe: &Universe, outline: &Outline, name: &Name) -> Result<Option<&'s
     });
     Ok(match () {
         () if name.is_partial => Some("the globs on names and URIs combine in too many ways"),
-        () if has_globs && universe.paths()?.is_partial => Some("the path globs combine in too many ways"),
+        () if has_globs && analysis.paths()?.is_partial => Some("the path globs combine in too many ways"),
         () if lists_places => Some("a `lists` condition is applied to paths or URLs"),
         () => None,
     })

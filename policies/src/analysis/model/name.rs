@@ -5,32 +5,36 @@ use std::collections::HashSet;
 use serde_json::Map;
 use url::Url;
 
-use super::Space;
-use super::outline::Outline;
-use super::reading::{Reader, Reading};
+use super::outline::TargetOutline;
+use super::reading::{SampleReader, SampleReading};
+use super::space::VariableSpace;
 use crate::Arguments;
-use crate::analysis::TooLarge;
-use crate::analysis::classes::text::Language;
+use crate::analysis::classes::text::StringConditions;
 use crate::analysis::logic::{FALSE, Formula, TRUE};
+use crate::analysis::scope::TooLarge;
+use crate::request::Method;
 use crate::rules::pattern::Pattern;
-use crate::verdict::Method;
 
-/// A resource's URI names a file only if it starts so.
+/// A resource's URI names a file only if it starts with one of these.
 const FILE_STARTS: [&str; 4] = ["file:///", "/", "~", "."];
 
 #[derive(Default)]
-pub(super) struct Name {
-    /// Exactly one holds.
+pub(super) struct RequestName {
+    /// The possible names, each with the condition that selects it. Exactly one condition holds.
     pub texts: Vec<(Formula, String)>,
     /// The spellings that `uri` conditions see.
     pub spellings: Vec<(Formula, String)>,
-    /// With the side that reads it so.
-    pub readings: Vec<(Formula, usize, Reading)>,
+    /// How each policy reads the name: the condition, the policy's position, and the reading.
+    pub readings: Vec<(Formula, usize, SampleReading)>,
     pub is_partial: bool,
 }
 
-impl Name {
-    pub(super) fn new(space: &Space, outline: &Outline, readers: &mut [Reader]) -> Result<Self, TooLarge> {
+impl RequestName {
+    pub(super) fn new(
+        space: &VariableSpace,
+        outline: &TargetOutline,
+        readers: &mut [SampleReader],
+    ) -> Result<Self, TooLarge> {
         let (logic, target) = (&space.logic, outline.target);
         if target.is_tool() {
             return Ok(Self { texts: vec![(TRUE, target.tool.to_owned())], ..Self::default() });
@@ -38,12 +42,12 @@ impl Name {
         let rules = outline.sides.iter().flat_map(|side| side.rules.values());
         let patterns: Vec<&Pattern> = rules.flat_map(|rule| rule.uris.iter().chain(&rule.tools)).collect();
         let answers = |text: &str| patterns.iter().map(|pattern| pattern.matches(text)).collect::<Vec<_>>();
-        let mut language = Language::default();
+        let mut language = StringConditions::default();
         patterns.iter().for_each(|pattern| language.add(pattern));
         let is_resource = target.method == Method::ReadResource;
         language.prefixes.extend(FILE_STARTS.iter().filter(|_| is_resource).map(|start| (*start).to_owned()));
-        let classes = language.samples(space.universe)?;
-        space.universe.budget.spend(classes.texts.len() * patterns.len())?;
+        let classes = language.samples(space.analysis)?;
+        space.analysis.budget.spend(classes.texts.len() * patterns.len())?;
 
         let mut candidates = vec![match target.method {
             Method::ReadResource => "other://resource".to_owned(),
@@ -51,7 +55,7 @@ impl Name {
             _ => target.method_name.to_owned(),
         }];
         if is_resource {
-            let paths = &space.universe.paths()?.texts;
+            let paths = &space.analysis.paths()?.texts;
             candidates
                 .extend(paths.iter().filter_map(|path| Url::from_file_path(path).ok()).map(String::from));
         }
@@ -83,7 +87,8 @@ impl Name {
             }
         }
 
-        // The samples lack some combinations of a URI's text, its other spelling and the file that it names.
+        // The samples miss some combinations of a URI's text, its other spelling and the file that it names. A
+        // made-up URI covers those.
         let made_up = if is_resource && !patterns.is_empty() { space.made_up() } else { FALSE };
         let one_of = |count: usize, within: Formula| {
             let options = logic.choice(&(0..count as u32).collect::<Vec<_>>());

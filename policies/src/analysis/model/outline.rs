@@ -5,41 +5,44 @@ use std::fmt::Write;
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::analysis::classes::Universe;
+use crate::analysis::classes::Analysis;
 use crate::analysis::targets::Target;
-use crate::roles::infer::Kind;
+use crate::roles::infer::ValueKind;
 use crate::roles::plan::{PlannedArgument, ToolPlan};
+use crate::rules::Rule;
 use crate::rules::argument::ArgumentTest;
-use crate::rules::{Match, Rule};
+use crate::verdict::Match;
 use crate::{Role, ServerPolicy};
 
 /// Numbers a policy's rules, then its guards, then the conditions of the invariants.
 pub(crate) type RuleId = usize;
 
-pub(crate) struct Side<'a> {
+/// One policy, as it applies to one target. A diff has two sides, and a check has one.
+pub(crate) struct PolicySide<'a> {
     pub server: &'a ServerPolicy,
     /// `None` for a method other than `tools/call`.
     pub plan: Option<ToolPlan>,
-    /// Those that can apply here.
+    /// The rules, guards and invariant conditions that can apply to this target.
     pub rules: BTreeMap<RuleId, &'a Rule>,
     pub guards_from: RuleId,
-    pub promises_from: RuleId,
+    pub invariants_from: RuleId,
 }
 
-pub(crate) struct Outline<'a> {
+pub(crate) struct TargetOutline<'a> {
     pub target: &'a Target<'a>,
-    pub sides: Vec<Side<'a>>,
-    /// Arguments that are not among these, nor among the spare ones, change nothing that a spare one cannot.
+    pub sides: Vec<PolicySide<'a>>,
+    /// The arguments that the model includes, each with its tests. Any other argument can only act as one of the
+    /// `spare` ones does.
     pub keys: IndexMap<String, Vec<ArgumentTest>>,
     /// An argument that nothing describes, for each kind of value that inference may find in one.
-    pub spare: [(String, Kind); 2],
+    pub spare: [(String, ValueKind); 2],
 }
 
-impl<'a> Side<'a> {
-    fn new(universe: &Universe<'a>, target: &Target<'a>, server: &'a ServerPolicy) -> Self {
+impl<'a> PolicySide<'a> {
+    fn new(analysis: &Analysis<'a>, target: &Target<'a>, server: &'a ServerPolicy) -> Self {
         let policy = &*server.policy;
         let guards_from = policy.rules.len();
-        let promises_from = guards_from + policy.guards.len();
+        let invariants_from = guards_from + policy.guards.len();
         let mut rules: BTreeMap<_, _> = if target.is_tool() {
             let guards =
                 server.candidate_guards(target.tool, None).map(|at| (guards_from + at, &policy.guards[at]));
@@ -51,7 +54,7 @@ impl<'a> Side<'a> {
         } else {
             policy.rules.iter().chain(&policy.guards).enumerate().collect()
         };
-        rules.extend((promises_from..).zip(universe.promises()));
+        rules.extend((invariants_from..).zip(analysis.invariant_rules()));
         rules.retain(|id, rule| {
             let fits_method = match *id < guards_from {
                 true => rule.matches_method(target.method) != Match::No,
@@ -62,7 +65,7 @@ impl<'a> Side<'a> {
                 && (!target.is_tool() || rule.covers_tool(target.tool))
         });
         let plan = target.is_tool().then(|| server.with_plan(target.tool, ToolPlan::clone));
-        Self { server, plan, rules, guards_from, promises_from }
+        Self { server, plan, rules, guards_from, invariants_from }
     }
 
     pub(crate) fn arguments(&self) -> impl Iterator<Item = &PlannedArgument> {
@@ -84,15 +87,16 @@ impl<'a> Side<'a> {
     }
 }
 
-impl<'a> Outline<'a> {
-    pub(crate) fn new(universe: &Universe<'a>, target: &'a Target<'a>) -> Self {
-        let sides: Vec<_> = target.sides.iter().map(|server| Side::new(universe, target, server)).collect();
+impl<'a> TargetOutline<'a> {
+    pub(crate) fn new(analysis: &Analysis<'a>, target: &'a Target<'a>) -> Self {
+        let sides: Vec<_> =
+            target.sides.iter().map(|server| PolicySide::new(analysis, target, server)).collect();
         let mut keys = IndexMap::<_, Vec<_>>::new();
         let mut seen = IndexSet::new();
-        for test in sides.iter().flat_map(Side::tests).filter(|test| seen.insert(test.meaning())) {
+        for test in sides.iter().flat_map(PolicySide::tests).filter(|test| seen.insert(test.meaning())) {
             keys.entry(test.pointer[0].clone()).or_default().push(test.clone());
         }
-        for argument in sides.iter().flat_map(Side::arguments) {
+        for argument in sides.iter().flat_map(PolicySide::arguments) {
             let has_role = argument.roles.possible().any(|role| role != Role::None);
             if has_role || sides.iter().any(|side| side.argument(&argument.name).is_none()) {
                 keys.entry(argument.name.clone()).or_default();
@@ -103,7 +107,7 @@ impl<'a> Outline<'a> {
         }
         let is_free =
             |key: &String| !keys.contains_key(key) && sides.iter().all(|side| side.argument(key).is_none());
-        let spare = [("path", Kind::Path), ("url", Kind::Url)].map(|(word, kind)| {
+        let spare = [("path", ValueKind::Path), ("url", ValueKind::Url)].map(|(word, kind)| {
             let clues = sides[0].plan.iter().flat_map(|plan| plan.clues.announced());
             let announced = clues.filter(|it| it.1 == kind).map(|it| it.0.to_owned()).filter(is_free).min();
             let mut invented = (0..).map(|count| format!("{}{word}", "extra_".repeat(count)));
@@ -112,8 +116,8 @@ impl<'a> Outline<'a> {
         Self { target, sides, keys, spare }
     }
 
-    /// The same for two sides that treat these requests alike, given rules that mean the same.
-    pub(crate) fn setting(&self, side: &Side) -> String {
+    /// A summary of all but the rules. Two policies with equal summaries and equal rules treat this target alike.
+    pub(crate) fn setting(&self, side: &PolicySide) -> String {
         let policy = &side.server.policy;
         let structural = policy.ironcurtain_from.map(|from| side.rules.range(..from).count());
         let mut text = format!("{:?}", (structural, policy.is_plain_ironcurtain, policy.domain_gate));
@@ -130,7 +134,7 @@ impl<'a> Outline<'a> {
         text
     }
 
-    /// The same for two targets whose analysis is the same but for their names.
+    /// A key that is equal for two targets if their analysis differs only in their names.
     pub(crate) fn signature(&self) -> String {
         let (target, facts) = (self.target, &self.target.binding.server.facts);
         let sides = self.sides.iter().map(|side| (side.rules.keys().collect::<Vec<_>>(), self.setting(side)));

@@ -8,29 +8,32 @@ use ic_guarded::HostExecuted;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::outline::{RuleId, Side};
-use crate::analysis::classes::{SUPPOSED_HOST_EXECUTED, Universe};
+use super::outline::{PolicySide, RuleId};
+use crate::analysis::classes::Analysis;
+use crate::analysis::classes::paths::SUPPOSED_HOST_EXECUTED;
 use crate::analysis::targets::Target;
+use crate::judge::call::Call;
 use crate::judge::resolve::resolve_by;
-use crate::judge::{Call, Item};
 use crate::places::Places;
 use crate::roles::plan::ToolPlan;
-use crate::rules::{Match, Subject};
-use crate::{Arguments, Direction, Entry, Request, Resolver, Role};
+use crate::values::role_value::{RoleValue, Subject};
+use crate::verdict::Match;
+use crate::{Arguments, Direction, PathEntry, Request, Resolver, Role};
 
 /// A rule, and the position of one of its value tests.
 pub(super) type TestId = (RuleId, usize);
 
-/// `None` where the policies differ only because each protects its own files. Such calls are left out.
+/// Whether a path is protected. `None` if the policies disagree, which only means that each protects its own files;
+/// such calls are left out.
 pub(super) type Protection = Option<bool>;
 
 /// One value in one role.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Fact {
+pub(super) struct ValueFacts {
     pub role: Role,
     pub judged: bool,
     pub tree: bool,
-    /// The tests that it does not fail, in order.
+    /// The tests that it matches at least partly, in order.
     pub hits: Vec<(TestId, Match)>,
     pub in_workspace: bool,
     pub protected: Protection,
@@ -38,7 +41,7 @@ pub(super) struct Fact {
     pub outside_allowed_domains: bool,
 }
 
-impl Fact {
+impl ValueFacts {
     pub(super) fn level(&self, test: TestId) -> Match {
         self.hits.binary_search_by_key(&test, |hit| hit.0).map_or(Match::No, |at| self.hits[at].1)
     }
@@ -46,25 +49,27 @@ impl Fact {
 
 /// What one value of one argument adds to a call.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct Reading {
+pub(super) struct SampleReading {
     pub refused: bool,
     pub roles: Vec<Role>,
-    /// Each as it is, and as it becomes in a call that takes folders whole.
+    /// For each value, its position among the reader's facts: as it is, and as it becomes in a call that takes
+    /// folders whole.
     pub facts: Vec<[usize; 2]>,
-    /// It names the git repository, and whether a sweep of that would meet a protected file.
+    /// Set if it names the git repository: whether a call that takes the whole repository would meet a protected
+    /// file.
     pub repository: Option<Protection>,
     pub remote_unknown: bool,
 }
 
-/// A machine with no links and no git remotes. What either adds is a value that a call can also give outright.
-struct Bare {
+/// A resolver with no links and no git remotes. Nothing is lost, since a call can also give their targets directly.
+struct EmptyMachine {
     /// The sample stands for a path that a setting makes the host execute.
     executes: bool,
 }
 
-impl Resolver for Bare {
-    fn entry(&self, _: &Path) -> io::Result<Entry> {
-        Ok(Entry::Missing)
+impl Resolver for EmptyMachine {
+    fn entry(&self, _: &Path) -> io::Result<PathEntry> {
+        Ok(PathEntry::Missing)
     }
 
     fn is_host_executed(&self, _: &HostExecuted, _: &Path, _: bool) -> bool {
@@ -85,24 +90,24 @@ pub(super) fn is_supposed(sample: &Value) -> bool {
     }
 }
 
-pub(super) struct Reader<'a> {
-    universe: &'a Universe<'a>,
+pub(super) struct SampleReader<'a> {
+    analysis: &'a Analysis<'a>,
     target: &'a Target<'a>,
-    pub side: &'a Side<'a>,
+    pub side: &'a PolicySide<'a>,
     may_take_trees: bool,
-    pub facts: IndexSet<Fact>,
+    pub facts: IndexSet<ValueFacts>,
     known: HashMap<(Role, String, [bool; 3]), [usize; 2]>,
     pub steps: usize,
 }
 
-impl<'a> Reader<'a> {
-    pub(super) fn new(universe: &'a Universe<'a>, target: &'a Target<'a>, side: &'a Side<'a>) -> Self {
+impl<'a> SampleReader<'a> {
+    pub(super) fn new(analysis: &'a Analysis<'a>, target: &'a Target<'a>, side: &'a PolicySide<'a>) -> Self {
         let planned = side.arguments().flat_map(|argument| argument.roles.possible());
         let mut roles = planned.chain(side.plan.iter().flat_map(|plan| plan.inferred_roles).copied());
         let may_take_trees = side.plan.as_ref().is_some_and(|plan| plan.takes_trees)
             || roles.any(|role| role == Role::DeletePath);
         Self {
-            universe,
+            analysis,
             target,
             side,
             may_take_trees,
@@ -118,22 +123,24 @@ impl<'a> Reader<'a> {
         name: &str,
         arguments: &Arguments,
         plan: Option<&ToolPlan>,
-    ) -> (Reading, Vec<String>) {
+    ) -> (SampleReading, Vec<String>) {
         const COST: usize = 20;
         self.steps += COST;
         let request = Request { method: self.target.method_name, name, arguments, working_dir: None };
-        let bare = Bare { executes: name.contains(SUPPOSED_HOST_EXECUTED) || is_supposed(arguments.value()) };
+        let bare = EmptyMachine {
+            executes: name.contains(SUPPOSED_HOST_EXECUTED) || is_supposed(arguments.value()),
+        };
         let Ok(resolved) = resolve_by(self.side.server, self.target.method, &request, &bare, plan) else {
-            return (Reading { refused: true, ..Reading::default() }, Vec::new());
+            return (SampleReading { refused: true, ..SampleReading::default() }, Vec::new());
         };
         let call = resolved.call;
         let sweeps = |path: &Path| match self.side.sweeps() {
-            Some(_) => self.agreed(|places| self.universe.sweeps(places, path)),
+            Some(_) => self.agreed(|places| self.analysis.sweeps(places, path)),
             None => Some(false),
         };
         let repository = resolved.repository.as_deref().map(sweeps);
         let facts = call.items.iter().map(|item| self.both_forms(item, &call)).collect();
-        let reading = Reading {
+        let reading = SampleReading {
             refused: false,
             roles: call.roles,
             facts,
@@ -144,31 +151,31 @@ impl<'a> Reader<'a> {
     }
 
     fn agreed(&self, ask: impl Fn(&Places) -> bool) -> Protection {
-        let mut answers = self.universe.policies.iter().map(|policy| ask(&policy.places));
+        let mut answers = self.analysis.policies.iter().map(|policy| ask(&policy.places));
         answers.next().filter(|first| answers.all(|answer| answer == *first))
     }
 
-    fn both_forms(&mut self, item: &Item, call: &Call) -> [usize; 2] {
+    fn both_forms(&mut self, item: &RoleValue, call: &Call) -> [usize; 2] {
         let key = (item.role, item.text.clone(), [item.judged, item.tree, item.host_executed]);
         if let Some(known) = self.known.get(&key) {
             return *known;
         }
         let plain = self.fact(item, call);
         let tree = match self.may_take_trees && item.role.is_path() && !item.tree {
-            true => self.fact(&Item { tree: true, ..item.clone() }, call),
+            true => self.fact(&RoleValue { tree: true, ..item.clone() }, call),
             false => plain,
         };
         self.known.insert(key, [plain, tree]);
         [plain, tree]
     }
 
-    fn fact(&mut self, item: &Item, call: &Call) -> usize {
+    fn fact(&mut self, item: &RoleValue, call: &Call) -> usize {
         let (side, server, tool) = (self.side, self.side.server, self.target.tool);
         let mut ids: Vec<_> = if self.target.is_tool() && !item.tree {
             let subject = Some(Subject::Value(item));
             let guards = server.candidate_guards(tool, subject).map(|at| side.guards_from + at);
-            let promises = side.rules.range(side.promises_from..).map(|(id, _)| *id);
-            server.candidate_rules(tool, subject).chain(guards).chain(promises).collect()
+            let invariant_rules = side.rules.range(side.invariants_from..).map(|(id, _)| *id);
+            server.candidate_rules(tool, subject).chain(guards).chain(invariant_rules).collect()
         } else {
             side.rules.keys().copied().collect()
         };
@@ -176,7 +183,7 @@ impl<'a> Reader<'a> {
         self.steps += 4 + ids.len() / 2;
         let mut hits = Vec::new();
         for (id, rule) in ids.into_iter().filter_map(|id| Some((id, side.rules.get(&id)?))) {
-            let is_guard = (side.guards_from..side.promises_from).contains(&id);
+            let is_guard = (side.guards_from..side.invariants_from).contains(&id);
             let tests = rule.values.iter().enumerate().filter(|(_, test)| test.roles.contains(&item.role));
             for (position, test) in tests.filter(|_| item.judged || is_guard) {
                 let level = rule.test(test, item, call);
@@ -189,7 +196,7 @@ impl<'a> Reader<'a> {
                     || (item.tree && !places.protected_below(item.path()).is_empty()))
         };
         let address = item.address.as_ref().filter(|_| item.judged);
-        let fact = Fact {
+        let fact = ValueFacts {
             role: item.role,
             judged: item.judged,
             tree: item.tree,

@@ -5,20 +5,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::Space;
-use super::demands::Demands;
+use super::conditions::ConditionSamples;
 use super::reading::is_supposed;
-use crate::analysis::TooLarge;
-use crate::analysis::logic::{Assignment, FALSE, Formula, Level, TRUE};
-use crate::rules::Match;
+use super::space::VariableSpace;
+use crate::analysis::logic::{Assignment, FALSE, Formula, MatchFormula, TRUE};
+use crate::analysis::scope::TooLarge;
 use crate::rules::argument::{ArgumentTest, Operator};
+use crate::verdict::Match;
 
 const MAX_ELEMENT_CLASSES: usize = 256;
-/// A witness has a null for each position before the one that is tested.
+/// Bounds an example's length, since it needs an element for each position before the one that is tested.
 const MAX_POSITION: usize = 1024;
 const MAX_DEPTH: usize = 32;
 
-/// What each oddity costs a witness, so that the plainest call is the one shown.
+/// The cost of each unusual feature of an example call. The cheapest call is the one shown.
 pub(super) mod cost {
     pub(crate) const VALUE: u32 = 100;
     pub(crate) const ODD_VALUE: u32 = 150;
@@ -28,45 +28,47 @@ pub(super) mod cost {
     pub(crate) const SUPPOSED: u32 = 2000;
 }
 
-/// What the roles of an argument add to the demands of its conditions.
-pub(super) struct Content<'a> {
+/// The samples and costs that an argument's roles add to those of its `args` conditions.
+pub(super) struct RoleSamples<'a> {
     pub samples: &'a [Value],
     pub cost_if_absent: u32,
     pub cost_if_given: u32,
-    /// Numbers what the engine makes of a value.
+    /// Gives the same number to two values exactly if the engine resolves them alike.
     pub read: &'a mut dyn FnMut(Option<&Value>) -> usize,
 }
 
-pub(super) struct Shape {
+pub(super) struct ValueShape {
     depth: usize,
-    /// The first is absence.
+    /// The samples for the value as a whole, each with the condition that selects it. The first stands for an absent
+    /// value.
     pub wholes: Vec<(Formula, Option<Value>)>,
     pub list: Formula,
     /// Whether the list, if it is one, holds an element of this class.
     pub elements: Vec<(Formula, Value)>,
-    positions: BTreeMap<usize, Shape>,
+    positions: BTreeMap<usize, ValueShape>,
     pub object: Formula,
-    members: IndexMap<String, Shape>,
-    /// Where the samples may miss a class: a made-up value, on which each test can give any answer.
-    unsampled: Option<(Formula, HashMap<String, Level>)>,
+    members: IndexMap<String, ValueShape>,
+    /// Set if the samples may miss a class: the condition that selects a made-up value, and each test's free result
+    /// on it.
+    unsampled: Option<(Formula, HashMap<String, MatchFormula>)>,
 }
 
-impl Shape {
-    fn nested(space: &Space, tests: &[&ArgumentTest], depth: usize) -> Result<Self, TooLarge> {
+impl ValueShape {
+    fn nested(space: &VariableSpace, tests: &[&ArgumentTest], depth: usize) -> Result<Self, TooLarge> {
         if depth > MAX_DEPTH {
             return Err(TooLarge::Tool);
         }
-        let content = Content { samples: &[], cost_if_absent: 0, cost_if_given: 0, read: &mut |_| 0 };
-        Self::new(space, tests, depth, &Demands::new(space.universe, tests, depth)?, content)
+        let content = RoleSamples { samples: &[], cost_if_absent: 0, cost_if_given: 0, read: &mut |_| 0 };
+        Self::new(space, tests, depth, &ConditionSamples::new(space.analysis, tests, depth)?, content)
     }
 
     /// The first `depth` steps of each test's pointer lead here.
     pub(super) fn new(
-        space: &Space,
+        space: &VariableSpace,
         tests: &[&ArgumentTest],
         depth: usize,
-        demands: &Demands,
-        content: Content,
+        conditions: &ConditionSamples,
+        content: RoleSamples,
     ) -> Result<Self, TooLarge> {
         let logic = &space.logic;
         let mut below = IndexMap::<&str, Vec<_>>::new();
@@ -77,8 +79,9 @@ impl Shape {
             Some(tests) => Self::enumerate(space, tests, depth + 1)?,
             None => (Vec::new(), false),
         };
-        let count = demands.others.len() + content.samples.len() + demands.strings.len() + for_each.len();
-        space.universe.budget.spend(count * (1 + tests.len()))?;
+        let count =
+            conditions.others.len() + content.samples.len() + conditions.strings.len() + for_each.len();
+        space.analysis.budget.spend(count * (1 + tests.len()))?;
         let cost_of = |value: &Value, levels: &[Match], rank: usize| match value {
             _ if value.is_null() || value == "" || *value == json!([]) => cost::EMPTY,
             _ if is_supposed(value) => cost::SUPPOSED,
@@ -86,7 +89,7 @@ impl Shape {
             _ => cost::VALUE + rank.min(40) as u32,
         };
 
-        let scalars = demands.others.iter().chain(content.samples).chain(&demands.strings);
+        let scalars = conditions.others.iter().chain(content.samples).chain(&conditions.strings);
         let empty = [Value::Null, json!([]), json!("")];
         let (mut wholes, mut costs, mut seen) = (vec![None], vec![content.cost_if_absent], HashSet::new());
         for value in scalars.filter(|_| !tests.is_empty()).chain(&empty) {
@@ -108,7 +111,7 @@ impl Shape {
 
         let (mut elements, mut seen) = (Vec::new(), HashSet::new());
         let not_a_string = (!tests.is_empty()).then_some(json!(0));
-        for value in for_each.iter().chain(content.samples).chain(&demands.strings).chain(&not_a_string) {
+        for value in for_each.iter().chain(content.samples).chain(&conditions.strings).chain(&not_a_string) {
             let levels: Vec<_> =
                 tests.iter().flat_map(|test| levels_as_element(test, value, depth)).collect();
             let cost = cost_of(value, &levels, elements.len());
@@ -135,10 +138,10 @@ impl Shape {
             && tests
                 .iter()
                 .any(|it| it.pointer.len() == depth && it.operators.iter().any(|op| it.looks_into(op)));
-        let unsampled = (demands.is_partial || lacks_elements || is_read_twice).then(|| {
+        let unsampled = (conditions.is_partial || lacks_elements || is_read_twice).then(|| {
             let any_level = || {
                 let may = logic.variable(0);
-                Level { may, full: logic.and(may, logic.variable(0)) }
+                MatchFormula { may, full: logic.and(may, logic.variable(0)) }
             };
             (space.made_up(), tests.iter().map(|test| (test.meaning(), any_level())).collect())
         });
@@ -148,11 +151,11 @@ impl Shape {
 
     /// One value for each way to pass and fail the tests, and whether some way has none.
     fn enumerate(
-        outer: &Space,
+        outer: &VariableSpace,
         tests: &[&ArgumentTest],
         depth: usize,
     ) -> Result<(Vec<Value>, bool), TooLarge> {
-        let space = Space::new(outer.universe);
+        let space = VariableSpace::new(outer.analysis);
         let (shape, logic) = (Self::nested(&space, tests, depth)?, &space.logic);
         let levels: Vec<_> = tests.iter().map(|test| shape.level(&space, test)).collect();
         let (mut rest, mut values) = (logic.without(space.possible(), shape.absent()), Vec::new());
@@ -171,7 +174,7 @@ impl Shape {
                 logic.without(rest, logic.all(levels.iter().flat_map(|it| [it.may, it.full]).map(as_chosen)));
             values.push(value);
         }
-        logic.settle(&space.universe.budget)?;
+        logic.settle(&space.analysis.budget)?;
         Ok((values, rest != FALSE))
     }
 
@@ -183,8 +186,8 @@ impl Shape {
         !self.members.is_empty()
     }
 
-    /// Follows `ArgumentTest::descend`.
-    pub(super) fn level(&self, space: &Space, test: &ArgumentTest) -> Level {
+    /// How far this value matches the test. It mirrors `ArgumentTest::descend`.
+    pub(super) fn level(&self, space: &VariableSpace, test: &ArgumentTest) -> MatchFormula {
         let logic = &space.logic;
         let (of_list, of_object) = match test.pointer.get(self.depth) {
             None => {
@@ -215,7 +218,7 @@ impl Shape {
         }
     }
 
-    fn of_list(&self, space: &Space, test: &ArgumentTest, operator: &Operator) -> Level {
+    fn of_list(&self, space: &VariableSpace, test: &ArgumentTest, operator: &Operator) -> MatchFormula {
         let as_a_whole = operator.level_of(&json!([{"\0": 0}])).into();
         if !test.looks_into(operator) {
             return as_a_whole;
@@ -227,7 +230,7 @@ impl Shape {
     }
 
     /// The chosen value, and a formula for having chosen it.
-    pub(super) fn value(&self, space: &Space, choice: &Assignment) -> (Option<Value>, Formula) {
+    pub(super) fn value(&self, space: &VariableSpace, choice: &Assignment) -> (Option<Value>, Formula) {
         let logic = &space.logic;
         if let Some((case, value)) = self.wholes.iter().find(|(case, _)| logic.holds(*case, choice)) {
             return (value.clone(), *case);

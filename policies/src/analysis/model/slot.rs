@@ -5,41 +5,41 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
-use super::Space;
-use super::demands::Demands;
-use super::outline::Outline;
-use super::reading::{Reader, Reading};
-use super::shape::{Content, Shape, cost};
-use super::view::{Family, View};
-use crate::analysis::TooLarge;
+use super::conditions::ConditionSamples;
+use super::outline::TargetOutline;
+use super::reading::{SampleReader, SampleReading};
+use super::shape::{RoleSamples, ValueShape, cost};
+use super::space::VariableSpace;
+use super::view::{ArgumentView, RoleFamily};
 use crate::analysis::classes::text::OTHER;
 use crate::analysis::logic::{Formula, TRUE};
-use crate::roles::infer::Kind;
+use crate::analysis::scope::TooLarge;
+use crate::roles::infer::ValueKind;
 use crate::rules::argument::ArgumentTest;
 use crate::{Arguments, RoleSource};
 
 /// How many strings that pass a pattern are joined with each sample path or URL, in search of a witness.
 const MAX_JOINED: usize = 16;
 
-pub(super) struct Slot {
+pub(super) struct ArgumentSlot {
     pub key: String,
-    pub shape: Shape,
+    pub shape: ValueShape,
     pub is_tested: bool,
     pub is_expected: bool,
     /// The tool is known, and is not known to take this argument.
     pub is_undeclared: bool,
-    pub views: Vec<View>,
-    /// When a view of the argument yields a reading.
-    pub readings: Vec<(Formula, usize, Reading)>,
+    pub views: Vec<ArgumentView>,
+    /// Each way to read the argument: the condition, the position of the view, and the reading.
+    pub readings: Vec<(Formula, usize, SampleReading)>,
 }
 
 /// Reads values under every view, and numbers the distinct results.
 struct Readings<'a, 'r> {
     key: &'a str,
     tool: &'a str,
-    views: &'a [View],
-    readers: &'a mut [Reader<'r>],
-    distinct: IndexSet<Vec<Reading>>,
+    views: &'a [ArgumentView],
+    readers: &'a mut [SampleReader<'r>],
+    distinct: IndexSet<Vec<SampleReading>>,
     known: HashMap<Option<Value>, usize>,
 }
 
@@ -47,8 +47,9 @@ impl Readings<'_, '_> {
     fn number(&mut self, value: Option<&Value>) -> usize {
         *self.known.entry(value.cloned()).or_insert_with(|| {
             let arguments = Arguments::of(Map::from_iter(value.map(|it| (self.key.to_owned(), it.clone()))));
-            let read =
-                |view: &View| self.readers[view.side].read(self.tool, &arguments, view.plan.as_ref()).0;
+            let read = |view: &ArgumentView| {
+                self.readers[view.side].read(self.tool, &arguments, view.plan.as_ref()).0
+            };
             self.distinct.insert_full(self.views.iter().map(read).collect()).0
         })
     }
@@ -58,42 +59,43 @@ impl Readings<'_, '_> {
     }
 }
 
-impl Slot {
+impl ArgumentSlot {
     /// `spare` is the kind of value for which an argument that nothing describes stands.
     pub(super) fn new(
-        space: &Space,
-        outline: &Outline,
-        readers: &mut [Reader],
+        space: &VariableSpace,
+        outline: &TargetOutline,
+        readers: &mut [SampleReader],
         key: &str,
-        spare: Option<Kind>,
+        spare: Option<ValueKind>,
     ) -> Result<Self, TooLarge> {
         let tests: Vec<&ArgumentTest> = outline.keys.get(key).into_iter().flatten().collect();
-        let demands = Demands::new(space.universe, &tests, 1)?;
-        let (views, families) = View::all(outline, key);
+        let conditions = ConditionSamples::new(space.analysis, &tests, 1)?;
+        let (views, families) = ArgumentView::all(outline, key);
         let tool = outline.target.tool;
         let mut read =
             Readings { key, tool, views: &views, readers, distinct: IndexSet::new(), known: HashMap::new() };
-        for text in demands.strings.iter().chain([&json!(OTHER)]) {
+        for text in conditions.strings.iter().chain([&json!(OTHER)]) {
             read.number(Some(text));
         }
-        // What inference may find in an argument that need not hold it, a spare one can hold as well.
-        let is_plain = families.iter().all(|family| *family == Family::Inferred);
+        // An argument that is only subject to inference needs no path or URL samples, because the spare arguments
+        // already have them.
+        let is_plain = families.iter().all(|family| *family == RoleFamily::Inferred);
         let mut samples = match spare {
             _ if families.is_empty() && !views.is_empty() => vec![json!(OTHER), json!(0), json!({})],
             _ if families.is_empty() => Vec::new(),
-            Some(Kind::Path) => strings(&space.universe.paths()?.texts).collect(),
-            Some(Kind::Url) => strings(space.universe.urls()).collect(),
+            Some(ValueKind::Path) => strings(&space.analysis.paths()?.texts).collect(),
+            Some(ValueKind::Url) => strings(space.analysis.urls()).collect(),
             None if is_plain && !read.has_values() => vec![json!(OTHER)],
             None => samples_for(space, &families)?,
         };
         let is_literal =
-            |value: &Value| value.as_str().is_some_and(|it| demands.language.literals.contains(it));
+            |value: &Value| value.as_str().is_some_and(|it| conditions.language.literals.contains(it));
         let hides_a_class = samples.iter().any(is_literal);
         let mut seen = HashSet::new();
         samples.retain(|value| seen.insert((read.number(Some(&json!([value]))), is_literal(value))));
         let classes = samples.len();
-        if demands.language.has_patterns() && read.has_values() {
-            samples.extend(joined(&samples, &demands.strings));
+        if conditions.language.has_patterns() && read.has_values() {
+            samples.extend(joined(&samples, &conditions.strings));
         }
 
         let planned = || outline.sides.iter().filter_map(|side| side.argument(key));
@@ -104,13 +106,13 @@ impl Slot {
             && planned().next().is_none()
             && plans().all(|plan| plan.clues.announced().all(|(name, _)| name != key))
             && (plans().any(|plan| plan.source != RoleSource::Inferred) || spare.is_none());
-        let content = Content {
+        let content = RoleSamples {
             samples: &samples,
             cost_if_absent: if is_expected { cost::LEFT_OUT } else { 0 },
             cost_if_given: if is_undeclared { cost::UNDECLARED } else { 0 },
             read: &mut |value| read.number(value),
         };
-        let shape = Shape::new(space, &tests, 1, &demands, content)?;
+        let shape = ValueShape::new(space, &tests, 1, &conditions, content)?;
 
         let logic = &space.logic;
         let wholes = shape.wholes.iter().map(|(case, value)| (*case, value.clone()));
@@ -119,14 +121,14 @@ impl Slot {
         let cases = wholes.chain(elements).chain([(shape.object, Some(json!({})))]);
         let cases: Vec<_> = cases.map(|(case, value)| (case, read.number(value.as_ref()))).collect();
 
-        // The samples cover each way of reading the text, but not each combination of two ways. So the model
-        // also has a made-up value, which is read as any number of samples, whatever its text is tested to be.
-        let depends_on_state = |family: &Family| {
-            family.is_looked_up() || !demands.language.literals.is_empty() && family.is_relative()
+        // The samples cover each way of reading the text, but not each combination of two ways. So the model also has
+        // a made-up value, which can be read as any set of samples whatever its `args` tests say.
+        let depends_on_state = |family: &RoleFamily| {
+            family.is_looked_up() || !conditions.language.literals.is_empty() && family.is_relative()
         };
         let is_read_twice = !tests.is_empty()
             && (read.has_values() || !is_plain)
-            && (demands.language.has_patterns()
+            && (conditions.language.has_patterns()
                 || shape.is_nested()
                 || hides_a_class
                 || families.iter().any(depends_on_state));
@@ -156,16 +158,16 @@ fn strings(texts: &[String]) -> impl Iterator<Item = Value> {
     texts.iter().map(|text| Value::from(text.as_str()))
 }
 
-fn samples_for(space: &Space, families: &IndexSet<Family>) -> Result<Vec<Value>, TooLarge> {
-    let has = |wanted: fn(&Family) -> bool| families.iter().any(wanted);
-    let (infers, has_urls) = (has(|it| *it == Family::Inferred), has(Family::is_url));
+fn samples_for(space: &VariableSpace, families: &IndexSet<RoleFamily>) -> Result<Vec<Value>, TooLarge> {
+    let has = |wanted: fn(&RoleFamily) -> bool| families.iter().any(wanted);
+    let (infers, has_urls) = (has(|it| *it == RoleFamily::Inferred), has(RoleFamily::is_url));
     let mut samples = Vec::new();
-    if has(Family::is_path) || infers {
-        samples.extend(strings(&space.universe.paths()?.texts));
+    if has(RoleFamily::is_path) || infers {
+        samples.extend(strings(&space.analysis.paths()?.texts));
     }
     if has_urls || infers {
-        let paths = &space.universe.paths()?.texts;
-        samples.extend(strings(space.universe.urls()));
+        let paths = &space.analysis.paths()?.texts;
+        samples.extend(strings(space.analysis.urls()));
         samples.extend(
             paths
                 .iter()
@@ -175,11 +177,11 @@ fn samples_for(space: &Space, families: &IndexSet<Family>) -> Result<Vec<Value>,
     }
     if infers {
         // Inference skips a string under a key such as `content`, but not what is nested there.
-        samples.extend(strings(&space.universe.paths()?.texts).map(|path| json!({"path": path})));
-        samples.extend(strings(space.universe.urls()).map(|url| json!({"url": url})));
+        samples.extend(strings(&space.analysis.paths()?.texts).map(|path| json!({"path": path})));
+        samples.extend(strings(space.analysis.urls()).map(|url| json!({"url": url})));
     }
-    if has(|it| *it == Family::Word) {
-        samples.extend(strings(space.universe.words()));
+    if has(|it| *it == RoleFamily::Word) {
+        samples.extend(strings(space.analysis.words()));
     }
     samples.extend([json!(OTHER), json!(0), json!({})]);
     Ok(samples)

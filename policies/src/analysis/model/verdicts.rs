@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::call::Call;
+use super::call::SymbolicCall;
 use super::outline::RuleId;
-use super::reading::{Fact, TestId};
-use crate::analysis::TooLarge;
-use crate::analysis::logic::{FALSE, Formula, Level, Logic, TRUE};
+use super::reading::{TestId, ValueFacts};
+use crate::analysis::logic::{FALSE, Formula, Logic, MatchFormula, TRUE};
+use crate::analysis::scope::TooLarge;
+use crate::request::Method;
 use crate::roles::{Effect, RoleSource};
-use crate::rules::{Match, Rule};
-use crate::verdict::Method;
+use crate::rules::Rule;
+use crate::verdict::Match;
 use crate::{Decision, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +29,7 @@ pub(crate) enum Cause {
 pub(crate) struct Verdicts {
     restricted: Formula,
     denied: Formula,
-    /// No rule is read.
+    /// The calls that are refused before any rule is tried.
     pub refused: Formula,
     causes: BTreeMap<Cause, Vec<Formula>>,
 }
@@ -37,22 +38,22 @@ pub(crate) struct Verdicts {
 enum Subject<'a> {
     Call,
     Role(Role),
-    Value(&'a Fact),
+    Value(&'a ValueFacts),
 }
 
 struct Decider<'a> {
-    call: &'a Call<'a>,
+    call: &'a SymbolicCall<'a>,
     explains: bool,
     /// The rules that can match at all, with how far their conditions on the whole call hold.
-    rules: BTreeMap<RuleId, (&'a Rule, Level)>,
-    of_all_values: HashMap<TestId, Level>,
+    rules: BTreeMap<RuleId, (&'a Rule, MatchFormula)>,
+    of_all_values: HashMap<TestId, MatchFormula>,
     escalated: Vec<Formula>,
     denied: Vec<Formula>,
     causes: BTreeMap<Cause, Vec<Formula>>,
 }
 
 impl Verdicts {
-    pub(super) fn new(call: &Call, explains: bool) -> Result<Self, TooLarge> {
+    pub(super) fn new(call: &SymbolicCall, explains: bool) -> Result<Self, TooLarge> {
         let logic = call.logic();
         let rules = call.side.rules.range(..call.side.guards_from).map(|(id, rule)| {
             let is_presumed = !call.is_known() && rule.presumes_understanding();
@@ -100,12 +101,12 @@ impl<'a> Decider<'a> {
             let (testing, general): (BTreeMap<_, _>, BTreeMap<_, _>) = taking_part
                 .map(|(id, (rule, _))| (*id, *rule))
                 .partition(|(_, rule)| rule.values.iter().any(|test| test.roles.contains(&role)));
-            let is_own = |fact: &Fact| fact.judged && fact.role == role;
+            let is_own = |fact: &ValueFacts| fact.judged && fact.role == role;
             let stays_inside = logic.not(call.has(|fact| is_own(fact) && !fact.in_workspace));
             for (case, fact) in call.values.iter().filter(|(_, fact)| is_own(fact)) {
                 let passed = fact.hits.iter().map(|((id, _), _)| id).filter(|id| testing.contains_key(id));
                 let ids: BTreeSet<_> = passed.chain(general.keys()).copied().collect();
-                call.space.universe.budget.spend(ids.len())?;
+                call.space.analysis.budget.spend(ids.len())?;
                 self.first_match(*case, Subject::Value(fact), ids, stays_inside);
             }
             let is_left_out = logic.without(is_given, call.has(is_own));
@@ -125,7 +126,7 @@ impl<'a> Decider<'a> {
         Ok(())
     }
 
-    /// `happens` is when the call has this subject.
+    /// One pass through the rules. `happens` holds for the calls that have this subject.
     fn first_match(
         &mut self,
         happens: Formula,
@@ -167,7 +168,7 @@ impl<'a> Decider<'a> {
         self.causes.entry(cause).or_default().push(when);
     }
 
-    fn level(&mut self, id: RuleId, subject: Subject) -> Level {
+    fn level(&mut self, id: RuleId, subject: Subject) -> MatchFormula {
         let (call, logic) = (self.call, self.call.logic());
         let (rule, mut level) = self.rules[&id];
         for (position, test) in rule.values.iter().enumerate() {
@@ -176,7 +177,7 @@ impl<'a> Decider<'a> {
                 Subject::Role(role) if test.roles.contains(&role) => Match::No.into(),
                 _ => *self.of_all_values.entry((id, position)).or_insert_with(|| {
                     let may = call.any_matches((id, position));
-                    Level { may, full: logic.without(may, call.any_fails((id, position))) }
+                    MatchFormula { may, full: logic.without(may, call.any_fails((id, position))) }
                 }),
             };
             level = logic.weaker(level, of_test);
@@ -213,15 +214,15 @@ impl<'a> Decider<'a> {
 
     fn apply_guards(&mut self) {
         let (call, logic, side) = (self.call, self.call.logic(), self.call.side);
-        for (&id, guard) in side.rules.range(side.guards_from..side.promises_from) {
+        for (&id, guard) in side.rules.range(side.guards_from..side.invariants_from) {
             self.note(call.fires(id, guard), guard.decision(), Cause::Rule(id));
         }
-        for (&id, promise) in side.rules.range(side.promises_from..) {
-            let (cause, holds) = if promise.decision() == Decision::Allow {
-                let failures = (0..promise.values.len()).map(|position| call.any_fails((id, position)));
-                (Cause::Exemption(id), logic.without(call.meets(promise).full, logic.any(failures)))
+        for (&id, invariant) in side.rules.range(side.invariants_from..) {
+            let (cause, holds) = if invariant.decision() == Decision::Allow {
+                let failures = (0..invariant.values.len()).map(|position| call.any_fails((id, position)));
+                (Cause::Exemption(id), logic.without(call.meets(invariant).full, logic.any(failures)))
             } else {
-                (Cause::Rule(id), call.fires(id, promise))
+                (Cause::Rule(id), call.fires(id, invariant))
             };
             self.causes.insert(cause, vec![holds]);
         }

@@ -1,0 +1,31 @@
+//! What the gateway knows of a server and of its tools when it fits a policy to them.
+
+use serde_json::Value;
+
+#[derive(Debug, Clone, Default)]
+pub struct ServerFacts {
+    pub name: String,
+    /// Whether the server runs on this machine.
+    pub local: bool,
+    pub pack: Option<String>,
+    pub trust_hints: bool,
+    /// Whether it can reach some other machine with nobody being asked.
+    pub has_network: bool,
+    pub allowed_domains: Vec<String>,
+    pub denied_domains: Vec<String>,
+}
+
+impl ServerFacts {
+    /// Whether to believe what the server says about its own tools. A local server is believed because its sandbox
+    /// limits the harm that a lie can do.
+    pub(crate) fn describes_itself(&self) -> bool {
+        self.local || self.trust_hints
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ToolFacts {
+    pub name: String,
+    pub input_schema: Value,
+    pub read_only_hint: bool,
+}
