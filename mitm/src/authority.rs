@@ -1,12 +1,12 @@
 //! The certificate authority that sandboxes trust, and the certificates that it issues for intercepted hosts.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use ic_base::files;
 use lru::LruCache;
 use parking_lot::Mutex;
 use rcgen::{
@@ -25,7 +25,7 @@ use crate::roots::to_pem;
 use crate::tls::provider;
 use crate::{BodyError as AnyError, Target};
 
-/// Holds the certificate and its key together, so that one rename replaces both.
+/// This file holds the certificate and its key together, so that one rename replaces both.
 const OWN_FILE: &str = "gateway-ca.pem";
 const IRONCURTAIN_FILES: [&str; 2] = ["ca-cert.pem", "ca-key.pem"];
 const CA_LIFE: Duration = Duration::days(3650);
@@ -45,7 +45,7 @@ pub struct Authority {
 impl Authority {
     /// Loads the CA in `folder`, or makes one. IronCurtain's is used if strict clients would accept it.
     pub fn open(folder: &Path) -> io::Result<Self> {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        files::create_private_folder(folder)?;
         // Two gateways that start together must not each make their own.
         let lock = File::open(folder)?;
         lock.lock()?;
@@ -54,9 +54,7 @@ impl Authority {
         };
         load(IRONCURTAIN_FILES).or_else(|_| load([OWN_FILE; 2])).or_else(|_| {
             let pem = generate().map_err(io::Error::other)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(pem.as_bytes())?;
-            file.persist(folder.join(OWN_FILE))?;
+            files::replace(&folder.join(OWN_FILE), pem, files::PRIVATE)?;
             load([OWN_FILE; 2]).map_err(io::Error::other)
         })
     }
@@ -142,7 +140,7 @@ fn wrap_rsa(pkcs1: &[u8]) -> Vec<u8> {
 }
 
 fn generate() -> Result<String, rcgen::Error> {
-    // Clients find a root by its name, so two homes' CAs in one bundle need two names.
+    // Clients look a root up by its name. A random name lets the CAs of two gateway homes share one bundle.
     let name = format!("ic-gateway CA {:08x}", rand::random::<u32>());
     let mut params = params(&name, CA_LIFE, CertificateParams::default());
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -159,7 +157,7 @@ fn params(name: &str, life: Duration, mut params: CertificateParams) -> Certific
     params
 }
 
-/// What OpenSSL's strict mode, the default from Python 3.13, asks of a root.
+/// Whether a root passes OpenSSL's strict mode, which Python uses by default from 3.13.
 fn passes_strict_checks(certificate: &[u8]) -> bool {
     let Ok((_, certificate)) = x509_parser::parse_x509_certificate(certificate) else { return false };
     let mut extensions = certificate.extensions().iter().map(|extension| extension.parsed_extension());

@@ -23,7 +23,8 @@ pub fn boxed(
     body.map_err(Into::into).boxed()
 }
 
-/// Call this before a refusal: a client that is still sending would see a broken stream instead of it.
+/// Reads and drops the rest of a request's body. Call it before refusing the request: a client that is still sending
+/// would otherwise see a broken connection instead of the refusal.
 pub async fn discard(mut body: impl hyper::body::Body<Data = Bytes> + Unpin) {
     let reading = async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} };
     let _ = tokio::time::timeout(DISCARD_DEADLINE, reading).await;

@@ -10,7 +10,8 @@ use hyper::{Request, Response};
 use hyper_util::client::legacy::Client;
 use url::Url;
 
-use crate::dialer::{Warrant, describe};
+use crate::connection::describe;
+use crate::dialer::AddressRule;
 use crate::pool::{self, Connector};
 use crate::{Dialer, HostRules, Origin, Target};
 
@@ -40,12 +41,12 @@ pub enum ClientError {
 impl HttpClient {
     /// The operator wrote `base_url`, so it may lead to a private address. Never pass a URL from a peer.
     pub fn new(base_url: &Url, dialer: Dialer) -> Result<Self, ClientError> {
-        Self::with_warrant(base_url, dialer, Warrant::BaseUrl)
+        Self::with_address_rule(base_url, dialer, AddressRule::BaseUrl)
     }
 
     /// For a URL that a peer supplied: it is dialled only if all its addresses are public.
     pub fn public_only(url: &Url, dialer: Dialer) -> Result<Self, ClientError> {
-        Self::with_warrant(url, dialer, Warrant::Admitted(HostRules::default()))
+        Self::with_address_rule(url, dialer, AddressRule::Admitted(HostRules::default()))
     }
 
     /// Whether the origin resolves, and to no public address.
@@ -53,13 +54,17 @@ impl HttpClient {
         self.dialer.is_private(&self.origin.target).await
     }
 
-    fn with_warrant(base_url: &Url, dialer: Dialer, warrant: Warrant) -> Result<Self, ClientError> {
+    fn with_address_rule(
+        base_url: &Url,
+        dialer: Dialer,
+        address_rule: AddressRule,
+    ) -> Result<Self, ClientError> {
         if !base_url.username().is_empty() || base_url.password().is_some() {
             return Err(ClientError::BadUrl("put the credentials in an Authorization header"));
         }
         let origin = Origin::of_url(base_url)
             .ok_or(ClientError::BadUrl("it must begin with http:// or https:// and a valid host"))?;
-        Ok(Self { origin, pool: pool::builder().build(Connector::new(&dialer, warrant)), dialer })
+        Ok(Self { origin, pool: pool::builder().build(Connector::new(&dialer, address_rule)), dialer })
     }
 
     /// Sends a request for a whole URL on this origin, and returns when the response's head has arrived.

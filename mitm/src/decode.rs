@@ -16,17 +16,21 @@ use crate::{Body, BodyError, body};
 const FREE_EXPANSION_BYTES: u64 = 8 << 20;
 const MAX_RATIO: u64 = 200;
 
+#[derive(Debug, thiserror::Error)]
+#[error("the body has an encoding other than gzip or deflate, so it cannot be inspected")]
+pub struct UnknownEncoding;
+
 /// Returns the plain body and corrects `headers` to describe it. Only gzip and deflate are understood.
 ///
 /// The body ends in an error if it is corrupt or a compression bomb.
-pub fn decode(headers: &mut HeaderMap, encoded: Body) -> Result<Body, &'static str> {
+pub fn decode(headers: &mut HeaderMap, encoded: Body) -> Result<Body, UnknownEncoding> {
     let names = headers.get_all(CONTENT_ENCODING).iter().map(|name| name.as_bytes().to_ascii_lowercase());
     let decoder = match names.collect::<Vec<_>>().join(&b',').as_slice() {
         b"" | b"identity" => return Ok(encoded),
         _ if encoded.is_end_stream() => return Ok(encoded),
         b"gzip" | b"x-gzip" => Decoder::Gzip(MultiGzDecoder::new(Vec::new())),
         b"deflate" => Decoder::Deflate(ZlibDecoder::new(Vec::new())),
-        _ => return Err("the body has an encoding other than gzip or deflate, so it cannot be inspected"),
+        _ => return Err(UnknownEncoding),
     };
     headers.remove(CONTENT_ENCODING);
     headers.remove(CONTENT_LENGTH);

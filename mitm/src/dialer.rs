@@ -1,38 +1,30 @@
-//! The one way out: resolve a name once, check every address, and connect to a checked address.
+//! Makes every outbound connection: resolves a name once, checks every address, and connects to a checked address.
 
-use std::error::Error;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::StatusCode;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::address::problem_with;
+use crate::connection::{DIAL_DEADLINE, DialError, Protocol, Stream};
 use crate::resolver::SystemResolver;
 use crate::rules::LOOPBACKS;
 use crate::tls::Tls;
 use crate::user_proxy::{UserProxies, UserProxy};
 use crate::{AddressProblem, HostRules, Resolver, Target};
 
-/// Covers the lookup, the connection, the user's proxy and TLS together.
-const DIAL_DEADLINE: Duration = Duration::from_secs(30);
 /// Behind a proxy, the local resolver often has no answer for outside names.
 const LOOKUP_DEADLINE_BEHIND_PROXY: Duration = Duration::from_secs(2);
 /// How long one address has before the next is tried beside it (RFC 8305).
 const ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 const MAX_ATTEMPTS: usize = 32;
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-pub(crate) type Stream = Box<dyn Io>;
-
-/// The values of the user's variables of the same names. Not `Debug`: a proxy's URL may hold a password.
+/// The user's `HTTPS_PROXY` and related variables. It has no `Debug`, because a proxy's URL may hold a password.
 #[derive(Clone, Default)]
 pub struct DialerSettings {
     pub https_proxy: Option<String>,
@@ -40,7 +32,7 @@ pub struct DialerSettings {
     pub no_proxy: Option<String>,
     /// Roots to trust beside the system's.
     pub ssl_cert_file: Option<PathBuf>,
-    /// Likewise, but from no one variable, and a file that holds none is passed over.
+    /// Further files of roots to trust. Unlike `ssl_cert_file`, one that holds no certificate is skipped.
     pub more_roots: Vec<PathBuf>,
 }
 
@@ -59,63 +51,22 @@ impl DialerSettings {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum DialError {
-    #[error("{address} is {problem}{}", how_to_allow(*address, *problem))]
-    Refused { address: SocketAddr, problem: AddressProblem },
-    #[error("the name did not resolve: {0}")]
-    Resolve(io::Error),
-    #[error("cannot connect: {0}")]
-    Connect(io::Error),
-    #[error("TLS failed: {0}")]
-    Tls(io::Error),
-    #[error("the configured proxy failed: {0}")]
-    Proxy(String),
-    #[error("no connection within {} seconds", DIAL_DEADLINE.as_secs())]
-    TimedOut,
-}
-
-impl DialError {
-    pub(crate) fn status(&self) -> StatusCode {
-        match self {
-            Self::Refused { .. } => StatusCode::FORBIDDEN,
-            Self::TimedOut => StatusCode::GATEWAY_TIMEOUT,
-            _ => StatusCode::BAD_GATEWAY,
-        }
-    }
-}
-
-fn how_to_allow(address: SocketAddr, problem: AddressProblem) -> String {
-    match problem {
-        AddressProblem::Denied => String::new(),
-        _ => format!("; to allow it, add \"{address}\" to allowedDomains"),
-    }
-}
-
-/// What the connection will carry.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Protocol {
-    /// The client's own bytes.
-    Opaque,
-    /// Requests in the clear, which go to the user's proxy as they are and not through a tunnel.
-    PlainHttp,
-    Tls,
-}
-
-/// Why a target may be dialled.
-pub(crate) enum Warrant {
+/// Which of a target's addresses may be dialled.
+pub(crate) enum AddressRule {
+    /// Each address must be public or written in these rules, and not denied by them.
     Admitted(HostRules),
     /// The operator wrote this URL down, so its addresses may be private.
     BaseUrl,
-    /// A private server that the operator wrote down links to it, so it may be private, but not link-local.
+    /// A private server that the operator configured links to the target, so any address but a link-local one will
+    /// do.
     PrivateLink,
 }
 
 /// Makes every outbound connection. Cheap to make and to clone.
 #[derive(Clone)]
-pub struct Dialer(Arc<Parts>);
+pub struct Dialer(Arc<DialerParts>);
 
-struct Parts {
+struct DialerParts {
     resolver: Box<dyn Resolver>,
     proxies: UserProxies,
     tls: Tls,
@@ -127,15 +78,15 @@ impl Dialer {
     }
 
     pub fn with_resolver(settings: DialerSettings, resolver: impl Resolver) -> Self {
-        let proxies = UserProxies::new(&settings);
-        Self(Arc::new(Parts {
+        let proxies = UserProxies::new(settings.https_proxy, settings.http_proxy, settings.no_proxy);
+        Self(Arc::new(DialerParts {
             resolver: Box::new(resolver),
             proxies,
             tls: Tls::new(settings.ssl_cert_file, settings.more_roots),
         }))
     }
 
-    /// The user's proxy, if a connection for this protocol ends there and so takes whole URLs.
+    /// The user's proxy, if plain HTTP requests for this target are handed to it as whole URLs and not tunnelled.
     pub(crate) fn relay_for(&self, target: &Target, protocol: Protocol) -> Option<&UserProxy> {
         self.0.proxies.choose(target, protocol).ok()?.filter(|_| protocol == Protocol::PlainHttp)
     }
@@ -148,13 +99,13 @@ impl Dialer {
     pub(crate) async fn dial(
         &self,
         target: &Target,
-        warrant: &Warrant,
+        address_rule: &AddressRule,
         protocol: Protocol,
     ) -> Result<Stream, DialError> {
         let dial = async {
             let stream = match self.0.proxies.choose(target, protocol)? {
-                Some(proxy) => self.through(proxy, target, warrant, protocol).await?,
-                None => connect(checked(self.resolve(target).await?, warrant)?).await?,
+                Some(proxy) => self.through(proxy, target, address_rule, protocol).await?,
+                None => connect(checked(self.resolve(target).await?, address_rule)?).await?,
             };
             match protocol {
                 Protocol::Tls => self.0.tls.connect(target, stream).await.map_err(DialError::Tls),
@@ -164,18 +115,19 @@ impl Dialer {
         timeout(DIAL_DEADLINE, dial).await.map_err(|_| DialError::TimedOut)?
     }
 
-    /// The proxy gets the name, since it may filter on it. Whatever addresses we can learn are checked first.
+    /// Connects through the user's proxy. That proxy is given the name, since it may filter on it, so any addresses
+    /// that can be resolved here are checked first.
     async fn through(
         &self,
         proxy: &UserProxy,
         target: &Target,
-        warrant: &Warrant,
+        address_rule: &AddressRule,
         protocol: Protocol,
     ) -> Result<Stream, DialError> {
-        if !matches!(warrant, Warrant::BaseUrl)
+        if !matches!(address_rule, AddressRule::BaseUrl)
             && let Ok(Ok(addresses)) = timeout(LOOKUP_DEADLINE_BEHIND_PROXY, self.resolve(target)).await
         {
-            checked(addresses, warrant)?;
+            checked(addresses, address_rule)?;
         }
         let reach = async {
             let stream = connect(self.resolve(&proxy.target).await?).await?;
@@ -199,13 +151,15 @@ impl Dialer {
     }
 }
 
-/// One bad address refuses them all: an honest name does not mix public and private ones.
-fn checked(addresses: Vec<SocketAddr>, warrant: &Warrant) -> Result<Vec<SocketAddr>, DialError> {
+/// Refuses all the addresses if one is not allowed, because an honest name does not mix public and private ones.
+fn checked(addresses: Vec<SocketAddr>, address_rule: &AddressRule) -> Result<Vec<SocketAddr>, DialError> {
     for &address in &addresses {
-        let problem = match warrant {
-            Warrant::Admitted(rules) => rules.check_address(address).err(),
-            Warrant::PrivateLink => problem_with(address.ip()).filter(|it| *it == AddressProblem::LinkLocal),
-            Warrant::BaseUrl => None,
+        let problem = match address_rule {
+            AddressRule::Admitted(rules) => rules.check_address(address).err(),
+            AddressRule::PrivateLink => {
+                problem_with(address.ip()).filter(|it| *it == AddressProblem::LinkLocal)
+            }
+            AddressRule::BaseUrl => None,
         };
         if let Some(problem) = problem {
             return Err(DialError::Refused { address, problem });
@@ -214,7 +168,7 @@ fn checked(addresses: Vec<SocketAddr>, warrant: &Warrant) -> Result<Vec<SocketAd
     Ok(addresses)
 }
 
-/// Staggers the attempts, so that a dead first address (often IPv6) costs a moment and not the deadline.
+/// Starts the attempts a moment apart, so that a dead first address (often IPv6) does not use up the deadline.
 async fn connect(addresses: Vec<SocketAddr>) -> Result<Stream, DialError> {
     let mut untried = addresses.into_iter().take(MAX_ATTEMPTS);
     let mut attempts = JoinSet::new();
@@ -239,10 +193,4 @@ async fn connect(addresses: Vec<SocketAddr>) -> Result<Stream, DialError> {
             Err(_still_trying) => {}
         }
     }
-}
-
-/// An error with its causes, which hyper leaves out of its own messages.
-pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |&error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

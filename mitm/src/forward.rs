@@ -5,9 +5,9 @@ use hyper::header::{CONNECTION, CONTENT_LENGTH, HOST, HeaderValue, PROXY_AUTHORI
 use hyper::{HeaderMap, Request, Response, Version};
 use hyper_util::rt::TokioIo;
 
-use crate::Target;
-use crate::dialer::Stream;
+use crate::connection::Stream;
 use crate::user_proxy::UserProxy;
+use crate::{Target, TargetError};
 
 /// The most bytes in the head of a request or a response.
 pub(crate) const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -25,19 +25,29 @@ const HOP_BY_HOP: [&str; 9] = [
     "upgrade",
 ];
 
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum BadProxyRequest {
+    #[error("this is a proxy: send CONNECT, or a request for a whole http:// URL")]
+    NoWholeUrl,
+    #[error(transparent)]
+    Target(#[from] TargetError),
+    #[error("the Host header does not agree with the URL")]
+    TwoHosts,
+}
+
 /// The target of a request, provided that it names just one.
-pub(crate) fn target_of(request: &Request<Incoming>) -> Result<Target, String> {
+pub(crate) fn target_of(request: &Request<Incoming>) -> Result<Target, BadProxyRequest> {
     let (Some("http"), Some(authority)) = (request.uri().scheme_str(), request.uri().authority()) else {
-        return Err("this is a proxy: send CONNECT, or a request for a whole http:// URL".into());
+        return Err(BadProxyRequest::NoWholeUrl);
     };
-    let target = Target::from_authority(authority.as_str(), Some(80)).map_err(|cause| cause.to_string())?;
+    let target = Target::from_authority(authority.as_str(), Some(80))?;
     let agrees = |host: &HeaderValue| {
         host.to_str().is_ok_and(|host| Target::from_authority(host, Some(80)).is_ok_and(|own| own == target))
     };
     if request.headers().get_all(HOST).iter().all(agrees) {
         Ok(target)
     } else {
-        Err("the Host header does not agree with the URL".into())
+        Err(BadProxyRequest::TwoHosts)
     }
 }
 
@@ -48,7 +58,7 @@ pub(crate) async fn exchange(
     stream: Stream,
     relay: Option<&UserProxy>,
 ) -> Result<Response<Incoming>, Box<dyn std::error::Error + Send + Sync>> {
-    // The host is written afresh, so that the next hop reads the very one that was judged.
+    // The `Host` header is rewritten from the parsed target, so that the next hop reads the host that was judged.
     let host = if target.port() == 80 { target.host.in_url() } else { target.to_string() };
     let origin = relay.map(|_| format!("http://{host}")).unwrap_or_default();
     let query = request.uri().query().map(|query| format!("?{query}")).unwrap_or_default();

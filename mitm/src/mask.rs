@@ -11,7 +11,8 @@ use hyper::{HeaderMap, Response, StatusCode};
 use memchr::memmem::Finder;
 use rand::distr::{Alphanumeric, SampleString};
 
-use crate::{Body, BodyError, body, decode, refuse};
+use crate::decode::decode;
+use crate::{Body, BodyError, body, refuse};
 
 /// `prefix`, a word that tells a reader what this is, and 40 random letters and digits.
 pub fn fake_key(prefix: &str) -> String {
@@ -43,7 +44,7 @@ impl Secrets {
         }
     }
 
-    /// Makes a request ask for an answer that can be masked: whole, and in an encoding that we can read.
+    /// Changes a request so that its response can be masked: no byte range, and only an encoding that we can decode.
     pub fn prepare(request: &mut HeaderMap) {
         let offers_gzip = |offer: &HeaderValue| offer.to_str().is_ok_and(|offer| offer.contains("gzip"));
         let offer = if request.get(ACCEPT_ENCODING).is_some_and(offers_gzip) { "gzip" } else { "identity" };
@@ -63,7 +64,8 @@ impl Secrets {
         hidden
     }
 
-    /// Where the longest end of `text` that could be the start of a secret begins.
+    /// Where the end of `text` starts to look like the beginning of a secret. Those bytes must wait for the next
+    /// chunk.
     fn undecided_from(&self, text: &[u8]) -> usize {
         let starts = self.0.iter().filter_map(|secret| {
             let secret = secret.needle();
@@ -81,7 +83,7 @@ pub fn mask(response: Response<Body>, secrets: &Secrets) -> Response<Body> {
     let (mut head, encoded) = response.into_parts();
     let plain = match decode(&mut head.headers, encoded) {
         Ok(plain) => plain,
-        Err(reason) => return refuse(StatusCode::BAD_GATEWAY, reason),
+        Err(error) => return refuse(StatusCode::BAD_GATEWAY, error.to_string()),
     };
     head.extensions.remove::<hyper::ext::ReasonPhrase>();
     for value in head.headers.values_mut() {

@@ -9,7 +9,7 @@ use crate::{Origin, Scheme, Target};
 
 const LOCALHOST: &str = "localhost";
 
-/// The start of TLS or of plain HTTP. TLS shows neither a path nor a user agent.
+/// The start of a TLS or plain HTTP connection. For TLS, `path` and `user_agent` are empty.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Opening {
     pub origin: Origin,
@@ -56,7 +56,7 @@ impl Opening {
     }
 }
 
-/// A direct connection to `localhost` arrives under its address.
+/// A direct connection to `localhost` arrives as a loopback address. This restores the name if the client used it.
 fn as_named(target: &Target, says_localhost: bool) -> Target {
     let is_alias = says_localhost && target.is_loopback() && target.address().is_some();
     Target::new(LOCALHOST, target.port()).ok().filter(|_| is_alias).unwrap_or_else(|| target.clone())

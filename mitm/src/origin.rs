@@ -6,7 +6,7 @@ use hyper::Uri;
 use url::Url;
 
 use crate::Target;
-use crate::dialer::Protocol;
+use crate::connection::Protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scheme {

@@ -11,7 +11,8 @@ use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::client::legacy::{Builder, Client};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 
-use crate::dialer::{Stream, Warrant};
+use crate::connection::Stream;
+use crate::dialer::AddressRule;
 use crate::{DialError, Dialer, Origin};
 
 const MAX_IDLE_CONNECTIONS: usize = 64;
@@ -30,12 +31,12 @@ pub(crate) fn builder() -> Builder {
 #[derive(Clone)]
 pub(crate) struct Connector {
     dialer: Dialer,
-    warrant: Arc<Warrant>,
+    address_rule: Arc<AddressRule>,
 }
 
 impl Connector {
-    pub(crate) fn new(dialer: &Dialer, warrant: Warrant) -> Self {
-        Self { dialer: dialer.clone(), warrant: Arc::new(warrant) }
+    pub(crate) fn new(dialer: &Dialer, address_rule: AddressRule) -> Self {
+        Self { dialer: dialer.clone(), address_rule: Arc::new(address_rule) }
     }
 }
 
@@ -49,11 +50,11 @@ impl tower_service::Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
-        let Self { dialer, warrant } = self.clone();
+        let Self { dialer, address_rule } = self.clone();
         Box::pin(async move {
             let Origin { scheme, target } =
                 Origin::of_uri(&uri).ok_or(DialError::Connect(io::ErrorKind::InvalidInput.into()))?;
-            let stream = TokioIo::new(dialer.dial(&target, &warrant, scheme.protocol()).await?);
+            let stream = TokioIo::new(dialer.dial(&target, &address_rule, scheme.protocol()).await?);
             Ok(Pooled { stream, ends_at_proxy: dialer.relay_for(&target, scheme.protocol()).is_some() })
         })
     }

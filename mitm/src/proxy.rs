@@ -20,7 +20,8 @@ use tokio::io::{
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::timeout;
 
-use crate::dialer::{Io, Protocol, Stream, Warrant, describe};
+use crate::connection::{Io, Protocol, Stream, describe};
+use crate::dialer::AddressRule;
 use crate::forward::{self, MAX_HEAD_BYTES};
 use crate::gate::Route;
 use crate::idle::until_idle;
@@ -38,14 +39,14 @@ const BUSY_REPLY: &[u8] =
     b"HTTP/1.1 503 Too Many Connections\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 const TUNNEL_BUFFER_BYTES: usize = 32 << 10;
 
-/// One sandbox's way out. Clones share its connection limit, so one sandbox cannot crowd out another.
+/// The proxy for one sandbox. Its clones share one connection limit, so one sandbox cannot crowd out another.
 pub struct Proxy<G> {
-    parts: Arc<Parts<G>>,
+    parts: Arc<ProxyParts<G>>,
     client_port: Option<u16>,
 }
 
-struct Parts<G> {
-    gate: G,
+struct ProxyParts<G> {
+    gate: Arc<G>,
     dialer: Dialer,
     slots: Semaphore,
     /// What `Proxy-Authorization` must hold after `Basic`, if anything.
@@ -69,7 +70,8 @@ impl<G: Gate> Proxy<G> {
     }
 
     fn with_credential(gate: G, dialer: Dialer, credential: Option<String>) -> Self {
-        let parts = Parts { gate, dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential };
+        let parts =
+            ProxyParts { gate: Arc::new(gate), dialer, slots: Semaphore::new(MAX_CONNECTIONS), credential };
         Self { parts: Arc::new(parts), client_port: None }
     }
 
@@ -115,7 +117,7 @@ impl<G: Gate> Proxy<G> {
         let tunnel = Mutex::new(None);
         let service = service_fn(|request: Request<Incoming>| async {
             let reply = match *request.method() {
-                _ if !self.is_authenticated(&request) => Err(Failure(
+                _ if !self.is_authenticated(&request) => Err(ErrorReply(
                     StatusCode::PROXY_AUTHENTICATION_REQUIRED,
                     "send the user and password of the proxy's URL".into(),
                 )),
@@ -128,7 +130,7 @@ impl<G: Gate> Proxy<G> {
                 },
                 _ => self.forward(request).await,
             };
-            Ok::<_, Infallible>(reply.unwrap_or_else(Failure::into_reply))
+            Ok::<_, Infallible>(reply.unwrap_or_else(ErrorReply::into_reply))
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
@@ -139,7 +141,7 @@ impl<G: Gate> Proxy<G> {
             .auto_date_header(false)
             .serve_connection(TokioIo::new(client), service)
             .with_upgrades();
-        // hyper has already answered a malformed request, and a hang-up is the client's own affair.
+        // hyper has already answered a malformed request, and a client that hangs up needs no answer.
         if connection.await.is_ok()
             && let Some((upgrade, far_end)) = tunnel.into_inner()
             && let Ok(client) = upgrade.await
@@ -148,44 +150,46 @@ impl<G: Gate> Proxy<G> {
         }
     }
 
-    async fn connect(&self, request: Request<Incoming>) -> Result<(OnUpgrade, FarEnd), Failure> {
-        let target = request.uri().to_string().parse().map_err(Failure::bad_request)?;
+    async fn connect(&self, request: Request<Incoming>) -> Result<(OnUpgrade, FarEnd), ErrorReply> {
+        let target = request.uri().to_string().parse().map_err(ErrorReply::bad_request)?;
         let far_end = self.open(&target, Protocol::Opaque).await?;
         Ok((hyper::upgrade::on(request), far_end))
     }
 
-    async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, Failure> {
-        let target = forward::target_of(&request).map_err(Failure::bad_request)?;
+    async fn forward(&self, request: Request<Incoming>) -> Result<Response<Body>, ErrorReply> {
+        let target = forward::target_of(&request).map_err(ErrorReply::bad_request)?;
         let server = match self.open(&target, Protocol::PlainHttp).await? {
             FarEnd::Server(server, _) => server,
             FarEnd::Intercepted(interception) => {
-                return Ok(interception.answer(request, &self.parts.gate).await);
+                return Ok(interception.answer(request, self.gate()).await);
             }
         };
         if let Some(interception) = self.divert(Opening::of_request(&target, &request)).await {
             drop(server);
-            return Ok(interception.answer(request, &self.parts.gate).await);
+            return Ok(interception.answer(request, self.gate()).await);
         }
         let relay = self.parts.dialer.relay_for(&target, Protocol::PlainHttp);
         match forward::exchange(request, &target, server, relay).await {
             Ok(response) => Ok(response.map(body::boxed)),
-            Err(cause) => Err(Failure(StatusCode::BAD_GATEWAY, format!("{target}: {}", describe(&*cause)))),
+            Err(cause) => {
+                Err(ErrorReply(StatusCode::BAD_GATEWAY, format!("{target}: {}", describe(&*cause))))
+            }
         }
     }
 
-    /// The only path to the dialer or an interceptor, and it leads through the gate.
-    async fn open(&self, target: &Target, protocol: Protocol) -> Result<FarEnd, Failure> {
-        let Parts { gate, dialer, .. } = &*self.parts;
+    /// Asks the gate and then connects. Nothing else here calls the dialer.
+    async fn open(&self, target: &Target, protocol: Protocol) -> Result<FarEnd, ErrorReply> {
+        let ProxyParts { gate, dialer, .. } = &*self.parts;
         let Permit(route) =
-            gate.admit(target).await.map_err(|refusal| Failure(StatusCode::FORBIDDEN, refusal.reason))?;
+            gate.admit(target).await.map_err(|refusal| ErrorReply(StatusCode::FORBIDDEN, refusal.reason))?;
         let rules = match route {
             Route::Tunnel(rules) => rules,
             Route::Intercept(interception) => return Ok(FarEnd::Intercepted(interception)),
         };
-        let dialled = dialer.dial(target, &Warrant::Admitted(rules), protocol).await;
+        let dialled = dialer.dial(target, &AddressRule::Admitted(rules), protocol).await;
         dialled.map(|server| FarEnd::Server(server, target.clone())).map_err(|error| {
             gate.dial_failed(target, &error);
-            Failure(error.status(), format!("{target}: {error}"))
+            ErrorReply(error.status(), format!("{target}: {error}"))
         })
     }
 
@@ -195,7 +199,9 @@ impl<G: Gate> Proxy<G> {
 
     async fn join(&self, client: impl Io + 'static, far_end: FarEnd) {
         let (server, target) = match far_end {
-            FarEnd::Intercepted(interception) => return interception.serve(client, self.clone()).await,
+            FarEnd::Intercepted(interception) => {
+                return interception.serve(client, self.parts.gate.clone()).await;
+            }
             FarEnd::Server(server, target) => (server, target),
         };
         let (mut client, mut server) = (BufReader::new(client), BufReader::new(server));
@@ -207,9 +213,9 @@ impl<G: Gate> Proxy<G> {
         };
         if let Some(interception) = self.divert(opening).await {
             drop(server);
-            return interception.serve(client, self.clone()).await;
+            return interception.serve(client, self.parts.gate.clone()).await;
         }
-        // An address of the user's own fronts for nobody else, and is often dialled under another name.
+        // A private address is not a CDN that serves other hosts, and clients often reach one under another TLS name.
         if client.buffer().first() == TLS_START.first() && target.may_be_public() {
             let Some(hello) = self.admit_hello(&mut client, &target).await else { return };
             let Ok(()) = server.write_all(&hello).await else { return };
@@ -219,7 +225,8 @@ impl<G: Gate> Proxy<G> {
         let _ = copy_bidirectional_with_sizes(&mut client, &mut server, size, size).await;
     }
 
-    /// Gives the client's first bytes, unless they ask for a host that it could not have had a tunnel to.
+    /// Reads the TLS hello and returns its bytes. `None` if it names a host to which the gate would not allow a
+    /// tunnel.
     async fn admit_hello(&self, client: &mut BufReader<impl Io>, target: &Target) -> Option<Vec<u8>> {
         let gate = self.gate();
         let unreadable = |cause: &dyn Display| {
@@ -250,9 +257,9 @@ enum FarEnd {
     Intercepted(Interception),
 }
 
-struct Failure(StatusCode, String);
+struct ErrorReply(StatusCode, String);
 
-impl Failure {
+impl ErrorReply {
     fn bad_request(cause: impl Display) -> Self {
         Self(StatusCode::BAD_REQUEST, cause.to_string())
     }

@@ -6,7 +6,8 @@ use std::pin::Pin;
 
 use tokio::sync::Semaphore;
 
-/// A system lookup cannot be cancelled, so abandoned ones would otherwise use up the blocking threads.
+/// Limits the lookups in progress. One cannot be cancelled, so abandoned ones would otherwise use up the blocking
+/// threads.
 static LOOKUPS: Semaphore = Semaphore::const_new(64);
 
 pub type Lookup<'a> = Pin<Box<dyn Future<Output = io::Result<Vec<IpAddr>>> + Send + 'a>>;

@@ -1,14 +1,15 @@
-//! The name that a TLS client asks for. A server that fronts for many hosts goes by that, and not by the one dialled.
+//! Reads the name that a TLS client asks for. A CDN picks the site by that name, whichever host was dialled.
 
 use std::io;
 
 use rustls::server::Acceptor;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
-/// A handshake record of any version of TLS.
+/// The first two bytes of a handshake record, in every version of TLS.
 pub(crate) const TLS_START: [u8; 2] = [0x16, 0x03];
 
-/// Reads a whole `ClientHello`, however it is cut. Gives the bytes that were read, and the name in them.
+/// Reads a whole `ClientHello`, however it is split, and returns the bytes that were read and the name in them. It
+/// stops, with no name, as soon as the bytes prove not to be TLS. rustls bounds the size of a hello.
 ///
 /// It stops, with no name, as soon as they prove not to be TLS. rustls bounds the size of a hello.
 pub(crate) async fn read(client: &mut (impl AsyncBufRead + Unpin)) -> io::Result<(Vec<u8>, Option<String>)> {

@@ -10,10 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Answer, Body, Interceptor, Origin, Secrets, Upstream, fake_key, mask, refuse};
 
-/// A shorter secret could not spare its first letters.
+/// The fake of a shorter secret keeps no prefix, because that would give away too much of the secret.
 const MIN_BYTES_TO_KEEP_PREFIX: usize = 24;
 const MAX_PREFIX_LETTERS: usize = 6;
-/// After its prefix.
+/// The shortest fake, not counting its prefix.
 const MIN_FAKE_BYTES: usize = 30;
 
 /// Swaps in headers, inside Basic authentication and in the query. Other tokens pass as they came.
@@ -25,7 +25,7 @@ pub struct SecretSwap {
 
 pub type Screened<'a> = Pin<Box<dyn Future<Output = Option<Response<Body>>> + Send + 'a>>;
 
-/// Answers some of the requests to a host that is not its own.
+/// Sees each request that has had its secrets swapped in, and may answer it in the server's place.
 pub trait Screen: Sync {
     /// `None` leaves the request to the server.
     fn answer<'a>(&'a self, origin: &'a Origin, head: &'a Parts) -> Screened<'a>;
@@ -55,7 +55,7 @@ impl SecretSwap {
         fake
     }
 
-    /// `screen` gets the request with its real secrets, and may answer in the server's place.
+    /// Swaps the secrets in and sends the request, unless `screen` answers it. Either response is masked.
     pub fn handle_unless<'a>(
         &'a self,
         origin: &'a Origin,
@@ -106,7 +106,8 @@ impl Interceptor for SecretSwap {
 }
 
 impl Swap {
-    /// Adds to `secrets` any new spelling that the server could echo.
+    /// Puts the real secret in place of the fake. If that makes a new spelling of it, adds that to `secrets` for
+    /// masking.
     fn apply(&self, head: &mut Parts, secrets: &mut Secrets) -> Option<()> {
         let real = self.real.expose_secret();
         for (name, value) in &mut head.headers {

@@ -11,12 +11,12 @@ use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 
 use crate::Target;
-use crate::dialer::Stream;
+use crate::connection::Stream;
 
 pub(crate) struct Tls {
     cert_file: Option<PathBuf>,
     more_roots: Vec<PathBuf>,
-    /// Reading the roots would slow every start, and most sessions never need them.
+    /// Built on first use: reading the roots would slow every start, and most sessions never need them.
     connector: OnceCell<TlsConnector>,
 }
 

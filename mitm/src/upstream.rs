@@ -8,7 +8,8 @@ use hyper::{Request, Response, StatusCode, Version};
 use hyper_util::client::legacy::Client;
 use url::Url;
 
-use crate::dialer::{Warrant, describe};
+use crate::connection::describe;
+use crate::dialer::AddressRule;
 use crate::forward::drop_hop_by_hop;
 use crate::pool::{self, Connector};
 use crate::{Body, ClientError, DialError, Dialer, HostRules, Origin, body, refuse};
@@ -53,22 +54,22 @@ impl Upstream {
         let origin = Origin::of_url(base_url)
             .ok_or(ClientError::BadUrl("it must begin with http:// or https:// and a valid host"))?;
         let base = format!("{origin}{}", base_url.path().trim_end_matches('/'));
-        Ok(Self::new(Some(base.into()), dialer, Warrant::BaseUrl))
+        Ok(Self::new(Some(base.into()), dialer, AddressRule::BaseUrl))
     }
 
     /// Sends each request where its whole URL says, if every address is public or written in `rules`.
     pub fn checked(rules: &HostRules, dialer: Dialer) -> Self {
-        Self::new(None, dialer, Warrant::Admitted(rules.clone()))
+        Self::new(None, dialer, AddressRule::Admitted(rules.clone()))
     }
 
     /// Sends each request where its whole URL says, unless one of its addresses is link-local.
     pub fn for_private_links(dialer: Dialer) -> Self {
-        Self::new(None, dialer, Warrant::PrivateLink)
+        Self::new(None, dialer, AddressRule::PrivateLink)
     }
 
-    fn new(base: Option<Arc<str>>, dialer: Dialer, warrant: Warrant) -> Self {
+    fn new(base: Option<Arc<str>>, dialer: Dialer, address_rule: AddressRule) -> Self {
         let pool =
-            pool::builder().http1_max_buf_size(MAX_BUFFER_BYTES).build(Connector::new(&dialer, warrant));
+            pool::builder().http1_max_buf_size(MAX_BUFFER_BYTES).build(Connector::new(&dialer, address_rule));
         Self { base, dialer, pool }
     }
 

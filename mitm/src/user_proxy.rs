@@ -7,18 +7,19 @@ use hyper::{Request, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 
-use crate::dialer::{Protocol, Stream, describe};
-use crate::{DialError, DialerSettings, Origin, Scheme, Target};
+use crate::connection::{Protocol, Stream, describe};
+use crate::{DialError, Origin, Scheme, Target};
 
 pub(crate) struct UserProxies {
-    https: Option<Setting>,
-    http: Option<Setting>,
+    https: Option<ProxySetting>,
+    http: Option<ProxySetting>,
     /// Matches every host that `NO_PROXY` does not name.
     not_exempt: Matcher,
 }
 
-/// A value that we cannot use fails each connection that it covers. Going direct would ignore the user's choice.
-type Setting = Result<UserProxy, &'static str>;
+/// `Err` names a variable whose value is unusable. Its connections fail, since going direct would ignore the user's
+/// choice.
+type ProxySetting = Result<UserProxy, &'static str>;
 
 pub(crate) struct UserProxy {
     pub(crate) target: Target,
@@ -27,17 +28,21 @@ pub(crate) struct UserProxy {
 }
 
 impl UserProxies {
-    pub(crate) fn new(settings: &DialerSettings) -> Self {
+    pub(crate) fn new(
+        https_proxy: Option<String>,
+        http_proxy: Option<String>,
+        no_proxy: Option<String>,
+    ) -> Self {
         let parse = |value: &Option<String>, variable| {
             let value = value.as_deref().map(str::trim).filter(|value| !value.is_empty())?;
             Some(UserProxy::parse(value).ok_or(variable))
         };
-        let no_proxy = settings.no_proxy.as_deref().unwrap_or_default();
+        let no_proxy = no_proxy.as_deref().unwrap_or_default();
         // The matcher applies `*` to names only.
         let no_proxy = if no_proxy.trim() == "*" { "*,0.0.0.0/0,::/0" } else { no_proxy };
         Self {
-            https: parse(&settings.https_proxy, "HTTPS_PROXY"),
-            http: parse(&settings.http_proxy, "HTTP_PROXY"),
+            https: parse(&https_proxy, "HTTPS_PROXY"),
+            http: parse(&http_proxy, "HTTP_PROXY"),
             not_exempt: Matcher::builder().all("http://unused").no(no_proxy).build(),
         }
     }

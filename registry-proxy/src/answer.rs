@@ -21,7 +21,7 @@ use crate::refused::Refused;
 pub(crate) const JSON: &str = "application/json";
 const MAX_LINE_CHARS: usize = 900;
 
-/// Only chooses how a verdict is shown. No client is let through for what it calls itself.
+/// The client, by its `User-Agent`. It only affects how a verdict is shown, never the verdict itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Client {
     Npm,
@@ -44,12 +44,12 @@ impl Client {
     }
 }
 
-/// Says who is speaking, since the text appears among a package manager's own.
+/// Puts the gateway's name in front, since the text appears among a package manager's own messages.
 pub(crate) fn signed(reason: &str) -> String {
     format!("ic-gateway: {reason}")
 }
 
-/// `text` as a header or a status line can hold it.
+/// Shortens `text` and blanks what a header or a status line cannot hold.
 pub(crate) fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_ascii_graphic() { c } else { ' ' }).take(MAX_LINE_CHARS).collect()
 }
@@ -77,7 +77,8 @@ pub(crate) fn refusal(refused: &Refused, ecosystem: Ecosystem, client: Client) -
     response
 }
 
-/// It has none of the registry's validators, so a client cannot keep a listing past the rules that shaped it.
+/// A response without the registry's `ETag` or date, so that a client cannot reuse a listing after the rules have
+/// changed.
 pub(crate) fn document(kind: HeaderValue, content: Pieces) -> Response<Body> {
     let length = content.0.iter().map(Bytes::len).sum::<usize>();
     let mut response = Response::new(body::boxed(content));

@@ -11,13 +11,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::Rule;
 use crate::refused::{Outcome, Refused};
 
-/// Of one document, once decoded.
+/// The largest document, once it is decompressed.
 const MAX_METADATA_BYTES: usize = 128 << 20;
-/// All metadata that is being read, is cached or waits for a slow client.
+/// The limit on all metadata together: what is being read, what is cached, and what waits for a slow client.
 pub(crate) const MAX_HELD_BYTES: usize = 500 << 20;
 const INFLATE_STEP_BYTES: u64 = 1 << 20;
 
-/// Counts against the gateway's room for metadata until its last slice is dropped.
+/// Bytes that count against [`MAX_HELD_BYTES`] until the last slice of them is dropped.
 pub(crate) struct Buffer {
     data: Vec<u8>,
     share: OwnedSemaphorePermit,

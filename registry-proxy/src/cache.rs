@@ -25,51 +25,61 @@ const ENTRY_OVERHEAD_BYTES: usize = 1024;
 pub(crate) type Key = (usize, String, &'static str);
 
 #[derive(Clone)]
-pub(crate) struct Entry {
+pub(crate) struct CachedDocument {
     pub(crate) document: Arc<dyn Any + Send + Sync>,
     pub(crate) bytes: usize,
     pub(crate) etag: Option<HeaderValue>,
     pub(crate) fetched: Instant,
 }
 
-type Flight = OnceCell<Outcome<Entry>>;
+type SharedFetch = OnceCell<Outcome<CachedDocument>>;
 
-pub(crate) struct Cache(Arc<Mutex<State>>);
+pub(crate) struct Cache(Arc<Mutex<CacheState>>);
 
-struct State {
-    entries: LruCache<Key, Entry>,
+struct CacheState {
+    entries: LruCache<Key, CachedDocument>,
     bytes: usize,
     limit: usize,
-    flights: HashMap<Key, Weak<Flight>>,
+    shared_fetches: HashMap<Key, Weak<SharedFetch>>,
     has_sweeper: bool,
 }
 
 impl Cache {
     pub(crate) fn new(limit: usize) -> Self {
-        let (entries, flights) = (LruCache::unbounded(), HashMap::new());
-        Self(Arc::new(Mutex::new(State { entries, bytes: 0, limit, flights, has_sweeper: false })))
+        let (entries, shared_fetches) = (LruCache::unbounded(), HashMap::new());
+        Self(Arc::new(Mutex::new(CacheState {
+            entries,
+            bytes: 0,
+            limit,
+            shared_fetches,
+            has_sweeper: false,
+        })))
     }
 
-    /// `fetch` runs only if no other is running for `key`. If its caller hangs up, the next in line fetches.
+    /// Returns the cached document or fetches it. Concurrent callers share one fetch; if its caller hangs up, the
+    /// next one fetches.
     pub(crate) async fn get(
         &self,
         key: Key,
         max_age: Duration,
-        fetch: impl Future<Output = Outcome<Entry>>,
-    ) -> Outcome<Entry> {
-        let flight = {
+        fetch: impl Future<Output = Outcome<CachedDocument>>,
+    ) -> Outcome<CachedDocument> {
+        let shared_fetch = {
             let mut state = self.0.lock();
             if let Some(entry) = state.entries.get(&key).filter(|entry| entry.fetched.elapsed() <= max_age) {
                 return Ok(entry.clone());
             }
-            state.flights.retain(|_, flight| flight.upgrade().is_some_and(|flight| !flight.initialized()));
-            let flight = state.flights.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-            state.flights.insert(key.clone(), Arc::downgrade(&flight));
-            flight
+            state.shared_fetches.retain(|_, shared_fetch| {
+                shared_fetch.upgrade().is_some_and(|shared_fetch| !shared_fetch.initialized())
+            });
+            let shared_fetch = state.shared_fetches.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+            state.shared_fetches.insert(key.clone(), Arc::downgrade(&shared_fetch));
+            shared_fetch
         };
         let lead = || async {
             match fetch.await {
-                // Only what the registry did is shared: another sandbox has its own log and its own host rules.
+                // Only the registry's own failures are shared with other callers, because each sandbox has its own
+                // log and host rules.
                 Err(refused) if refused.rule != Rule::Upstream => Err(refused),
                 outcome => {
                     self.store(key, &outcome);
@@ -77,15 +87,15 @@ impl Cache {
                 }
             }
         };
-        flight.get_or_try_init(lead).await?.clone()
+        shared_fetch.get_or_try_init(lead).await?.clone()
     }
 
     /// The entry, however old.
-    pub(crate) fn peek(&self, key: &Key) -> Option<Entry> {
+    pub(crate) fn peek(&self, key: &Key) -> Option<CachedDocument> {
         self.0.lock().entries.peek(key).cloned()
     }
 
-    fn store(&self, key: Key, outcome: &Outcome<Entry>) {
+    fn store(&self, key: Key, outcome: &Outcome<CachedDocument>) {
         let mut state = self.0.lock();
         state.remove(&key);
         let Some(entry) = outcome.as_ref().ok().filter(|entry| weight(entry) <= state.limit) else { return };
@@ -102,18 +112,18 @@ impl Cache {
     }
 }
 
-impl State {
+impl CacheState {
     fn remove(&mut self, key: &Key) {
         self.bytes -= self.entries.pop(key).as_ref().map_or(0, weight);
     }
 }
 
-fn weight(entry: &Entry) -> usize {
+fn weight(entry: &CachedDocument) -> usize {
     entry.bytes + ENTRY_OVERHEAD_BYTES
 }
 
-/// A gateway runs for days after its servers have installed, and should not keep their metadata.
-async fn sweep(state: Weak<Mutex<State>>) {
+/// Drops old documents. A gateway runs for days after its servers have installed, and need not keep their metadata.
+async fn sweep(state: Weak<Mutex<CacheState>>) {
     loop {
         tokio::time::sleep(RECENT).await;
         let Some(state) = state.upgrade() else { return };
@@ -139,7 +149,7 @@ mod tests {
         let missed = Cell::new(false);
         let fetch = async {
             missed.set(true);
-            Ok(Entry { document: Arc::new(()), bytes, etag: None, fetched: Instant::now() })
+            Ok(CachedDocument { document: Arc::new(()), bytes, etag: None, fetched: Instant::now() })
         };
         cache.get((0, name.into(), ""), KEPT, fetch).await.unwrap();
         missed.get()

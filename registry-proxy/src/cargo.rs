@@ -13,16 +13,16 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::{Position, Url};
 
+use crate::access::RegistryAccess;
 use crate::answer::{self, Client, Pieces, json_document};
 use crate::cache::{KEPT, RECENT};
 use crate::digest::Digest;
-use crate::download::{Download, Wanted};
 use crate::fetch::{Document, Fetched, Lookup};
-use crate::raw::{self, Fate, Span};
+use crate::filter::{ListedItem, date, require_survivor};
+use crate::raw::{self, BadMetadata, ItemEdit, Span};
 use crate::refused::Outcome;
-use crate::sift::{Item, date, require_survivor};
-use crate::source::decoded;
-use crate::visit::{Visit, work};
+use crate::requested::{Download, RequestedFile};
+use crate::tokens::decoded;
 use crate::{Ecosystem, Event, PathTokens, Step};
 
 const CONFIG: &str = "config.json";
@@ -32,7 +32,7 @@ const RELEASE_BYTES: usize = 256;
 
 pub(crate) enum Route {
     Config,
-    /// In lower case.
+    /// A crate's index file, by the crate's name in lower case.
     Crate(String),
 }
 
@@ -46,8 +46,8 @@ impl Route {
         (Ecosystem::Cargo.is_name(name) && folder == prefix(name)).then(|| Self::Crate(name.into()))
     }
 
-    pub(crate) fn about(&self, visit: &Visit) -> Event {
-        visit.event(Step::Lookup, if let Self::Crate(name) = self { Some(name) } else { None })
+    pub(crate) fn about(&self, access: &RegistryAccess) -> Event {
+        access.event(Step::Lookup, if let Self::Crate(name) = self { Some(name) } else { None })
     }
 }
 
@@ -60,13 +60,13 @@ fn prefix(name: &str) -> String {
     }
 }
 
-pub(crate) async fn serve(visit: &Visit, route: &Route) -> Outcome<Response<Body>> {
+pub(crate) async fn serve(access: &RegistryAccess, route: &Route) -> Outcome<Response<Body>> {
     let Route::Crate(name) = route else {
-        let config = config(visit, RECENT).await?;
+        let config = config(access, RECENT).await?;
         let mut fields = config.fields.clone();
-        // Cargo would ask for a token, which the gateway holds in its place.
+        // `auth-required` is removed if the gateway holds the token. Cargo would otherwise demand one of its own.
         let holds_token =
-            visit.source.registry.authorization.is_some() && visit.source.adopted_under.is_none();
+            access.source.registry.authorization.is_some() && access.source.adopted_under.is_none();
         let is_changed = holds_token && fields.shift_remove("auth-required").is_some();
         return Ok(json_document(if is_changed {
             Value::from(fields).to_string().into()
@@ -74,42 +74,47 @@ pub(crate) async fn serve(visit: &Visit, route: &Route) -> Outcome<Response<Body
             config.raw.clone()
         }));
     };
-    visit.admit(name)?;
-    let index = index(visit, name, RECENT).await?;
-    let (visit, name) = (visit.clone(), name.clone());
-    work(index.raw.len(), move || {
-        let releases = index.lines.iter().filter_map(|(_, release)| release.as_ref());
-        let items = releases.map(|it| Item { version: &it.vers, file: None, published: it.published() });
-        let holds = visit.sift(&name, &items.collect::<Vec<_>>())?;
-        require_survivor(&holds)?;
-        let mut holds = holds.iter();
-        let fates =
-            index.lines.iter().map(|(span, release)| match release.as_ref().and_then(|_| holds.next()) {
-                Some(None) => Fate::Kept(span.clone()),
-                // Cargo chooses no yanked version, but fetches one that is locked, and then prints why it is refused.
-                Some(Some(_)) if visit.client == Client::Cargo => yanked(&index.raw[span.clone()]),
-                _ => Fate::Dropped,
-            });
-        let mut out = Pieces::default();
-        raw::join(&mut out, &index.raw, "\n", fates);
-        out.push("\n");
-        Ok(answer::document(HeaderValue::from_static("text/plain; charset=utf-8"), out))
-    })
-    .await?
+    access.admit(name)?;
+    let index = index(access, name, RECENT).await?;
+    let client = access.client;
+    access
+        .filter_listing(name, index.raw.len(), move |judge| {
+            let releases = index.lines.iter().filter_map(|(_, release)| release.as_ref());
+            let items =
+                releases.map(|it| ListedItem { version: &it.vers, file: None, published: it.published() });
+            let holds = judge(&items.collect::<Vec<_>>())?;
+            require_survivor(&holds)?;
+            let mut holds = holds.iter();
+            let item_edits =
+                index.lines.iter().map(|(span, release)| match release.as_ref().and_then(|_| holds.next()) {
+                    Some(None) => ItemEdit::Kept(span.clone()),
+                    // Cargo is shown a held version as yanked. It then avoids it, unless it is locked: then it tries the
+                    // download and prints the refusal.
+                    Some(Some(_)) if client == Client::Cargo => yanked(&index.raw[span.clone()]),
+                    _ => ItemEdit::Dropped,
+                });
+            let mut out = Pieces::default();
+            raw::join(&mut out, &index.raw, "\n", item_edits);
+            out.push("\n");
+            Ok(answer::document(HeaderValue::from_static("text/plain; charset=utf-8"), out))
+        })
+        .await
 }
 
-fn yanked(line: &[u8]) -> Fate {
-    let Ok(mut release) = serde_json::from_slice::<Map<String, Value>>(line) else { return Fate::Dropped };
+fn yanked(line: &[u8]) -> ItemEdit {
+    let Ok(mut release) = serde_json::from_slice::<Map<String, Value>>(line) else {
+        return ItemEdit::Dropped;
+    };
     release.insert("yanked".into(), true.into());
-    Fate::Replaced(Value::from(release).to_string())
+    ItemEdit::Replaced(Value::from(release).to_string())
 }
 
-pub(crate) async fn probe(visit: &Visit) -> Outcome<()> {
-    config(visit, KEPT).await.map(drop)
+pub(crate) async fn probe(access: &RegistryAccess) -> Outcome<()> {
+    config(access, KEPT).await.map(drop)
 }
 
-pub(crate) async fn packages_at(visit: &Visit, wanted: &Wanted<'_>) -> Outcome<Vec<String>> {
-    let config = match config(visit, KEPT).await {
+pub(crate) async fn packages_at(access: &RegistryAccess, wanted: &RequestedFile<'_>) -> Outcome<Vec<String>> {
+    let config = match config(access, KEPT).await {
         Err(refused) if refused.is_not_found() => return Ok(Vec::new()),
         outcome => outcome?,
     };
@@ -124,19 +129,19 @@ pub(crate) async fn packages_at(visit: &Visit, wanted: &Wanted<'_>) -> Outcome<V
 }
 
 pub(crate) async fn find(
-    visit: &Visit,
+    access: &RegistryAccess,
     name: &str,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
     max_age: Duration,
 ) -> Outcome<Option<Download>> {
-    let (config, index) = (config(visit, KEPT).await?, index(visit, name, max_age).await?);
+    let (config, index) = (config(access, KEPT).await?, index(access, name, max_age).await?);
     let asked = format!("{}?{}", wanted.path, wanted.query.as_deref().unwrap_or_default());
-    let tokens = &visit.source.registry.tokens;
+    let tokens = &access.source.registry.tokens;
     let releases = index.lines.iter().filter_map(|(_, release)| release.as_ref());
     for release in releases.filter(|release| asked.contains(&release.vers) || asked.contains(&release.cksum))
     {
         let is_wanted = |url: &Url| {
-            wanted.is(visit, url)
+            wanted.is(access, url)
                 && url.query().is_none_or(|it| Some(tokens.hide(&decoded(it))) == wanted.query)
         };
         if let Some(url) = config.url_of(release).filter(is_wanted) {
@@ -158,24 +163,24 @@ struct Config {
     shape: Regex,
 }
 
-async fn config(visit: &Visit, max_age: Duration) -> Outcome<Arc<Config>> {
-    let lookup = Lookup { url: visit.source.url(CONFIG)?, accept: "*/*", package: None, max_age };
-    let tokens = visit.source.registry.tokens.clone();
-    visit.document(lookup, move |fetched| Config::parse(fetched, &tokens)).await
+async fn config(access: &RegistryAccess, max_age: Duration) -> Outcome<Arc<Config>> {
+    let lookup = Lookup { url: access.source.url(CONFIG)?, accept: "*/*", package: None, max_age };
+    let tokens = access.source.registry.tokens.clone();
+    access.document(lookup, move |fetched| Config::parse(fetched, &tokens)).await
 }
 
 impl Config {
-    fn parse(fetched: Fetched, tokens: &PathTokens) -> Result<Self, String> {
+    fn parse(fetched: Fetched, tokens: &PathTokens) -> Result<Self, BadMetadata> {
         if fetched.content.len() > MAX_CONFIG_BYTES {
-            return Err(format!("{CONFIG} is larger than {} KiB", MAX_CONFIG_BYTES >> 10));
+            return Err(BadMetadata::LargeCargoConfig(MAX_CONFIG_BYTES));
         }
         let fields: Map<String, Value> = raw::parse(raw::text_of(&fetched.content)?)?;
         let mut template =
-            fields.get("dl").and_then(Value::as_str).ok_or("config.json has no `dl`")?.to_owned();
+            fields.get("dl").and_then(Value::as_str).ok_or(BadMetadata::NoDownloadTemplate)?.to_owned();
         if !MARKERS.iter().any(|marker| template.contains(marker)) {
             template += "/{crate}/{version}/download";
         }
-        let unusable = "the `dl` of config.json is not a URL with the crate's name in its path or query";
+        let unusable = BadMetadata::BadDownloadTemplate;
         let url = Url::parse(&template).map_err(|_| unusable)?;
         let origin = Origin::of_url(&url).ok_or(unusable)?;
         let mut shape =
@@ -234,10 +239,10 @@ struct Index {
     lines: Vec<(Span, Option<Release>)>,
 }
 
-async fn index(visit: &Visit, name: &str, max_age: Duration) -> Outcome<Arc<Index>> {
-    let url = visit.source.url(&format!("{}/{name}", prefix(name)))?;
+async fn index(access: &RegistryAccess, name: &str, max_age: Duration) -> Outcome<Arc<Index>> {
+    let url = access.source.url(&format!("{}/{name}", prefix(name)))?;
     let own = name.to_owned();
-    visit
+    access
         .document(Lookup { url, accept: "*/*", package: Some(name), max_age }, move |it| {
             Index::parse(it, &own)
         })
@@ -245,12 +250,12 @@ async fn index(visit: &Visit, name: &str, max_age: Duration) -> Outcome<Arc<Inde
 }
 
 impl Index {
-    fn parse(fetched: Fetched, name: &str) -> Result<Self, String> {
+    fn parse(fetched: Fetched, name: &str) -> Result<Self, BadMetadata> {
         let (mut lines, mut start) = (Vec::new(), 0);
         let text = fetched.content.strip_suffix(b"\n").unwrap_or(&fetched.content);
         for line in text.split(|byte| *byte == b'\n') {
             if lines.len() == raw::MAX_ITEMS {
-                return Err(format!("it has more than {} lines", raw::MAX_ITEMS));
+                return Err(BadMetadata::TooManyLines);
             }
             let release =
                 serde_json::from_slice(line).ok().filter(|it: &Release| it.name.eq_ignore_ascii_case(name));
@@ -258,7 +263,7 @@ impl Index {
             start += line.len() + 1;
         }
         if lines.iter().all(|(_, release)| release.is_none()) {
-            return Err("no line of it is a release of this crate".into());
+            return Err(BadMetadata::NoRelease);
         }
         Ok(Self { raw: fetched.content, lines })
     }

@@ -2,101 +2,60 @@
 
 use std::time::Duration;
 
-use hyper::{Method, Response, Uri};
+use hyper::{Method, Response};
 use ic_mitm::{Body, Origin};
-use jiff::Timestamp;
 use tokio::time::Instant;
-use url::Url;
 
+use crate::access::RegistryAccess;
 use crate::cache::KEPT;
-use crate::digest::Digest;
 use crate::ecosystem::is_version;
+use crate::filter::quoted;
 use crate::refused::{Outcome, Refused};
-use crate::sift::quoted;
-use crate::source::decoded;
-use crate::visit::Visit;
+use crate::requested::{Download, RequestedFile};
 use crate::{Ecosystem, Event, Rule, Step, apt, cargo, npm, pypi};
 
-/// The URL that a client asks for, decoded. A token in it has become its stand-in, and never the reverse:
-/// a client could otherwise have the token put where it is shown, as in a package's name.
-pub(crate) struct Wanted<'a> {
-    pub(crate) origin: &'a Origin,
-    pub(crate) path: String,
-    pub(crate) query: Option<String>,
-}
-
-impl<'a> Wanted<'a> {
-    pub(crate) fn new(origin: &'a Origin, uri: &Uri, visits: &[Visit]) -> Self {
-        let read = |text: &str| {
-            visits.iter().fold(decoded(text), |text, visit| visit.source.registry.tokens.hide(&text))
-        };
-        Self { origin, path: read(uri.path()), query: uri.query().map(read) }
-    }
-
-    pub(crate) fn file(&self) -> &str {
-        self.path.rsplit('/').next().unwrap_or_default()
-    }
-
-    /// Queries are not compared: the one that is sent on is the registry's own.
-    pub(crate) fn is(&self, visit: &Visit, url: &Url) -> bool {
-        visit.source.registry.tokens.hide(&decoded(url.path())) == self.path
-            && Origin::of_url(url).as_ref() == Some(self.origin)
-    }
-}
-
-/// A file that a registry lists.
-pub(crate) struct Download {
-    pub(crate) version: String,
-    pub(crate) file: String,
-    /// What an approval covers, as [`crate::sift::Item::unit`] names it.
-    pub(crate) unit: String,
-    /// As the registry wrote it, or as the gate built it from validated parts.
-    pub(crate) url: Url,
-    pub(crate) published: Option<Timestamp>,
-    pub(crate) digest: Option<Digest>,
-}
-
 /// Why a registry did not list a file. It has not been logged.
-pub(crate) type Miss<'a> = (&'a Visit, Event, Refused);
+pub(crate) type Miss<'a> = (&'a RegistryAccess, Event, Refused);
 
-/// `None` if it is not shaped like any download.
+/// Serves a file that a registry lists, or logs why not. `None` if the URL does not look like a download at all.
 pub(crate) async fn serve(
-    visits: &[Visit],
+    accesses: &[RegistryAccess],
     method: &Method,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
 ) -> Option<Outcome<Response<Body>>> {
-    match serve_listed(visits, method, wanted).await {
+    match serve_listed(accesses, method, wanted).await {
         Ok(outcome) => Some(outcome),
-        Err(miss) => miss.map(|(visit, about, refused)| Err(visit.log(about, refused))),
+        Err(Some((access, about, refused))) => Some(Err(access.log(about, refused).await)),
+        Err(None) => None,
     }
 }
 
-/// Looks for the file in each of `visits`' registries in turn. If none lists it, gives the miss that tells most.
+/// Looks for the file in each registry in turn. If none lists it, returns the most informative refusal.
 pub(crate) async fn serve_listed<'a>(
-    visits: &'a [Visit],
+    accesses: &'a [RegistryAccess],
     method: &Method,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
 ) -> Result<Outcome<Response<Body>>, Option<Miss<'a>>> {
     let mut misses: Vec<Miss<'a>> = Vec::new();
     // apt consults no listing, so it must not serve a Python archive that its base URL happens to cover.
     let is_last_resort =
-        |visit: &Visit| visit.ecosystem() == Ecosystem::Apt && pypi::is_archive(wanted.file());
-    let mut visits: Vec<_> = visits.iter().collect();
-    visits.sort_by_key(|visit| is_last_resort(visit));
-    for visit in visits {
-        if is_last_resort(visit) && misses.iter().any(|(.., refused)| !refused.is_not_found()) {
+        |access: &RegistryAccess| access.ecosystem() == Ecosystem::Apt && pypi::is_archive(wanted.file());
+    let mut accesses: Vec<_> = accesses.iter().collect();
+    accesses.sort_by_key(|access| is_last_resort(access));
+    for access in accesses {
+        if is_last_resort(access) && misses.iter().any(|(.., refused)| !refused.is_not_found()) {
             break;
         }
         let about =
-            |package| Event { file: Some(quoted(wanted.file())), ..visit.event(Step::Download, package) };
-        let packages = visit.packages_at(wanted).await.unwrap_or_else(|refused| {
-            misses.push((visit, visit.event(Step::Download, None), refused));
+            |package| Event { file: Some(quoted(wanted.file())), ..access.event(Step::Download, package) };
+        let packages = access.packages_at(wanted).await.unwrap_or_else(|refused| {
+            misses.push((access, access.event(Step::Download, None), refused));
             Vec::new()
         });
         for package in &packages {
-            match visit.find(package, wanted).await {
-                Ok(download) => return Ok(visit.deliver(method, package, download).await),
-                Err(refused) => misses.push((visit, about(Some(package.as_str())), refused)),
+            match access.find(package, wanted).await {
+                Ok(download) => return Ok(access.deliver(method, package, download).await),
+                Err(refused) => misses.push((access, about(Some(package.as_str())), refused)),
             }
         }
     }
@@ -104,9 +63,9 @@ pub(crate) async fn serve_listed<'a>(
     Err(misses.into_iter().min_by_key(|(.., refused)| tells_least(refused)))
 }
 
-impl Visit {
+impl RegistryAccess {
     /// The valid names of the packages that the file could belong to.
-    async fn packages_at(&self, wanted: &Wanted<'_>) -> Outcome<Vec<String>> {
+    async fn packages_at(&self, wanted: &RequestedFile<'_>) -> Outcome<Vec<String>> {
         let mut packages = match self.ecosystem() {
             Ecosystem::Npm => npm::packages_at(wanted),
             Ecosystem::Pypi => pypi::packages_at(wanted),
@@ -117,7 +76,7 @@ impl Visit {
         Ok(packages)
     }
 
-    async fn find(&self, package: &str, wanted: &Wanted<'_>) -> Outcome<Download> {
+    async fn find(&self, package: &str, wanted: &RequestedFile<'_>) -> Outcome<Download> {
         let judge = self.judge(package)?;
         if let Some(hold) = judge.whole_package().filter(|hold| !hold.can_be_approved()) {
             return Err(hold.into());
@@ -140,7 +99,7 @@ impl Visit {
     async fn find_within(
         &self,
         package: &str,
-        wanted: &Wanted<'_>,
+        wanted: &RequestedFile<'_>,
         max_age: Duration,
     ) -> Outcome<Option<Download>> {
         match self.ecosystem() {
@@ -163,7 +122,10 @@ impl Visit {
             };
             self.relay(method, download.url, download.digest, Event { rule, reason, ..about.clone() }).await
         };
-        delivering.await.map_err(|refused| self.log(about.clone(), refused))
+        match delivering.await {
+            Ok(response) => Ok(response),
+            Err(refused) => Err(self.log(about.clone(), refused).await),
+        }
     }
 
     async fn decide(&self, package: &str, download: &Download, about: &Event) -> Outcome<Rule> {
@@ -174,6 +136,7 @@ impl Visit {
         };
         if !self.is_approved(package, &download.unit) {
             if let Err(answer) = self.sandbox.host.approve(&hold.event(about.clone())).await {
+                let answer = answer.to_string();
                 let reason =
                     if answer.is_empty() { hold.reason } else { format!("{} ({answer})", hold.reason) };
                 return Err(Refused { reason, ..hold });

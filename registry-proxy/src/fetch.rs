@@ -15,16 +15,17 @@ use ic_mitm::{Body, HostVerdict, Origin, Scheme, body};
 use tokio::time::{Instant, timeout};
 use url::{Position, Url};
 
+use crate::access::{RegistryAccess, off_thread};
 use crate::answer::JSON;
 use crate::buffer::Buffer;
-use crate::cache::Entry;
+use crate::cache::CachedDocument;
+use crate::raw::BadMetadata;
 use crate::refused::{Outcome, Refused};
-use crate::visit::{Visit, work};
 use crate::{Event, Rule, Step};
 
 const MAX_REDIRECTS: usize = 5;
 const METADATA_DEADLINE: Duration = Duration::from_secs(300);
-/// For a response's head, and between two parts of its body.
+/// How long a registry may take to send a response's head, or the next part of its body.
 pub(crate) const SILENCE_DEADLINE: Duration = Duration::from_secs(60);
 /// About how well metadata compresses.
 const USUAL_RATIO: usize = 10;
@@ -85,12 +86,12 @@ impl Outgoing {
     }
 }
 
-impl Visit {
-    /// From the cache if it is young enough there. `parse` says what is wrong with a broken one.
+impl RegistryAccess {
+    /// Returns a parsed document, from the cache if the copy there is young enough.
     pub(crate) async fn document<T: Document>(
         &self,
         lookup: Lookup<'_>,
-        parse: impl FnOnce(Fetched) -> Result<T, String> + Send + 'static,
+        parse: impl FnOnce(Fetched) -> Result<T, BadMetadata> + Send + 'static,
     ) -> Outcome<Arc<T>> {
         let Lookup { url, accept, package, max_age } = lookup;
         let key = (self.source.index, url.to_string(), accept);
@@ -101,15 +102,20 @@ impl Visit {
             let event = Event { reason: "metadata".into(), ..self.event(Step::Lookup, package) };
             let (url, response) = self.send(outgoing, &event).await?;
             if let Some(stale) = stale.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
-                return Ok(Entry { fetched: Instant::now(), ..stale });
+                return Ok(CachedDocument { fetched: Instant::now(), ..stale });
             }
             let etag = response.headers().get(ETAG).and_then(detached);
             let fetched = self.read(url, response).await?;
-            let document = work(fetched.content.len(), move || parse(fetched)).await?;
+            let document = off_thread(fetched.content.len(), move || parse(fetched)).await?;
             let document = document.and_then(|it| self.source.learn(it.links()).map(|()| it));
             let document =
                 document.map_err(|fault| Refused::upstream(format!("its metadata is broken: {fault}")))?;
-            Ok(Entry { bytes: document.bytes(), document: Arc::new(document), etag, fetched: Instant::now() })
+            Ok(CachedDocument {
+                bytes: document.bytes(),
+                document: Arc::new(document),
+                etag,
+                fetched: Instant::now(),
+            })
         };
         let entry =
             self.shared.cache.get(key.clone(), max_age, fetch).await.map_err(|refused| match package {
@@ -129,7 +135,7 @@ impl Visit {
         let mut previous = None::<Origin>;
         for _ in 0..=MAX_REDIRECTS {
             let origin = Origin::of_url(&url).ok_or_else(invalid)?;
-            self.admit_hop(previous.as_ref(), &origin, event)?;
+            self.admit_hop(previous.as_ref(), &origin, event).await?;
             let mut request = Request::new(body::full(content.clone()));
             *request.method_mut() = method.clone();
             *request.headers_mut() = headers.clone();
@@ -158,7 +164,7 @@ impl Visit {
         Err(Refused::upstream(format!("the registry redirects more than {MAX_REDIRECTS} times")))
     }
 
-    fn admit_hop(&self, previous: Option<&Origin>, next: &Origin, event: &Event) -> Outcome<()> {
+    async fn admit_hop(&self, previous: Option<&Origin>, next: &Origin, event: &Event) -> Outcome<()> {
         if *next != self.source.registry.origin && self.sandbox.host.denies(&next.target) {
             let reason = format!("the registry links to {next}, which is in deniedDomains");
             return Err(Refused::forbidden(Rule::Denied, reason));
@@ -170,20 +176,23 @@ impl Visit {
             return Err(Refused::closed(self.ecosystem(), &format!("the registry leads to {next}")));
         }
         match previous {
-            None => self.record(event),
+            None => self.record(event).await,
             Some(previous) if previous == next => Ok(()),
             Some(previous) if previous.scheme == Scheme::Https && next.scheme == Scheme::Http => {
                 Err(Refused::upstream(format!("the registry redirects from HTTPS to {next}")))
             }
-            Some(_) => self.record(&Event {
-                step: Step::Lookup,
-                reason: format!("redirected to {next}"),
-                ..event.clone()
-            }),
+            Some(_) => {
+                self.record(&Event {
+                    step: Step::Lookup,
+                    reason: format!("redirected to {next}"),
+                    ..event.clone()
+                })
+                .await
+            }
         }
     }
 
-    /// The whole of a response that should be metadata.
+    /// Reads and decompresses the whole of a metadata response.
     pub(crate) async fn read(&self, url: Url, response: Response<Body>) -> Outcome<Fetched> {
         let (head, mut body) = response.into_parts();
         if head.status == StatusCode::UNAUTHORIZED && self.source.adopted_under.is_some() {
@@ -207,7 +216,7 @@ impl Visit {
         let buffer = match encoding.as_deref() {
             None | Some(b"identity") => buffer,
             Some(b"gzip" | b"x-gzip") => {
-                work(buffer.as_ref().len() * USUAL_RATIO, move || buffer.inflate()).await??
+                off_thread(buffer.as_ref().len() * USUAL_RATIO, move || buffer.inflate()).await??
             }
             Some(_) => return Err(Refused::upstream("its metadata has an encoding other than gzip")),
         };

@@ -2,59 +2,46 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use http_body_util::BodyExt;
 use hyper::header::CONTENT_LENGTH;
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode};
 use ic_mitm::{Answer, Body, Dialer, Interceptor, Origin, body, mask};
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::access::{GatewayState, RegistryAccess, SandboxState, off_thread};
 use crate::answer::{self, Client};
 use crate::buffer::MAX_HELD_BYTES;
 use crate::cache::{Cache, MAX_CACHE_BYTES};
-use crate::download::{self, Wanted};
+use crate::filter::quoted;
 use crate::refused::{Outcome, Refused};
-use crate::sift::{Memory, quoted};
-use crate::source::Source;
-use crate::visit::{Visit, work};
-use crate::{Ecosystem, Host, PathTokens, Registry, Rule, Rules, Step, apt, cargo, discover, npm, pypi};
+use crate::requested::RequestedFile;
+use crate::source::RegistrySource;
+use crate::{
+    Ecosystem, Host, PathTokens, Registry, Rule, Rules, Step, apt, cargo, discover, download, npm, pypi,
+};
 
-/// Each for one sandbox. One more waits its turn.
+/// How many listings, and how many downloads, one sandbox may have in progress. Further requests wait.
 const MAX_LISTINGS: usize = 64;
 const MAX_TRANSFERS: usize = 128;
 
 /// The rules, the registries, their connections and the metadata cache. Clones share them all.
 #[derive(Clone)]
-pub struct Registries(Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) rules: Arc<Rules>,
-    /// Locked while the advisories are read.
-    pub(crate) loading: tokio::sync::Mutex<()>,
-    pub(crate) cache: Cache,
-    /// A permit for each byte of metadata that may be held.
-    pub(crate) room: Arc<Semaphore>,
-    pub(crate) sources: Vec<Arc<Source>>,
-    /// The index for the next source that a sandbox adopts.
-    pub(crate) next_index: AtomicUsize,
-    pub(crate) dialer: Dialer,
-}
+pub struct Registries(Arc<GatewayState>);
 
 impl Registries {
     /// Sets of registries that share their `rules` read the advisories once between them.
     pub fn new(rules: impl Into<Arc<Rules>>, registries: Vec<Registry>, dialer: Dialer) -> Self {
         let next_index = registries.len().into();
         let sources = registries.into_iter().enumerate();
-        Self(Arc::new(Shared {
+        Self(Arc::new(GatewayState {
             rules: rules.into(),
             loading: tokio::sync::Mutex::default(),
             cache: Cache::new(MAX_CACHE_BYTES),
             room: Arc::new(Semaphore::new(MAX_HELD_BYTES)),
             sources: sources
-                .map(|(index, registry)| Arc::new(Source::new(index, registry, &dialer, None)))
+                .map(|(index, registry)| Arc::new(RegistrySource::new(index, registry, &dialer, None)))
                 .collect(),
             next_index,
             dialer,
@@ -62,18 +49,11 @@ impl Registries {
     }
 }
 
-/// One sandbox's way to the registries.
+/// Judges and answers one sandbox's requests to the registries.
 #[derive(Clone)]
 pub struct PackageGate {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) sandbox: Arc<Sandbox>,
-}
-
-pub(crate) struct Sandbox {
-    pub(crate) host: Arc<dyn Host>,
-    pub(crate) memory: Mutex<Memory>,
-    pub(crate) transfers: Arc<Semaphore>,
-    listings: Semaphore,
+    pub(crate) shared: Arc<GatewayState>,
+    pub(crate) sandbox: Arc<SandboxState>,
 }
 
 /// A known request that is not a download.
@@ -87,7 +67,8 @@ pub(crate) enum Route {
 impl PackageGate {
     pub fn new(registries: &Registries, host: Arc<dyn Host>) -> Self {
         let (transfers, listings) = (Arc::new(Semaphore::new(MAX_TRANSFERS)), Semaphore::new(MAX_LISTINGS));
-        let sandbox = Sandbox { host, memory: Mutex::default(), transfers, listings };
+        let (reported, approved) = Default::default();
+        let sandbox = SandboxState { host, reported, approved, transfers, listings };
         Self { shared: registries.0.clone(), sandbox: Arc::new(sandbox) }
     }
 
@@ -101,34 +82,34 @@ impl PackageGate {
 
     /// The same, for the registries at some origins only.
     pub async fn discover_among(&self, is_wanted: impl Fn(&Origin) -> bool) {
-        discover::discover(self.visits(Client::Other, |source| is_wanted(&source.registry.origin))).await;
+        discover::discover(self.accesses(Client::Other, |source| is_wanted(&source.registry.origin))).await;
     }
 
-    pub(crate) fn visit(&self, source: &Arc<Source>, client: Client) -> Visit {
+    pub(crate) fn access(&self, source: &Arc<RegistrySource>, client: Client) -> RegistryAccess {
         let (shared, sandbox) = (self.shared.clone(), self.sandbox.clone());
-        Visit { shared, sandbox, source: source.clone(), client, admitted: None }
+        RegistryAccess { shared, sandbox, source: source.clone(), client, admitted: None }
     }
 
-    fn visits(&self, client: Client, is_wanted: impl Fn(&Source) -> bool) -> Vec<Visit> {
+    fn accesses(&self, client: Client, is_wanted: impl Fn(&RegistrySource) -> bool) -> Vec<RegistryAccess> {
         self.shared
             .sources
             .iter()
             .filter(|source| is_wanted(source))
-            .map(|it| self.visit(it, client))
+            .map(|it| self.access(it, client))
             .collect()
     }
 
     async fn answer(&self, origin: &Origin, request: Request<Body>) -> Response<Body> {
         let (head, mut content) = request.into_parts();
-        let mut visits = self.visits(Client::of(&head.headers), |source| source.serves(origin));
-        let wanted = Wanted::new(origin, &head.uri, &visits);
-        visits.sort_by_key(|visit| {
-            Reverse(visit.source.under(origin, &wanted.path).map(|rest| Reverse(rest.len())))
+        let mut accesses = self.accesses(Client::of(&head.headers), |source| source.serves(origin));
+        let wanted = RequestedFile::new(origin, &head.uri, &accesses);
+        accesses.sort_by_key(|access| {
+            Reverse(access.source.under(origin, &wanted.path).map(|rest| Reverse(rest.len())))
         });
-        let Some(nearest) = visits.first() else {
+        let Some(nearest) = accesses.first() else {
             return ic_mitm::refuse(StatusCode::FORBIDDEN, "this is not a registry's host");
         };
-        let mut response = match dispatch(nearest, &visits, &head, &mut content, &wanted).await {
+        let mut response = match dispatch(nearest, &accesses, &head, &mut content, &wanted).await {
             Ok(response) => response,
             Err(refused) => {
                 body::discard(content).await;
@@ -142,24 +123,24 @@ impl PackageGate {
     }
 }
 
-/// `visits` has the registry with the longest matching base URL first.
+/// `accesses` has the registry with the longest matching base URL first.
 async fn dispatch(
-    nearest: &Visit,
-    visits: &[Visit],
+    nearest: &RegistryAccess,
+    accesses: &[RegistryAccess],
     head: &Parts,
     content: &mut Body,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
 ) -> Outcome<Response<Body>> {
     nearest.prepare_rules().await?;
-    let rest_for = |visit: &Visit| visit.source.under(wanted.origin, &wanted.path);
-    let routed = visits
+    let rest_for = |access: &RegistryAccess| access.source.under(wanted.origin, &wanted.path);
+    let routed = accesses
         .iter()
-        .find_map(|visit| Some((visit, route(visit.ecosystem(), &head.method, rest_for(visit)?)?)));
-    if let Some((visit, route)) = routed {
-        return serve(visit, route, head, content).await;
+        .find_map(|access| Some((access, route(access.ecosystem(), &head.method, rest_for(access)?)?)));
+    if let Some((access, route)) = routed {
+        return serve(access, route, head, content).await;
     }
     if is_read(&head.method)
-        && let Some(outcome) = download::serve(visits, &head.method, wanted).await
+        && let Some(outcome) = download::serve(accesses, &head.method, wanted).await
     {
         return outcome;
     }
@@ -167,7 +148,9 @@ async fn dispatch(
     let request = quoted(&format!("{} {}", head.method, rest_for(nearest).unwrap_or(wanted.file())));
     let reason =
         format!("'{request}' is refused: only metadata, audits and the files that a registry lists pass");
-    Err(nearest.log(nearest.event(Step::Request, None), Refused::forbidden(Rule::UnknownRequest, reason)))
+    Err(nearest
+        .log(nearest.event(Step::Request, None), Refused::forbidden(Rule::UnknownRequest, reason))
+        .await)
 }
 
 pub(crate) fn is_read(method: &Method) -> bool {
@@ -186,35 +169,40 @@ pub(crate) fn route(ecosystem: Ecosystem, method: &Method, rest: &str) -> Option
 }
 
 pub(crate) async fn serve(
-    visit: &Visit,
+    access: &RegistryAccess,
     route: Route,
     head: &Parts,
     content: &mut Body,
 ) -> Outcome<Response<Body>> {
-    let _turn = visit.sandbox.listings.acquire().await;
+    let _turn = access.sandbox.listings.acquire().await;
     let (about, outcome) = match &route {
-        Route::Npm(route) => (route.about(visit), npm::serve(visit, route, &head.headers, content).await),
-        Route::Pypi(route) => (route.about(visit), pypi::serve(visit, route, &head.headers).await),
-        Route::Cargo(route) => (route.about(visit), cargo::serve(visit, route).await),
-        Route::Apt(index) => (visit.event(Step::Lookup, None), apt::serve(visit, index, &head.method).await),
+        Route::Npm(route) => (route.about(access), npm::serve(access, route, &head.headers, content).await),
+        Route::Pypi(route) => (route.about(access), pypi::serve(access, route, &head.headers).await),
+        Route::Cargo(route) => (route.about(access), cargo::serve(access, route).await),
+        Route::Apt(index) => {
+            (access.event(Step::Lookup, None), apt::serve(access, index, &head.method).await)
+        }
     };
-    let response = outcome.map_err(|refused| visit.log(about, refused))?;
+    let response = match outcome {
+        Ok(response) => response,
+        Err(refused) => return Err(access.log(about, refused).await),
+    };
     if matches!(route, Route::Apt(_)) {
         return Ok(response);
     }
-    let Registry { tokens, authorization, .. } = &visit.source.registry;
+    let Registry { tokens, authorization, .. } = &access.source.registry;
     let response =
         if tokens.is_empty() { response } else { with_stand_ins(response, tokens.clone()).await? };
-    Ok(if authorization.is_some() { mask(response, &visit.source.secrets) } else { response })
+    Ok(if authorization.is_some() { mask(response, &access.source.secrets) } else { response })
 }
 
-/// A document's links repeat the registry's URL, and a client would write them into its lock file.
+/// Replaces the tokens in a document's links, which a client would otherwise write into its lock file.
 async fn with_stand_ins(response: Response<Body>, tokens: PathTokens) -> Outcome<Response<Body>> {
     let (mut head, content) = response.into_parts();
     let content =
         content.collect().await.map_err(|_| Refused::upstream("the registry's answer was cut short"))?;
     let content = content.to_bytes();
-    let hidden = work(content.len(), move || tokens.hide(&String::from_utf8_lossy(&content))).await?;
+    let hidden = off_thread(content.len(), move || tokens.hide(&String::from_utf8_lossy(&content))).await?;
     head.headers.insert(CONTENT_LENGTH, hidden.len().into());
     Ok(Response::from_parts(head, body::full(hidden)))
 }

@@ -1,20 +1,22 @@
 //! What the gate needs from the gateway: a log, and a person to ask.
 
+use std::error::Error;
 use std::pin::Pin;
 
 use ic_mitm::Target;
+use ic_mitm::model::Recording;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{Ecosystem, Registry};
 
-/// `Err` says why not, and the client is shown it.
-pub type Approval<'a> = Pin<Box<dyn Future<Output = Result<(), String>> + Send + 'a>>;
+/// The answer to a request for approval. `Err` holds the reason for a refusal, which the client is shown.
+pub type Approval<'a> = Pin<Box<dyn Future<Output = Result<(), Box<dyn Error + Send + Sync>>> + Send + 'a>>;
 
-/// One sandbox's side of the gateway.
+/// The gateway's services for one sandbox: its audit log, its approvals and its host rules.
 pub trait Host: Send + Sync + 'static {
-    /// Nothing leaves for a registry, and no filtered listing is served, unless this succeeds.
-    fn record(&self, event: &Event) -> Result<(), String>;
+    /// Nothing is sent to a registry, and no filtered listing is served, until the returned future has succeeded.
+    fn record<'a>(&'a self, event: &'a Event) -> Recording<'a>;
 
     /// Asks whether a held download may go ahead. `held` is the refusal that is recorded otherwise.
     ///

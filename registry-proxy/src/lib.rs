@@ -3,6 +3,7 @@
 //! A gateway makes one [`Registries`], which holds the rules and the metadata cache, and from it one
 //! [`PackageGate`] for each sandbox. The gate is an [`ic_mitm::Interceptor`] on the registries' own URLs.
 
+mod access;
 mod answer;
 mod apt;
 mod buffer;
@@ -13,6 +14,7 @@ mod discover;
 mod download;
 mod ecosystem;
 mod fetch;
+mod filter;
 mod gate;
 mod host;
 mod npm;
@@ -21,16 +23,16 @@ mod raw;
 mod refused;
 mod registry;
 mod relay;
+mod requested;
 mod rules;
-mod sift;
 mod source;
 mod tokens;
-mod visit;
 mod watch;
 
 pub use ecosystem::Ecosystem;
 pub use gate::{PackageGate, Registries};
 pub use host::{Approval, Decision, Event, Host, Rule, Step};
+pub use ic_mitm::model::Recording;
 pub use registry::{BadRegistry, Registry};
 pub use rules::{RuleSettings, Rules, RulesError};
 pub use tokens::PathTokens;

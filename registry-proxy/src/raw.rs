@@ -4,7 +4,8 @@ use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use ic_base::json::{Members, span};
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use crate::answer::Pieces;
@@ -14,26 +15,56 @@ pub(crate) const MAX_ITEMS: usize = 200_000;
 
 pub(crate) type Span = Range<usize>;
 
-/// Where `part`, which was borrowed from `text`, lies in it.
-pub(crate) fn span(text: &str, part: &RawValue) -> Span {
-    let start = part.get().as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.get().len()
+/// What is wrong with a registry's document. None of these quotes the registry's text.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+pub(crate) enum BadMetadata {
+    #[error("it is not UTF-8 text")]
+    NotUtf8,
+    #[error("it is not JSON (line {line}, column {column})")]
+    NotJson { line: usize, column: usize },
+    #[error("it has a missing, repeated or mistyped part, or too many (line {line}, column {column})")]
+    WrongShape { line: usize, column: usize },
+    #[error("it has `{0}` twice")]
+    Repeated(&'static str),
+    #[error("it lists no `{0}`")]
+    Missing(&'static str),
+    #[error("`{0}` is not an object")]
+    NotAnObject(&'static str),
+    #[error("it lists more than {0} {1}")]
+    ListsTooMany(usize, &'static str),
+    #[error("the registry links to more than {0} other hosts")]
+    TooManyHosts(usize),
+    #[error("it cannot be decompressed")]
+    Compression,
+    #[error("it is neither JSON nor HTML")]
+    NotAPage,
+    #[error("a file in it has no name or no URL")]
+    UnnamedFile,
+    #[error("config.json is larger than {} KiB", .0 >> 10)]
+    LargeCargoConfig(usize),
+    #[error("config.json has no `dl`")]
+    NoDownloadTemplate,
+    #[error("the `dl` of config.json is not a URL with the crate's name in its path or query")]
+    BadDownloadTemplate,
+    #[error("it has more than {MAX_ITEMS} lines")]
+    TooManyLines,
+    #[error("no line of it is a release of this crate")]
+    NoRelease,
 }
 
-pub(crate) fn text_of(bytes: &[u8]) -> Result<&str, String> {
-    str::from_utf8(bytes).map_err(|_| "it is not UTF-8 text".into())
-}
-
-/// Leaves out serde's message, which quotes the registry's text.
-pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
+pub(crate) fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, BadMetadata> {
     serde_json::from_str(text).map_err(|error| {
-        let fault = if error.is_data() {
-            "has a missing, repeated or mistyped part, or too many"
+        let (line, column) = (error.line(), error.column());
+        if error.is_data() {
+            BadMetadata::WrongShape { line, column }
         } else {
-            "is not JSON"
-        };
-        format!("it {fault} (line {}, column {})", error.line(), error.column())
+            BadMetadata::NotJson { line, column }
+        }
     })
+}
+
+pub(crate) fn text_of(bytes: &[u8]) -> Result<&str, BadMetadata> {
+    str::from_utf8(bytes).map_err(|_| BadMetadata::NotUtf8)
 }
 
 pub(crate) struct Member {
@@ -43,51 +74,30 @@ pub(crate) struct Member {
     pub(crate) value: Span,
 }
 
-/// An object's keys and values, in order and with any repeats.
-#[derive(Default)]
-pub(crate) struct Object<'a>(pub(crate) Vec<(&'a RawValue, &'a RawValue)>);
+pub(crate) type Object<'a> = Members<'a, &'a RawValue, MAX_ITEMS>;
 
-impl Object<'_> {
-    pub(crate) fn members(self, text: &str) -> Result<Vec<Member>, String> {
-        let member = |(key, value): (&RawValue, &RawValue)| {
-            let value = span(text, value);
-            Ok(Member { key: parse(key.get())?, whole: span(text, key).start..value.end, value })
-        };
-        self.0.into_iter().map(member).collect()
-    }
+/// Finds where each member of `object`, which was borrowed from `text`, lies in it.
+pub(crate) fn located(object: Object<'_>, text: &str) -> Result<Vec<Member>, BadMetadata> {
+    let member = |(key, value): (&RawValue, &RawValue)| {
+        let value = span(text, value);
+        Ok(Member { key: parse(key.get())?, whole: span(text, key).start..value.end, value })
+    };
+    object.0.into_iter().map(member).collect()
 }
 
 /// The members of the object at `at` in `text`.
-pub(crate) fn members(text: &str, at: Span) -> Result<Vec<Member>, String> {
-    parse::<Object<'_>>(&text[at])?.members(text)
+pub(crate) fn members(text: &str, at: Span) -> Result<Vec<Member>, BadMetadata> {
+    located(parse(&text[at])?, text)
 }
 
-/// The one member named `key`. Two would leave a client and the gate to choose differently.
-pub(crate) fn only<'a>(members: &'a [Member], key: &str) -> Result<Option<&'a Member>, String> {
+/// The member named `key`. A repeated one is refused, because a client and the gate might each read a different copy.
+pub(crate) fn only<'a>(members: &'a [Member], key: &'static str) -> Result<Option<&'a Member>, BadMetadata> {
     let mut named = members.iter().filter(|member| member.key == key);
     let first = named.next();
-    if named.next().is_some() { Err(format!("it has `{key}` twice")) } else { Ok(first) }
+    if named.next().is_some() { Err(BadMetadata::Repeated(key)) } else { Ok(first) }
 }
 
 pub(crate) struct Array<'a>(pub(crate) Vec<&'a RawValue>);
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Entries;
-        impl<'de> Visitor<'de> for Entries {
-            type Value = Object<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                bounded(|| map.next_entry()).map(Object)
-            }
-        }
-        deserializer.deserialize_map(Entries)
-    }
-}
 
 impl<'de> Deserialize<'de> for Array<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -100,32 +110,28 @@ impl<'de> Deserialize<'de> for Array<'de> {
             }
 
             fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-                bounded(|| items.next_element()).map(Array)
+                let mut all = Vec::new();
+                while let Some(item) = items.next_element()? {
+                    if all.len() == MAX_ITEMS {
+                        return Err(A::Error::custom("too many items"));
+                    }
+                    all.push(item);
+                }
+                Ok(Array(all))
             }
         }
         deserializer.deserialize_seq(Items)
     }
 }
 
-pub(crate) fn bounded<T, E: Error>(mut next: impl FnMut() -> Result<Option<T>, E>) -> Result<Vec<T>, E> {
-    let mut all = Vec::new();
-    while let Some(item) = next()? {
-        if all.len() == MAX_ITEMS {
-            return Err(E::custom("too many items"));
-        }
-        all.push(item);
-    }
-    Ok(all)
-}
-
 /// What becomes of one item of a list.
-pub(crate) enum Fate {
+pub(crate) enum ItemEdit {
     Kept(Span),
     Replaced(String),
     Dropped,
 }
 
-impl Fate {
+impl ItemEdit {
     pub(crate) fn kept_if(is_kept: bool, span: &Span) -> Self {
         if is_kept { Self::Kept(span.clone()) } else { Self::Dropped }
     }
@@ -136,7 +142,7 @@ pub(crate) fn join(
     out: &mut Pieces,
     raw: &Bytes,
     separator: &'static str,
-    fates: impl Iterator<Item = Fate>,
+    item_edits: impl Iterator<Item = ItemEdit>,
 ) {
     let (mut run, mut is_first) = (None::<Span>, true);
     let mut write = |piece: Bytes| {
@@ -145,15 +151,15 @@ pub(crate) fn join(
         }
         out.push(piece);
     };
-    for fate in fates.chain([Fate::Dropped]) {
-        if let Fate::Kept(span) = fate {
+    for edit in item_edits.chain([ItemEdit::Dropped]) {
+        if let ItemEdit::Kept(span) = edit {
             run = Some(run.map_or(span.start, |run| run.start)..span.end);
             continue;
         }
         if let Some(run) = run.take() {
             write(raw.slice(run));
         }
-        if let Fate::Replaced(text) = fate {
+        if let ItemEdit::Replaced(text) = edit {
             write(text.into());
         }
     }

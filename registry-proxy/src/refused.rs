@@ -14,7 +14,7 @@ pub(crate) struct Refused {
     pub(crate) rule: Rule,
     pub(crate) reason: String,
     pub(crate) until: Option<Timestamp>,
-    /// The log has it already, or it is the registry's own "not found".
+    /// It needs no log line: it has been logged already, or it is the registry's own "not found".
     pub(crate) is_quiet: bool,
 }
 
@@ -31,7 +31,7 @@ impl Refused {
         Self::new(StatusCode::BAD_GATEWAY, Rule::Upstream, reason)
     }
 
-    /// `cause` ends with a host that the sandbox may not reach.
+    /// The refusal of a host that the sandbox may not reach. `cause` is a sentence that ends with that host.
     pub(crate) fn closed(ecosystem: Ecosystem, cause: &str) -> Self {
         let fix = format!("add that host to it, or the registry to packageInstall.registries.{ecosystem}");
         Self::forbidden(Rule::UnknownRequest, format!("{cause}, which is not in allowedDomains; {fix}"))
@@ -69,7 +69,7 @@ impl Refused {
         self.is_not_found() || (self.rule, self.status) == (Rule::Upstream, StatusCode::FORBIDDEN)
     }
 
-    /// `about` with this as its verdict.
+    /// The log line for this refusal, with the other fields taken from `about`.
     pub(crate) fn event(&self, about: Event) -> Event {
         let (rule, reason, until) = (self.rule, self.reason.clone(), self.until);
         Event { decision: crate::Decision::Deny, rule, reason, until, ..about }

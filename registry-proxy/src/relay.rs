@@ -11,20 +11,21 @@ use hyper::{Method, Response, StatusCode};
 use ic_mitm::{Body, BodyError, body};
 use url::Url;
 
+use crate::access::RegistryAccess;
 use crate::answer::Pieces;
 use crate::digest::Digest;
 use crate::fetch::{Outgoing, next_chunk};
 use crate::refused::{Outcome, Refused};
-use crate::visit::Visit;
 use crate::{Event, Rule};
 
-/// A client gets none of a smaller file that is wrong, and is told why. A larger one is cut short by this much.
+/// How much of a file's end is held back until its digest is checked. A smaller file with a wrong digest is refused
+/// outright; a larger one is cut short.
 const HELD_BACK_BYTES: usize = 256 << 10;
 /// `Accept-Ranges` is not among them, since a part of a file cannot be checked.
 const PASSED_HEADERS: [HeaderName; 6] =
     [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, CACHE_CONTROL, ETAG, LAST_MODIFIED];
 
-impl Visit {
+impl RegistryAccess {
     /// Records `event` and answers with the bytes at `url`, unchanged.
     pub(crate) async fn relay(
         &self,
@@ -47,7 +48,8 @@ impl Visit {
             return Ok(response);
         }
         let file = event.file.clone().unwrap_or_default();
-        let mut checked = Checked { body: Some(body), digest, file, held: VecDeque::new(), held_bytes: 0 };
+        let mut checked =
+            CheckedFile { body: Some(body), digest, file, held: VecDeque::new(), held_bytes: 0 };
         checked.fill().await?;
         if checked.body.is_none() {
             let mut whole = Pieces::default();
@@ -56,7 +58,7 @@ impl Visit {
             return Ok(response);
         }
         let (mut sender, channel) = Channel::<Bytes, BodyError>::new(1);
-        let visit = self.clone();
+        let access = self.clone();
         tokio::spawn(async move {
             let _turn = turn;
             while let Some(chunk) = checked.held.pop_front() {
@@ -65,7 +67,7 @@ impl Visit {
                     return;
                 }
                 if let Err(refused) = checked.fill().await {
-                    return sender.abort(visit.log(event, refused).reason.into());
+                    return sender.abort(access.log(event, refused).await.reason.into());
                 }
             }
         });
@@ -74,8 +76,8 @@ impl Visit {
     }
 }
 
-struct Checked {
-    /// `None` once it has ended and was right.
+struct CheckedFile {
+    /// `None` once the whole file has arrived and its digest has matched.
     body: Option<Body>,
     digest: Option<Digest>,
     file: String,
@@ -83,7 +85,7 @@ struct Checked {
     held_bytes: usize,
 }
 
-impl Checked {
+impl CheckedFile {
     /// Reads until the first held chunk may be released.
     async fn fill(&mut self) -> Outcome<()> {
         while let Some(body) = &mut self.body

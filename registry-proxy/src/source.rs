@@ -1,26 +1,29 @@
 //! One registry at run time: its connections, and the other hosts that it links to.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use ic_mitm::{Dialer, HostRules, HttpClient, Origin, Secrets, Upstream};
 use parking_lot::Mutex;
-use percent_encoding::percent_decode_str;
 use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 use url::Url;
 
 use crate::Registry;
-use crate::apt::Suites;
-use crate::discover::Discovery;
+use crate::raw::BadMetadata;
 use crate::refused::{Outcome, Refused};
+use crate::tokens::decoded;
 
 pub(crate) const MAX_LINKED_ORIGINS: usize = 64;
+const MAX_SUITES: usize = 32;
 /// Behind a proxy, the local resolver often has no answer for outside names.
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(5);
-/// Masking a shorter one would change ordinary words.
+/// A shorter secret is not masked, because that would change ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 
-pub(crate) struct Source {
+pub(crate) struct RegistrySource {
     pub(crate) index: usize,
     pub(crate) registry: Registry,
     /// The base URL's path, decoded, with both its slashes and with stand-ins for its tokens.
@@ -28,18 +31,19 @@ pub(crate) struct Source {
     pub(crate) secrets: Secrets,
     pub(crate) discovery: Discovery,
     pub(crate) suites: Suites,
-    /// For a registry that a sandbox chose and the user did not: that sandbox's rules, which bind every request.
+    /// Set if the sandbox chose this registry and the user did not. Every request must then pass that sandbox's host
+    /// rules.
     pub(crate) adopted_under: Option<HostRules>,
     linked: Mutex<Vec<Origin>>,
     dialer: Dialer,
     is_private: OnceCell<bool>,
     checked: Upstream,
     private_links: Upstream,
-    /// For the registry's own origin, wherever it leads.
+    /// Connects to the registry's own origin, which may have any address.
     own: Option<Upstream>,
 }
 
-impl Source {
+impl RegistrySource {
     pub(crate) fn new(
         index: usize,
         registry: Registry,
@@ -85,13 +89,14 @@ impl Source {
         path.strip_prefix(&self.prefix).filter(|_| self.registry.origin == *origin)
     }
 
-    /// A host that is left out would be judged as any other, so the document that names it is refused.
-    pub(crate) fn learn(&self, origins: &[Origin]) -> Result<(), String> {
+    /// Notes the hosts that a document links to. Past the limit the document is refused, because downloads from a
+    /// host that is not noted would not pass through the gate.
+    pub(crate) fn learn(&self, origins: &[Origin]) -> Result<(), BadMetadata> {
         let mut linked = self.linked.lock();
         for origin in origins.iter().filter(|origin| **origin != self.registry.origin) {
             if !linked.contains(origin) {
                 if linked.len() >= MAX_LINKED_ORIGINS {
-                    return Err(format!("the registry links to more than {MAX_LINKED_ORIGINS} other hosts"));
+                    return Err(BadMetadata::TooManyHosts(MAX_LINKED_ORIGINS));
                 }
                 linked.push(origin.clone());
             }
@@ -118,10 +123,6 @@ impl Source {
     }
 }
 
-pub(crate) fn decoded(text: &str) -> String {
-    percent_decode_str(text).decode_utf8_lossy().into_owned()
-}
-
 /// Gathers the origins of a document's links.
 #[derive(Default)]
 pub(crate) struct Links(pub(crate) Vec<Origin>);
@@ -134,4 +135,38 @@ impl Links {
             self.0.push(origin);
         }
     }
+}
+
+/// The folders whose Release file a client has fetched, each empty or with a final slash.
+#[derive(Default)]
+pub(crate) struct Suites(Mutex<BTreeSet<String>>);
+
+impl Suites {
+    pub(crate) fn remember(&self, suite: &str) {
+        let mut suites = self.0.lock();
+        if suites.len() < MAX_SUITES {
+            suites.insert(suite.into());
+        }
+    }
+
+    pub(crate) fn all(&self) -> Vec<String> {
+        self.0.lock().iter().cloned().collect()
+    }
+}
+
+/// How far the search for the hosts of a registry's downloads has got.
+#[derive(Default)]
+pub(crate) struct Discovery {
+    /// Locked while an attempt runs.
+    pub(crate) running: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) state: Mutex<DiscoveryProgress>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) enum DiscoveryProgress {
+    #[default]
+    Untried,
+    /// An attempt is running or has failed. Connections wait for it until then.
+    Tried(Instant),
+    Done,
 }

@@ -2,11 +2,10 @@
 
 use std::sync::LazyLock;
 
+use percent_encoding::percent_decode_str;
 use regex::Regex;
 use ring::digest::{SHA256, digest};
 use url::Url;
-
-use crate::source::decoded;
 
 const STAND_IN: &str = "ic-token-";
 const MIN_TOKEN_BYTES: usize = 8;
@@ -28,11 +27,11 @@ pub struct PathTokens(Vec<(String, String)>);
 
 impl PathTokens {
     pub fn of(url: &Url) -> Self {
-        let folders = url.path().split('/');
+        let folders: Vec<_> = url.path().split('/').collect();
         let mut found = Vec::new();
-        for (before, written) in folders.clone().zip(folders.skip(1)) {
+        for (at, &written) in folders.iter().enumerate() {
             let token = decoded(written);
-            if is_token(before, &token) {
+            if is_token(&folders[..at], &token, &folders[at + 1..]) {
                 // It is the same in every run, so that a lock file made in one serves the next.
                 let stand_in = format!("{STAND_IN}{:.8}", hex::encode(digest(&SHA256, token.as_bytes())));
                 found.extend([(written.to_owned(), stand_in.clone()), (token, stand_in)]);
@@ -70,7 +69,13 @@ impl PathTokens {
 }
 
 /// The names of groups and repositories are left alone, since lock files repeat them.
-fn is_token(before: &str, folder: &str) -> bool {
+fn is_token(before: &[&str], folder: &str, after: &[&str]) -> bool {
+    // Where Azure Artifacts, Nexus and Artifactory keep a project's or a feed's name, which may look random.
+    let is_name = after.first() == Some(&"_packaging")
+        || matches!(
+            before,
+            [.., "_packaging" | "repository"] | [.., "api", "npm" | "pypi" | "cargo" | "deb"]
+        );
     let parts = || folder.split(|c: char| !c.is_ascii_alphanumeric());
     let is_word = |part: &str| part.len() < MAX_WORD_BYTES && WORD.is_match(part);
     let is_random = parts().any(|part| part.len() >= MIN_TOKEN_BYTES && !is_word(part))
@@ -80,7 +85,11 @@ fn is_token(before: &str, folder: &str) -> bool {
     let says_so = words.any(|word| GIVEAWAYS.iter().any(|giveaway| word.ends_with(giveaway)));
     folder.len() >= MIN_TOKEN_BYTES
         && !folder.starts_with(STAND_IN)
-        && (is_random || says_so || LABELS.contains(&before))
+        && ((is_random && !is_name) || says_so || before.last().is_some_and(|label| LABELS.contains(label)))
+}
+
+pub(crate) fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]
@@ -99,6 +108,7 @@ mod tests {
             ("/F/feed/auth/plainletters/npm/", "plainletters"),
             ("/3f2b8c1e-7a4d-4e9b-b1c2-9d8e7f6a5b4c/simple", "3f2b8c1e-7a4d-4e9b-b1c2-9d8e7f6a5b4c"),
             ("/npm/made-up-token/", "made-up-token"),
+            ("/repository/npm/Xk3jP9qLm2Zr8TbW/", "Xk3jP9qLm2Zr8TbW"),
             ("/aGk3dGhlcmU%3D/", "aGk3dGhlcmU%3D"),
         ] {
             let (before, after) = path.split_once(token).unwrap();
@@ -113,6 +123,9 @@ mod tests {
             "/artifactory/api/npm/design-tokens-virtual2/",
             "/api/v4/projects/12345678/packages/pypi/simple",
             "/MyOrganization/_packaging/TeamFeed2024/npm/registry/",
+            "/org/3f2b8c1e-7a4d-4e9b-b1c2-9d8e7f6a5b4c/_packaging/k8sproject/pypi/simple/",
+            "/repository/k8sproject/",
+            "/artifactory/api/npm/i18ntools/",
             "/whl/cu121/x86_64/debian-security",
         ] {
             assert_eq!(shown(path), path);

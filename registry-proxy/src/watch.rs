@@ -14,16 +14,17 @@ use ic_mitm::{
 };
 use parking_lot::Mutex;
 
+use crate::access::{RegistryAccess, off_thread};
 use crate::answer::{self, Client};
-use crate::download::{self, Wanted};
 use crate::fetch::{Outgoing, next_chunk};
 use crate::gate::{self, Route};
 use crate::refused::{Outcome, Refused};
-use crate::source::{Source, decoded};
-use crate::visit::{Visit, work};
-use crate::{Ecosystem, Event, PackageGate, PathTokens, Registry, Rule, Step, pypi};
+use crate::requested::RequestedFile;
+use crate::source::RegistrySource;
+use crate::tokens::decoded;
+use crate::{Ecosystem, Event, PackageGate, PathTokens, Registry, Rule, Step, download, pypi};
 
-/// For one sandbox. The oldest is forgotten, and adopted again when it is next asked.
+/// How many registries one sandbox may have adopted. The oldest is forgotten, and adopted again when it is next used.
 const MAX_ADOPTED: usize = 32;
 
 /// Later Yarns send the `User-Agent` of their HTTP library, which other programs use too.
@@ -39,12 +40,13 @@ const AGENTS: [(Ecosystem, &[&str]); 3] = [
     (Ecosystem::Cargo, &["cargo"]),
 ];
 
-/// One sandbox's. It lists no origin: a connection is diverted to it after the host has been allowed.
+/// Watches one sandbox's connections for package clients. It lists no origin: a connection is diverted to it after
+/// its host has been allowed.
 pub struct Watcher {
     gate: PackageGate,
     rules: HostRules,
     upstream: Upstream,
-    adopted: Mutex<Vec<Arc<Source>>>,
+    adopted: Mutex<Vec<Arc<RegistrySource>>>,
 }
 
 impl Watcher {
@@ -53,7 +55,7 @@ impl Watcher {
         Self { gate: gate.clone(), rules, upstream, adopted: Mutex::default() }
     }
 
-    /// Whether the connection is a package client's by its own words, or leads to a registry that one has used.
+    /// Whether the connection's first request looks like a package client's, or goes to a registry that one has used.
     pub fn recognises(&self, opening: &Opening) -> bool {
         ecosystem_of(&opening.user_agent).is_some()
             || tarball_base(&opening.path).is_some()
@@ -64,11 +66,11 @@ impl Watcher {
     async fn gated(&self, origin: &Origin, head: &Parts) -> Option<(Ecosystem, Outcome<Response<Body>>)> {
         if let Some((ecosystem, base, route)) = listing(head)
             && let Ok(registry) = Registry::new(ecosystem, &format!("{origin}{base}"))
-            && let Some(visit) = self.visit_if_registry(registry, &route, origin, head).await
+            && let Some(access) = self.access_if_registry(registry, &route, origin, head).await
         {
             let serving = async {
-                visit.prepare_rules().await?;
-                gate::serve(&visit, route, head, &mut Body::default()).await
+                access.prepare_rules().await?;
+                gate::serve(&access, route, head, &mut Body::default()).await
             };
             return Some((ecosystem, serving.await));
         }
@@ -76,14 +78,15 @@ impl Watcher {
         Some((ecosystem, self.download(ecosystem, is_surely_listed, origin, head).await.transpose()?))
     }
 
-    /// Clients ask for some plain URLs as they ask for listings, so a base that is new has to show what it is.
-    async fn visit_if_registry(
+    /// Adopts the registry, unless it turns out to be none. Clients fetch some ordinary URLs with the headers of a
+    /// listing, so a new base URL is probed first.
+    async fn access_if_registry(
         &self,
         registry: Registry,
         route: &Route,
         origin: &Origin,
         head: &Parts,
-    ) -> Option<Visit> {
+    ) -> Option<RegistryAccess> {
         let is_same =
             |other: &Registry| (other.ecosystem, &other.base) == (registry.ecosystem, &registry.base);
         let is_new = !self.adopted.lock().iter().any(|source| is_same(&source.registry));
@@ -93,7 +96,7 @@ impl Watcher {
         if is_new {
             let trial =
                 Registry { authorization: head.headers.get(AUTHORIZATION).cloned(), ..registry.clone() };
-            let trial = self.visit(&self.source_of(trial), origin, head);
+            let trial = self.access(&self.source_of(trial), origin, head);
             let is_plain = match route {
                 Route::Pypi(page) => page.is_plain_folder(&trial).await,
                 Route::Npm(_) => {
@@ -103,12 +106,12 @@ impl Watcher {
             };
             (!is_plain).then_some(())?;
         }
-        Some(self.visit(&self.adopt(registry, origin, head), origin, head))
+        Some(self.access(&self.adopt(registry, origin, head), origin, head))
     }
 
     async fn named_by_project(&self) -> Outcome<Vec<Registry>> {
         let host = self.gate.sandbox.host.clone();
-        work(usize::MAX, move || host.named_by_project()).await
+        off_thread(usize::MAX, move || host.named_by_project()).await
     }
 
     /// A lock file sends a client straight to a file, so every registry that could list it is asked.
@@ -128,23 +131,24 @@ impl Watcher {
             None => self.adopt_projects(ecosystem, origin, head).await?,
         };
         let mut sources = self.adopted.lock().clone();
-        let is_open = |source: &&Arc<Source>| !self.gate.sandbox.host.denies(&source.registry.origin.target);
+        let is_open =
+            |source: &&Arc<RegistrySource>| !self.gate.sandbox.host.denies(&source.registry.origin.target);
         sources.extend(self.gate.shared.sources.iter().filter(is_open).cloned());
         sources.retain(|source| source.registry.ecosystem == ecosystem);
         sources.sort_by_key(|source| !source.serves(origin));
-        let visits: Vec<_> = sources.iter().map(|source| self.visit(source, origin, head)).collect();
-        if let Some(visit) = visits.first() {
-            visit.prepare_rules().await?;
+        let accesses: Vec<_> = sources.iter().map(|source| self.access(source, origin, head)).collect();
+        if let Some(access) = accesses.first() {
+            access.prepare_rules().await?;
         }
-        let wanted = Wanted::new(origin, &head.uri, &visits);
-        let miss = match download::serve_listed(&visits, &head.method, &wanted).await {
+        let wanted = RequestedFile::new(origin, &head.uri, &accesses);
+        let miss = match download::serve_listed(&accesses, &head.method, &wanted).await {
             Ok(outcome) => return outcome.map(Some),
             Err(miss) => miss,
         };
         let is_unlisted = |refused: &Refused| refused.is_not_found() || refused.rule == Rule::UnknownFile;
         let (registry, refused) = match (miss, closed) {
-            (Some((visit, about, refused)), _) if !is_unlisted(&refused) => {
-                return Err(visit.log(about, refused));
+            (Some((access, about, refused)), _) if !is_unlisted(&refused) => {
+                return Err(access.log(about, refused).await);
             }
             (_, Some(registry)) => {
                 let cause = format!(
@@ -161,8 +165,8 @@ impl Watcher {
                 (registry, Refused::forbidden(Rule::UnknownFile, reason))
             }
         };
-        let visit = self.visit(&self.source_of(registry), origin, head);
-        Err(visit.log(visit.event(Step::Download, None), refused))
+        let access = self.access(&self.source_of(registry), origin, head);
+        Err(access.log(access.event(Step::Download, None), refused).await)
     }
 
     /// Adopts those of the project's registries that the sandbox may reach, and returns one that it may not.
@@ -173,7 +177,7 @@ impl Watcher {
         head: &Parts,
     ) -> Outcome<Option<Registry>> {
         let mut named = self.named_by_project().await?;
-        let is_among = |sources: &[Arc<Source>], registry: &Registry| {
+        let is_among = |sources: &[Arc<RegistrySource>], registry: &Registry| {
             sources.iter().any(|source| source.registry.origin == registry.origin)
         };
         named.retain(|it| it.ecosystem == ecosystem && !is_among(&self.gate.shared.sources, it));
@@ -187,7 +191,7 @@ impl Watcher {
     }
 
     /// The login that the client sent to `origin` goes on to that origin alone.
-    fn adopt(&self, mut registry: Registry, origin: &Origin, head: &Parts) -> Arc<Source> {
+    fn adopt(&self, mut registry: Registry, origin: &Origin, head: &Parts) -> Arc<RegistrySource> {
         let sent = head.headers.get(AUTHORIZATION).filter(|_| registry.origin == *origin);
         let mut adopted = self.adopted.lock();
         let same = adopted.iter().position(|source| {
@@ -207,15 +211,18 @@ impl Watcher {
         source
     }
 
-    fn source_of(&self, registry: Registry) -> Arc<Source> {
+    fn source_of(&self, registry: Registry) -> Arc<RegistrySource> {
         // The sandbox wrote the URL, so nothing in it is hidden from the sandbox.
         let (registry, shared) = (Registry { tokens: PathTokens::default(), ..registry }, &self.gate.shared);
         let index = shared.next_index.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Source::new(index, registry, &shared.dialer, Some(self.rules.clone())))
+        Arc::new(RegistrySource::new(index, registry, &shared.dialer, Some(self.rules.clone())))
     }
 
-    fn visit(&self, source: &Arc<Source>, origin: &Origin, head: &Parts) -> Visit {
-        Visit { admitted: Some(origin.clone()), ..self.gate.visit(source, Client::of(&head.headers)) }
+    fn access(&self, source: &Arc<RegistrySource>, origin: &Origin, head: &Parts) -> RegistryAccess {
+        RegistryAccess {
+            admitted: Some(origin.clone()),
+            ..self.gate.access(source, Client::of(&head.headers))
+        }
     }
 }
 
@@ -252,12 +259,12 @@ impl Interceptor for Watcher {
     }
 }
 
-/// Yarn and pnpm ask for a repository's archive with the headers of a listing.
-async fn is_archive(visit: &Visit, origin: &Origin, head: &Parts) -> bool {
+/// Whether the URL serves a gzip archive. Yarn and pnpm ask for a repository's archive with the headers of a listing.
+async fn is_archive(access: &RegistryAccess, origin: &Origin, head: &Parts) -> bool {
     let start = async {
         let url = format!("{origin}{}", head.uri.path()).parse().ok()?;
-        let event = Event { reason: "whether it is a registry".into(), ..visit.event(Step::Lookup, None) };
-        let (_, response) = visit.send(Outgoing::for_file(Method::GET, url), &event).await.ok()?;
+        let event = Event { reason: "whether it is a registry".into(), ..access.event(Step::Lookup, None) };
+        let (_, response) = access.send(Outgoing::for_file(Method::GET, url), &event).await.ok()?;
         let is_encoded = response.headers().contains_key(CONTENT_ENCODING);
         next_chunk(&mut response.into_body()).await.ok()?.filter(|_| !is_encoded)
     };

@@ -142,14 +142,15 @@ pub(crate) fn journal(gateway: &Arc<Gateway>) -> impl Journal + use<> {
 struct Log(Arc<Gateway>, Arc<Mutex<Vec<String>>>);
 
 impl Journal for Log {
-    fn record(&self, event: &Event<'_>) -> Result<(), String> {
-        let written = match event {
-            Event::Request { .. } | Event::Refresh { .. } => {
-                self.0.audit.record(Kind::Model, event).map(drop)
-            }
-            _ => self.0.audit.note(Kind::Model, event),
-        };
-        written.map_err(|error| error.to_string())
+    fn record<'a>(&'a self, event: &'a Event<'a>) -> model::Recording<'a> {
+        let written = self.0.audit.record(Kind::Model, event).map(drop);
+        Box::pin(std::future::ready(written.map_err(|error| std::io::Error::other(error.to_string()))))
+    }
+
+    fn note(&self, event: &Event<'_>) {
+        if let Err(cause) = self.0.audit.note(Kind::Model, event) {
+            self.warn(&format!("a model request is missing from the audit log: {cause}"));
+        }
     }
 
     fn warn(&self, message: &str) {

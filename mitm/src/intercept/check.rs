@@ -1,4 +1,4 @@
-//! Leaves a request with one reading, so that the server cannot see another than the interceptor did.
+//! Refuses or rewrites ambiguous requests, so that the server reads the same request as the interceptor did.
 
 use hyper::header::{CONTENT_LENGTH, COOKIE, EXPECT, HOST, HeaderValue, TRANSFER_ENCODING, UPGRADE};
 use hyper::http::request::Parts;
@@ -8,9 +8,9 @@ use percent_encoding::percent_decode_str;
 use crate::forward::drop_hop_by_hop;
 use crate::{Origin, Target};
 
-pub(super) type Problem = (StatusCode, &'static str);
+pub(super) type BadRequest = (StatusCode, &'static str);
 
-pub(super) fn normalise(head: &mut Parts, origin: &Origin, encoded_slash: bool) -> Result<(), Problem> {
+pub(super) fn normalise(head: &mut Parts, origin: &Origin, encoded_slash: bool) -> Result<(), BadRequest> {
     let bad = |reason| Err((StatusCode::BAD_REQUEST, reason));
     let upgrades = head.headers.get_all(UPGRADE);
     if upgrades.iter().any(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket")) {

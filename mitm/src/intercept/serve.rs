@@ -1,6 +1,7 @@
-//! Plays the server on an intercepted connection.
+//! Acts as the server on an intercepted connection: ends TLS, and hands each request to the interceptor.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,54 +16,67 @@ use tokio::time::timeout;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::{Interception, Refused, check, refuse};
-use crate::dialer::{Io, describe};
+use super::{Interception, RefusalReason, check, refuse};
+use crate::connection::{Io, describe};
 use crate::forward::MAX_HEAD_BYTES;
-use crate::{Body, Gate, Proxy, Scheme, body};
+use crate::{Body, BodyError, Gate, Scheme, body};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 /// Longer than clients keep an idle connection, so that a request does not race our close.
 const NEXT_REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 const MAX_STREAMS: u32 = 100;
 
+#[derive(Debug, thiserror::Error)]
+enum HandshakeError {
+    #[error("no TLS handshake within {} seconds", HANDSHAKE_DEADLINE.as_secs())]
+    TimedOut,
+    #[error("the client did not begin with TLS: {0}")]
+    NotTls(io::Error),
+    #[error("the TLS server name is not the host that was connected to")]
+    OtherName,
+    #[error("no certificate: {0}")]
+    NoCertificate(BodyError),
+    #[error("the TLS handshake failed; the client may not trust the gateway's CA: {0}")]
+    Failed(io::Error),
+}
+
 impl Interception {
-    pub(crate) async fn serve<G: Gate>(self, client: impl Io + 'static, proxy: Proxy<G>) {
+    pub(crate) async fn serve<G: Gate>(self, client: impl Io + 'static, gate: Arc<G>) {
         if self.origin.scheme == Scheme::Http {
-            return self.serve_requests(client, false, proxy).await;
+            return self.serve_requests(client, false, gate).await;
         }
-        let stalled = || Err(format!("no TLS handshake within {} seconds", HANDSHAKE_DEADLINE.as_secs()));
-        match timeout(HANDSHAKE_DEADLINE, self.handshake(client)).await.unwrap_or_else(|_| stalled()) {
+        match timeout(HANDSHAKE_DEADLINE, self.handshake(client))
+            .await
+            .unwrap_or(Err(HandshakeError::TimedOut))
+        {
             Ok(client) => {
                 let is_http2 = client.get_ref().1.alpn_protocol() == Some(b"h2");
-                self.serve_requests(client, is_http2, proxy).await;
+                self.serve_requests(client, is_http2, gate).await;
             }
-            Err(reason) => proxy.gate().request_refused(&self.origin.target, &reason),
+            Err(error) => gate.request_refused(&self.origin.target, &error.to_string()),
         }
     }
 
-    async fn handshake<S: Io>(&self, client: S) -> Result<TlsStream<S>, String> {
+    async fn handshake<S: Io>(&self, client: S) -> Result<TlsStream<S>, HandshakeError> {
         let target = &self.origin.target;
-        let hello = LazyConfigAcceptor::new(Acceptor::default(), client)
-            .await
-            .map_err(|cause| format!("the client did not begin with TLS: {cause}"))?;
+        let hello =
+            LazyConfigAcceptor::new(Acceptor::default(), client).await.map_err(HandshakeError::NotTls)?;
         let agrees = match hello.client_hello().server_name() {
             Some(name) => Host::parse(name).is_ok_and(|host| host == target.host),
             None => target.address().is_some(),
         };
         if !agrees {
-            return Err("the TLS server name is not the host that was connected to".into());
+            return Err(HandshakeError::OtherName);
         }
-        let config =
-            self.authority.server_config(target).map_err(|cause| format!("no certificate: {cause}"))?;
-        let hint = "the TLS handshake failed; the client may not trust the gateway's CA";
-        hello.into_stream(config).await.map_err(|cause| format!("{hint}: {cause}"))
+        let config = self.authority.server_config(target).map_err(HandshakeError::NoCertificate)?;
+        hello.into_stream(config).await.map_err(HandshakeError::Failed)
     }
 
-    async fn serve_requests<G: Gate>(self, client: impl Io + 'static, is_http2: bool, proxy: Proxy<G>) {
-        let shared = Arc::new((self, proxy));
+    async fn serve_requests<G: Gate>(self, client: impl Io + 'static, is_http2: bool, gate: Arc<G>) {
+        let shared = Arc::new((self, gate));
         let service = service_fn(|request| {
             let shared = shared.clone();
-            async move { Ok::<_, Infallible>(shared.0.answer(request, shared.1.gate()).await) }
+            async move { Ok::<_, Infallible>(shared.0.answer(request, &*shared.1).await) }
         });
         let client = TokioIo::new(client);
         let served = if is_http2 {
@@ -82,11 +96,12 @@ impl Interception {
                 .serve_connection(client, service)
                 .await
         };
-        // hyper has already answered a malformed request, and a hang-up is the client's own affair.
+        // hyper has already answered a malformed request, so it only needs recording. A client that hangs up is no
+        // fault.
         if let Err(error) = served
             && (error.is_parse() || error.is_user())
         {
-            shared.1.gate().request_refused(&shared.0.origin.target, &describe(&error));
+            shared.1.request_refused(&shared.0.origin.target, &describe(&error));
         }
     }
 
@@ -100,7 +115,7 @@ impl Interception {
                 refuse(status, reason)
             }
         };
-        if let Some(Refused(reason)) = response.extensions().get() {
+        if let Some(RefusalReason(reason)) = response.extensions().get() {
             gate.request_refused(&origin.target, reason);
         }
         response

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::budget::{Ledger, Standing};
+use super::budget::{Ledger, LimitUse};
 use super::filter::is_name;
-use super::provider::Wire;
+use super::provider::ApiFormat;
 use super::refusal::Refused;
 use super::usage::Usage;
 use super::{Budget, Event, Journal, Prices, Spend, Subject};
@@ -34,15 +34,16 @@ impl Account {
         self.ledger.lock().spend
     }
 
-    pub(super) fn step(&self, wire: Wire) -> Result<(), Refused> {
+    pub(super) fn step(&self, api: ApiFormat) -> Result<(), Refused> {
         let outcome = self.ledger.lock().step(self.opened.elapsed().as_secs() as f64);
         self.warn();
-        outcome.map_err(|spent| Refused::over_budget(wire, format!("this run's budget is spent: {spent}")))
+        outcome.map_err(|spent| Refused::over_budget(api, format!("this run's budget is spent: {spent}")))
     }
 
     /// Brings `charge` up to date with `usage`, and names the model that answered in `subject`.
     pub(super) fn charge(&self, charge: &mut Charge, subject: &mut Subject, usage: &Usage) {
-        // An alias or a fallback may be dearer than the name that was asked for, and a reply may name none.
+        // The model that answered sets the price, since it may cost more than the one asked for. Some replies name
+        // none.
         let answered = usage.model.as_ref().filter(|model| is_name(model) && !model.is_empty());
         subject.model = answered.cloned().or(subject.model.take());
         let cost_usd = self.prices.cost_usd(subject.model.as_deref().unwrap_or_default(), usage);
@@ -56,22 +57,20 @@ impl Account {
 
     pub(super) fn refuse(&self, subject: &Subject, Refused { rule, reason, .. }: &Refused) {
         self.ledger.lock().spend.refusals += 1;
-        self.note(&Event::Refused { subject, rule, reason });
-    }
-
-    /// Records what has already happened. If the log is broken, the next request is refused.
-    pub(super) fn note(&self, event: &Event<'_>) {
-        if let Err(cause) = self.journal.record(event) {
-            self.journal.warn(&format!("a model request is missing from the audit log: {cause}"));
-        }
+        self.journal.note(&Event::Refused { subject, rule, reason });
     }
 
     fn warn(&self) {
         let due = self.ledger.lock().warnings(self.opened.elapsed().as_secs() as f64);
-        for standing @ Standing { setting, used, limit } in due {
+        for limit_use @ LimitUse { setting, used, limit } in due {
             let then = if limit.enforced { "requests stop at the limit" } else { "this default only warns" };
-            self.journal.warn(&format!("model budget: {standing}; {then}"));
-            self.note(&Event::Warning { setting, used, limit: limit.value, enforced: limit.enforced });
+            self.journal.warn(&format!("model budget: {limit_use}; {then}"));
+            self.journal.note(&Event::Warning {
+                setting,
+                used,
+                limit: limit.value,
+                enforced: limit.enforced,
+            });
         }
     }
 }

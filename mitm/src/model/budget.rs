@@ -1,4 +1,4 @@
-//! What one run has spent, against what it may.
+//! Compares what one run has spent with its limits.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub struct Budget {
 #[derive(Debug, Clone, Copy)]
 pub struct Limit {
     pub value: f64,
-    /// Otherwise it only warns.
+    /// If false, passing the limit only causes a warning.
     pub enforced: bool,
 }
 
@@ -30,14 +30,14 @@ pub struct Spend {
 
 /// A limit, and how much of it is used.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Standing {
+pub(super) struct LimitUse {
     /// Its key in `resourceBudget`.
     pub(super) setting: &'static str,
     pub(super) used: f64,
     pub(super) limit: Limit,
 }
 
-impl fmt::Display for Standing {
+impl fmt::Display for LimitUse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = (self.used * 1e4).round() / 1e4;
         write!(f, "{used} of {} used (resourceBudget.{})", self.limit.value, self.setting)
@@ -56,23 +56,23 @@ impl Ledger {
     }
 
     /// Takes one step, unless a limit has been reached.
-    pub(super) fn step(&mut self, seconds: f64) -> Result<(), Standing> {
-        let reached = self.standings(seconds).find(|it| it.limit.enforced && it.used >= it.limit.value);
+    pub(super) fn step(&mut self, seconds: f64) -> Result<(), LimitUse> {
+        let reached = self.limit_uses(seconds).find(|it| it.limit.enforced && it.used >= it.limit.value);
         self.spend.steps += u64::from(reached.is_none());
         reached.map_or(Ok(()), Err)
     }
 
     /// The limits that have passed the threshold since the last call.
-    pub(super) fn warnings(&mut self, seconds: f64) -> Vec<Standing> {
+    pub(super) fn warnings(&mut self, seconds: f64) -> Vec<LimitUse> {
         let percent = f64::from(self.budget.warn_percent);
-        let is_due = |it: &Standing| it.used * 100.0 >= it.limit.value * percent;
-        let due = self.standings(seconds).filter(|it| is_due(it) && !self.warned.contains(&it.setting));
+        let is_due = |it: &LimitUse| it.used * 100.0 >= it.limit.value * percent;
+        let due = self.limit_uses(seconds).filter(|it| is_due(it) && !self.warned.contains(&it.setting));
         let due: Vec<_> = due.collect();
         self.warned.extend(due.iter().map(|it| it.setting));
         due
     }
 
-    fn standings(&self, seconds: f64) -> impl Iterator<Item = Standing> + use<> {
+    fn limit_uses(&self, seconds: f64) -> impl Iterator<Item = LimitUse> + use<> {
         let Self { budget, spend, .. } = self;
         let all = [
             ("maxEstimatedCostUsd", spend.cost_usd, budget.cost_usd),
@@ -80,7 +80,7 @@ impl Ledger {
             ("maxSteps", spend.steps as f64, budget.steps),
             ("maxSessionSeconds", seconds, budget.seconds),
         ];
-        all.into_iter().filter_map(|(setting, used, limit)| Some(Standing { setting, used, limit: limit? }))
+        all.into_iter().filter_map(|(setting, used, limit)| Some(LimitUse { setting, used, limit: limit? }))
     }
 }
 

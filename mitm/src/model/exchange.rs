@@ -17,35 +17,37 @@ use tokio::time::timeout;
 
 use super::account::Charge;
 use super::filter::{Filtered, filter};
-use super::keys::{self, Cleared, Real};
-use super::provider::{Handling, Wire, path_under};
+use super::keys::{self, KeylessRequest, RealKey};
+use super::provider::{ApiFormat, EndpointKind, path_under};
 use super::refusal::Refused;
-use super::service::{Service, Shared};
+use super::state::{ActiveProvider, RunState};
 use super::usage::Meter;
 use super::{Event, Subject};
 use crate::{Body, BodyError, Secrets, body, mask};
 
+/// The rule of a request that was sent and got no answer. The provider may still bill it.
+const NO_ANSWER: &str = "no-answer";
 /// No provider issues a shorter key.
 const MIN_KEY_BYTES: usize = 8;
 /// Anthropic's own limit.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
-/// For the client to send its body, and to take each piece of the response.
+/// How long the client may take to send its body, and to accept each piece of the response.
 const CLIENT_DEADLINE: Duration = Duration::from_secs(60);
 /// A reasoning model can be silent for many minutes.
 const SILENCE_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
 pub(super) struct Exchange {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<RunState>,
     pub(super) service: usize,
-    pub(super) handling: Handling,
-    pub(super) wire: Wire,
+    pub(super) handling: EndpointKind,
+    pub(super) api: ApiFormat,
     pub(super) subject: Subject,
 }
 
 /// A request that has been checked, counted and recorded.
 struct Admitted<'a> {
     head: Parts,
-    cleared: Cleared<'a>,
+    keyless: KeylessRequest<'a>,
     filtered: Filtered,
 }
 
@@ -57,16 +59,16 @@ impl Exchange {
         let service = &shared.services[self.service];
         let admitted = match self.admit(service, request).await {
             Ok(admitted) => admitted,
-            Err(refused) => return drop(reply.send(shared.refuse(&self.subject, self.wire, &refused))),
+            Err(refused) => return drop(reply.send(shared.refuse(&self.subject, self.api, &refused))),
         };
         let (started, mut charge) = (Instant::now(), Charge::default());
-        let mut meter = Meter::new(self.wire, false, false);
+        let mut meter = Meter::new(self.api, false, false);
         let (status, may_be_billed) = match self.send(service, &admitted).await {
             Ok(response) => {
                 let status = response.status();
                 let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes().to_ascii_lowercase());
                 let is_stream = kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"));
-                meter = Meter::new(self.wire, is_stream, admitted.filtered.added_usage_event);
+                meter = Meter::new(self.api, is_stream, admitted.filtered.added_usage_event);
                 // The client sees the end of the body only after the charge below.
                 (
                     Some((status, self.relay(response, reply, &mut meter, &mut charge).await)),
@@ -74,11 +76,11 @@ impl Exchange {
                 )
             }
             Err(refused) => {
-                drop(reply.send(shared.refuse(&self.subject, self.wire, &refused)));
-                (None, refused.rule == "no-answer")
+                drop(reply.send(shared.refuse(&self.subject, self.api, &refused)));
+                (None, refused.rule == NO_ANSWER)
             }
         };
-        if self.handling != Handling::Metered {
+        if self.handling != EndpointKind::Metered {
             return;
         }
         let guessed = may_be_billed && !meter.usage.is_final;
@@ -86,7 +88,7 @@ impl Exchange {
             meter.guess(admitted.filtered.body.len());
         }
         shared.account.charge(&mut charge, &mut self.subject, &meter.usage);
-        shared.account.note(&Event::Usage {
+        shared.account.journal.note(&Event::Usage {
             subject: &self.subject,
             status: status.as_ref().map(|(status, _open_body)| status.as_u16()),
             tokens: meter.usage.tokens,
@@ -98,41 +100,43 @@ impl Exchange {
 
     async fn admit<'a>(
         &mut self,
-        service: &'a Service,
+        service: &'a ActiveProvider,
         request: Request<Body>,
     ) -> Result<Admitted<'a>, Refused> {
         let (head, incoming) = request.into_parts();
         // A client that is still sending would see a broken connection instead of the refusal.
         let body = self.read_body(incoming).await?;
         let query = head.uri.query().unwrap_or_default();
-        let mut cleared = keys::clear(&service.keys, &service.provider.query, &head.headers, query)?;
+        let mut keyless = keys::clear(&service.keys, &service.provider.query, &head.headers, query)?;
         if head.headers.get_all(CONTENT_ENCODING).iter().any(|encoding| encoding != "identity") {
             let reason = "a compressed request cannot be checked; send it plain";
             return Err(Refused::new("bad-body", StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
         }
-        cleared.headers.remove(CONTENT_LENGTH);
-        Secrets::prepare(&mut cleared.headers);
-        let filtered = if self.handling == Handling::Passed {
+        keyless.headers.remove(CONTENT_LENGTH);
+        Secrets::prepare(&mut keyless.headers);
+        let filtered = if self.handling == EndpointKind::Passed {
             let body = if head.method.is_safe() { Bytes::new() } else { body };
             Filtered { body, model: None, removed: BTreeSet::new(), added_usage_event: false }
         } else {
             // Under another type or character set, the provider could read the same bytes differently.
-            cleared.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            filter(self.wire, &body, &self.shared.allowed_tools, service.routing.as_ref())?
+            keyless.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            filter(self.api, &body, &self.shared.allowed_tools, service.routing.as_ref())?
         };
-        self.subject.model = match self.wire {
-            Wire::Gemini => self.subject.endpoint.rsplit(['/', ':']).nth(1).map(str::to_owned),
+        self.subject.model = match self.api {
+            ApiFormat::Gemini => self.subject.endpoint.rsplit(['/', ':']).nth(1).map(str::to_owned),
             _ => filtered.model.clone(),
         }
-        .filter(|_| self.handling != Handling::Passed);
+        .filter(|_| self.handling != EndpointKind::Passed);
         let account = &self.shared.account;
-        if self.handling == Handling::Metered {
-            account.step(self.wire)?;
+        if self.handling == EndpointKind::Metered {
+            account.step(self.api)?;
         }
-        let recorded =
-            account.journal.record(&Event::Request { subject: &self.subject, removed: &filtered.removed });
+        let recorded = account
+            .journal
+            .record(&Event::Request { subject: &self.subject, removed: &filtered.removed })
+            .await;
         recorded.map_err(|cause| Refused::forbidden("audit", format!("it cannot be recorded: {cause}")))?;
-        Ok(Admitted { head, cleared, filtered })
+        Ok(Admitted { head, keyless, filtered })
     }
 
     async fn read_body(&self, mut incoming: Body) -> Result<Bytes, Refused> {
@@ -158,10 +162,14 @@ impl Exchange {
     }
 
     /// A login whose token is rejected gets one more try with a renewed one.
-    async fn send(&self, service: &Service, admitted: &Admitted<'_>) -> Result<Response<Body>, Refused> {
-        let login = match &admitted.cleared.key.real {
-            Real::Fixed(key) => return self.send_with(service, admitted, key).await,
-            Real::Login(login) => login,
+    async fn send(
+        &self,
+        service: &ActiveProvider,
+        admitted: &Admitted<'_>,
+    ) -> Result<Response<Body>, Refused> {
+        let login = match &admitted.keyless.key.real {
+            RealKey::Fixed(key) => return self.send_with(service, admitted, key).await,
+            RealKey::Login(login) => login,
         };
         let journal = &*self.shared.account.journal;
         let token = login.token(None, journal).await;
@@ -177,11 +185,11 @@ impl Exchange {
 
     async fn send_with(
         &self,
-        service: &Service,
-        Admitted { head, cleared, filtered }: &Admitted<'_>,
+        service: &ActiveProvider,
+        Admitted { head, keyless, filtered }: &Admitted<'_>,
         real: &SecretString,
     ) -> Result<Response<Body>, Refused> {
-        let (headers, query) = cleared.with_key(real)?;
+        let (headers, query) = keyless.with_key(real)?;
         let path =
             service.base_url.as_ref().map_or(head.uri.path(), |base| path_under(base, head.uri.path()));
         let mut request = Request::new(body::full(filtered.body.clone()));
@@ -190,11 +198,10 @@ impl Exchange {
             .parse()
             .map_err(|_| Refused::new("query", StatusCode::URI_TOO_LONG, "the URL is too long"))?;
         let sent = self.within(SILENCE_DEADLINE, service.upstream.send(request)).await;
-        let sent = sent.ok_or_else(|| {
-            Refused::new("no-answer", StatusCode::GATEWAY_TIMEOUT, "no answer came in time")
-        })?;
+        let sent = sent
+            .ok_or_else(|| Refused::new(NO_ANSWER, StatusCode::GATEWAY_TIMEOUT, "no answer came in time"))?;
         let response = sent.map_err(|error| Refused::new("upstream", error.status, error.to_string()))?;
-        // A local model takes any key, such as `x`, and masking that would garble all that it writes.
+        // A local model accepts any key, such as `x`, and masking so short a key would garble its answers.
         let is_hidden = |key: &&str| key.len() >= MIN_KEY_BYTES || !response.status().is_success();
         let secrets = Secrets::new(Some(real.expose_secret()).filter(is_hidden));
         Ok(mask(response, &secrets))
@@ -220,8 +227,9 @@ impl Exchange {
                 Some(Some(Ok(frame))) => meter.read(frame.into_data().unwrap_or_default()),
                 ended => break matches!(ended, Some(None)),
             };
-            // An agent sends its next request as soon as it sees the last event.
-            if self.handling == Handling::Metered && meter.usage != charged {
+            // Charge before passing the chunk on, because an agent sends its next request as soon as it sees the last
+            // event.
+            if self.handling == EndpointKind::Metered && meter.usage != charged {
                 charged = meter.usage.clone();
                 self.shared.account.charge(charge, &mut self.subject, &charged);
             }
@@ -243,7 +251,7 @@ impl Exchange {
         }
     }
 
-    /// `None` past the deadline, or once the run ends.
+    /// Runs `work`. `None` if the deadline passes or the run ends first.
     async fn within<T>(&self, deadline: Duration, work: impl Future<Output = T>) -> Option<T> {
         let mut closing = self.shared.closing.subscribe();
         tokio::select! {

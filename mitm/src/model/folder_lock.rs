@@ -15,7 +15,7 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 pub(super) struct FolderLock(PathBuf);
 
 impl FolderLock {
-    /// A lock that has not been touched for `stale` is a dead program's, and is taken over.
+    /// A lock that has not been touched for `stale` belongs to a dead program, and is taken over.
     pub(super) async fn take(path: PathBuf, stale: Duration) -> io::Result<Self> {
         let deadline = Instant::now() + WAIT;
         loop {

@@ -1,14 +1,22 @@
 //! What the model proxy reports. None of it holds a prompt, an answer or a key.
 
 use std::collections::BTreeSet;
+use std::io;
+use std::pin::Pin;
 
 use serde::Serialize;
 
-use super::Tokens;
+use super::TokenCounts;
+
+/// Ends when a line is in the audit log.
+pub type Recording<'a> = Pin<Box<dyn Future<Output = io::Result<()>> + Send + 'a>>;
 
 pub trait Journal: Send + Sync + 'static {
-    /// A request or a refresh does not leave unless this succeeds.
-    fn record(&self, event: &Event<'_>) -> Result<(), String>;
+    /// Records a request or a token refresh, which is sent only after the returned future has succeeded.
+    fn record<'a>(&'a self, event: &'a Event<'a>) -> Recording<'a>;
+
+    /// Records something that has already happened, without waiting for the log.
+    fn note(&self, event: &Event<'_>);
 
     /// Tells the user.
     fn warn(&self, message: &str);
@@ -37,7 +45,7 @@ pub enum Event<'a> {
         subject: &'a Subject,
         status: Option<u16>,
         #[serde(flatten)]
-        tokens: Tokens,
+        tokens: TokenCounts,
         cost_usd: f64,
         /// The provider gave no final count, so sizes stand in for it.
         guessed: bool,

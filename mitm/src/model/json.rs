@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 
+use ic_base::json::{Members, span};
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -27,7 +29,7 @@ pub(super) struct Node<'a> {
 struct Child<'a> {
     /// Empty in an array.
     name: String,
-    /// The text between the commas on either side, and the value.
+    /// The text from the previous comma up to the value. `after` is the text from the value up to the next comma.
     before: Cow<'a, str>,
     after: &'a str,
     node: Node<'a>,
@@ -38,7 +40,7 @@ impl<'a> Node<'a> {
     pub(super) fn parse(body: &'a [u8]) -> Result<Self, Refused> {
         let text = str::from_utf8(body).map_err(|_| Refused::malformed("it is not UTF-8"))?;
         let mut parser = serde_json::Deserializer::from_str(text);
-        let checked = Strict(&Cell::new(0)).deserialize(&mut parser).and_then(|()| parser.end());
+        let checked = StrictCheck(&Cell::new(0)).deserialize(&mut parser).and_then(|()| parser.end());
         checked.map_err(Refused::malformed)?;
         let root = Self { text: text.trim_ascii().into(), depth: 0, children: None };
         if root.is_object() { Ok(root) } else { Err(Refused::malformed("it is not a JSON object")) }
@@ -179,14 +181,18 @@ fn split(text: &str, depth: usize) -> Result<Vec<Child<'_>>, Refused> {
     if depth > MAX_OPENED_DEPTH {
         return Err(Refused::malformed("its content is nested too deeply"));
     }
-    let members = serde_json::Deserializer::from_str(text).deserialize_any(Members);
+    let members = if text.starts_with('{') {
+        serde_json::from_str(text).map(|members: Members<String>| members.0)
+    } else {
+        serde_json::from_str(text)
+            .map(|all: Vec<&RawValue>| all.into_iter().map(|it| (String::new(), it)).collect())
+    };
     let (mut children, mut seen, mut from) = (Vec::new(), HashSet::new(), 1);
     for (name, value) in members.map_err(Refused::malformed)? {
         if text.starts_with('{') && !(name.is_ascii() && seen.insert(folded(&name).collect::<Vec<_>>())) {
             return Err(Refused::malformed("a key could be taken for another key"));
         }
-        let start = value.get().as_ptr().addr() - text.as_ptr().addr();
-        let end = start + value.get().len();
+        let Range { start, end } = span(text, value);
         let separator = text.len() - text[end..].trim_ascii_start().len();
         let node = Node { text: value.get().into(), depth, children: None };
         children.push(Child { name, before: text[from..start].into(), after: &text[end..separator], node });
@@ -195,31 +201,11 @@ fn split(text: &str, depth: usize) -> Result<Vec<Child<'_>>, Refused> {
     Ok(children)
 }
 
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Vec<(String, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or an array")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| map.next_entry().transpose()).collect()
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose())
-            .map(|item| Ok((String::new(), item?)))
-            .collect()
-    }
-}
-
 /// Counts the values and refuses a repeated key. Its errors quote nothing, since they are logged.
 #[derive(Clone, Copy)]
-struct Strict<'a>(&'a Cell<usize>);
+struct StrictCheck<'a>(&'a Cell<usize>);
 
-impl<'de> DeserializeSeed<'de> for Strict<'_> {
+impl<'de> DeserializeSeed<'de> for StrictCheck<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -238,7 +224,7 @@ macro_rules! accept {
     };
 }
 
-impl<'de> Visitor<'de> for Strict<'_> {
+impl<'de> Visitor<'de> for StrictCheck<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -7,8 +7,7 @@ use subtle::ConstantTimeEq;
 use url::form_urlencoded;
 
 use super::login::Login;
-use super::matches;
-use super::provider::{KeySpec, Position};
+use super::provider::{KeyPosition, KeySpec, matches};
 use super::refusal::Refused;
 
 /// A header with one of these in its name is taken to hold a credential.
@@ -21,18 +20,18 @@ const DROPPED_WORDS: [&str; 6] =
 pub(super) struct Key {
     pub(super) spec: KeySpec,
     pub(super) fake: String,
-    pub(super) real: Real,
+    pub(super) real: RealKey,
 }
 
-pub(super) enum Real {
+pub(super) enum RealKey {
     Fixed(SecretString),
     Login(Box<Login>),
 }
 
 /// A request's headers and query with no credential left in them.
-pub(super) struct Cleared<'a> {
+pub(super) struct KeylessRequest<'a> {
     pub(super) key: &'a Key,
-    position: Position,
+    position: KeyPosition,
     pub(super) headers: HeaderMap,
     query: Vec<String>,
 }
@@ -43,15 +42,15 @@ pub(super) fn clear<'a>(
     allowed_query: &[String],
     headers: &HeaderMap,
     query: &str,
-) -> Result<Cleared<'a>, Refused> {
-    let is_position = |position: &Position| keys.iter().any(|key| key.spec.positions.contains(position));
-    let mut found: Vec<(Position, Vec<u8>)> = Vec::new();
+) -> Result<KeylessRequest<'a>, Refused> {
+    let is_position = |position: &KeyPosition| keys.iter().any(|key| key.spec.positions.contains(position));
+    let mut found: Vec<(KeyPosition, Vec<u8>)> = Vec::new();
     let mut kept = HeaderMap::new();
     for (name, value) in headers {
         let plain = name.as_str().replace(['-', '_'], "");
-        let position = Position::Header(name.clone());
+        let position = KeyPosition::Header(name.clone());
         if let Some(token) = bearer(name, value) {
-            found.push((Position::Bearer, token.to_vec()));
+            found.push((KeyPosition::Bearer, token.to_vec()));
         } else if CREDENTIAL_WORDS.iter().any(|word| plain.contains(word)) || is_position(&position) {
             found.push((position, value.as_bytes().to_vec()));
         } else if !DROPPED_WORDS.iter().any(|word| plain.contains(word)) {
@@ -60,7 +59,7 @@ pub(super) fn clear<'a>(
     }
     let mut kept_query = Vec::new();
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-        let position = Position::Query(name.to_string());
+        let position = KeyPosition::Query(name.to_string());
         if is_position(&position) {
             found.push((position, value.as_bytes().to_vec()));
         } else if allowed_query.iter().any(|pattern| matches(pattern, &format!("{name}={value}"))) {
@@ -83,7 +82,7 @@ pub(super) fn clear<'a>(
     });
     let missing = || Refused::forbidden("missing-key", "this run's key is not where the provider expects it");
     placed
-        .map(|(key, position)| Cleared { key, position, headers: kept, query: kept_query })
+        .map(|(key, position)| KeylessRequest { key, position, headers: kept, query: kept_query })
         .ok_or_else(missing)
 }
 
@@ -96,7 +95,7 @@ fn pair(name: &str, value: &str) -> String {
     form_urlencoded::Serializer::new(String::new()).append_pair(name, value).finish()
 }
 
-impl Cleared<'_> {
+impl KeylessRequest<'_> {
     /// The headers and the query, with its `?`, that go to the provider.
     pub(super) fn with_key(&self, real: &SecretString) -> Result<(HeaderMap, String), Refused> {
         let (mut headers, mut query, real) = (self.headers.clone(), self.query.clone(), real.expose_secret());
@@ -106,9 +105,9 @@ impl Cleared<'_> {
             HeaderValue::from_str(text).map_err(unusable)
         };
         match &self.position {
-            Position::Bearer => drop(headers.insert(AUTHORIZATION, value(&format!("Bearer {real}"))?)),
-            Position::Header(name) => drop(headers.insert(name, value(real)?)),
-            Position::Query(name) => query.push(pair(name, real)),
+            KeyPosition::Bearer => drop(headers.insert(AUTHORIZATION, value(&format!("Bearer {real}"))?)),
+            KeyPosition::Header(name) => drop(headers.insert(name, value(real)?)),
+            KeyPosition::Query(name) => query.push(pair(name, real)),
         }
         Ok((headers, if query.is_empty() { String::new() } else { format!("?{}", query.join("&")) }))
     }

@@ -1,53 +1,39 @@
 //! A login that another program saved: its access token is used, and renewed in that program's file.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::Request;
-use ic_base::Document;
+use ic_base::{Document, files};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
-use url::Url;
 
 use super::folder_lock::FolderLock;
+use super::provider::{LoginSource, Store};
 use super::{Event, Journal};
 use crate::{BodyError, Dialer, HttpClient};
 
 const RENEW_WITHIN_SECONDS: u64 = 5 * 60;
 const GRANT_DEADLINE: Duration = Duration::from_secs(30);
-/// An agent can provoke a 401 at will, and each grant replaces the user's tokens.
+/// Limits how often tokens are renewed: an agent can provoke a 401 at will, and each renewal replaces the user's
+/// tokens.
 const PAUSE_BETWEEN_GRANTS: Duration = Duration::from_secs(30);
 const MAX_GRANT_BYTES: usize = 64 << 10;
 /// Claude Code's public client, to which its refresh tokens are bound.
 const CLAUDE_CODE_CLIENT: &str = "9d1c250a-e61b-44d9-88ed-5944d1962f5e";
-/// What Claude Code asks for, which serves for a login that does not say what it was granted.
+/// The scope that Claude Code asks for. It is used for a saved login that lists no scopes.
 const CLAUDE_CODE_SCOPE: &str =
     "user:profile user:inference user:sessions:claude_code user:mcp_servers user:file_upload user:plugins";
 /// The ages at which Claude Code takes over a lock on a renewal, and one on the file.
 const STALE_RENEWAL: Duration = Duration::from_secs(60);
 const STALE_WRITE: Duration = Duration::from_secs(15);
 
-#[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct LoginSource {
-    pub(super) store: Store,
-    token_url: Url,
-}
-
-/// The program that owns a saved login.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Store {
-    ClaudeCode,
-    AnthropicCli,
-}
-
-struct Layout {
+struct FileLayout {
     /// A JSON Pointer to the object that holds the three keys.
     section: &'static str,
     keys: [&'static str; 3],
@@ -55,14 +41,14 @@ struct Layout {
 }
 
 impl Store {
-    fn layout(self) -> Layout {
+    fn layout(self) -> FileLayout {
         match self {
-            Self::ClaudeCode => Layout {
+            Self::ClaudeCode => FileLayout {
                 section: "/claudeAiOauth",
                 keys: ["accessToken", "refreshToken", "expiresAt"],
                 ticks_per_second: 1000,
             },
-            Self::AnthropicCli => Layout {
+            Self::AnthropicCli => FileLayout {
                 section: "",
                 keys: ["access_token", "refresh_token", "expires_at"],
                 ticks_per_second: 1,
@@ -72,7 +58,7 @@ impl Store {
 }
 
 #[derive(Clone)]
-struct Tokens {
+struct LoginTokens {
     access: SecretString,
     refresh: Option<SecretString>,
     /// In Unix seconds.
@@ -80,7 +66,7 @@ struct Tokens {
 }
 
 #[derive(Deserialize)]
-struct Grant {
+struct TokenResponse {
     access_token: String,
     refresh_token: Option<String>,
     expires_in: Option<u32>,
@@ -92,12 +78,12 @@ pub(super) struct Login {
     file: PathBuf,
     dialer: Dialer,
     /// Held during a grant, since a refresh token works only once.
-    state: tokio::sync::Mutex<State>,
+    state: tokio::sync::Mutex<LoginState>,
 }
 
-struct State {
-    tokens: Tokens,
-    /// The access token that the file last held, which is not ours if saving failed.
+struct LoginState {
+    tokens: LoginTokens,
+    /// The access token that the file last held. It differs from the one in `tokens` if saving a renewed one failed.
     in_file: SecretString,
     last_grant: Option<Instant>,
 }
@@ -110,13 +96,14 @@ impl Login {
         log: &dyn Journal,
     ) -> Option<Self> {
         let tokens = read(source.store, &file, log)?;
-        let state = State { in_file: tokens.access.clone(), tokens, last_grant: None }.into();
+        let state = LoginState { in_file: tokens.access.clone(), tokens, last_grant: None }.into();
         Some(Self { source: source.clone(), file, dialer: dialer.clone(), state })
     }
 
-    /// The best token to be had. `rejected` is one that the provider has just answered with 401.
+    /// Returns the access token, renewed first if it is stale. `rejected` is one that the provider has just answered
+    /// with 401.
     pub(super) async fn token(&self, rejected: Option<&SecretString>, log: &dyn Journal) -> SecretString {
-        let is_stale = |tokens: &Tokens| {
+        let is_stale = |tokens: &LoginTokens| {
             tokens.expires_at <= now() + RENEW_WITHIN_SECONDS
                 || rejected.is_some_and(|token| token.expose_secret() == tokens.access.expose_secret())
         };
@@ -146,8 +133,8 @@ impl Login {
         state.tokens.access.clone()
     }
 
-    /// Takes on what another program has saved since. `None` if the file holds no login.
-    fn adopt_saved(&self, state: &mut State, log: &dyn Journal) -> Option<()> {
+    /// Switches to the tokens in the file if another program has changed them. `None` if the file holds no login.
+    fn adopt_saved(&self, state: &mut LoginState, log: &dyn Journal) -> Option<()> {
         let saved = read(self.source.store, &self.file, log)?;
         if saved.access.expose_secret() != state.in_file.expose_secret() {
             (state.in_file, state.tokens) = (saved.access.clone(), saved);
@@ -172,13 +159,14 @@ impl Login {
         Ok(locks)
     }
 
-    async fn renew(&self, state: &mut State, log: &dyn Journal) -> Result<(), BodyError> {
+    async fn renew(&self, state: &mut LoginState, log: &dyn Journal) -> Result<(), BodyError> {
         let refresh = state.tokens.refresh.clone().ok_or("it has no refresh token")?;
-        log.record(&Event::Refresh { host: self.source.token_url.host_str().unwrap_or_default() })?;
+        let host = self.source.token_url.host_str().unwrap_or_default();
+        log.record(&Event::Refresh { host }).await?;
         let grant = tokio::time::timeout(GRANT_DEADLINE, self.grant(refresh.expose_secret())).await??;
         log.hide(&grant.access_token);
         grant.refresh_token.iter().for_each(|token| log.hide(token));
-        state.tokens = Tokens {
+        state.tokens = LoginTokens {
             access: grant.access_token.into(),
             refresh: Some(grant.refresh_token.map_or(refresh, Into::into)),
             expires_at: now() + u64::from(grant.expires_in.unwrap_or(3600)),
@@ -191,7 +179,7 @@ impl Login {
         Ok(())
     }
 
-    async fn grant(&self, refresh: &str) -> Result<Grant, BodyError> {
+    async fn grant(&self, refresh: &str) -> Result<TokenResponse, BodyError> {
         let request =
             Request::post(self.source.token_url.as_str()).header("content-type", "application/json");
         let mut body = json!({"grant_type": "refresh_token", "refresh_token": refresh});
@@ -225,8 +213,8 @@ impl Login {
     }
 
     /// Replaces the file in one step, for its owner alone, and keeps its other keys.
-    fn save(&self, State { tokens, in_file, .. }: &State, scope: Option<&str>) -> io::Result<()> {
-        let Layout { section, keys, ticks_per_second } = self.source.store.layout();
+    fn save(&self, LoginState { tokens, in_file, .. }: &LoginState, scope: Option<&str>) -> io::Result<()> {
+        let FileLayout { section, keys, ticks_per_second } = self.source.store.layout();
         let path = self.file.canonicalize()?;
         let mut whole = Document::load(&path).map_err(|_| ErrorKind::InvalidData)?.value().clone();
         let section = whole.pointer_mut(section).and_then(Value::as_object_mut);
@@ -244,15 +232,12 @@ impl Login {
         if let (Store::ClaudeCode, Some(scope)) = (self.source.store, scope) {
             section.insert("scopes".into(), scope.split_whitespace().collect());
         }
-        let mut fresh = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        fresh.write_all(whole.to_string().as_bytes())?;
-        fresh.as_file().sync_data()?;
-        fresh.persist(&path).map(drop).map_err(io::Error::from)
+        files::replace(&path, whole.to_string(), files::PRIVATE)
     }
 }
 
-fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<Tokens> {
-    let Layout { section, keys: [access, refresh, expires_at], ticks_per_second } = store.layout();
+fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<LoginTokens> {
+    let FileLayout { section, keys: [access, refresh, expires_at], ticks_per_second } = store.layout();
     let unreadable =
         |_: &_| log.warn(&format!("{} cannot be read, so its login is not used", file.display()));
     let document = Document::load_if_present(file).inspect_err(unreadable).ok()??;
@@ -261,7 +246,7 @@ fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<Tokens> {
         section[key].as_str().filter(|it| !it.is_empty()).inspect(|it| log.hide(it)).map(SecretString::from)
     };
     let expires_at = section[expires_at].as_u64().map_or(u64::MAX, |ticks| ticks / ticks_per_second);
-    Some(Tokens { access: token(access)?, refresh: token(refresh), expires_at })
+    Some(LoginTokens { access: token(access)?, refresh: token(refresh), expires_at })
 }
 
 fn now() -> u64 {

@@ -13,31 +13,14 @@ mod prices;
 mod provider;
 mod refusal;
 mod service;
+mod state;
 mod usage;
 
 pub use budget::{Budget, Limit, Spend};
 pub use filter::Routing;
-use ic_base::{Document, Problem};
-pub use journal::{Event, Journal, Subject};
-pub use login::Store;
+pub use journal::{Event, Journal, Recording, Subject};
 pub use prices::Prices;
-pub use provider::Providers;
+pub use provider::{Providers, Store};
+pub use refusal::BudgetSpent;
 pub use service::{BadBaseUrl, Models, Setup, Sources};
-pub use usage::Tokens;
-
-/// `*` is any text and `?` is one character. Letter case does not count.
-fn matches(pattern: &str, text: &str) -> bool {
-    wildmatch::WildMatch::new_case_insensitive(pattern.trim()).matches(text)
-}
-
-/// Comes before any other check, since a later version may have other keys.
-fn check_version(document: &Document) -> Result<(), Problem> {
-    if document.value_at(&["version"]).and_then(serde_json::Value::as_f64) == Some(1.0) {
-        return Ok(());
-    }
-    Err(document.problem_at(
-        &["version"],
-        "this ic-gateway reads version 1 of this file",
-        "write `version: 1`",
-    ))
-}
+pub use usage::TokenCounts;

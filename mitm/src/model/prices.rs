@@ -3,15 +3,15 @@
 use ic_base::{Document, Format, Problem};
 use serde::Deserialize;
 
+use super::provider::{check_version, matches};
 use super::usage::Usage;
-use super::{check_version, matches};
 
 #[derive(Debug, Clone)]
 pub struct Prices(Vec<Price>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct PricesFile {
     #[serde(rename = "version")]
     _version: u32,
     prices: Vec<Price>,
@@ -34,7 +34,7 @@ impl Prices {
         let mut all = Vec::new();
         for document in own.into_iter().chain([&built_in]) {
             check_version(document)?;
-            for (index, price) in document.deserialize::<File>()?.prices.into_iter().enumerate() {
+            for (index, price) in document.deserialize::<PricesFile>()?.prices.into_iter().enumerate() {
                 let rates = [Some(price.input), Some(price.output), price.cache_read, price.cache_write];
                 if rates.into_iter().flatten().any(|rate| rate < 0.0) {
                     let (at, fix) = (["prices", &index.to_string()], "write dollars for a million tokens");
@@ -67,13 +67,14 @@ impl Prices {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Tokens;
+    use crate::model::TokenCounts;
 
     #[test]
     fn the_users_entry_wins_and_an_unknown_model_has_the_fallback() {
         let own = "version: 1\nprices: [{model: 'GPT-5', input: 1, output: 2, cacheRead: 0}]";
         let prices = Prices::load(Some(&Document::parse("own", own, Format::Yaml).unwrap())).unwrap();
-        let tokens = Tokens { input: 1_000_000, output: 1_000_000, cache_read: 1_000_000, cache_write: 0 };
+        let tokens =
+            TokenCounts { input: 1_000_000, output: 1_000_000, cache_read: 1_000_000, cache_write: 0 };
         let usage = Usage { tokens, ..Usage::default() };
         for (model, want) in [
             ("gpt-5", 3.0),

@@ -9,8 +9,6 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use url::Url;
 
-use super::check_version;
-use super::login::LoginSource;
 use crate::Origin;
 
 #[derive(Debug, Clone)]
@@ -18,7 +16,7 @@ pub struct Providers(pub(super) BTreeMap<String, Provider>);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct ProvidersFile {
     #[serde(rename = "version")]
     _version: u32,
     providers: BTreeMap<String, Provider>,
@@ -27,12 +25,12 @@ struct File {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct Provider {
-    pub(super) host: Host,
+    pub(super) host: ProviderHost,
     /// Hosts to which its clients also send the key. Nothing is passed on to them.
     #[serde(default)]
-    pub(super) other_hosts: Vec<Host>,
+    pub(super) other_hosts: Vec<ProviderHost>,
     pub(super) base_url_variable: Option<String>,
-    pub(super) format: Wire,
+    pub(super) format: ApiFormat,
     pub(super) keys: Vec<KeySpec>,
     /// Patterns for `name=value`.
     #[serde(default)]
@@ -46,9 +44,10 @@ pub(super) struct Provider {
     greetings: Vec<Endpoint>,
 }
 
+/// The shape of an API's requests and responses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Wire {
+pub(super) enum ApiFormat {
     Messages,
     Responses,
     ChatCompletions,
@@ -56,7 +55,7 @@ pub(super) enum Wire {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Handling {
+pub(super) enum EndpointKind {
     /// Filtered, and counted against the budget.
     Metered,
     Filtered,
@@ -70,22 +69,37 @@ pub(super) enum Handling {
 pub(super) struct KeySpec {
     pub(super) variables: Vec<String>,
     #[serde(rename = "in")]
-    pub(super) positions: Vec<Position>,
+    pub(super) positions: Vec<KeyPosition>,
     #[serde(default)]
     pub(super) fake_prefix: String,
     #[serde(default)]
     pub(super) logins: Vec<LoginSource>,
 }
 
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(super) struct LoginSource {
+    pub(super) store: Store,
+    pub(super) token_url: Url,
+}
+
+/// The program that owns a saved login.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Store {
+    ClaudeCode,
+    AnthropicCli,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) enum Position {
+pub(super) enum KeyPosition {
     Bearer,
     Header(HeaderName),
     Query(String),
 }
 
-impl TryFrom<String> for Position {
+impl TryFrom<String> for KeyPosition {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -102,9 +116,9 @@ impl TryFrom<String> for Position {
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Host(pub(super) Origin);
+pub(super) struct ProviderHost(pub(super) Origin);
 
-impl TryFrom<String> for Host {
+impl TryFrom<String> for ProviderHost {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -119,24 +133,33 @@ impl TryFrom<String> for Host {
 struct Endpoint {
     method: Method,
     path: String,
-    format: Option<Wire>,
+    format: Option<ApiFormat>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum BadEndpoint {
+    #[error("an endpoint is a method, a path and perhaps a format, as in `POST /v1/messages`")]
+    Words,
+    #[error("a path begins with `/` and holds at most one `*`")]
+    Path,
+    #[error(transparent)]
+    Format(serde::de::value::Error),
 }
 
 impl TryFrom<String> for Endpoint {
-    type Error = String;
+    type Error = BadEndpoint;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        let usage = || "an endpoint is a method, a path and perhaps a format, as in `POST /v1/messages`";
+    fn try_from(text: String) -> Result<Self, BadEndpoint> {
         let words: Vec<&str> = text.split_whitespace().collect();
-        let ([method, path] | [method, path, _]) = words[..] else { return Err(usage().into()) };
+        let ([method, path] | [method, path, _]) = words[..] else { return Err(BadEndpoint::Words) };
         if !path.starts_with('/') || path.matches('*').count() > 1 {
-            return Err("a path begins with `/` and holds at most one `*`".into());
+            return Err(BadEndpoint::Path);
         }
-        let format = words.get(2).map(|name| Wire::deserialize(name.into_deserializer())).transpose();
+        let format = words.get(2).map(|name| ApiFormat::deserialize(name.into_deserializer())).transpose();
         Ok(Self {
-            method: method.to_ascii_uppercase().parse().map_err(|_| usage())?,
+            method: method.to_ascii_uppercase().parse().map_err(|_| BadEndpoint::Words)?,
             path: path.to_owned(),
-            format: format.map_err(|error: serde::de::value::Error| error.to_string())?,
+            format: format.map_err(BadEndpoint::Format)?,
         })
     }
 }
@@ -159,10 +182,10 @@ impl Providers {
     /// The built-in providers and the user's, which replace any of the same name.
     pub fn load(own: Option<&Document>) -> Result<Self, Problem> {
         let built_in = Document::parse("providers.yaml", include_str!("providers.yaml"), Format::Yaml)?;
-        let mut all = built_in.deserialize::<File>()?.providers;
+        let mut all = built_in.deserialize::<ProvidersFile>()?.providers;
         let Some(own) = own else { return Ok(Self(all)) };
         check_version(own)?;
-        let added = own.deserialize::<File>()?.providers;
+        let added = own.deserialize::<ProvidersFile>()?.providers;
         all.extend(added.clone());
         for (name, provider) in &added {
             let problem = |key, cause: String, fix| own.problem_at(&["providers", name, key], cause, fix);
@@ -185,12 +208,12 @@ impl Providers {
 }
 
 impl Provider {
-    pub(super) fn route(&self, method: &Method, path: &str) -> Option<(Handling, Wire)> {
+    pub(super) fn route(&self, method: &Method, path: &str) -> Option<(EndpointKind, ApiFormat)> {
         let lists = [
-            (Handling::Metered, &self.metered),
-            (Handling::Filtered, &self.filtered),
-            (Handling::Passed, &self.passed),
-            (Handling::Greeting, &self.greetings),
+            (EndpointKind::Metered, &self.metered),
+            (EndpointKind::Filtered, &self.filtered),
+            (EndpointKind::Passed, &self.passed),
+            (EndpointKind::Greeting, &self.greetings),
         ];
         lists.into_iter().find_map(|(handling, list)| {
             let endpoint = list.iter().find(|endpoint| endpoint.covers(method, path))?;
@@ -199,7 +222,8 @@ impl Provider {
     }
 }
 
-/// What goes after `base`. A base URL that ends in a version, as OpenAI's do, replaces the path's own.
+/// The part of `path` to append to `base`. If `base` ends in a version, as OpenAI's URLs do, the path's own is
+/// dropped.
 pub(super) fn path_under<'a>(base: &Url, path: &'a str) -> &'a str {
     let is_version = |part: &str| {
         part.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
@@ -208,6 +232,23 @@ pub(super) fn path_under<'a>(base: &Url, path: &'a str) -> &'a str {
     let after_version = slashes.find(|at| path[..*at].rsplit('/').next().is_some_and(is_version));
     let has_version = base.path().trim_end_matches('/').rsplit('/').next().is_some_and(is_version);
     after_version.filter(|_| has_version).map_or(path, |at| &path[at..])
+}
+
+/// Matches a pattern from the settings, in which `*` is any text and `?` is one character. Letter case is ignored.
+pub(super) fn matches(pattern: &str, text: &str) -> bool {
+    wildmatch::WildMatch::new_case_insensitive(pattern.trim()).matches(text)
+}
+
+/// Checks the `version` of a providers or prices file. Do this first, since a later version may have other keys.
+pub(super) fn check_version(document: &Document) -> Result<(), Problem> {
+    if document.value_at(&["version"]).and_then(serde_json::Value::as_f64) == Some(1.0) {
+        return Ok(());
+    }
+    Err(document.problem_at(
+        &["version"],
+        "this ic-gateway reads version 1 of this file",
+        "write `version: 1`",
+    ))
 }
 
 #[cfg(test)]

@@ -5,7 +5,13 @@ use std::fmt::Display;
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::provider::Wire;
+use super::provider::ApiFormat;
+
+const BUDGET_RULE: &str = "budget";
+
+/// In the extensions of the response that refuses a request because the run's budget is spent.
+#[derive(Debug, Clone, Copy)]
+pub struct BudgetSpent;
 
 /// No reason quotes a prompt or a key.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,15 +36,19 @@ impl Refused {
     }
 
     /// Claude Code and Goose give up at once on a 402, and Codex on a 400.
-    pub(super) fn over_budget(wire: Wire, reason: String) -> Self {
-        let status = match wire {
-            Wire::Messages | Wire::ChatCompletions => StatusCode::PAYMENT_REQUIRED,
-            Wire::Responses | Wire::Gemini => StatusCode::BAD_REQUEST,
+    pub(super) fn over_budget(api: ApiFormat, reason: String) -> Self {
+        let status = match api {
+            ApiFormat::Messages | ApiFormat::ChatCompletions => StatusCode::PAYMENT_REQUIRED,
+            ApiFormat::Responses | ApiFormat::Gemini => StatusCode::BAD_REQUEST,
         };
-        Self::new("budget", status, reason)
+        Self::new(BUDGET_RULE, status, reason)
     }
 
-    pub(super) fn body(&self, wire: Wire) -> Value {
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.rule == BUDGET_RULE
+    }
+
+    pub(super) fn body(&self, api: ApiFormat) -> Value {
         let message = format!("ic-gateway: {}", self.reason);
         let (kind, google_status) = match self.status.as_u16() {
             402 => ("billing_error", "FAILED_PRECONDITION"),
@@ -47,12 +57,12 @@ impl Refused {
             500.. => ("api_error", "UNAVAILABLE"),
             _ => ("invalid_request_error", "INVALID_ARGUMENT"),
         };
-        match wire {
-            Wire::Messages => json!({"type": "error", "error": {"type": kind, "message": message}}),
-            Wire::Responses | Wire::ChatCompletions => {
+        match api {
+            ApiFormat::Messages => json!({"type": "error", "error": {"type": kind, "message": message}}),
+            ApiFormat::Responses | ApiFormat::ChatCompletions => {
                 json!({"error": {"message": message, "type": kind, "param": null, "code": self.rule}})
             }
-            Wire::Gemini => {
+            ApiFormat::Gemini => {
                 json!({"error": {"code": self.status.as_u16(), "message": message, "status": google_status}})
             }
         }

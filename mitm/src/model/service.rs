@@ -5,20 +5,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::{Semaphore, oneshot, watch};
 use url::Url;
 
 use super::account::Account;
 use super::exchange::Exchange;
-use super::keys::{Key, Real};
-use super::login::{Login, Store};
-use super::provider::{Handling, KeySpec, Provider, Wire};
+use super::keys::{Key, RealKey};
+use super::login::Login;
+use super::provider::{EndpointKind, KeySpec, Store};
 use super::refusal::Refused;
-use super::{Budget, Journal, Prices, Providers, Routing, Spend, Subject};
+use super::state::{ActiveProvider, RunState, json_response};
+use super::{Budget, Event, Journal, Prices, Providers, Recording, Routing, Spend, Subject};
 use crate::{Answer, Body, Dialer, HostRules, Interceptor, Origin, Upstream, body, fake_key};
 
 /// This also bounds how far concurrent requests can overshoot a budget.
@@ -52,26 +52,7 @@ pub struct BadBaseUrl(String);
 
 /// Clones share their keys and their budget.
 #[derive(Clone)]
-pub struct Models(Arc<Shared>);
-
-pub(super) struct Shared {
-    pub(super) services: Vec<Service>,
-    pub(super) account: Account,
-    pub(super) allowed_tools: Vec<String>,
-    pub(super) closing: watch::Sender<bool>,
-    in_flight: Arc<Semaphore>,
-    requests: AtomicU64,
-}
-
-pub(super) struct Service {
-    name: String,
-    pub(super) provider: Provider,
-    /// Empty if the user has none. The host is still ours, or a foreign key could be tunnelled to it.
-    pub(super) keys: Vec<Key>,
-    pub(super) base_url: Option<Url>,
-    pub(super) upstream: Upstream,
-    pub(super) routing: Option<Routing>,
-}
+pub struct Models(Arc<RunState>);
 
 impl Models {
     pub fn new(setup: Setup, sources: &impl Sources, journal: impl Journal) -> Result<Self, BadBaseUrl> {
@@ -86,9 +67,9 @@ impl Models {
                 None => (None, Upstream::checked(&HostRules::default(), dialer.clone())),
             };
             let routing = routing.clone().filter(|_| name == "openrouter");
-            services.push(Service { name, provider, keys, base_url, upstream, routing });
+            services.push(ActiveProvider { name, provider, keys, base_url, upstream, routing });
         }
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(RunState {
             services,
             account: Account::new(budget, prices, Box::new(journal)),
             allowed_tools,
@@ -121,7 +102,7 @@ impl Models {
         let index =
             by_host.or_else(|| shared.services.iter().position(|it| it.origins().any(|o| o == origin)));
         let Some(index) = index else { return crate::refuse(StatusCode::FORBIDDEN, "not a provider's host") };
-        let Service { name, provider, keys, .. } = &shared.services[index];
+        let ActiveProvider { name, provider, keys, .. } = &shared.services[index];
         let (method, path) = (request.method(), request.uri().path());
         let subject = Subject {
             request: shared.requests.fetch_add(1, Ordering::Relaxed),
@@ -132,8 +113,8 @@ impl Models {
         let refuse = |rule, reason: String| {
             shared.refuse(&subject, provider.format, &Refused::forbidden(rule, reason))
         };
-        let (handling, wire) = match provider.route(method, path) {
-            Some((Handling::Greeting, _)) => return json_response(StatusCode::OK, &json!({})),
+        let (handling, api) = match provider.route(method, path) {
+            Some((EndpointKind::Greeting, _)) => return json_response(StatusCode::OK, &json!({})),
             Some(route) if by_host.is_some() => route,
             _ => {
                 body::discard(request.into_body()).await;
@@ -153,7 +134,7 @@ impl Models {
         };
         // A task of its own outlives a client that hangs up, so that the provider's count still arrives.
         let (reply, response) = oneshot::channel();
-        let exchange = Exchange { shared: shared.clone(), service: index, handling, wire, subject };
+        let exchange = Exchange { shared: shared.clone(), service: index, handling, api, subject };
         tokio::spawn(async move {
             exchange.run(request, reply).await;
             drop(permit);
@@ -164,37 +145,12 @@ impl Models {
 
 impl Interceptor for Models {
     fn origins(&self) -> Vec<Origin> {
-        self.0.services.iter().flat_map(Service::origins).cloned().collect()
+        self.0.services.iter().flat_map(ActiveProvider::origins).cloned().collect()
     }
 
     fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
         Box::pin(self.answer(origin, request))
     }
-}
-
-impl Service {
-    fn origins(&self) -> impl Iterator<Item = &Origin> {
-        let others = self.provider.other_hosts.iter().filter(|_| !self.keys.is_empty());
-        others.chain([&self.provider.host]).map(|host| &host.0)
-    }
-}
-
-impl Shared {
-    pub(super) fn refuse(&self, subject: &Subject, wire: Wire, refused: &Refused) -> Response<Body> {
-        self.account.refuse(subject, refused);
-        let mut response = json_response(refused.status, &refused.body(wire));
-        if refused.status.is_client_error() {
-            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
-        }
-        response
-    }
-}
-
-fn json_response(status: StatusCode, value: &Value) -> Response<Body> {
-    let mut response = Response::new(body::full(value.to_string()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
 }
 
 impl Providers {
@@ -206,13 +162,15 @@ impl Providers {
     }
 }
 
-/// For a look at the keys that uses none of them.
+/// A journal for checking whether a key exists. It records nothing, so it lets no request through.
 struct Unrecorded;
 
 impl Journal for Unrecorded {
-    fn record(&self, _: &super::Event<'_>) -> Result<(), String> {
-        Err("there is no log".into())
+    fn record<'a>(&'a self, _: &'a Event<'a>) -> Recording<'a> {
+        Box::pin(async { Err(std::io::Error::other("there is no log")) })
     }
+
+    fn note(&self, _: &Event<'_>) {}
 
     fn warn(&self, _: &str) {}
 
@@ -221,10 +179,10 @@ impl Journal for Unrecorded {
 
 fn find_key(spec: &KeySpec, sources: &impl Sources, dialer: &Dialer, journal: &impl Journal) -> Option<Key> {
     let fixed = sources.key(&spec.variables).inspect(|key| journal.hide(key.expose_secret()));
-    let real = fixed.map(Real::Fixed).or_else(|| {
+    let real = fixed.map(RealKey::Fixed).or_else(|| {
         let mut logins = spec.logins.iter();
         let login = logins.find_map(|it| Login::find(it, sources.login_file(it.store)?, dialer, journal))?;
-        Some(Real::Login(login.into()))
+        Some(RealKey::Login(login.into()))
     })?;
     Some(Key { spec: spec.clone(), fake: fake_key(&spec.fake_prefix), real })
 }

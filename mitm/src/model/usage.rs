@@ -5,16 +5,16 @@ use memchr::{memchr, memmem};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::provider::Wire;
+use super::provider::ApiFormat;
 
 /// The largest event, or unstreamed response, that is read for its usage.
 const MAX_HELD_BYTES: usize = 16 << 20;
 /// Fewer than the usual four, so that a guess errs on the high side.
 const BYTES_PER_TOKEN: u64 = 3;
 
-/// No token is in two of these counts.
+/// The model tokens that a request used. No token is in two of these counts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub struct Tokens {
+pub struct TokenCounts {
     #[serde(rename = "inputTokens")]
     pub input: u64,
     #[serde(rename = "outputTokens")]
@@ -25,7 +25,7 @@ pub struct Tokens {
     pub cache_write: u64,
 }
 
-impl Tokens {
+impl TokenCounts {
     pub fn total(self) -> u64 {
         self.input + self.output + self.cache_read + self.cache_write
     }
@@ -42,7 +42,7 @@ impl Tokens {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Usage {
-    pub(super) tokens: Tokens,
+    pub(super) tokens: TokenCounts,
     /// The part of `cache_write` that is kept for an hour, at a higher price.
     pub(super) long_cache_write: u64,
     /// OpenRouter says what it charged.
@@ -56,19 +56,19 @@ pub(super) struct Usage {
 /// The members of a response or an event that matter here, in any of the formats.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event {
+struct UsageReport {
     #[serde(alias = "usageMetadata")]
     usage: Value,
     #[serde(alias = "modelVersion")]
     model: Option<String>,
     /// Anthropic's first event, whose output count is not final.
-    message: Option<Box<Event>>,
-    response: Option<Box<Event>>,
+    message: Option<Box<UsageReport>>,
+    response: Option<Box<UsageReport>>,
     choices: Option<Vec<serde::de::IgnoredAny>>,
 }
 
 pub(super) struct Meter {
-    wire: Wire,
+    api: ApiFormat,
     is_event_stream: bool,
     hide_usage_event: bool,
     /// The unfinished line of a stream, or all of another response.
@@ -78,10 +78,10 @@ pub(super) struct Meter {
 }
 
 impl Meter {
-    pub(super) fn new(wire: Wire, is_event_stream: bool, hide_usage_event: bool) -> Self {
+    pub(super) fn new(api: ApiFormat, is_event_stream: bool, hide_usage_event: bool) -> Self {
         let hide_usage_event = hide_usage_event && is_event_stream;
         Self {
-            wire,
+            api,
             is_event_stream,
             hide_usage_event,
             held: Vec::new(),
@@ -140,7 +140,7 @@ impl Meter {
     /// Returns whether the line is a chat event that holds nothing but usage.
     fn read_line(&mut self, line: &[u8]) -> bool {
         let data = line.strip_prefix(b"data:").filter(|data| memmem::find(data, b"\"usage").is_some());
-        let Some(event) = data.and_then(|data| serde_json::from_slice::<Event>(data).ok()) else {
+        let Some(event) = data.and_then(|data| serde_json::from_slice::<UsageReport>(data).ok()) else {
             return false;
         };
         let only_usage = event.usage.is_object() && event.choices.as_ref().is_none_or(Vec::is_empty);
@@ -148,9 +148,9 @@ impl Meter {
         only_usage
     }
 
-    /// Counts are running totals, so the highest of each is the truth.
-    fn take(&mut self, event: Event, is_final: bool) {
-        let Event { usage, model, message, response, .. } = event;
+    /// Merges one report into the usage. Counts are running totals, so the highest of each is kept.
+    fn take(&mut self, event: UsageReport, is_final: bool) {
+        let UsageReport { usage, model, message, response, .. } = event;
         message.into_iter().for_each(|inner| self.take(*inner, false));
         response.into_iter().for_each(|inner| self.take(*inner, true));
         self.usage.model = model.or(self.usage.model.take());
@@ -158,7 +158,7 @@ impl Meter {
             return;
         }
         let known = &mut self.usage;
-        known.tokens = known.tokens.zip(tokens(self.wire, &usage), u64::max);
+        known.tokens = known.tokens.zip(tokens(self.api, &usage), u64::max);
         let long_cache_write = count(&usage, "/cache_creation/ephemeral_1h_input_tokens");
         known.long_cache_write = known.long_cache_write.max(long_cache_write);
         known.is_final |= is_final && known.tokens.total() > 0;
@@ -175,10 +175,10 @@ fn count(usage: &Value, pointer: &str) -> u64 {
     usage.pointer(pointer).and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into())
 }
 
-fn tokens(wire: Wire, usage: &Value) -> Tokens {
+fn tokens(api: ApiFormat, usage: &Value) -> TokenCounts {
     let at = |pointer: &str| count(usage, pointer);
     // Everyone but Anthropic counts cached tokens as part of the input.
-    let inclusive = |input: u64, output, cache_read, cache_write| Tokens {
+    let inclusive = |input: u64, output, cache_read, cache_write| TokenCounts {
         input: input.saturating_sub(cache_read + cache_write),
         output,
         cache_read,
@@ -188,16 +188,16 @@ fn tokens(wire: Wire, usage: &Value) -> Tokens {
         let detail = |name| at(&format!("{input}_details/{name}"));
         inclusive(at(input), at(output), detail("cached_tokens"), detail("cache_write_tokens"))
     };
-    match wire {
-        Wire::Messages => {
+    match api {
+        ApiFormat::Messages => {
             // The top level leaves out compaction, which only `iterations` lists.
             let iterations = usage["iterations"].as_array().into_iter().flatten().map(anthropic);
-            let sum = iterations.fold(Tokens::default(), |sum, one| sum.zip(one, u64::saturating_add));
+            let sum = iterations.fold(TokenCounts::default(), |sum, one| sum.zip(one, u64::saturating_add));
             anthropic(usage).zip(sum, u64::max)
         }
-        Wire::Responses => openai("/input_tokens", "/output_tokens"),
-        Wire::ChatCompletions => openai("/prompt_tokens", "/completion_tokens"),
-        Wire::Gemini => inclusive(
+        ApiFormat::Responses => openai("/input_tokens", "/output_tokens"),
+        ApiFormat::ChatCompletions => openai("/prompt_tokens", "/completion_tokens"),
+        ApiFormat::Gemini => inclusive(
             at("/promptTokenCount") + at("/toolUsePromptTokenCount"),
             at("/candidatesTokenCount") + at("/thoughtsTokenCount"),
             at("/cachedContentTokenCount"),
@@ -206,8 +206,8 @@ fn tokens(wire: Wire, usage: &Value) -> Tokens {
     }
 }
 
-fn anthropic(usage: &Value) -> Tokens {
-    Tokens {
+fn anthropic(usage: &Value) -> TokenCounts {
+    TokenCounts {
         input: count(usage, "/input_tokens"),
         output: count(usage, "/output_tokens"),
         cache_read: count(usage, "/cache_read_input_tokens"),
@@ -219,8 +219,8 @@ fn anthropic(usage: &Value) -> Tokens {
 mod tests {
     use super::*;
 
-    fn meter(wire: Wire, body: &str, piece: usize, hide: bool) -> (Meter, String) {
-        let mut meter = Meter::new(wire, body.contains("data:"), hide);
+    fn meter(api: ApiFormat, body: &str, piece: usize, hide: bool) -> (Meter, String) {
+        let mut meter = Meter::new(api, body.contains("data:"), hide);
         let pieces = body.as_bytes().chunks(piece).map(Bytes::copy_from_slice);
         let mut shown: Vec<u8> = pieces.flat_map(|piece| meter.read(piece)).collect();
         shown.extend(meter.finish());
@@ -236,19 +236,23 @@ mod tests {
         let spoof = r#"{"delta":{"text":"\ndata: {\"usage\":{\"output_tokens\":999}}"}}"#;
         let compacted = r#"{"usage":{"input_tokens":3,"output_tokens":5,"iterations":[{"input_tokens":7,"output_tokens":15,"cache_read_input_tokens":30},{"input_tokens":3,"output_tokens":5}]}}"#;
         let delta = r#"{"usage":{"input_tokens":null,"output_tokens":20}}"#;
-        for (wire, body, cache_write) in [
-            (Wire::Messages, format!("event: a\ndata: {start}\n\ndata: {spoof}\n\ndata: {delta}\n\n"), 4),
-            (Wire::Messages, compacted.into(), 0),
-            (Wire::Responses, responses.into(), 4),
-            (Wire::Responses, format!("data: {{\"response\":{responses}}}\n\n"), 4),
-            (Wire::ChatCompletions, chat.into(), 0),
-            (Wire::ChatCompletions, format!("data:{chat}"), 0),
-            (Wire::Gemini, format!("data: {gemini}\r\n\r\ndata: {gemini}\r\n\r\n"), 0),
-            (Wire::Gemini, format!("[{{}},\n{gemini}]"), 0),
+        for (api, body, cache_write) in [
+            (
+                ApiFormat::Messages,
+                format!("event: a\ndata: {start}\n\ndata: {spoof}\n\ndata: {delta}\n\n"),
+                4,
+            ),
+            (ApiFormat::Messages, compacted.into(), 0),
+            (ApiFormat::Responses, responses.into(), 4),
+            (ApiFormat::Responses, format!("data: {{\"response\":{responses}}}\n\n"), 4),
+            (ApiFormat::ChatCompletions, chat.into(), 0),
+            (ApiFormat::ChatCompletions, format!("data:{chat}"), 0),
+            (ApiFormat::Gemini, format!("data: {gemini}\r\n\r\ndata: {gemini}\r\n\r\n"), 0),
+            (ApiFormat::Gemini, format!("[{{}},\n{gemini}]"), 0),
         ] {
             for piece in [1, 7, 4096] {
-                let (Meter { usage, .. }, shown) = meter(wire, &body, piece, false);
-                let want = Tokens { input: 10, output: 20, cache_read: 30, cache_write };
+                let (Meter { usage, .. }, shown) = meter(api, &body, piece, false);
+                let want = TokenCounts { input: 10, output: 20, cache_read: 30, cache_write };
                 assert_eq!((usage.tokens, usage.is_final, &shown), (want, true, &body));
             }
         }
@@ -258,7 +262,8 @@ mod tests {
     fn a_usage_event_that_the_client_did_not_ask_for_is_counted_and_hidden() {
         let text = "data: {\"choices\":[{}],\"usage\":null}\n\n";
         let usage = r#"data: {"choices":[],"usage":{"prompt_tokens":4,"cost":0.25}}"#;
-        let (meter, shown) = meter(Wire::ChatCompletions, &format!("{text}{usage}\n\ndata: [DONE]"), 5, true);
+        let (meter, shown) =
+            meter(ApiFormat::ChatCompletions, &format!("{text}{usage}\n\ndata: [DONE]"), 5, true);
         assert_eq!(shown, format!("{text}\ndata: [DONE]"));
         assert_eq!((meter.usage.tokens.input, meter.usage.billed_usd), (4, Some(0.25)));
     }
@@ -267,7 +272,7 @@ mod tests {
     fn a_stream_that_breaks_off_is_guessed() {
         let body =
             format!("data: {{\"message\":{{\"usage\":{{\"input_tokens\":9}}}}}}\n{}", " ".repeat(3000));
-        let (mut meter, _) = meter(Wire::Messages, &body, 100, false);
+        let (mut meter, _) = meter(ApiFormat::Messages, &body, 100, false);
         assert!(!meter.usage.is_final);
         meter.guess(600);
         assert_eq!((meter.usage.tokens.input, meter.usage.tokens.output), (9, 102));
@@ -279,7 +284,7 @@ mod tests {
             for (bytes, is_read) in [(16 << 20, true), ((16 << 20) + 1, false)] {
                 let text = format!(r#"{start}{{"usage":{{"output_tokens":7}},"a":""#);
                 let text = format!("{text}{}\"}}", "x".repeat(bytes - text.len() - 2));
-                let mut meter = Meter::new(Wire::Messages, !start.is_empty(), true);
+                let mut meter = Meter::new(ApiFormat::Messages, !start.is_empty(), true);
                 let shown = [meter.read(text.into()), meter.read(end.into()), meter.finish()];
                 assert_eq!(meter.usage.is_final, is_read, "{start}{bytes}");
                 assert!(is_read || shown.concat().len() == bytes + end.len());

@@ -191,7 +191,11 @@ async fn a_tunnel_lives_while_it_is_used_and_ends_when_idle() {
 }
 
 fn hello(name: &str) -> Vec<u8> {
-    let config = rustls::ClientConfig::builder()
+    #[expect(deprecated, reason = "`ring` is the only provider in this build")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = rustls::ClientConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
         .with_root_certificates(rustls::RootCertStore::empty())
         .with_no_client_auth();
     let mut client =

@@ -1,56 +1,39 @@
-//! Which folders an archive has. Any other is the client's own text, and must not leave.
+//! Checks that a requested folder exists in the archive. Otherwise a client could send data out in a made-up path.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use flate2::read::MultiGzDecoder;
 use lzma_rust2::XzReader;
-use parking_lot::Mutex;
 use tokio::time::Instant;
+use url::Url;
 
-use super::{BINARIES, INDEXES, uncompressed, url};
+use super::paths::{BINARIES, INDEXES, uncompressed};
 use crate::Rule;
+use crate::access::RegistryAccess;
 use crate::cache::KEPT;
 use crate::fetch::{Document, Fetched, Lookup};
+use crate::raw::BadMetadata;
 use crate::refused::{Outcome, Refused};
-use crate::visit::Visit;
 
-const MAX_SUITES: usize = 32;
 const MAX_SUITE_BYTES: usize = 40;
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 const MAX_PATHS: usize = 200_000;
 const PATH_BYTES: usize = 128;
 const RELEASES: [&str; 3] = ["InRelease", "Release", "Release.gpg"];
-/// Folders that most archives have, and that therefore say nothing.
+/// Most archives have these folders, so their names carry no data and need no check.
 const USUAL: &str = "pool updates main contrib non-free non-free-firmware restricted universe multiverse \
     source binary-all binary-amd64 binary-arm64 binary-armhf binary-i386";
 const MAX_USUAL_FOLDERS: usize = 5;
-
-/// The folders whose Release file a client has fetched, each empty or with a final slash.
-#[derive(Default)]
-pub(crate) struct Suites(Mutex<BTreeSet<String>>);
-
-impl Suites {
-    pub(super) fn remember(&self, suite: &str) {
-        let mut suites = self.0.lock();
-        if suites.len() < MAX_SUITES {
-            suites.insert(suite.into());
-        }
-    }
-
-    fn all(&self) -> Vec<String> {
-        self.0.lock().iter().cloned().collect()
-    }
-}
 
 /// The folder with its final slash, and the file.
 fn split(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }
 
-/// Nothing lists an archive's suites, so a name passes if it is a few short words.
+/// An archive has no list of its suites, so any name of a few short words is accepted.
 fn is_suite(folder: &str) -> bool {
     let is_word = |word: &str| {
         let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -68,17 +51,17 @@ pub(super) fn suite_of_release(path: &str) -> Option<&str> {
     (RELEASES.contains(&file) && is_suite(folder)).then_some(folder)
 }
 
-/// A pool's folders also repeat the start of the `package`'s name.
+/// Whether the folder has only usual names, or prefixes of the `package`'s name as a pool's folders do.
 fn is_usual(folder: &str, package: &str) -> bool {
     let mut names = folder.split_terminator('/');
     names.clone().count() <= MAX_USUAL_FOLDERS
         && names.all(|name| package.starts_with(name) || USUAL.split(' ').any(|usual| usual == name))
 }
 
-pub(super) async fn has_index(visit: &Visit, path: &str) -> Outcome<bool> {
+pub(super) async fn has_index(access: &RegistryAccess, path: &str) -> Outcome<bool> {
     let second_slash = path.match_indices('/').nth(1).filter(|_| path.starts_with("dists/"));
     let guess = path[..second_slash.map_or(0, |(slash, _)| slash + 1)].to_owned();
-    let suites = visit.source.suites.all().into_iter().chain([guess]);
+    let suites = access.source.suites.all().into_iter().chain([guess]);
     let suite = suites.filter(|suite| path.starts_with(suite) && is_suite(suite)).max_by_key(String::len);
     let Some(suite) = suite else { return Ok(false) };
     let within = &path[suite.len()..];
@@ -89,30 +72,35 @@ pub(super) async fn has_index(visit: &Visit, path: &str) -> Outcome<bool> {
     let key = folder.split_once("by-hash/").map_or(within.into(), |(beside, _)| format!("{beside}#{file}"));
     let began = Instant::now();
     // The client's Release file may be newer than the cached one.
-    Ok(release(visit, &suite, KEPT).await?.0.contains(&key)
-        || release(visit, &suite, began.elapsed()).await?.0.contains(&key))
+    Ok(release(access, &suite, KEPT).await?.0.contains(&key)
+        || release(access, &suite, began.elapsed()).await?.0.contains(&key))
 }
 
 /// Whether the archive keeps packages in the folder of `path`.
-pub(super) async fn has_folder(visit: &Visit, package: &str, path: &str, max_age: Duration) -> Outcome<bool> {
+pub(super) async fn has_folder(
+    access: &RegistryAccess,
+    package: &str,
+    path: &str,
+    max_age: Duration,
+) -> Outcome<bool> {
     let (folder, file) = split(path);
     if is_usual(folder, package) {
         return Ok(true);
     }
-    let suites = visit.source.suites.all();
+    let suites = access.source.suites.all();
     if suites.is_empty() {
         let reason = format!("the folder of {package} cannot be checked; run `apt-get update` first");
         return Err(Refused::forbidden(Rule::UnknownFile, reason));
     }
     let mut indexes = Vec::new();
     for suite in suites {
-        let release = release(visit, &suite, max_age).await?;
+        let release = release(access, &suite, max_age).await?;
         let own = release.indexes_for(file);
         indexes.extend(own.map(|index| (!is_in_component(folder, index), format!("{suite}{index}"))));
     }
     indexes.sort();
     for (_, index) in indexes {
-        match read(visit, &index, max_age, Paths::of_index).await {
+        match read(access, &index, max_age, Paths::of_index).await {
             Ok(folders) if folders.0.contains(folder) => return Ok(true),
             Err(refused) if !refused.is_withheld() => return Err(refused),
             _ => {}
@@ -125,10 +113,10 @@ fn is_in_component(folder: &str, index: &str) -> bool {
     folder.split('/').any(|name| index.split('/').next() == Some(name))
 }
 
-/// Empty if the suite has none.
-async fn release(visit: &Visit, suite: &str, max_age: Duration) -> Outcome<Arc<Paths>> {
+/// The paths in the suite's Release file. Empty if it has no such file.
+async fn release(access: &RegistryAccess, suite: &str, max_age: Duration) -> Outcome<Arc<Paths>> {
     for name in ["InRelease", "Release"] {
-        match read(visit, &format!("{suite}{name}"), max_age, Paths::of_release).await {
+        match read(access, &format!("{suite}{name}"), max_age, Paths::of_release).await {
             Err(refused) if refused.is_withheld() => {}
             outcome => return outcome,
         }
@@ -137,13 +125,13 @@ async fn release(visit: &Visit, suite: &str, max_age: Duration) -> Outcome<Arc<P
 }
 
 async fn read(
-    visit: &Visit,
+    access: &RegistryAccess,
     path: &str,
     max_age: Duration,
     pick: fn(&str) -> Vec<String>,
 ) -> Outcome<Arc<Paths>> {
-    let lookup = Lookup { url: url(visit, path)?, accept: "*/*", package: None, max_age };
-    visit.document(lookup, move |fetched: Fetched| Paths::parse(&fetched.content, pick)).await
+    let lookup = Lookup { url: url(access, path)?, accept: "*/*", package: None, max_age };
+    access.document(lookup, move |fetched: Fetched| Paths::parse(&fetched.content, pick)).await
 }
 
 #[derive(Default)]
@@ -151,7 +139,7 @@ struct Paths(HashSet<String>);
 
 impl Paths {
     /// `pick` gives the paths on one line.
-    fn parse(content: &[u8], pick: fn(&str) -> Vec<String>) -> Result<Self, String> {
+    fn parse(content: &[u8], pick: fn(&str) -> Vec<String>) -> Result<Self, BadMetadata> {
         let plain: Box<dyn Read + '_> = match content {
             [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(content)),
             [0xfd, b'7', b'z', ..] => Box::new(XzReader::new(content, true)),
@@ -159,15 +147,15 @@ impl Paths {
         };
         let mut paths = HashSet::new();
         for line in BufReader::new(plain.take(MAX_INDEX_BYTES)).split(b'\n') {
-            paths.extend(pick(&String::from_utf8_lossy(&line.map_err(|_| "it cannot be decompressed")?)));
+            paths.extend(pick(&String::from_utf8_lossy(&line.map_err(|_| BadMetadata::Compression)?)));
             if paths.len() > MAX_PATHS {
-                return Err(format!("it lists more than {MAX_PATHS} paths"));
+                return Err(BadMetadata::ListsTooMany(MAX_PATHS, "paths"));
             }
         }
         Ok(Self(paths))
     }
 
-    /// An index by its name, and as `FOLDER#HASH`.
+    /// The index that one line of a Release file lists, both by its path and as `FOLDER#HASH`.
     fn of_release(line: &str) -> Vec<String> {
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             [hash, _, path] if line.starts_with(' ') => {
@@ -213,6 +201,11 @@ impl Document for Paths {
     fn bytes(&self) -> usize {
         self.0.iter().map(|path| path.len() + PATH_BYTES).sum()
     }
+}
+
+/// Spells the path as apt does, since some storage reads `+` as a space.
+pub(super) fn url(access: &RegistryAccess, rest: &str) -> Outcome<Url> {
+    access.source.url(&rest.replace('+', "%2b").replace('~', "%7e"))
 }
 
 #[cfg(test)]

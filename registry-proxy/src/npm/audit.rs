@@ -1,6 +1,8 @@
-//! `npm audit`. The request that leaves is built again from those releases in the client's that the registry has.
+//! `npm audit`. The client's request is never passed on: it is rebuilt from those of its releases that the registry
+//! has.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::io::Read;
 
 use bytes::Bytes;
@@ -11,14 +13,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::{is_semver, published};
+use super::lookup::{is_semver, published};
+use crate::access::{RegistryAccess, off_thread};
 use crate::answer::json_document;
 use crate::fetch::{Outgoing, SILENCE_DEADLINE, next_chunk};
 use crate::refused::{Outcome, Refused};
-use crate::visit::{Visit, work};
 use crate::{Ecosystem, Event, Rule, Step, raw};
 
-/// Before and after it is decompressed.
+/// The largest request, both before and after it is decompressed.
 const MAX_REQUEST_BYTES: usize = 8 << 20;
 const MAX_PACKAGES: usize = 20_000;
 const MAX_LOOKUPS_AT_ONCE: usize = 16;
@@ -30,31 +32,35 @@ const TREES: [&str; 2] = ["-/npm/v1/security/audits", "-/npm/v1/security/audits/
 
 /// One of the paths above.
 #[derive(Clone, Copy)]
-pub(crate) struct Form(&'static str);
+pub(crate) struct AuditEndpoint(&'static str);
 
-impl Form {
+impl AuditEndpoint {
     pub(super) fn at(path: &str) -> Option<Self> {
         TREES.into_iter().chain([BULK]).find(|own| *own == path).map(Self)
     }
 }
 
-pub(super) async fn serve(visit: &Visit, form: Form, content: &mut Body) -> Outcome<Response<Body>> {
+pub(super) async fn serve(
+    access: &RegistryAccess,
+    form: AuditEndpoint,
+    content: &mut Body,
+) -> Outcome<Response<Body>> {
     let reading = tokio::time::timeout(SILENCE_DEADLINE, read(content)).await;
-    let content = reading.map_err(|_| unreadable("it did not arrive in time".into()))??;
-    let (tree, asked) = work(usize::MAX, move || parse(form, &inflated(content)?)).await??;
-    let listed = listed(visit, asked).await?;
+    let content = reading.map_err(|_| unreadable("it did not arrive in time"))??;
+    let (tree, asked) = off_thread(usize::MAX, move || parse(form, &inflated(content)?)).await??;
+    let listed = listed(access, asked).await?;
     let packages = listed.len();
-    let rebuilt = work(usize::MAX, move || rebuild(tree, &listed)).await?;
+    let rebuilt = off_thread(usize::MAX, move || rebuild(tree, &listed)).await?;
     let event =
-        Event { reason: format!("an audit of {packages} packages"), ..visit.event(Step::Audit, None) };
+        Event { reason: format!("an audit of {packages} packages"), ..access.event(Step::Audit, None) };
     let (url, response) =
-        visit.send(Outgoing::with_json(visit.source.url(form.0)?, rebuilt.into()), &event).await?;
-    Ok(json_document(visit.read(url, response).await?.content))
+        access.send(Outgoing::with_json(access.source.url(form.0)?, rebuilt.into()), &event).await?;
+    Ok(json_document(access.read(url, response).await?.content))
 }
 
 async fn read(body: &mut Body) -> Outcome<Bytes> {
     let mut content = Vec::new();
-    while let Some(chunk) = next_chunk(body).await.map_err(|_| unreadable("it was cut short".into()))? {
+    while let Some(chunk) = next_chunk(body).await.map_err(|_| unreadable("it was cut short"))? {
         content.extend_from_slice(&chunk);
         if content.len() > MAX_REQUEST_BYTES {
             return Err(too_large());
@@ -63,22 +69,23 @@ async fn read(body: &mut Body) -> Outcome<Bytes> {
     Ok(content.into())
 }
 
-/// Goes by the content, since proxies on the way have been known to lose `Content-Encoding`.
+/// Decompresses the content if it starts like gzip. The header is ignored, because some proxies lose
+/// `Content-Encoding`.
 fn inflated(content: Bytes) -> Outcome<Bytes> {
     if !content.starts_with(&GZIP_MAGIC) {
         return Ok(content);
     }
     let mut plain = Vec::new();
     let mut decoder = MultiGzDecoder::new(&*content).take(MAX_REQUEST_BYTES as u64 + 1);
-    decoder.read_to_end(&mut plain).map_err(|_| unreadable("it is not valid gzip".into()))?;
+    decoder.read_to_end(&mut plain).map_err(|_| unreadable("it is not valid gzip"))?;
     if plain.len() > MAX_REQUEST_BYTES { Err(too_large()) } else { Ok(plain.into()) }
 }
 
-/// The versions of each name. They are sorted, so that their order says nothing.
+/// The versions of each package. They are sorted, so that a client cannot send data out in their order.
 type Releases = BTreeMap<String, BTreeSet<String>>;
 
 /// The tree, if the form has one, and the valid names and versions.
-fn parse(form: Form, content: &[u8]) -> Outcome<(Option<Node>, Releases)> {
+fn parse(form: AuditEndpoint, content: &[u8]) -> Outcome<(Option<Node>, Releases)> {
     let text = raw::text_of(content).map_err(unreadable)?;
     let mut asked = Releases::new();
     let mut note = |name: &str, text: Option<&str>| {
@@ -107,12 +114,12 @@ fn parse(form: Form, content: &[u8]) -> Outcome<(Option<Node>, Releases)> {
     Ok((tree, asked))
 }
 
-async fn listed(visit: &Visit, asked: Releases) -> Outcome<Releases> {
+async fn listed(access: &RegistryAccess, asked: Releases) -> Outcome<Releases> {
     let (mut asked, mut lookups, mut listed) = (asked.into_iter(), JoinSet::new(), Releases::new());
     loop {
         for (name, versions) in asked.by_ref().take(MAX_LOOKUPS_AT_ONCE - lookups.len()) {
-            let visit = visit.clone();
-            lookups.spawn(async move { (published(&visit, &name, versions).await, name) });
+            let access = access.clone();
+            lookups.spawn(async move { (published(&access, &name, versions).await, name) });
         }
         let Some(lookup) = lookups.join_next().await else { return Ok(listed) };
         let (versions, name) = lookup.map_err(|_| Refused::upstream("a package could not be looked up"))?;
@@ -146,7 +153,8 @@ struct Node {
 }
 
 impl Node {
-    /// A folder of a workspace is no package, but those under it are, so it stays under a made-up name.
+    /// Keeps only the `listed` releases. A workspace's folder is not a package but holds some, so it stays under a
+    /// made-up name.
     fn cleaned(self, listed: &Releases) -> Self {
         let release = |name: &str, text: &Option<String>| {
             text.as_deref()
@@ -173,12 +181,12 @@ impl Node {
     }
 }
 
-/// Build metadata has no bearing on an advisory, and is free text.
+/// The version without its build metadata, which is free text and has no bearing on an advisory.
 fn version(text: &str) -> Option<String> {
     text.split('+').next().filter(|release| is_semver(release)).map(Into::into)
 }
 
-fn unreadable(fault: String) -> Refused {
+fn unreadable(fault: impl Display) -> Refused {
     Refused::new(
         StatusCode::BAD_REQUEST,
         Rule::UnknownRequest,

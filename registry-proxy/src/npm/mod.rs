@@ -1,12 +1,11 @@
 //! The npm registry's read requests.
 
 mod audit;
+mod lookup;
 mod packument;
 mod tags;
 mod view;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::{ACCEPT, CACHE_CONTROL, HeaderValue, VARY};
@@ -14,20 +13,18 @@ use hyper::{HeaderMap, Response};
 use ic_mitm::Body;
 use serde_json::json;
 
-use self::packument::Packument;
-use self::view::View;
+use self::lookup::{ABBREVIATED, ACCEPT_ABBREVIATED, escaped, is_semver, packument, published};
+use self::view::FilteredPackument;
+use crate::access::RegistryAccess;
 use crate::answer::{self, Client, JSON, json_document};
 use crate::cache::{KEPT, RECENT};
-use crate::download::{Download, Wanted};
-use crate::ecosystem::{is_version, is_word};
-use crate::fetch::{Lookup, Outgoing};
+use crate::ecosystem::is_version;
+use crate::fetch::Outgoing;
+use crate::filter::require_survivor;
 use crate::refused::{Outcome, Refused};
-use crate::sift::require_survivor;
-use crate::visit::{Visit, work};
+use crate::requested::{Download, RequestedFile};
 use crate::{Ecosystem, Event, Step, pypi};
 
-const ABBREVIATED: &str = "application/vnd.npm.install-v1+json";
-const ACCEPT_ABBREVIATED: &str = "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8, */*";
 /// A small package that every mirror of the public registry has.
 const PROBE: &str = "ms";
 
@@ -36,9 +33,9 @@ pub(crate) enum Route {
     Package(String, Part),
     /// A path that the gate has built, whose answer lists no versions.
     Plain(String),
-    /// Of a name and a version.
+    /// The attestations of a package's name and version.
     Attestations(String, String),
-    Audit(audit::Form),
+    Audit(audit::AuditEndpoint),
 }
 
 #[derive(Clone)]
@@ -72,93 +69,83 @@ impl Route {
     }
 
     pub(crate) fn of_post(rest: &str) -> Option<Self> {
-        audit::Form::at(rest).map(Self::Audit)
+        audit::AuditEndpoint::at(rest).map(Self::Audit)
     }
 
-    pub(crate) fn about(&self, visit: &Visit) -> Event {
+    pub(crate) fn about(&self, access: &RegistryAccess) -> Event {
         match self {
-            Self::Package(name, _) | Self::Attestations(name, _) => visit.event(Step::Lookup, Some(name)),
-            Self::Plain(_) => visit.event(Step::Lookup, None),
-            Self::Audit(_) => visit.event(Step::Audit, None),
+            Self::Package(name, _) | Self::Attestations(name, _) => access.event(Step::Lookup, Some(name)),
+            Self::Plain(_) => access.event(Step::Lookup, None),
+            Self::Audit(_) => access.event(Step::Audit, None),
         }
     }
 }
 
 pub(crate) async fn serve(
-    visit: &Visit,
+    access: &RegistryAccess,
     route: &Route,
     headers: &HeaderMap,
     content: &mut Body,
 ) -> Outcome<Response<Body>> {
     match route {
-        Route::Package(name, part) => package(visit, name, part.clone(), headers).await,
-        Route::Audit(form) => audit::serve(visit, *form, content).await,
-        Route::Plain(path) => plain(visit, path, route.about(visit)).await,
+        Route::Package(name, part) => package(access, name, part.clone(), headers).await,
+        Route::Audit(form) => audit::serve(access, *form, content).await,
+        Route::Plain(path) => plain(access, path, route.about(access)).await,
         Route::Attestations(name, version) => {
-            if published(visit, name, [version.clone()].into()).await?.is_empty() {
+            if published(access, name, [version.clone()].into()).await?.is_empty() {
                 return Err(Refused::not_found());
             }
             let path = format!("-/npm/v1/attestations/{}@{version}", escaped(name));
-            plain(visit, &path, route.about(visit)).await
+            plain(access, &path, route.about(access)).await
         }
     }
 }
 
-async fn plain(visit: &Visit, path: &str, about: Event) -> Outcome<Response<Body>> {
+async fn plain(access: &RegistryAccess, path: &str, about: Event) -> Outcome<Response<Body>> {
     let event = Event { reason: path.into(), ..about };
-    let (url, response) = visit.send(Outgoing::for_document(visit.source.url(path)?, JSON), &event).await?;
-    Ok(json_document(visit.read(url, response).await?.content))
+    let (url, response) = access.send(Outgoing::for_document(access.source.url(path)?, JSON), &event).await?;
+    Ok(json_document(access.read(url, response).await?.content))
 }
 
-/// Those of `versions` that the registry has ever had. Any other is the client's own text, and must not leave.
-async fn published(visit: &Visit, name: &str, mut versions: BTreeSet<String>) -> Outcome<BTreeSet<String>> {
-    let key = (visit.source.index, visit.source.url(&escaped(name))?.to_string(), JSON);
-    // A download has often fetched the full document already. If not, the short one costs less.
-    let first = if visit.shared.cache.peek(&key).is_some() { JSON } else { ACCEPT_ABBREVIATED };
-    let mut listed = packument(visit, name, first, KEPT).await;
-    if listed.as_ref().is_ok_and(|listed| !versions.iter().all(|version| listed.ever_had(version))) {
-        listed = packument(visit, name, JSON, RECENT).await;
-    }
-    match listed {
-        Ok(listed) => versions.retain(|version| listed.ever_had(version)),
-        Err(refused) if refused.is_withheld() => versions.clear(),
-        Err(refused) => return Err(refused),
-    }
-    Ok(versions)
-}
-
-async fn package(visit: &Visit, name: &str, part: Part, headers: &HeaderMap) -> Outcome<Response<Body>> {
-    visit.admit(name)?;
+async fn package(
+    access: &RegistryAccess,
+    name: &str,
+    part: Part,
+    headers: &HeaderMap,
+) -> Outcome<Response<Body>> {
+    access.admit(name)?;
     let abbreviates = |accept: &HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains(ABBREVIATED));
-    let full = packument(visit, name, JSON, RECENT);
-    // Lock files differ with the form, so the client gets the registry's own abbreviation, which has no dates.
+    let full = packument(access, name, JSON, RECENT);
+    // A client that asks for the abbreviated document gets the registry's own, since its lock file depends on the
+    // form. That has no dates, so the full one is fetched too if the rules need them.
     let (listed, dated) = if !matches!(part, Part::Whole) || !headers.get_all(ACCEPT).iter().any(abbreviates)
     {
         (full.await?, None)
-    } else if visit.judge(name)?.needs_dates() {
-        let (listed, dated) = tokio::join!(packument(visit, name, ACCEPT_ABBREVIATED, RECENT), full);
+    } else if access.judge(name)?.needs_dates() {
+        let (listed, dated) = tokio::join!(packument(access, name, ACCEPT_ABBREVIATED, RECENT), full);
         (listed?, Some(dated?))
     } else {
-        (packument(visit, name, ACCEPT_ABBREVIATED, RECENT).await?, None)
+        (packument(access, name, ACCEPT_ABBREVIATED, RECENT).await?, None)
     };
     // npx must find the listing in its cache when it next starts with no network.
     let may_skip_cache = headers.get("npm-command").is_none_or(|command| command != "exec");
-    let (visit, name) = (visit.clone(), name.to_owned());
-    work(listed.raw.len(), move || {
-        let holds = visit.sift(&name, &listed.items(dated.as_ref().unwrap_or(&listed)))?;
-        let view = View::new(&listed, &holds);
-        match part {
-            Part::Version(wanted) => view.version(&wanted).map(json_document),
-            Part::Tags => require_survivor(&holds).map(|()| json_document(json!(view.tags).to_string())),
-            Part::Whole => {
-                require_survivor(&holds).map(|()| whole(&view, &name, visit.client, may_skip_cache))
+    let (client, owned_name) = (access.client, name.to_owned());
+    access
+        .filter_listing(name, listed.raw.len(), move |judge| {
+            let holds = judge(&listed.items(dated.as_ref().unwrap_or(&listed)))?;
+            let view = FilteredPackument::new(&listed, &holds);
+            match part {
+                Part::Version(wanted) => view.version(&wanted).map(json_document),
+                Part::Tags => require_survivor(&holds).map(|()| json_document(json!(view.tags).to_string())),
+                Part::Whole => {
+                    require_survivor(&holds).map(|()| whole(&view, &owned_name, client, may_skip_cache))
+                }
             }
-        }
-    })
-    .await?
+        })
+        .await
 }
 
-fn whole(view: &View<'_>, name: &str, client: Client, may_skip_cache: bool) -> Response<Body> {
+fn whole(view: &FilteredPackument<'_>, name: &str, client: Client, may_skip_cache: bool) -> Response<Body> {
     let is_abbreviated = view.kind().is_some_and(|kind| kind.as_bytes().starts_with(ABBREVIATED.as_bytes()));
     let kind = HeaderValue::from_static(if is_abbreviated { ABBREVIATED } else { JSON });
     let mut response = answer::document(kind, view.render(name, client == Client::Npm));
@@ -175,23 +162,12 @@ fn whole(view: &View<'_>, name: &str, client: Client, may_skip_cache: bool) -> R
     response
 }
 
-async fn packument(
-    visit: &Visit,
-    name: &str,
-    accept: &'static str,
-    max_age: Duration,
-) -> Outcome<Arc<Packument>> {
-    let lookup = Lookup { url: visit.source.url(&escaped(name))?, accept, package: Some(name), max_age };
-    let packument = visit.document(lookup, Packument::parse).await?;
-    if packument.is_unpublished { Err(Refused::not_found()) } else { Ok(packument) }
-}
-
-pub(crate) async fn probe(visit: &Visit) -> Outcome<()> {
-    packument(visit, PROBE, JSON, KEPT).await.map(drop)
+pub(crate) async fn probe(access: &RegistryAccess) -> Outcome<()> {
+    packument(access, PROBE, JSON, KEPT).await.map(drop)
 }
 
 /// Most registries keep a tarball at `NAME/-/FILE`. Others have the scoped name in the path, or just the file's name.
-pub(crate) fn packages_at(wanted: &Wanted<'_>) -> Vec<String> {
+pub(crate) fn packages_at(wanted: &RequestedFile<'_>) -> Vec<String> {
     let segments: Vec<_> = wanted.path.split('/').collect();
     let dash = segments.iter().rposition(|segment| *segment == "-");
     if let Some([.., scope, name]) = dash.map(|dash| &segments[..dash])
@@ -211,36 +187,28 @@ pub(crate) fn packages_at(wanted: &Wanted<'_>) -> Vec<String> {
 }
 
 pub(crate) async fn find(
-    visit: &Visit,
+    access: &RegistryAccess,
     name: &str,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
     max_age: Duration,
 ) -> Outcome<Option<Download>> {
-    let packument = packument(visit, name, JSON, max_age).await?;
+    let packument = packument(access, name, JSON, max_age).await?;
     let unscoped = name.rsplit('/').next().unwrap_or(name);
     let named =
         wanted.file().strip_prefix(unscoped).and_then(|rest| rest.strip_prefix('-')?.strip_suffix(".tgz"));
     for (version, dist) in packument.dists(named, wanted.file()) {
         let listed = packument.url.join(&dist.tarball).ok();
         // pnpm and yarn work the URL out, and npm moves one from a lock file to the configured registry.
-        let usual = visit
+        let usual = access
             .source
             .url(&format!("{name}/-/{unscoped}-{version}.tgz"))
             .ok()
             .filter(|_| is_semver(version));
-        if let Some(url) = listed.into_iter().chain(usual).find(|url| wanted.is(visit, url)) {
+        if let Some(url) = listed.into_iter().chain(usual).find(|url| wanted.is(access, url)) {
             let (file, published) = (wanted.file().into(), packument.published(version));
             let (version, unit) = (version.into(), version.into());
             return Ok(Some(Download { version, file, unit, url, published, digest: dist.digest()? }));
         }
     }
     Ok(None)
-}
-
-fn escaped(name: &str) -> String {
-    name.replace('/', "%2f")
-}
-
-fn is_semver(text: &str) -> bool {
-    is_version(text) && is_word(text, ".-+") && semver::Version::parse(text).is_ok()
 }

@@ -16,12 +16,12 @@ use url::Url;
 
 use crate::digest::Digest;
 use crate::fetch::{Document, Fetched};
-use crate::raw::{self, Member, Object};
+use crate::filter::{ListedItem, date};
+use crate::raw::{self, BadMetadata, Member, Object};
 use crate::refused::Outcome;
-use crate::sift::{Item, date};
 use crate::source::Links;
 
-/// Versions that are looked at for a tarball whose name gives none.
+/// How many versions are considered for a tarball whose name does not give its version.
 const MAX_CANDIDATES: usize = 8;
 const MEMBER_BYTES: usize = 128;
 
@@ -67,14 +67,14 @@ impl Dist {
 }
 
 impl Packument {
-    pub(super) fn parse(fetched: Fetched) -> Result<Self, String> {
+    pub(super) fn parse(fetched: Fetched) -> Result<Self, BadMetadata> {
         let Fetched { content, kind, url } = fetched;
         let text = raw::text_of(&content)?;
-        let Top { others, versions } = raw::parse(text)?;
-        let others = others.members(text)?;
+        let TopLevel { others, versions } = raw::parse(text)?;
+        let others = raw::located(others, text)?;
         let inner = |key| match raw::only(&others, key)?.filter(|it| &text[it.value.clone()] != "null") {
             Some(member) => {
-                raw::members(text, member.value.clone()).map_err(|_| format!("`{key}` is not an object"))
+                raw::members(text, member.value.clone()).map_err(|_| BadMetadata::NotAnObject(key))
             }
             None => Ok(Vec::new()),
         };
@@ -85,8 +85,8 @@ impl Packument {
             inner("dist-tags")?.iter().filter_map(|tag| Some((tag.key.clone(), string(tag)?))).collect();
         let is_unpublished = versions.is_none() && times.iter().any(|time| time.key == "unpublished");
         let (versions_at, versions) =
-            versions.or(is_unpublished.then(Default::default)).ok_or("it lists no `versions`")?;
-        let versions = versions.members(text)?;
+            versions.or(is_unpublished.then(Default::default)).ok_or(BadMetadata::Missing("versions"))?;
+        let versions = raw::located(versions, text)?;
         let links = links(&content, &versions, &url);
         Ok(Self {
             raw: content,
@@ -107,14 +107,16 @@ impl Packument {
         self.dates.get(version).copied()
     }
 
-    /// `time` keeps the versions that were taken down, of which an audit has most to say.
+    /// Also true of a version that was taken down, which stays in `time`. Those matter most to an audit.
     pub(super) fn ever_had(&self, version: &str) -> bool {
         self.dates.contains_key(version) || self.versions.iter().any(|it| it.key == version)
     }
 
-    pub(super) fn items(&self, dated: &Self) -> Vec<Item<'_>> {
+    pub(super) fn items(&self, dated: &Self) -> Vec<ListedItem<'_>> {
         let versions = self.versions.iter().map(|it| it.key.as_str());
-        versions.map(|version| Item { version, file: None, published: dated.published(version) }).collect()
+        versions
+            .map(|version| ListedItem { version, file: None, published: dated.published(version) })
+            .collect()
     }
 
     /// The version that a tarball is `named` for, or failing that those whose manifests mention its `file`.
@@ -134,7 +136,8 @@ impl Packument {
     }
 }
 
-/// Parses only the manifests whose tarball is not plainly where the one before had its own.
+/// The hosts of all the tarballs. For speed, a manifest is not parsed if it visibly has the same host as the one
+/// before.
 fn links(raw: &[u8], versions: &[Member], base: &Url) -> Links {
     let (mut links, mut same_place) = (Links::default(), None::<memmem::Finder<'_>>);
     for manifest in versions.iter().map(|version| &raw[version.value.clone()]) {
@@ -163,18 +166,18 @@ impl Document for Packument {
 }
 
 /// The top level, with `versions` opened in the same pass, since it is nearly all of the document.
-struct Top<'a> {
+struct TopLevel<'a> {
     others: Object<'a>,
     versions: Option<(usize, Object<'a>)>,
 }
 
-impl<'de> Deserialize<'de> for Top<'de> {
+impl<'de> Deserialize<'de> for TopLevel<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Top { others: Object::default(), versions: None })
+        deserializer.deserialize_map(TopLevel { others: Object::default(), versions: None })
     }
 }
 
-impl<'de> Visitor<'de> for Top<'de> {
+impl<'de> Visitor<'de> for TopLevel<'de> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

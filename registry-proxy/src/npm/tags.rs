@@ -8,8 +8,8 @@ use semver::Version;
 /// Tags past this many lose their version instead of moving, which bounds the search.
 const MAX_MOVED: usize = 256;
 
-/// A tag never moves up, since a higher version may be one that the publisher has not promoted. With nowhere
-/// to go, it is left out.
+/// Moves each tag of a held version down to one that passed, or drops the tag if there is none. A tag never moves up,
+/// since a higher version may be one that the publisher has not promoted.
 pub(super) fn repair<'a>(
     tags: &'a IndexMap<String, String>,
     is_held: impl Fn(&str) -> bool,

@@ -8,22 +8,22 @@ use serde_json::{Map, Value, json};
 use super::packument::Packument;
 use super::tags;
 use crate::answer::{Pieces, signed};
-use crate::raw::{self, Fate, Member};
+use crate::raw::{self, ItemEdit, Member};
 use crate::refused::{Outcome, Refused};
 use crate::rules::Hold;
 
-/// Held versions that npm is told of, and those whose reasons it is given.
+/// How many held versions npm is told of, and for how many it is given the reason.
 const MAX_RESTRICTED: usize = 1000;
 const MAX_REASONS: usize = 5;
 
 /// A document without its held versions.
-pub(super) struct View<'a> {
+pub(super) struct FilteredPackument<'a> {
     packument: &'a Packument,
     held: IndexMap<&'a str, &'a Hold>,
     pub(super) tags: IndexMap<&'a str, &'a str>,
 }
 
-impl<'a> View<'a> {
+impl<'a> FilteredPackument<'a> {
     /// `holds` has a verdict for each of the document's items.
     pub(super) fn new(packument: &'a Packument, holds: &'a [Option<Hold>]) -> Self {
         let verdicts = || packument.versions.iter().map(|it| it.key.as_str()).zip(holds);
@@ -64,9 +64,10 @@ impl<'a> View<'a> {
         let mut out = Pieces::default();
         let write_survivors = |out: &mut Pieces, opening: &'static str, members: &[Member]| {
             out.push(opening);
-            let fates =
-                members.iter().map(|it| Fate::kept_if(!self.held.contains_key(it.key.as_str()), &it.whole));
-            raw::join(out, raw, ",", fates);
+            let item_edits = members
+                .iter()
+                .map(|it| ItemEdit::kept_if(!self.held.contains_key(it.key.as_str()), &it.whole));
+            raw::join(out, raw, ",", item_edits);
             out.push("}");
         };
         let write_other = |out: &mut Pieces, member: &Member| match member.key.as_str() {
@@ -91,7 +92,8 @@ impl<'a> View<'a> {
         out
     }
 
-    /// npm picks one of these only if nothing else fits, and then fails with the message.
+    /// The `policyRestrictions` member. npm picks a version from it only if nothing else fits, and then fails with
+    /// its message.
     fn restrictions(&self, name: &str) -> Value {
         let newest = || self.held.iter().rev();
         let stub = |version: &str| (version.to_owned(), json!({"name": name, "version": version}));

@@ -3,16 +3,38 @@
 use std::fmt::Write;
 
 use html5gum::{StartTag, Token, Tokenizer};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::page::Entry;
-use crate::raw::MAX_ITEMS;
-use crate::source::decoded;
+use crate::raw::{BadMetadata, MAX_ITEMS};
+use crate::tokens::decoded;
 
 /// Each is a key in JSON, and an attribute with `data-` before it in HTML.
 const TEXTS: [&str; 3] = ["requires-python", "upload-time", "provenance"];
 const HASHES: [&str; 6] = ["sha256", "sha512", "sha384", "sha224", "sha1", "md5"];
+
+/// What a page says of one file, as far as HTML can say it too.
+#[derive(Default, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) struct FileDetails {
+    pub(super) filename: String,
+    pub(super) url: String,
+    #[serde(default)]
+    pub(super) hashes: IndexMap<String, String>,
+    /// `requires-python`, `yanked`, `upload-time` and the like.
+    #[serde(flatten)]
+    pub(super) rest: IndexMap<String, Value>,
+}
+
+impl FileDetails {
+    /// The file's core metadata, under any of the three names that the key has had (PEP 714).
+    pub(super) fn core_metadata(&self) -> Option<&Value> {
+        let names = ["core-metadata", "dist-info-metadata", "data-dist-info-metadata"];
+        names.into_iter().find_map(|name| self.rest.get(name).filter(|value| !value.is_null()))
+    }
+}
 
 fn start_tags(html: &str) -> impl Iterator<Item = StartTag<()>> {
     Tokenizer::new(html).flatten().filter_map(|token| match token {
@@ -36,8 +58,14 @@ pub(super) fn projects(html: &str) -> impl Iterator<Item = String> {
     links.map(|link| last_segment(link.trim_end_matches('/')))
 }
 
-/// Links stay as they are written, unless they are relative to another URL than the one that the client `asked` for.
-pub(super) fn to_json(html: &str, project: &str, asked: &Url, moved: Option<&Url>) -> Result<String, String> {
+/// Converts an HTML page. Links stay as they are written, unless they are relative to a URL other than the one that
+/// the client `asked` for.
+pub(super) fn to_json(
+    html: &str,
+    project: &str,
+    asked: &Url,
+    moved: Option<&Url>,
+) -> Result<String, BadMetadata> {
     let (mut base, mut files, mut has_markup) = (moved.cloned(), Vec::new(), false);
     for tag in start_tags(html) {
         has_markup = true;
@@ -46,14 +74,14 @@ pub(super) fn to_json(html: &str, project: &str, asked: &Url, moved: Option<&Url
             base = moved.unwrap_or(asked).join(&link).ok();
         } else if *tag.name == b"a" && !last_segment(&link).is_empty() {
             if files.len() == MAX_ITEMS {
-                return Err(format!("it lists more than {MAX_ITEMS} files"));
+                return Err(BadMetadata::ListsTooMany(MAX_ITEMS, "files"));
             }
             let whole = base.as_ref().and_then(|base| base.join(&link).ok());
             files.push(json!(entry(&tag, whole.as_ref().map_or(&link, Url::as_str))).to_string());
         }
     }
     if !has_markup {
-        return Err("it is neither JSON nor HTML".into());
+        return Err(BadMetadata::NotAPage);
     }
     Ok(format!(
         r#"{{"meta":{{"api-version":"1.0"}},"name":{},"files":[{}]}}"#,
@@ -62,9 +90,9 @@ pub(super) fn to_json(html: &str, project: &str, asked: &Url, moved: Option<&Url
     ))
 }
 
-fn entry(tag: &StartTag<()>, link: &str) -> Entry {
+fn entry(tag: &StartTag<()>, link: &str) -> FileDetails {
     let data = |key: &str| attribute(tag, &format!("data-{key}"));
-    let mut entry = Entry { filename: last_segment(link), url: link.into(), ..Entry::default() };
+    let mut entry = FileDetails { filename: last_segment(link), url: link.into(), ..FileDetails::default() };
     if let Some((url, fragment)) = link.split_once('#')
         && let Some((name, value)) = fragment.split_once('=').filter(|(name, _)| HASHES.contains(name))
     {
@@ -88,7 +116,7 @@ fn entry(tag: &StartTag<()>, link: &str) -> Entry {
     entry
 }
 
-pub(super) fn render(project: &str, entries: impl Iterator<Item = Entry>) -> String {
+pub(super) fn render(project: &str, entries: impl Iterator<Item = FileDetails>) -> String {
     let mut html = format!(
         "<!DOCTYPE html>\n<html><head><meta name=\"pypi:repository-version\" content=\"1.0\">\
          <title>Links for {project}</title></head><body>\n"

@@ -17,17 +17,18 @@ use serde_json::Value;
 
 use self::file_name::METADATA;
 pub(crate) use self::file_name::is_archive;
-use self::page::{Dates, File, Page, Shown};
+use self::page::{Dates, ListedFile, Page, Shown};
+use crate::access::RegistryAccess;
 use crate::answer::{self, Client, JSON};
 use crate::cache::{KEPT, RECENT};
 use crate::digest::Digest;
-use crate::download::{Download, Wanted};
 use crate::fetch::{Document, Fetched, Lookup};
+use crate::filter::{ListedItem, require_survivor};
+use crate::raw::{self, BadMetadata};
 use crate::refused::{Outcome, Refused};
+use crate::requested::{Download, RequestedFile};
 use crate::rules::Hold;
-use crate::sift::{Item, require_survivor};
-use crate::visit::{Visit, work};
-use crate::{Ecosystem, Event, Rule, Step, raw};
+use crate::{Ecosystem, Event, Rule, Step};
 
 const SIMPLE_JSON: &str = "application/vnd.pypi.simple.v1+json";
 const SIMPLE_HTML: &str = "application/vnd.pypi.simple.v1+html";
@@ -52,71 +53,77 @@ impl Route {
             .then(|| Self { project: Ecosystem::Pypi.normalise(name), has_slash })
     }
 
-    pub(crate) fn about(&self, visit: &Visit) -> Event {
-        visit.event(Step::Lookup, Some(&self.project))
+    pub(crate) fn about(&self, access: &RegistryAccess) -> Event {
+        access.event(Step::Lookup, Some(&self.project))
     }
 
     /// Whether the page lists files and none is the project's, as a folder given to `--find-links` does.
-    pub(crate) async fn is_plain_folder(&self, visit: &Visit) -> bool {
-        let page = page(visit, &self.project, RECENT).await;
+    pub(crate) async fn is_plain_folder(&self, access: &RegistryAccess) -> bool {
+        let page = page(access, &self.project, RECENT).await;
         page.is_ok_and(|page| !page.files.is_empty() && page.files.iter().all(|file| file.version.is_empty()))
     }
 }
 
-pub(crate) async fn serve(visit: &Visit, route: &Route, headers: &HeaderMap) -> Outcome<Response<Body>> {
+pub(crate) async fn serve(
+    access: &RegistryAccess,
+    route: &Route,
+    headers: &HeaderMap,
+) -> Outcome<Response<Body>> {
     let project = route.project.clone();
     if !route.has_slash {
         // The page's relative links hold only under its final slash.
         let mut response = Response::new(Body::default());
         *response.status_mut() = StatusCode::MOVED_PERMANENTLY;
-        let location = format!("{}{project}/", visit.source.registry.url().path());
+        let location = format!("{}{project}/", access.source.registry.url().path());
         response.headers_mut().extend(HeaderValue::try_from(location).ok().map(|value| (LOCATION, value)));
         return Ok(response);
     }
-    // pip and uv print nothing of a refused page, so they get it and are refused the file.
-    let explains = matches!(visit.client, Client::Pip | Client::Uv);
-    let admitted = visit.admit(&project);
+    // pip and uv do not print why a page was refused, so they are given the page and are refused at the download.
+    let explains = matches!(access.client, Client::Pip | Client::Uv);
+    let admitted = access.admit(&project);
     if !explains {
         admitted.clone()?;
     }
-    let page = page(visit, &project, RECENT).await.map_err(|refused| admitted.err().unwrap_or(refused))?;
-    let dates = dates(visit, &project, &page.files, RECENT).await?;
-    let (visit, form) = (visit.clone(), form(headers));
-    work(page.raw.len(), move || {
-        let items = page.files.iter().map(|file| Item {
-            version: &file.version,
-            file: Some(&file.name),
-            published: published(file, &dates),
-        });
-        let holds = visit.sift(&project, &items.collect::<Vec<_>>())?;
-        let shown = if explains {
-            explained(&page.files, &holds)
-        } else {
-            require_survivor(&holds)?;
-            holds.iter().map(|hold| if hold.is_some() { Shown::Absent } else { Shown::Listed }).collect()
-        };
-        let content = if form == SIMPLE_JSON {
-            page.render(&shown)
-        } else {
-            let entries =
-                page.files.iter().zip(&shown).filter_map(|(file, shown)| page.entry_as(file, shown));
-            html::render(&project, entries).into()
-        };
-        let mut response = answer::document(HeaderValue::from_static(form), content);
-        response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
-        Ok(response)
-    })
-    .await?
+    let page = page(access, &project, RECENT).await.map_err(|refused| admitted.err().unwrap_or(refused))?;
+    let dates = dates(access, &project, &page.files, RECENT).await?;
+    let form = form(headers);
+    access
+        .filter_listing(&route.project, page.raw.len(), move |judge| {
+            let items = page.files.iter().map(|file| ListedItem {
+                version: &file.version,
+                file: Some(&file.name),
+                published: published(file, &dates),
+            });
+            let holds = judge(&items.collect::<Vec<_>>())?;
+            let shown = if explains {
+                explained(&page.files, &holds)
+            } else {
+                require_survivor(&holds)?;
+                holds.iter().map(|hold| if hold.is_some() { Shown::Absent } else { Shown::Listed }).collect()
+            };
+            let content = if form == SIMPLE_JSON {
+                page.render(&shown)
+            } else {
+                let entries =
+                    page.files.iter().zip(&shown).filter_map(|(file, shown)| page.entry_as(file, shown));
+                html::render(&project, entries).into()
+            };
+            let mut response = answer::document(HeaderValue::from_static(form), content);
+            response.headers_mut().insert(VARY, HeaderValue::from_static("accept"));
+            Ok(response)
+        })
+        .await
 }
 
-/// A held version is shown as yanked: a range passes it over, and a pin prints the reason and meets the check on
-/// downloads. If no version passes, all stay listed, so that every requirement meets that check.
-fn explained(files: &[File], holds: &[Option<Hold>]) -> Vec<Shown> {
+/// How pip and uv are shown each file. A held version appears as yanked, so a range skips it, and a pin prints the
+/// reason and is refused at the download. If no version passes, all stay listed, so that any requirement reaches that
+/// refusal.
+fn explained(files: &[ListedFile], holds: &[Option<Hold>]) -> Vec<Shown> {
     let verdicts = || files.iter().zip(holds);
     let passing: HashSet<_> =
         verdicts().filter(|(_, hold)| hold.is_none()).map(|(file, _)| &file.version).collect();
     let passing: HashSet<_> = passing.into_iter().map(|version| page::canonical(version)).collect();
-    let shown = |(file, hold): (&File, &Option<Hold>)| match hold {
+    let shown = |(file, hold): (&ListedFile, &Option<Hold>)| match hold {
         None => Shown::Listed,
         Some(hold) if hold.rule == Rule::UnknownFile => Shown::Absent,
         Some(_) if passing.is_empty() => Shown::Listed,
@@ -144,50 +151,55 @@ fn form(headers: &HeaderMap) -> &'static str {
     rated.fold((PLAIN_HTML, 0.0), |best, next| if next.1 > best.1 { next } else { best }).0
 }
 
-async fn page(visit: &Visit, project: &str, max_age: Duration) -> Outcome<Arc<Page>> {
-    let (url, name) = (visit.source.url(&format!("{project}/"))?, project.to_owned());
+async fn page(access: &RegistryAccess, project: &str, max_age: Duration) -> Outcome<Arc<Page>> {
+    let (url, name) = (access.source.url(&format!("{project}/"))?, project.to_owned());
     let lookup = Lookup { url: url.clone(), accept: ACCEPT_ANY_FORM, package: Some(project), max_age };
-    visit.document(lookup, move |fetched| Page::parse(fetched, &name, &url)).await
+    access.document(lookup, move |fetched| Page::parse(fetched, &name, &url)).await
 }
 
 /// Asks the JSON API, which lies beside `simple/`, only if one of `files` needs it.
-async fn dates(visit: &Visit, project: &str, files: &[File], max_age: Duration) -> Outcome<Arc<Dates>> {
-    let is_undated = |file: &File| file.published.is_none() && !file.version.is_empty();
+async fn dates(
+    access: &RegistryAccess,
+    project: &str,
+    files: &[ListedFile],
+    max_age: Duration,
+) -> Outcome<Arc<Dates>> {
+    let is_undated = |file: &ListedFile| file.published.is_none() && !file.version.is_empty();
     let needs_dates =
-        visit.judge(project).map(|judge| judge.needs_dates() && judge.whole_package().is_none())?;
+        access.judge(project).map(|judge| judge.needs_dates() && judge.whole_package().is_none())?;
     if !needs_dates || !files.iter().any(is_undated) {
         return Ok(Arc::default());
     }
-    let url = visit.source.url(&format!("../pypi/{project}/json"))?;
-    match visit.document(Lookup { url, accept: JSON, package: Some(project), max_age }, Dates::parse).await {
+    let url = access.source.url(&format!("../pypi/{project}/json"))?;
+    match access.document(Lookup { url, accept: JSON, package: Some(project), max_age }, Dates::parse).await {
         // The index has no such API, and the files are held as undated.
         Err(refused) if refused.is_withheld() => Ok(Arc::default()),
         outcome => outcome,
     }
 }
 
-fn published(file: &File, dates: &Dates) -> Option<Timestamp> {
+fn published(file: &ListedFile, dates: &Dates) -> Option<Timestamp> {
     file.published.or_else(|| dates.0.get(&file.name).copied())
 }
 
-pub(crate) fn packages_at(wanted: &Wanted<'_>) -> Vec<String> {
+pub(crate) fn packages_at(wanted: &RequestedFile<'_>) -> Vec<String> {
     file_name::projects(wanted.file().strip_suffix(METADATA).unwrap_or(wanted.file()))
 }
 
 /// A file's core metadata shares its verdict, and has a digest of its own.
 pub(crate) async fn find(
-    visit: &Visit,
+    access: &RegistryAccess,
     project: &str,
-    wanted: &Wanted<'_>,
+    wanted: &RequestedFile<'_>,
     max_age: Duration,
 ) -> Outcome<Option<Download>> {
-    let page = page(visit, project, max_age).await?;
+    let page = page(access, project, max_age).await?;
     let suffix = if wanted.path.ends_with(METADATA) { METADATA } else { "" };
     let path = wanted.path.strip_suffix(suffix).unwrap_or_default().into();
-    let archive = Wanted { origin: wanted.origin, path, query: None };
+    let archive = RequestedFile { origin: wanted.origin, path, query: None };
     let named = page.files.iter().filter(|file| file.name == archive.file());
     let Some((file, url)) =
-        named.filter_map(|it| Some((it, it.url.as_ref()?))).find(|(_, url)| archive.is(visit, url))
+        named.filter_map(|it| Some((it, it.url.as_ref()?))).find(|(_, url)| archive.is(access, url))
     else {
         return Ok(None);
     };
@@ -201,21 +213,22 @@ pub(crate) async fn find(
         let listed = entry.core_metadata().and_then(Value::as_object).into_iter().flatten();
         Digest::from_hex(listed.map(|(name, value)| (name.as_str(), value.as_str().unwrap_or_default())))?
     };
-    let published = published(file, &*dates(visit, project, std::slice::from_ref(file), max_age).await?);
+    let published = published(file, &*dates(access, project, std::slice::from_ref(file), max_age).await?);
     let mut url = url.clone();
     url.set_path(&format!("{}{suffix}", url.path()));
     let (version, unit) = (file.version.clone(), file.name.clone());
     Ok(Some(Download { version, file: format!("{unit}{suffix}"), unit, url, published, digest }))
 }
 
-pub(crate) async fn probe(visit: &Visit) -> Outcome<()> {
-    match page(visit, PROBE, KEPT).await {
+pub(crate) async fn probe(access: &RegistryAccess) -> Outcome<()> {
+    match page(access, PROBE, KEPT).await {
         Err(refused) if refused.status.is_client_error() => {}
         outcome => return outcome.map(drop),
     }
-    let lookup = Lookup { url: visit.source.url("")?, accept: ACCEPT_ANY_FORM, package: None, max_age: KEPT };
-    for project in &visit.document(lookup, FirstProjects::parse).await?.0 {
-        page(visit, project, KEPT)
+    let lookup =
+        Lookup { url: access.source.url("")?, accept: ACCEPT_ANY_FORM, package: None, max_age: KEPT };
+    for project in &access.document(lookup, FirstProjects::parse).await?.0 {
+        page(access, project, KEPT)
             .await
             .map(drop)
             .or_else(|it| if it.is_not_found() { Ok(()) } else { Err(it) })?;
@@ -227,7 +240,7 @@ pub(crate) async fn probe(visit: &Visit) -> Outcome<()> {
 struct FirstProjects(Vec<String>);
 
 impl FirstProjects {
-    fn parse(fetched: Fetched) -> Result<Self, String> {
+    fn parse(fetched: Fetched) -> Result<Self, BadMetadata> {
         #[derive(Deserialize)]
         struct Root {
             projects: Vec<Project>,

@@ -4,44 +4,23 @@ use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use ic_mitm::Origin;
-use indexmap::IndexMap;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{file_name, html};
+use super::file_name;
+use super::html::{self, FileDetails};
 use crate::answer::Pieces;
 use crate::fetch::{Document, Fetched};
-use crate::raw::{self, Array, Fate, Span};
-use crate::sift::date;
+use crate::filter::date;
+use crate::raw::{self, Array, BadMetadata, ItemEdit, Span};
 use crate::source::Links;
 
 const MAX_FILE_NAME_BYTES: usize = 512;
 const FILE_BYTES: usize = 128;
 
-/// What a page says of one file, as far as HTML can say it too.
-#[derive(Default, Deserialize, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Entry {
-    pub(super) filename: String,
-    pub(super) url: String,
-    #[serde(default)]
-    pub(super) hashes: IndexMap<String, String>,
-    /// `requires-python`, `yanked`, `upload-time` and the like.
-    #[serde(flatten)]
-    pub(super) rest: IndexMap<String, Value>,
-}
-
-impl Entry {
-    /// Its name has changed twice (PEP 714).
-    pub(super) fn core_metadata(&self) -> Option<&Value> {
-        let names = ["core-metadata", "dist-info-metadata", "data-dist-info-metadata"];
-        names.into_iter().find_map(|name| self.rest.get(name).filter(|value| !value.is_null()))
-    }
-}
-
-pub(super) struct File {
+pub(super) struct ListedFile {
     pub(super) name: String,
     /// Empty if the name gives none.
     pub(super) version: String,
@@ -52,7 +31,7 @@ pub(super) struct File {
 
 pub(super) struct Page {
     pub(super) raw: Bytes,
-    pub(super) files: Vec<File>,
+    pub(super) files: Vec<ListedFile>,
     /// Where the values of `files` and of `versions` (PEP 700) lie.
     files_span: Span,
     versions: Option<(Span, Vec<String>)>,
@@ -68,7 +47,7 @@ pub(super) enum Shown {
 
 impl Page {
     /// The client resolves links against `asked`, so they are made whole if the index has redirected.
-    pub(super) fn parse(fetched: Fetched, project: &str, asked: &Url) -> Result<Self, String> {
+    pub(super) fn parse(fetched: Fetched, project: &str, asked: &Url) -> Result<Self, BadMetadata> {
         let moved = Some(&fetched.url).filter(|url| *url != asked);
         let text = raw::text_of(&fetched.content)?;
         let raw = match moved {
@@ -79,10 +58,10 @@ impl Page {
         Self::of_json(raw, project, asked)
     }
 
-    fn of_json(raw: Bytes, project: &str, base: &Url) -> Result<Self, String> {
+    fn of_json(raw: Bytes, project: &str, base: &Url) -> Result<Self, BadMetadata> {
         let text = raw::text_of(&raw)?;
         let top = raw::members(text, 0..text.len())?;
-        let files_span = raw::only(&top, "files")?.ok_or("it lists no `files`")?.value.clone();
+        let files_span = raw::only(&top, "files")?.ok_or(BadMetadata::Missing("files"))?.value.clone();
         let versions = raw::only(&top, "versions")?.map(|member| member.value.clone());
         let versions = versions.and_then(|span| Some((span.clone(), raw::parse(&text[span]).ok()?)));
         let (mut files, mut links) = (Vec::new(), Links::default());
@@ -95,23 +74,23 @@ impl Page {
                 upload_time: Value,
             }
             let Brief { filename: name, url, upload_time } =
-                raw::parse(item.get()).map_err(|_| "a file in it has no name or no URL")?;
+                raw::parse(item.get()).map_err(|_| BadMetadata::UnnamedFile)?;
             let url = base.join(&url).ok();
             url.iter().for_each(|url| links.add(url));
             let version = (name.len() <= MAX_FILE_NAME_BYTES).then(|| file_name::version(project, &name));
             let version = version.flatten().unwrap_or_default().into();
-            let (published, span) = (upload_time.as_str().and_then(date), raw::span(text, item));
-            files.push(File { name, version, url, published, span });
+            let (published, span) = (upload_time.as_str().and_then(date), ic_base::json::span(text, item));
+            files.push(ListedFile { name, version, url, published, span });
         }
         Ok(Self { raw, files, files_span, versions, links })
     }
 
-    pub(super) fn entry(&self, file: &File) -> Option<Entry> {
+    pub(super) fn entry(&self, file: &ListedFile) -> Option<FileDetails> {
         serde_json::from_slice(&self.raw[file.span.clone()]).ok()
     }
 
     /// `None` for a file that is absent, or cannot be read in full.
-    pub(super) fn entry_as(&self, file: &File, shown: &Shown) -> Option<Entry> {
+    pub(super) fn entry_as(&self, file: &ListedFile, shown: &Shown) -> Option<FileDetails> {
         let mut entry = self.entry(file).filter(|_| !matches!(shown, Shown::Absent))?;
         if let Shown::Yanked(reason) = shown {
             entry.rest.insert("yanked".into(), reason.as_str().into());
@@ -146,15 +125,15 @@ impl Page {
                 out.push(text);
                 continue;
             }
-            let fates = files().map(|(file, shown)| match shown {
-                Shown::Listed => Fate::Kept(file.span.clone()),
+            let item_edits = files().map(|(file, shown)| match shown {
+                Shown::Listed => ItemEdit::Kept(file.span.clone()),
                 Shown::Yanked(_) => self
                     .entry_as(file, shown)
-                    .map_or(Fate::Dropped, |it| Fate::Replaced(json!(it).to_string())),
-                Shown::Absent => Fate::Dropped,
+                    .map_or(ItemEdit::Dropped, |it| ItemEdit::Replaced(json!(it).to_string())),
+                Shown::Absent => ItemEdit::Dropped,
             });
             out.push("[");
-            raw::join(&mut out, &self.raw, ",", fates);
+            raw::join(&mut out, &self.raw, ",", item_edits);
             out.push("]");
         }
         out.push(self.raw.slice(done..));
@@ -164,9 +143,10 @@ impl Page {
 
 impl Document for Page {
     fn bytes(&self) -> usize {
-        let text = |file: &File| file.name.len() + file.url.as_ref().map_or(0, |url| url.as_str().len());
+        let text =
+            |file: &ListedFile| file.name.len() + file.url.as_ref().map_or(0, |url| url.as_str().len());
         self.raw.len()
-            + self.files.iter().map(|file| size_of::<File>() + FILE_BYTES + text(file)).sum::<usize>()
+            + self.files.iter().map(|file| size_of::<ListedFile>() + FILE_BYTES + text(file)).sum::<usize>()
     }
 
     fn links(&self) -> &[Origin] {
@@ -175,8 +155,8 @@ impl Document for Page {
 }
 
 /// One spelling for `1.0`, `1.0.0` and `v1.0`, or the text itself if it is no version.
-pub(super) fn canonical(version: &str) -> Result<pep440_rs::Version, String> {
-    version.parse().map_err(|_| version.into())
+pub(super) fn canonical(version: &str) -> Result<pep440_rs::Version, &str> {
+    version.parse().map_err(|_| version)
 }
 
 /// A static mirror may serve JSON under any type.
@@ -186,7 +166,7 @@ pub(super) fn is_json(fetched: &Fetched) -> bool {
     says_json || fetched.content.trim_ascii_start().starts_with(b"{")
 }
 
-fn with_whole_links(text: &str, base: &Url) -> Result<String, String> {
+fn with_whole_links(text: &str, base: &Url) -> Result<String, BadMetadata> {
     let mut page: Value = raw::parse(text)?;
     let files = page.get_mut("files").and_then(Value::as_array_mut).into_iter().flatten();
     for link in files.filter_map(|file| file.get_mut("url")) {
@@ -202,7 +182,7 @@ fn with_whole_links(text: &str, base: &Url) -> Result<String, String> {
 pub(super) struct Dates(pub(super) HashMap<String, Timestamp>);
 
 impl Dates {
-    pub(super) fn parse(fetched: Fetched) -> Result<Self, String> {
+    pub(super) fn parse(fetched: Fetched) -> Result<Self, BadMetadata> {
         #[derive(Deserialize)]
         struct Project {
             #[serde(default)]

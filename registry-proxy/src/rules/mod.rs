@@ -7,12 +7,14 @@ mod range;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use ic_base::{Problem, inert};
+use ic_base::Problem;
+use ic_base::text::printable;
 use jiff::{SignedDuration, Timestamp};
 
 use self::osv::{Advisories, Advisory};
+pub use self::pattern::RulesError;
 use self::pattern::{Pattern, Patterns};
-use self::range::Reading;
+use self::range::RangeReading;
 use crate::{Ecosystem, Rule};
 
 const DEFAULT_QUARANTINE_DAYS: u32 = 2;
@@ -36,17 +38,6 @@ impl Default for RuleSettings {
         let quarantine_days = DEFAULT_QUARANTINE_DAYS;
         Self { denied: vec![], allowed: vec![], quarantine_days, allowlist_only: false, osv_folder: None }
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum RulesError {
-    /// `list` is `deniedPackages` or `allowedPackages`, and `index` counts from 0.
-    #[error(
-        "{entry:?} in {list}: {problem}; write an entry like left-pad, @scope/*, npm:lodash@<4.17.21 or pypi:requests>=2,<3"
-    )]
-    Pattern { list: &'static str, index: usize, entry: String, problem: String },
-    #[error("the folder of OSV advisories, {0:?}, is not a folder")]
-    OsvFolder(PathBuf),
 }
 
 pub struct Rules {
@@ -94,8 +85,8 @@ impl Rules {
         ecosystem: Ecosystem,
         name: &str,
         now: Timestamp,
-    ) -> Result<Judge<'_>, Problem> {
-        Ok(Judge {
+    ) -> Result<PackageRules<'_>, Problem> {
+        Ok(PackageRules {
             rules: self,
             ecosystem,
             name: name.into(),
@@ -107,7 +98,7 @@ impl Rules {
     }
 }
 
-pub(crate) struct Judge<'a> {
+pub(crate) struct PackageRules<'a> {
     rules: &'a Rules,
     ecosystem: Ecosystem,
     name: String,
@@ -136,7 +127,7 @@ impl Hold {
     }
 }
 
-impl Judge<'_> {
+impl PackageRules<'_> {
     /// A hold on every version, which needs no metadata to decide.
     pub(crate) fn whole_package(&self) -> Option<Hold> {
         if let Some(pattern) = self.denied.iter().find(|pattern| pattern.range.is_none()) {
@@ -158,17 +149,17 @@ impl Judge<'_> {
 
     /// The first rule that applies decides. `Ok` holds the rule that lets it pass.
     pub(crate) fn version(&self, version: &str, published: Option<Timestamp>) -> Result<Rule, Hold> {
-        let subject = || format!("{}@{}", self.name, inert(version));
+        let subject = || format!("{}@{}", self.name, printable(version));
         let covers = |pattern: &Pattern, reading| {
             pattern.range.as_ref().is_none_or(|range| range.covers(self.ecosystem, version, reading))
         };
-        if let Some(pattern) = self.denied.iter().find(|pattern| covers(pattern, Reading::Wide)) {
+        if let Some(pattern) = self.denied.iter().find(|pattern| covers(pattern, RangeReading::Wide)) {
             return Err(denied(&subject(), pattern));
         }
         if let Some(advisory) = self.advisories.iter().find(|it| it.covers(self.ecosystem, version)) {
             return Err(malicious(&subject(), advisory));
         }
-        if self.allowed.iter().any(|pattern| covers(pattern, Reading::Narrow)) {
+        if self.allowed.iter().any(|pattern| covers(pattern, RangeReading::Narrow)) {
             return Ok(Rule::Exempt);
         }
         if self.rules.allowlist_only {
@@ -206,7 +197,7 @@ impl Judge<'_> {
 }
 
 fn denied(subject: &str, pattern: &Pattern) -> Hold {
-    let entry = inert(&pattern.text);
+    let entry = printable(&pattern.text);
     let fix = "To allow it, change that entry";
     Hold::new(
         Rule::Denied,

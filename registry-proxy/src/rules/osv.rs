@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use ic_base::{Document, Format, Problem, Source, inert};
+use ic_base::text::printable;
+use ic_base::{Document, Format, Problem, Source};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -24,18 +25,18 @@ pub(super) struct Advisories(HashMap<(Ecosystem, String), Vec<Advisory>>);
 pub(super) struct Advisory {
     pub(super) id: String,
     versions: Vec<String>,
-    spans: Vec<Span>,
+    spans: Vec<VersionSpan>,
 }
 
 /// `from` is `None` for the first version ever, and `to` for no end.
-struct Span {
+struct VersionSpan {
     from: Option<String>,
     to: Option<String>,
     includes_end: bool,
 }
 
 #[derive(Deserialize)]
-struct Record {
+struct OsvRecord {
     id: String,
     withdrawn: Option<String>,
     aliases: Option<Vec<String>>,
@@ -48,7 +49,7 @@ struct Record {
 struct Affected {
     package: Option<Package>,
     versions: Option<Vec<String>>,
-    ranges: Option<Vec<Events>>,
+    ranges: Option<Vec<AffectedRange>>,
     #[serde(default)]
     database_specific: Value,
 }
@@ -60,14 +61,14 @@ struct Package {
 }
 
 #[derive(Deserialize)]
-struct Events {
+struct AffectedRange {
     r#type: String,
-    events: Vec<Change>,
+    events: Vec<RangeEvent>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Change {
+enum RangeEvent {
     Introduced(String),
     Fixed(String),
     LastAffected(String),
@@ -122,7 +123,7 @@ impl Advisories {
         }
     }
 
-    fn add(&mut self, record: Record) {
+    fn add(&mut self, record: OsvRecord) {
         let lists =
             |value: &Value, item: &str| value.as_array().is_some_and(|all| all.iter().any(|it| it == item));
         let mut ids = record.aliases.iter().flatten().chain([&record.id]);
@@ -136,7 +137,7 @@ impl Advisories {
                 let ranges = affected.ranges.into_iter().flatten().filter(|it| it.r#type != "GIT");
                 let spans = ranges.flat_map(|range| spans(ecosystem, range.events)).collect();
                 let versions = affected.versions.unwrap_or_default();
-                let advisory = Advisory { id: inert(&record.id), versions, spans };
+                let advisory = Advisory { id: printable(&record.id).into(), versions, spans };
                 self.0.entry(key(ecosystem, package.name.trim())).or_default().push(advisory);
             }
         }
@@ -157,7 +158,7 @@ impl Advisory {
         let is_same = |listed: &String| {
             listed.rsplit(':').next() == Some(version) || against(listed) == Some(Ordering::Equal)
         };
-        let is_inside = |span: &Span| {
+        let is_inside = |span: &VersionSpan| {
             let is_past = |end: Ordering| end.is_gt() || (end.is_eq() && !span.includes_end);
             !span.from.as_ref().and_then(against).is_some_and(Ordering::is_lt)
                 && !span.to.as_ref().and_then(against).is_some_and(is_past)
@@ -182,7 +183,7 @@ fn ecosystem_named(name: &str) -> Option<Ecosystem> {
     }
 }
 
-fn read_record(path: &Path) -> Result<Record, Problem> {
+fn read_record(path: &Path) -> Result<OsvRecord, Problem> {
     let source = Source::read(path)?;
     // A full set has some 200,000 files of plain JSON, too many to build a document of each.
     serde_json::from_str(source.text())
@@ -190,13 +191,13 @@ fn read_record(path: &Path) -> Result<Record, Problem> {
 }
 
 /// The events need not be in order, so each start is paired with the nearest end above it.
-fn spans(ecosystem: Ecosystem, events: Vec<Change>) -> Vec<Span> {
+fn spans(ecosystem: Ecosystem, events: Vec<RangeEvent>) -> Vec<VersionSpan> {
     let (mut starts, mut ends) = (Vec::new(), Vec::new());
     for event in events {
         match event {
-            Change::Introduced(version) => starts.push(Some(version).filter(|version| version != "0")),
-            Change::Fixed(version) | Change::Limit(version) => ends.push((version, false)),
-            Change::LastAffected(version) => ends.push((version, true)),
+            RangeEvent::Introduced(version) => starts.push(Some(version).filter(|version| version != "0")),
+            RangeEvent::Fixed(version) | RangeEvent::Limit(version) => ends.push((version, false)),
+            RangeEvent::LastAffected(version) => ends.push((version, true)),
         }
     }
     let span = |from: Option<String>| {
@@ -206,7 +207,11 @@ fn spans(ecosystem: Ecosystem, events: Vec<Change>) -> Vec<Span> {
         };
         let nearest = ends.iter().filter(is_above);
         let nearest = nearest.min_by(|a, b| compare(ecosystem, &a.0, &b.0).unwrap_or(Ordering::Equal));
-        Span { to: nearest.map(|end| end.0.clone()), includes_end: nearest.is_some_and(|end| end.1), from }
+        VersionSpan {
+            to: nearest.map(|end| end.0.clone()),
+            includes_end: nearest.is_some_and(|end| end.1),
+            from,
+        }
     };
     starts.into_iter().map(span).collect()
 }

@@ -1,11 +1,35 @@
 //! The entries of `deniedPackages` and `allowedPackages`.
 
+use std::path::PathBuf;
+
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::RulesError;
-use super::range::Range;
+use super::range::{BadRange, Range};
 use crate::Ecosystem;
 use crate::ecosystem::is_word;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RulesError {
+    /// `list` is `deniedPackages` or `allowedPackages`, and `index` counts from 0.
+    #[error(
+        "{entry:?} in {list}: {problem}; write an entry like left-pad, @scope/*, npm:lodash@<4.17.21 or pypi:requests>=2,<3"
+    )]
+    Pattern { list: &'static str, index: usize, entry: String, problem: BadPattern },
+    #[error("the folder of OSV advisories, {0:?}, is not a folder")]
+    OsvFolder(PathBuf),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadPattern {
+    #[error("the prefix is not npm:, pypi:, cargo: or apt:")]
+    Prefix,
+    #[error("it does not begin with a package's name or a glob")]
+    Name,
+    #[error("{}", .0.kind())]
+    Glob(#[from] globset::Error),
+    #[error(transparent)]
+    Range(#[from] BadRange),
+}
 
 pub(super) struct Pattern {
     pub(super) text: String,
@@ -36,7 +60,7 @@ impl Patterns {
         for ecosystem in Ecosystem::ALL {
             let own = all.iter().filter(|(own, ..)| *own == ecosystem);
             let (own, indices): (Vec<_>, _) = own.map(|(_, glob, index)| (glob, *index)).unzip();
-            globs.push((ecosystem, GlobSet::new(own).map_err(|error| fault(0, error.to_string()))?, indices));
+            globs.push((ecosystem, GlobSet::new(own).map_err(|error| fault(0, error.into()))?, indices));
         }
         Ok(Self { entries, globs })
     }
@@ -50,17 +74,17 @@ impl Patterns {
     }
 }
 
-fn parse_entry(text: &str) -> Result<(Pattern, Vec<(Ecosystem, Glob)>), String> {
+fn parse_entry(text: &str) -> Result<(Pattern, Vec<(Ecosystem, Glob)>), BadPattern> {
     let (only, rest) = match text.split_once(':') {
         Some((prefix, rest)) => {
             let named = Ecosystem::ALL.into_iter().find(|it| it.name().eq_ignore_ascii_case(prefix.trim()));
-            (Some(named.ok_or("the prefix is not npm:, pypi:, cargo: or apt:")?), rest.trim())
+            (Some(named.ok_or(BadPattern::Prefix)?), rest.trim())
         }
         None => (None, text),
     };
     let (name, range) = rest.split_at(range_start(rest));
     if !is_word(name, "@/-_.+*?[]{},!^") || name.starts_with('!') {
-        return Err("it does not begin with a package's name or a glob".into());
+        return Err(BadPattern::Name);
     }
     let range = range.trim();
     let range = match range.strip_prefix('@').unwrap_or(range).trim() {
@@ -73,12 +97,12 @@ fn parse_entry(text: &str) -> Result<(Pattern, Vec<(Ecosystem, Glob)>), String> 
     let mut globs = Vec::new();
     for ecosystem in Ecosystem::ALL.into_iter().filter(applies) {
         let glob = GlobBuilder::new(&ecosystem.normalise(name)).literal_separator(true).build();
-        globs.push((ecosystem, glob.map_err(|error| error.kind().to_string())?));
+        globs.push((ecosystem, glob?));
     }
     Ok((Pattern { text: text.into(), range }, globs))
 }
 
-/// A scope's `@` and the `!` or `^` that negates a class are part of the glob.
+/// Where the version range starts. A scope's `@`, and the `!` or `^` that negates a class, are part of the glob.
 fn range_start(text: &str) -> usize {
     let mut previous = None;
     let starts = |c: char| {

@@ -7,16 +7,24 @@ use pep440_rs::VersionSpecifiers;
 use crate::Ecosystem;
 use crate::ecosystem::is_word;
 
-/// Which way a doubt falls.
+#[derive(Debug, thiserror::Error)]
+pub enum BadRange {
+    #[error("apt packages are judged by name alone")]
+    Apt,
+    #[error("{text:?} is not a range of versions in the syntax of {syntax}")]
+    Syntax { text: String, syntax: &'static str },
+}
+
+/// Whether a doubtful version counts as inside a range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reading {
+pub(super) enum RangeReading {
     /// For a denial: prereleases count, and so does a version that cannot be read.
     Wide,
     /// For an exemption: only what the ecosystem's own client would pick.
     Narrow,
 }
 
-/// One text, in each syntax that can read it.
+/// A range of versions, parsed in each ecosystem's syntax that accepts its text.
 pub(super) struct Range {
     npm: Option<nodejs_semver::Range>,
     pypi: Option<VersionSpecifiers>,
@@ -24,7 +32,7 @@ pub(super) struct Range {
 }
 
 impl Range {
-    pub(super) fn parse(only: Option<Ecosystem>, text: &str) -> Result<Self, String> {
+    pub(super) fn parse(only: Option<Ecosystem>, text: &str) -> Result<Self, BadRange> {
         let wanted = |ecosystem| !text.is_empty() && only.is_none_or(|only| only == ecosystem);
         let range = Self {
             npm: wanted(Ecosystem::Npm).then(|| npm_range(text)).flatten(),
@@ -32,18 +40,18 @@ impl Range {
             cargo: wanted(Ecosystem::Cargo).then(|| cargo_range(text)).flatten(),
         };
         match (&range, only) {
-            (_, Some(Ecosystem::Apt)) => Err("apt packages are judged by name alone".into()),
+            (_, Some(Ecosystem::Apt)) => Err(BadRange::Apt),
             (Self { npm: None, pypi: None, cargo: None }, _) => {
                 let syntax = only.map_or("npm, pypi or cargo", Ecosystem::name);
-                Err(format!("{text:?} is not a range of versions in the syntax of {syntax}"))
+                Err(BadRange::Syntax { text: text.into(), syntax })
             }
             _ => Ok(range),
         }
     }
 
     /// An entry with no prefix that is written in another ecosystem's syntax is read in that syntax.
-    pub(super) fn covers(&self, ecosystem: Ecosystem, version: &str, reading: Reading) -> bool {
-        let is_wide = reading == Reading::Wide;
+    pub(super) fn covers(&self, ecosystem: Ecosystem, version: &str, reading: RangeReading) -> bool {
+        let is_wide = reading == RangeReading::Wide;
         let read_as = |syntax| match syntax {
             Ecosystem::Npm => self.npm.as_ref().map(|range| {
                 let version = nodejs_semver::Version::parse(version).ok()?;

@@ -149,12 +149,14 @@ pub(crate) struct Log {
 }
 
 impl Host for Log {
-    fn record(&self, event: &Event) -> Result<(), String> {
-        if self.is_broken.load(Ordering::Relaxed) {
-            return Err("the disk is full".into());
-        }
-        self.events.lock().push(event.clone());
-        Ok(())
+    fn record<'a>(&'a self, event: &'a Event) -> ic_registry::Recording<'a> {
+        Box::pin(async {
+            if self.is_broken.load(Ordering::Relaxed) {
+                return Err(std::io::Error::other("the disk is full"));
+            }
+            self.events.lock().push(event.clone());
+            Ok(())
+        })
     }
 
     fn approve<'a>(&'a self, held: &'a Event) -> Approval<'a> {

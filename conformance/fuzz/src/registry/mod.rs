@@ -71,14 +71,14 @@ impl Scene {
 struct Nobody;
 
 impl Host for Nobody {
-    fn record(&self, event: &Event) -> Result<(), String> {
+    fn record<'a>(&'a self, event: &'a Event) -> ic_registry::Recording<'a> {
         let texts =
             [&event.package, &event.version, &event.file].into_iter().flatten().chain([&event.reason]);
         assert!(
             texts.flat_map(|text| text.chars()).all(|it| !it.is_control()),
             "not safe to print: {event:?}"
         );
-        Ok(())
+        Box::pin(async { Ok(()) })
     }
 
     fn approve<'a>(&'a self, held: &'a Event) -> Approval<'a> {

@@ -107,18 +107,17 @@ impl Desk {
 }
 
 impl Host for Desk {
-    fn record(&self, event: &Event) -> Result<(), String> {
+    fn record<'a>(&'a self, event: &'a Event) -> ic_registry::Recording<'a> {
         let Owner { gateway, principal, name, .. } = &self.owner;
         let line = Line { principal, server_name: name, event };
-        gateway.audit.record(Kind::Package, &line).map_err(|error| error.to_string())?;
-        self.tally.lock().count(event);
-        Ok(())
+        let written = gateway.audit.record(Kind::Package, &line).map(|_| self.tally.lock().count(event));
+        Box::pin(std::future::ready(written.map_err(|error| std::io::Error::other(error.to_string()))))
     }
 
     fn approve<'a>(&'a self, held: &'a Event) -> Approval<'a> {
         // A client may give up while it waits, and then no refusal is recorded.
         self.tally.lock().count(held);
-        Box::pin(self.ask(held))
+        Box::pin(async { self.ask(held).await.map_err(Into::into) })
     }
 
     fn denies(&self, target: &Target) -> bool {

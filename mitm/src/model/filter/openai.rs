@@ -2,23 +2,25 @@
 
 use serde_json::json;
 
-use super::{Node, Refused, Sieve, URL_NOTE, URL_SOURCE, note};
+use super::features::{FeatureFilter, URL_NOTE, URL_SOURCE, note};
+use crate::model::json::Node;
+use crate::model::refusal::Refused;
 
 const LOCAL_TOOLS: [&str; 6] =
     ["apply_patch", "computer", "computer_use_preview", "custom", "function", "local_shell"];
 const LINKS: [&str; 5] = ["audio_url", "document_url", "file_url", "image_url", "video_url"];
 
-pub(super) fn responses(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
-    sieve.tools(root, keep_tool)?;
+pub(super) fn responses(root: &mut Node<'_>, features: &mut FeatureFilter<'_>) -> Result<(), Refused> {
+    features.tools(root, keep_tool)?;
     // A stored prompt brings its own tools.
-    sieve.stored(root, "prompt")?;
-    root.each("input", |item| part(item, "input_text", sieve))
+    features.stored(root, "prompt")?;
+    root.each("input", |item| part(item, "input_text", features))
 }
 
-pub(super) fn chat(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
-    sieve.tools(root, keep_tool)?;
-    sieve.members(root, &["web_search_options", "search_parameters"])?;
-    root.each("messages", |message| part(message, "text", sieve))
+pub(super) fn chat(root: &mut Node<'_>, features: &mut FeatureFilter<'_>) -> Result<(), Refused> {
+    features.tools(root, keep_tool)?;
+    features.members(root, &["web_search_options", "search_parameters"])?;
+    root.each("messages", |message| part(message, "text", features))
 }
 
 /// A chat stream reports usage only on request. Returns whether the client had not asked.
@@ -34,10 +36,10 @@ pub(super) fn ask_for_usage(root: &mut Node<'_>) -> Result<bool, Refused> {
     Ok(!asked)
 }
 
-fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused> {
+fn keep_tool(tool: &mut Node<'_>, features: &mut FeatureFilter<'_>) -> Result<bool, Refused> {
     let kind = tool.string("type")?.unwrap_or_else(|| "untyped".into());
     let is_local = match kind.as_str() {
-        "namespace" => return tool.retain("tools", |inner| keep_tool(inner, sieve)).map(|()| true),
+        "namespace" => return tool.retain("tools", |inner| keep_tool(inner, features)).map(|()| true),
         "tool_search" | "video_read" => tool.string("execution")?.as_deref() == Some("client"),
         "shell" => match tool.get("environment")? {
             Some(environment) => environment.string("type")?.as_deref() == Some("local"),
@@ -45,19 +47,19 @@ fn keep_tool(tool: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<bool, Refused
         },
         kind => LOCAL_TOOLS.contains(&kind),
     };
-    let is_kept = is_local || sieve.allows(&kind);
-    Ok(sieve.keeps(is_kept))
+    let is_kept = is_local || features.allows(&kind);
+    Ok(features.keeps(is_kept))
 }
 
 /// A message, an input item or a piece of either. `text_kind` is this API's type for plain text.
-fn part(item: &mut Node<'_>, text_kind: &str, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
-    if has_link(item)? && !sieve.allows(URL_SOURCE) {
+fn part(item: &mut Node<'_>, text_kind: &str, features: &mut FeatureFilter<'_>) -> Result<(), Refused> {
+    if has_link(item)? && !features.allows(URL_SOURCE) {
         *item = note(text_kind, URL_NOTE);
         return Ok(());
     }
-    item.retain("tools", |tool| keep_tool(tool, sieve))?;
+    item.retain("tools", |tool| keep_tool(tool, features))?;
     for list in ["content", "output", "images"] {
-        item.each(list, |inner| part(inner, text_kind, sieve))?;
+        item.each(list, |inner| part(inner, text_kind, features))?;
     }
     Ok(())
 }

@@ -3,9 +3,12 @@
 use hyper::StatusCode;
 use serde_json::Value;
 
-use super::{Node, Refused, Sieve, matches};
+use super::features::FeatureFilter;
+use crate::model::json::Node;
+use crate::model::provider::matches;
+use crate::model::refusal::Refused;
 
-/// These change the request or the answer, and reach nothing.
+/// These plugins only change the request or the answer, and contact nothing else.
 const INERT_PLUGINS: [&str; 4] = ["context-compression", "file-parser", "moderation", "response-healing"];
 /// Models that search the web without being given a tool.
 const SEARCH_MODELS: [&str; 8] = [
@@ -19,15 +22,15 @@ const SEARCH_MODELS: [&str; 8] = [
     "openrouter/fusion*",
 ];
 
-pub(super) fn additions(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
+pub(super) fn additions(root: &mut Node<'_>, features: &mut FeatureFilter<'_>) -> Result<(), Refused> {
     root.retain("plugins", |plugin| {
         let id = plugin.string("id")?.unwrap_or_default();
-        Ok(INERT_PLUGINS.contains(&id.as_str()) || sieve.allows(&format!("plugin:{id}")))
+        Ok(INERT_PLUGINS.contains(&id.as_str()) || features.allows(&format!("plugin:{id}")))
     })?;
     // A preset brings its own tools and plugins.
-    sieve.stored(root, "preset")?;
+    features.stored(root, "preset")?;
     if let Some(plain) = root.string("model")?.as_deref().and_then(|model| model.strip_suffix(":online"))
-        && !sieve.allows("search_model")
+        && !features.allows("search_model")
     {
         root.set("model", &plain.into())?;
     }
@@ -39,10 +42,10 @@ pub(super) fn additions(root: &mut Node<'_>, sieve: &mut Sieve<'_>) -> Result<()
         let wrong = |_| Refused::malformed("`models` is not a list of names");
         models.extend(serde_json::from_str::<Vec<String>>(&text).map_err(wrong)?);
     }
-    models.iter().try_for_each(|model| check_model(model.trim(), sieve))
+    models.iter().try_for_each(|model| check_model(model.trim(), features))
 }
 
-fn check_model(model: &str, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
+fn check_model(model: &str, features: &mut FeatureFilter<'_>) -> Result<(), Refused> {
     let feature = if matches("*@preset/*", model) {
         "preset"
     } else if SEARCH_MODELS.iter().any(|pattern| matches(pattern, model)) {
@@ -52,7 +55,11 @@ fn check_model(model: &str, sieve: &mut Sieve<'_>) -> Result<(), Refused> {
     };
     let reason =
         format!("this model can reach the web; the user may add \"{feature}\" to allowProviderTools");
-    sieve.allows(feature).then_some(()).ok_or(Refused::new("provider-tool", StatusCode::BAD_REQUEST, reason))
+    features.allows(feature).then_some(()).ok_or(Refused::new(
+        "provider-tool",
+        StatusCode::BAD_REQUEST,
+        reason,
+    ))
 }
 
 /// How requests to OpenRouter are rewritten.

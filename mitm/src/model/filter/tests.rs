@@ -3,13 +3,13 @@ use serde_json::{Value, json};
 
 use super::*;
 
-fn run(wire: Wire, body: &str, allowed: &[&str]) -> Result<Filtered, Refused> {
+fn run(api: ApiFormat, body: &str, allowed: &[&str]) -> Result<Filtered, Refused> {
     let allowed: Vec<String> = allowed.iter().map(ToString::to_string).collect();
-    filter(wire, &Bytes::from(body.to_owned()), &allowed, None)
+    filter(api, &Bytes::from(body.to_owned()), &allowed, None)
 }
 
-fn text(wire: Wire, body: &str) -> String {
-    String::from_utf8(run(wire, body, &[]).unwrap().body.to_vec()).unwrap()
+fn text(api: ApiFormat, body: &str) -> String {
+    String::from_utf8(run(api, body, &[]).unwrap().body.to_vec()).unwrap()
 }
 
 /// `REMOTE` marks what must go, and `LOCAL` what must stay.
@@ -21,7 +21,7 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
     let file = json!({"fileData": {"fileUri": "https://REMOTE"}});
     let cases = [
         (
-            Wire::Messages,
+            ApiFormat::Messages,
             json!({
             "tools": [{"type": "web_fetch_20250910", "name": "REMOTE"}, {"name": "LOCAL"},
                       {"type": "bash_20250124", "name": "LOCAL"}, {"type": "bash_cloud_2030", "name": "REMOTE"}],
@@ -33,7 +33,7 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
                 {"type": "search_result", "source": "LOCAL"}, {"source": {"type": "base64", "data": "LOCAL"}}]}]}),
         ),
         (
-            Wire::Responses,
+            ApiFormat::Responses,
             json!({
             "tools": [{"type": "mcp", "server_url": "REMOTE"}, {"type": "function", "name": "LOCAL"},
                       {"type": "namespace", "tools": [{"type": "web_search", "x": "REMOTE"}, {"type": "custom", "name": "LOCAL"}]},
@@ -45,7 +45,7 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
                       {"output": [{"image_url": "REMOTE"}]}, {"output": {"image_url": "REMOTE"}}]}),
         ),
         (
-            Wire::ChatCompletions,
+            ApiFormat::ChatCompletions,
             json!({
             "tools": [{"type": "openrouter:web_search", "x": "REMOTE"}, {"type": "function"}], "web_search_options": {"x": "REMOTE"},
             "plugins": [{"id": "web", "x": "REMOTE"}, {"id": "response-healing", "x": "LOCAL"}],
@@ -53,32 +53,35 @@ fn what_the_provider_would_act_on_goes_unless_it_is_allowed() {
                                       {"file": {"file_data": "LOCAL"}}]}]}),
         ),
         (
-            Wire::Gemini,
+            ApiFormat::Gemini,
             json!({
             "tools": {"url_context": {"x": "REMOTE"}, "function_declarations": ["LOCAL"]},
             "system_instruction": {"parts": file}, "generateContentRequest": {"tools": [{"googleSearch": "REMOTE"}]},
             "contents": [{"parts": [file, {"text": "LOCAL"}, {"function_response": {"parts": [file]}}]}]}),
         ),
     ];
-    for (wire, body) in cases {
+    for (api, body) in cases {
         let body = format!("{body:#}");
-        let filtered = text(wire, &body);
+        let filtered = text(api, &body);
         serde_json::from_str::<Value>(&filtered).unwrap();
         assert!(!filtered.contains("REMOTE"), "{filtered}");
         assert_eq!(filtered.matches("LOCAL").count(), body.matches("LOCAL").count(), "{filtered}");
-        assert_eq!(run(wire, &body, &["*"]).unwrap().body, body);
+        assert_eq!(run(api, &body, &["*"]).unwrap().body, body);
     }
 }
 
 #[test]
 fn all_else_keeps_its_bytes() {
     let body = r#"{ "z" : 1.50, "tools":[ {"type":"web_\u0073earch_20250305"} , {"name":"\u00e9"} ],"messages":[ ] }"#;
-    assert_eq!(text(Wire::Messages, body), r#"{ "z" : 1.50, "tools":[ {"name":"\u00e9"} ],"messages":[ ] }"#);
-    assert_eq!(run(Wire::Messages, body, &["web_search*"]).unwrap().body, body);
+    assert_eq!(
+        text(ApiFormat::Messages, body),
+        r#"{ "z" : 1.50, "tools":[ {"name":"\u00e9"} ],"messages":[ ] }"#
+    );
+    assert_eq!(run(ApiFormat::Messages, body, &["web_search*"]).unwrap().body, body);
     let later = r#""input":[{"type":"additional_tools","tools":[{"type":"custom"}]}]"#;
     let only =
         format!(r#"{{"tools":[{{"type":"web_search"}}],"tool_choice":"auto","model":"a/b:online",{later}}}"#);
-    assert_eq!(text(Wire::Responses, &only), format!(r#"{{"model":"a/b",{later}}}"#));
+    assert_eq!(text(ApiFormat::Responses, &only), format!(r#"{{"model":"a/b",{later}}}"#));
 }
 
 #[test]
@@ -86,30 +89,38 @@ fn a_request_that_depends_on_a_providers_tool_is_refused_until_that_is_allowed()
     let (search, own) =
         (json!({"type": "web_search_20250305", "name": "web_search"}), json!({"type": "custom"}));
     let forced = json!({"type": "tool", "name": "web_search"});
-    for (wire, body, name) in [
-        (Wire::Messages, json!({"tools": [search]}), "web_search_20250305"),
-        (Wire::Messages, json!({"tools": [own, search], "tool_choice": forced}), "web_search_20250305"),
-        (Wire::Messages, json!({"tools": [{"type": "code_execution_20250825"}]}), "code_execution_20250825"),
-        (Wire::Messages, json!({"mcp_servers": [{}]}), "mcp_servers"),
-        (Wire::Responses, json!({"tools": [{"type": "file_search"}]}), "file_search"),
-        (Wire::Responses, json!({"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]}), "mcp"),
-        (Wire::Responses, json!({"tools": [own, {"type": "mcp"}], "tool_choice": {"type": "mcp"}}), "mcp"),
-        (Wire::Responses, json!({"tools": [own], "prompt": {"id": "p"}}), "prompt"),
-        (Wire::ChatCompletions, json!({"web_search_options": {}}), "web_search_options"),
-        (Wire::ChatCompletions, json!({"plugins": [{"id": "web"}]}), "plugin:web"),
-        (Wire::ChatCompletions, json!({"model": "a/b:online"}), "search_model"),
-        (Wire::ChatCompletions, json!({"tools": [own], "preset": "p"}), "preset"),
-        (Wire::Gemini, json!({"tools": [{"googleSearch": {}}]}), "googleSearch"),
-        (Wire::Gemini, json!({"tools": [{"urlContext": {}}]}), "urlContext"),
-        (Wire::Gemini, json!({"cached_content": "c"}), "cachedContent"),
+    for (api, body, name) in [
+        (ApiFormat::Messages, json!({"tools": [search]}), "web_search_20250305"),
+        (ApiFormat::Messages, json!({"tools": [own, search], "tool_choice": forced}), "web_search_20250305"),
+        (
+            ApiFormat::Messages,
+            json!({"tools": [{"type": "code_execution_20250825"}]}),
+            "code_execution_20250825",
+        ),
+        (ApiFormat::Messages, json!({"mcp_servers": [{}]}), "mcp_servers"),
+        (ApiFormat::Responses, json!({"tools": [{"type": "file_search"}]}), "file_search"),
+        (ApiFormat::Responses, json!({"tools": [{"type": "namespace", "tools": [{"type": "mcp"}]}]}), "mcp"),
+        (
+            ApiFormat::Responses,
+            json!({"tools": [own, {"type": "mcp"}], "tool_choice": {"type": "mcp"}}),
+            "mcp",
+        ),
+        (ApiFormat::Responses, json!({"tools": [own], "prompt": {"id": "p"}}), "prompt"),
+        (ApiFormat::ChatCompletions, json!({"web_search_options": {}}), "web_search_options"),
+        (ApiFormat::ChatCompletions, json!({"plugins": [{"id": "web"}]}), "plugin:web"),
+        (ApiFormat::ChatCompletions, json!({"model": "a/b:online"}), "search_model"),
+        (ApiFormat::ChatCompletions, json!({"tools": [own], "preset": "p"}), "preset"),
+        (ApiFormat::Gemini, json!({"tools": [{"googleSearch": {}}]}), "googleSearch"),
+        (ApiFormat::Gemini, json!({"tools": [{"urlContext": {}}]}), "urlContext"),
+        (ApiFormat::Gemini, json!({"cached_content": "c"}), "cachedContent"),
     ] {
         let body = body.to_string();
-        let refused = run(wire, &body, &[]).unwrap_err();
+        let refused = run(api, &body, &[]).unwrap_err();
         assert!(
             refused.reason.contains(&format!("add \"{name}\" to allowProviderTools")),
             "{body}: {refused:?}"
         );
-        assert_eq!(run(wire, &body, &[name]).unwrap().body, body);
+        assert_eq!(run(api, &body, &[name]).unwrap().body, body);
     }
 }
 
@@ -119,7 +130,7 @@ fn a_chat_stream_is_made_to_report_usage() {
         [("null", true), (r#"{"include_usage":false}"#, true), (r#"{"include_usage":true}"#, false)]
     {
         let body = format!(r#"{{"stream":true,"stream_options":{options}}}"#);
-        let filtered = run(Wire::ChatCompletions, &body, &[]).unwrap();
+        let filtered = run(ApiFormat::ChatCompletions, &body, &[]).unwrap();
         assert_eq!(filtered.body, r#"{"stream":true,"stream_options":{"include_usage":true}}"#);
         assert_eq!(filtered.added_usage_event, added);
     }
@@ -148,10 +159,12 @@ fn a_body_with_two_readings_or_no_bill_is_refused() {
         (&nested, "too deeply"),
         (&wide, "values"),
     ] {
-        let refused = run(Wire::ChatCompletions, body, &[]).unwrap_err();
+        let refused = run(ApiFormat::ChatCompletions, body, &[]).unwrap_err();
         assert!(refused.reason.contains(says), "{says}: {refused:?}");
     }
-    assert!(run(Wire::ChatCompletions, r#"{"model":"nousresearch/hermes","background":false}"#, &[]).is_ok());
+    assert!(
+        run(ApiFormat::ChatCompletions, r#"{"model":"nousresearch/hermes","background":false}"#, &[]).is_ok()
+    );
 }
 
 #[test]
@@ -161,7 +174,8 @@ fn a_profile_picks_the_model_and_its_host() {
         preference: Some(json!({"order": ["z-ai"]})),
         session_id: Some("run".into()),
     };
-    let route = |body: &'static str| filter(Wire::Messages, &body.into(), &[], Some(&routing)).unwrap().body;
+    let route =
+        |body: &'static str| filter(ApiFormat::Messages, &body.into(), &[], Some(&routing)).unwrap().body;
     let mapped = r#"{"model":"z-ai/glm","provider":{"order":["z-ai"]},"session_id":"run"}"#;
     assert_eq!(route(r#"{"model":"claude-sonnet-5","context_management":{}}"#), mapped);
     assert_eq!(route(r#"{"model":"other","provider":{}}"#), r#"{"model":"other","provider":{}}"#);
@@ -181,9 +195,9 @@ proptest! {
     #[test]
     fn the_result_is_json_with_nothing_left_to_remove(tools in any_json(), list in any_json()) {
         let body = format!("{:#}", json!({"tools": tools, "messages": list, "input": list, "contents": list}));
-        for wire in [Wire::Messages, Wire::Responses, Wire::ChatCompletions, Wire::Gemini] {
-            let Ok(once) = run(wire, &body, &[]) else { continue };
-            let twice = filter(wire, &once.body, &[], None).unwrap();
+        for api in [ApiFormat::Messages, ApiFormat::Responses, ApiFormat::ChatCompletions, ApiFormat::Gemini] {
+            let Ok(once) = run(api, &body, &[]) else { continue };
+            let twice = filter(api, &once.body, &[], None).unwrap();
             prop_assert!(twice.removed.is_empty() && twice.body == once.body);
             prop_assert_eq!(once.removed.is_empty(), once.body == body);
         }

@@ -97,3 +97,15 @@ async fn a_request_still_open_at_the_end_is_guessed_and_recorded() {
     assert_eq!(run.log.of("usage")[0]["guessed"], true);
     assert!(response.into_body().collect().await.is_err());
 }
+
+#[tokio::test]
+async fn only_the_refusal_for_a_spent_budget_is_marked_as_one() {
+    let budget = Budget { steps: limit(1.0), ..Budget::default() };
+    let run = User { budget, ..User::default() }.start(|_| reply(402, ANSWER)).await;
+    for (key, is_marked) in [("foreign", false), ("$ANTHROPIC_API_KEY", false), ("$ANTHROPIC_API_KEY", true)]
+    {
+        let response = run.open(MESSAGES, &format!("x-api-key: {key}"), ASK).await;
+        assert!(response.status().is_client_error());
+        assert_eq!(response.extensions().get::<BudgetSpent>().is_some(), is_marked, "{key}");
+    }
+}

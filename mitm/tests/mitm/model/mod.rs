@@ -37,9 +37,15 @@ struct Log {
 }
 
 impl Journal for Log {
-    fn record(&self, event: &Event<'_>) -> Result<(), String> {
+    fn record<'a>(&'a self, event: &'a Event<'a>) -> Recording<'a> {
+        self.note(event);
+        Box::pin(async {
+            if self.is_broken { Err(std::io::Error::other("the disk is full")) } else { Ok(()) }
+        })
+    }
+
+    fn note(&self, event: &Event<'_>) {
         self.lines.lock().unwrap().push(serde_json::to_value(event).unwrap());
-        if self.is_broken { Err("the disk is full".into()) } else { Ok(()) }
     }
 
     fn warn(&self, message: &str) {
