@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
 use url::Url;
 
-use crate::block_on;
+use crate::runtime::block_on;
 
 pub(crate) const SEEDS: &[&[u8]] = &[
     b"CONNECT Api.Example.test.:443 HTTP/1.1\r\nHost: a\r\n\r\nCONNECT b.test:443 HTTP/1.1\r\n\r\n",

@@ -6,6 +6,7 @@ mod envelope;
 mod host_list;
 mod policy;
 mod registry;
+mod runtime;
 mod sse;
 
 pub struct Target {
@@ -31,9 +32,4 @@ impl Target {
     pub fn named(name: &str) -> Option<Self> {
         TARGETS.into_iter().find(|target| target.name == name)
     }
-}
-
-/// Each input gets its own runtime, so no task or socket outlives it.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(future)
 }

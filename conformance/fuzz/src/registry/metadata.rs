@@ -6,7 +6,7 @@ use ic_registry::Ecosystem;
 use serde_json::value::RawValue;
 
 use super::Scene;
-use crate::block_on;
+use crate::runtime::block_on;
 
 const DENIED: &str = "2.0.0";
 const DENIED_FILES: [&str; 2] = ["pkg-2.0.0.tar.gz", "pkg-2.0.0-py3-none-any.whl"];

@@ -4,7 +4,7 @@ use ic_registry::Ecosystem;
 use percent_encoding::percent_decode_str;
 
 use super::{BASE, Scene};
-use crate::block_on;
+use crate::runtime::block_on;
 
 /// A digit picks the ecosystem, and the rest follows the base URL.
 pub(crate) const SEEDS: &[&[u8]] = &[

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use ic_approvals::{Answer, Client, Waiting};
 use serde_json::json;
 
+use crate::measure::percentile;
 use crate::peer::Peer;
-use crate::percentile;
 use crate::stage::Stage;
 
 const APPROVALS: u64 = 300;

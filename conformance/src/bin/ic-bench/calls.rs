@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use crate::measure::{memory_mib, percentile};
 use crate::peer::Peer;
 use crate::stage::{Route, Stage};
-use crate::{memory_mib, percentile};
 
 const ROUNDS: usize = 20;
 const IN_FLIGHT: usize = 64;

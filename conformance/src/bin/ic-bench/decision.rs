@@ -11,7 +11,7 @@ use ic_policy::{
 use serde_json::value::to_raw_value;
 use serde_json::{Value, json};
 
-use crate::percentile;
+use crate::measure::percentile;
 use crate::stage::Stage;
 
 const ROUNDS: usize = 50;

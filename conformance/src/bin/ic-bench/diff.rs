@@ -8,7 +8,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::percentile;
+use crate::measure::percentile;
 use crate::stage::Stage;
 
 const RUNS: usize = 5;

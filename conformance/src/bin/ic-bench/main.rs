@@ -5,6 +5,7 @@ mod calls;
 mod decision;
 mod diff;
 mod http;
+mod measure;
 mod metadata;
 mod peer;
 mod relay;
@@ -15,9 +16,8 @@ mod startup;
 mod swap;
 
 use std::ffi::OsString;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 
 use crate::stage::Stage;
@@ -88,16 +88,4 @@ fn main() -> Result<()> {
         MetadataClient { address } => metadata::client(&address),
         Relay { command, envelope } => relay::run(&command, envelope),
     }
-}
-
-fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
-    samples.sort();
-    samples[(samples.len() - 1) * percent / 100]
-}
-
-/// A figure of `/proc/PID/status`, such as `VmRSS`.
-fn memory_mib(pid: u32, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')?.strip_suffix("kB"));
-    Ok(kib.with_context(|| format!("no {field}"))?.trim().parse::<f64>()? / 1024.0)
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::percentile;
+use crate::measure::percentile;
 use crate::stage::Stage;
 
 const DOCUMENT_BYTES: usize = 30_000_000;

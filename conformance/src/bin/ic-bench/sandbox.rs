@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, json};
 
+use crate::measure::percentile;
 use crate::peer::Peer;
-use crate::percentile;
 use crate::stage::{Route, Stage};
 
 const STARTS: usize = 21;

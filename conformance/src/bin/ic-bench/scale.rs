@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use crate::http;
+use crate::measure::percentile;
 use crate::peer::Peer;
 use crate::stage::{MAX_SERVERS, Route, Stage};
-use crate::{http, percentile};
 
 const ROUNDS: u64 = 10;
 const CALLS: u64 = 500;

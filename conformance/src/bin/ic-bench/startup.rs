@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use crate::measure::{memory_mib, percentile};
 use crate::peer::Peer;
 use crate::stage::{Route, Stage};
-use crate::{memory_mib, percentile};
 
 const STARTS: usize = 21;
 

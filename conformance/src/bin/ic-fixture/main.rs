@@ -2,6 +2,7 @@
 
 mod attempt;
 mod catalog;
+mod dispatch;
 mod options;
 mod questions;
 mod server;

@@ -7,21 +7,12 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader, Lines};
 use tokio::time::timeout;
 
-use crate::call::{Answer, Call, Tag};
-use crate::{DEADLINE, http};
+use crate::call::{Answer, Call, Disconnected, Tag};
+use crate::http;
+use crate::wait::DEADLINE;
 
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"ic-stress","version":"1"}}}"#;
 const INITIALIZED: &str = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
-
-/// The gateway has gone, which is no fault if it was killed.
-#[derive(Debug)]
-pub(crate) struct Gone;
-
-impl std::fmt::Display for Gone {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("the connection to the gateway ended")
-    }
-}
 
 pub(crate) enum Client {
     Stream { lines: Lines<BufReader<Box<dyn AsyncRead + Unpin>>>, writer: Box<dyn AsyncWrite + Unpin> },
@@ -35,9 +26,9 @@ impl Client {
     ) -> Result<Self> {
         let reader: Box<dyn AsyncRead + Unpin> = Box::new(reader);
         let (mut lines, mut writer) = (BufReader::new(reader).lines(), Box::new(writer));
-        writer.write_all(format!("{INITIALIZE}\n").as_bytes()).await.context(Gone)?;
-        timeout(DEADLINE, next_response(&mut lines)).await.context("no handshake")??.context(Gone)?;
-        writer.write_all(format!("{INITIALIZED}\n").as_bytes()).await.context(Gone)?;
+        writer.write_all(format!("{INITIALIZE}\n").as_bytes()).await.context(Disconnected)?;
+        timeout(DEADLINE, next_response(&mut lines)).await.context("no handshake")??.context(Disconnected)?;
+        writer.write_all(format!("{INITIALIZED}\n").as_bytes()).await.context(Disconnected)?;
         Ok(Self::Stream { lines, writer })
     }
 
@@ -55,10 +46,13 @@ impl Client {
             match self {
                 Self::Stream { lines, writer } => {
                     let requests: String = calls.iter().map(|call| call.request() + "\n").collect();
-                    let write = async { writer.write_all(requests.as_bytes()).await.context(Gone) };
+                    let write = async { writer.write_all(requests.as_bytes()).await.context(Disconnected) };
                     let read = async {
                         while !open.is_empty() {
-                            answers.push(settle(&mut open, &next_response(lines).await?.context(Gone)?)?);
+                            answers.push(settle(
+                                &mut open,
+                                &next_response(lines).await?.context(Disconnected)?,
+                            )?);
                         }
                         Ok(())
                     };
@@ -109,11 +103,11 @@ fn is_response(message: &Value) -> bool {
 }
 
 async fn next_response(lines: &mut Lines<impl AsyncBufReadExt + Unpin>) -> Result<Option<Value>> {
-    while let Some(line) = lines.next_line().await.context(Gone)? {
+    while let Some(line) = lines.next_line().await.context(Disconnected)? {
         match serde_json::from_str(&line) {
             Ok(message) if is_response(&message) => return Ok(Some(message)),
             Ok(_) => {}
-            Err(error) if error.is_eof() => return Err(error).context(Gone),
+            Err(error) if error.is_eof() => return Err(error).context(Disconnected),
             Err(error) => return Err(error).context(format!("not JSON: {line:.200}")),
         }
     }
@@ -125,11 +119,11 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::call::Expect;
+    use crate::call::Expected;
 
     /// Makes one `echo` call to a peer that sends these responses to it and then hangs up.
     async fn converse(responses: impl Fn(&Call) -> Vec<Value>) -> Result<()> {
-        let call = Call::echo("fx", Expect::Success);
+        let call = Call::echo("fx", Expected::Success);
         let said = [json!({"id": 0, "result": {}})].into_iter().chain(responses(&call));
         let said = std::io::Cursor::new(said.map(|message| format!("{message}\n")).collect::<String>());
         let mut client = Client::on_stream(said, tokio::io::sink()).await?;
@@ -140,7 +134,7 @@ mod tests {
     #[tokio::test]
     async fn only_exactly_one_fitting_answer_passes() {
         let echo = |id: Tag, of: &Call| json!({"id": id, "result": {"content": [{"text": of.request()}]}});
-        let other = Call::echo("fx", Expect::Success);
+        let other = Call::echo("fx", Expected::Success);
         converse(|call| vec![echo(call.tag, call)]).await.unwrap();
         for (outcome, complaint) in [
             (converse(|_| vec![]).await, "ended"),

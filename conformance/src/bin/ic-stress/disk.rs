@@ -11,8 +11,8 @@ use nix::sys::signal::Signal;
 use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 use tempfile::TempDir;
 
-use crate::call::{Answer, Call, Expect, Outcome, STEADY, count};
-use crate::client::{Client, Gone};
+use crate::call::{Answer, Call, Disconnected, Expected, Outcome, STEADY, count};
+use crate::client::Client;
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
@@ -138,7 +138,7 @@ async fn live(
                 call_until_refused(&mut client, rng, answers).await?;
                 gateway.stop().await
             }
-            Err(error) if error.is::<Gone>() => {
+            Err(error) if error.is::<Disconnected>() => {
                 let status = gateway.wait().await?;
                 let says_why = gateway.last_words().contains("No space left");
                 ensure!(matches!(status.code(), Some(1 | 2)) && says_why, "it ended with {status}");
@@ -148,28 +148,28 @@ async fn live(
         };
     }
     let mut client = connected?;
-    client.exchange(&batch(rng, Expect::Success), answers).await?;
+    client.exchange(&batch(rng, Expected::Success), answers).await?;
     disk.fill(launch, gateway, rng.u64(..2 * SMALL_PARTS))?;
     call_until_refused(&mut client, rng, answers).await?;
     match plot {
         Plot::Ends(Signal::SIGKILL) => return gateway.end(Signal::SIGKILL).await.map(drop),
         Plot::Recovers => {
             disk.free(Some(gateway))?;
-            client.exchange(&batch(rng, Expect::Success), answers).await?;
-            client.call(Call::echo(STEADY, Expect::Success), answers).await?;
+            client.exchange(&batch(rng, Expected::Success), answers).await?;
+            client.call(Call::echo(STEADY, Expected::Success), answers).await?;
         }
         _ => {}
     }
     gateway.stop().await
 }
 
-fn batch(rng: &mut Rng, expect: Expect) -> Vec<Call> {
+fn batch(rng: &mut Rng, expect: Expected) -> Vec<Call> {
     (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, expect)).collect()
 }
 
 async fn call_until_refused(client: &mut Client, rng: &mut Rng, answers: &mut Vec<Answer>) -> Result<()> {
     for _ in 0..MAX_BATCHES {
-        client.exchange(&batch(rng, Expect::Either), answers).await?;
+        client.exchange(&batch(rng, Expected::Either), answers).await?;
         if answers.len() - count(answers, Outcome::Succeeded) >= REFUSALS {
             return Ok(());
         }

@@ -5,11 +5,11 @@ use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use serde_json::json;
 
-use crate::call::{Answer, Call, Expect, Outcome, STEADY};
+use crate::call::{Answer, Call, Expected, Outcome, STEADY};
 use crate::client::Client;
 use crate::processes::{Process, descendants};
 use crate::stage::Stage;
-use crate::wait_for;
+use crate::wait::wait_for;
 
 const FLOOD_LINES: u32 = 5000;
 
@@ -73,7 +73,7 @@ impl Fault {
                 print("stdout", json!({"jsonrpc": "2.0", "id": 1, "result": {}}).to_string())
             }
         };
-        client.call(Call::new(victim, tool, arguments, Expect::Either), answers).await.map(drop)
+        client.call(Call::new(victim, tool, arguments, Expected::Either), answers).await.map(drop)
     }
 }
 
@@ -94,11 +94,11 @@ async fn stall(stage: &Stage, victim: &str, client: &mut Client, answers: &mut V
     let signal = |signal| instances(stage, victim).iter().for_each(|process| process.signal(signal));
     wait_for("a call to time out", async || {
         signal(Signal::SIGSTOP);
-        let answer = client.call(Call::echo(victim, Expect::Either), answers).await?;
+        let answer = client.call(Call::echo(victim, Expected::Either), answers).await?;
         Ok((answer.outcome == Outcome::Failed).then_some(()))
     })
     .await?;
-    client.call(Call::echo(STEADY, Expect::Success), answers).await?;
+    client.call(Call::echo(STEADY, Expected::Success), answers).await?;
     signal(Signal::SIGCONT);
     Ok(())
 }
@@ -109,7 +109,7 @@ pub(crate) async fn wait_until_serving(
     answers: &mut Vec<Answer>,
 ) -> Result<()> {
     wait_for(&format!("`{server}` to serve"), async || {
-        let answer = client.call(Call::echo(server, Expect::Either), answers).await?;
+        let answer = client.call(Call::echo(server, Expected::Either), answers).await?;
         Ok((answer.outcome == Outcome::Succeeded).then_some(()))
     })
     .await

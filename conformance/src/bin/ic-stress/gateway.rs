@@ -12,10 +12,10 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::time::timeout;
 
-use crate::call::{Answer, Call, Expect, STEADY};
-use crate::client::{Client, Gone};
+use crate::call::{Answer, Call, Disconnected, Expected, STEADY};
+use crate::client::Client;
 use crate::stage::Stage;
-use crate::{DEADLINE, wait_for};
+use crate::wait::{DEADLINE, wait_for};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Edge {
@@ -69,7 +69,7 @@ impl<'a> Launch<'a> {
         let mut gateway = self.start()?;
         let session = async {
             let mut client = gateway.connect(self.edges[0]).await?;
-            let answer = client.call(Call::echo(STEADY, Expect::Success), &mut Vec::new()).await?;
+            let answer = client.call(Call::echo(STEADY, Expected::Success), &mut Vec::new()).await?;
             client.close().await?;
             gateway.stop().await?;
             gateway.check_silence()?;
@@ -107,7 +107,8 @@ impl Gateway {
             }
             Edge::Socket => {
                 self.announced("listening on unix:").await?;
-                let (reader, writer) = UnixStream::connect(&self.socket).await.context(Gone)?.into_split();
+                let (reader, writer) =
+                    UnixStream::connect(&self.socket).await.context(Disconnected)?.into_split();
                 Client::on_stream(reader, writer).await
             }
             Edge::Http => {
@@ -120,7 +121,7 @@ impl Gateway {
     /// The rest of the line on stderr that holds `words`.
     async fn announced(&mut self, words: &str) -> Result<String> {
         wait_for(words, async || {
-            self.child.try_wait()?.is_none().then_some(()).context(Gone)?;
+            self.child.try_wait()?.is_none().then_some(()).context(Disconnected)?;
             let said = read(self.stderr.path());
             Ok(said.split_once(words).and_then(|(_, rest)| Some(rest.split_once('\n')?.0.to_owned())))
         })

@@ -9,7 +9,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
-use crate::client::Gone;
+use crate::call::Disconnected;
 
 const SESSION: &str = "mcp-session-id";
 
@@ -20,7 +20,7 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) async fn connect(address: &str, token: &str) -> Result<Self> {
-        let stream = TcpStream::connect(address).await.context(Gone)?;
+        let stream = TcpStream::connect(address).await.context(Disconnected)?;
         stream.set_nodelay(true)?;
         let (sender, connection) = handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
@@ -51,9 +51,9 @@ impl Session {
     async fn send(&mut self, method: Method, body: String) -> Result<String> {
         let mut request = Request::builder().method(method).uri("/mcp").body(body)?;
         *request.headers_mut() = self.headers.clone();
-        self.sender.ready().await.context(Gone)?;
-        let (head, body) = self.sender.send_request(request).await.context(Gone)?.into_parts();
-        let body = String::from_utf8(body.collect().await.context(Gone)?.to_bytes().into())?;
+        self.sender.ready().await.context(Disconnected)?;
+        let (head, body) = self.sender.send_request(request).await.context(Disconnected)?.into_parts();
+        let body = String::from_utf8(body.collect().await.context(Disconnected)?.to_bytes().into())?;
         ensure!(head.status.is_success(), "the gateway answered {}: {body}", head.status);
         if let Some(session) = head.headers.get(SESSION) {
             self.headers.insert(SESSION, session.clone());

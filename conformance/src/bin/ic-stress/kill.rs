@@ -10,8 +10,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::time::sleep;
 
-use crate::call::{Answer, Call, Expect, STEADY};
-use crate::client::{Client, Gone};
+use crate::call::{Answer, Call, Disconnected, Expected, STEADY};
+use crate::client::Client;
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
@@ -95,7 +95,7 @@ async fn interrupt(
         Moment::Starting => sleep(start_time.mul_f64(fraction * fraction)).await,
         Moment::Working | Moment::Exiting => {
             let mut client = gateway.connect(edge).await?;
-            client.call(Call::echo(STEADY, Expect::Success), answers).await?;
+            client.call(Call::echo(STEADY, Expected::Success), answers).await?;
             if let Moment::Working = moment {
                 call_until_killed(&mut client, id, rng, answers).await?;
             } else {
@@ -131,11 +131,11 @@ pub(crate) async fn call_until_killed(
         }
     };
     killer.join().ok().context("the killer panicked")??;
-    if error.is::<Gone>() { Ok(()) } else { Err(error) }
+    if error.is::<Disconnected>() { Ok(()) } else { Err(error) }
 }
 
 pub(crate) fn batch(rng: &mut Rng) -> Vec<Call> {
-    (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, Expect::Success)).collect()
+    (0..IN_FLIGHT).map(|_| Call::padded(rng, MAX_PADDING, Expected::Success)).collect()
 }
 
 /// A clean session removes the temporary folders that killed ones left to their servers.

@@ -12,15 +12,11 @@ mod processes;
 mod share;
 mod soak;
 mod stage;
+mod wait;
 
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
 use fastrand::Rng;
-
-/// How long any one step may take. Generous, because the machine may be busy.
-const DEADLINE: Duration = Duration::from_secs(120);
 
 #[derive(Parser)]
 struct Cli {
@@ -55,16 +51,4 @@ async fn main() -> Result<()> {
         Scenario::SharedHome(args) => share::run(&args, rng).await,
     }
     .with_context(|| format!("failed with --seed {seed}"))
-}
-
-/// Polls until `probe` yields a value.
-async fn wait_for<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<Option<T>>) -> Result<T> {
-    let deadline = Instant::now() + DEADLINE;
-    loop {
-        if let Some(value) = probe().await? {
-            return Ok(value);
-        }
-        ensure!(Instant::now() < deadline, "gave up waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
 }

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Pid, getpid};
 
-use crate::wait_for;
+use crate::wait::wait_for;
 
 /// Keeps whatever a gateway leaves behind among our descendants, and kills them all when dropped.
 pub(crate) struct Family;

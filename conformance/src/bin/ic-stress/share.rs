@@ -5,14 +5,14 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use serde_json::json;
 
-use crate::call::{Answer, Call, Expect, STEADY};
+use crate::call::{Answer, Call, Expected, STEADY};
 use crate::client::Client;
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::kill::{batch, call_until_killed};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
 use crate::stage::{ESCALATING_TOOL, SMALL_PARTS, Stage};
-use crate::wait_for;
+use crate::wait::wait_for;
 
 const BATCHES: usize = 5;
 const GRANTS_EACH: usize = 3;
@@ -71,7 +71,7 @@ async fn live(
 
     let (mut one, mut other) = (survivor.connect(Edge::Socket).await?, doomed.connect(Edge::Socket).await?);
     let escalating =
-        || [(); GRANTS_EACH].map(|()| Call::new(STEADY, ESCALATING_TOOL, json!({}), Expect::Success));
+        || [(); GRANTS_EACH].map(|()| Call::new(STEADY, ESCALATING_TOOL, json!({}), Expected::Success));
     let asked = [escalating(), escalating()];
     tokio::try_join!(
         one.exchange(&asked[0], &mut ones),
@@ -84,7 +84,7 @@ async fn live(
         call_until_killed(&mut other, doomed.id, other_rng, &mut others),
     )?;
     doomed.wait().await?;
-    one.call(Call::echo(STEADY, Expect::Success), &mut ones).await?;
+    one.call(Call::echo(STEADY, Expected::Success), &mut ones).await?;
     survivor.stop().await?;
     survivor.check_silence()?;
     doomed.check_silence()?;

@@ -7,14 +7,14 @@ use fastrand::Rng;
 use futures_util::future::try_join_all;
 use tokio::sync::{Mutex, mpsc};
 
-use crate::call::{Answer, Call, Expect, Outcome, STEADY, count};
+use crate::call::{Answer, Call, Expected, Outcome, STEADY, count};
 use crate::client::Client;
 use crate::faults::{Fault, wait_until_serving};
 use crate::gateway::{Edge, Gateway, Launch};
 use crate::ledger::Ledger;
 use crate::processes::{Census, wait_until_none_is_left};
 use crate::stage::{SMALL_PARTS, Stage};
-use crate::wait_for;
+use crate::wait::wait_for;
 
 /// Each is a principal, with its own instance of every server.
 const EDGES: [Edge; 2] = [Edge::Socket, Edge::Http];
@@ -169,8 +169,8 @@ async fn feed(
     while left > 0 {
         let size = rng.usize(1..=MAX_BATCH).min(left);
         let call = |_| match victims.get(rng.usize(..2 * victims.len())) {
-            Some(victim) => Call::mixed(rng, victim, Expect::Either),
-            None => Call::mixed(rng, STEADY, Expect::Success),
+            Some(victim) => Call::mixed(rng, victim, Expected::Either),
+            None => Call::mixed(rng, STEADY, Expected::Success),
         };
         queue.send((0..size).map(call).collect()).await.ok().context("no client is left")?;
         left -= size;

@@ -10,10 +10,8 @@ use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
-use crate::call::STEADY;
+use crate::call::{NOTE, STEADY};
 
-/// A file in the workspace.
-pub(crate) const NOTE: &str = "note.txt";
 /// A tool that the policy knows nothing about, so that each call of it escalates.
 pub(crate) const ESCALATING_TOOL: &str = "post";
 /// Small enough that a session's log is in several parts within a few calls.

@@ -8,7 +8,15 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Client, Era, FIXTURE, Finished, finish, gateway_binary, json_lines};
+use super::{Client, Era, Finished, finish, json_lines};
+
+pub const FIXTURE: &str = env!("CARGO_BIN_EXE_ic-fixture");
+
+pub fn gateway_binary() -> PathBuf {
+    let binary = Path::new(FIXTURE).with_file_name("ic-gateway");
+    assert!(binary.exists(), "{} is missing; run `cargo build` first", binary.display());
+    binary
+}
 
 pub struct World {
     /// Holds all the rest. Anything else in it is outside both the workspace and the user's home.

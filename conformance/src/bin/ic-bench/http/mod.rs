@@ -11,8 +11,8 @@ use client::Connection;
 use futures_util::future::try_join_all;
 use proxy::Proxy;
 
+use crate::measure::percentile;
 use crate::peer::Peer;
-use crate::percentile;
 use crate::stage::{Route, Stage};
 
 const ROUNDS: u64 = 10;

@@ -63,7 +63,7 @@ impl Proxy {
     }
 
     pub(super) fn resident_mib(&self) -> Result<f64> {
-        crate::memory_mib(self.child.id(), "VmRSS")
+        crate::measure::memory_mib(self.child.id(), "VmRSS")
     }
 }
 

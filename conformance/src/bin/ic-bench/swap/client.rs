@@ -15,7 +15,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::origin::{CHUNKS, MEGABYTE, read_head};
-use crate::percentile;
+use crate::measure::percentile;
 
 const CONNECTIONS: usize = 8;
 const LOAD_TIME: Duration = Duration::from_secs(3);

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use self::origin::REAL_KEY;
 use crate::stage::{Route, Stage};
 
-const REAL_KEY: &str = "made-up-key-0123456789abcdefghijklmnopqrstuvwxyz";
 const DEFAULT_MEGABYTES: u64 = 1000;
 const DEADLINE: Duration = Duration::from_secs(600);
 
@@ -90,7 +90,7 @@ pub(crate) fn compare(stage: &Stage, args: &Args) -> Result<()> {
     fs::write(stage.path("servers.json"), json!({"mcpServers": {"client": server}}).to_string())?;
     let mut gateway = stage.command(Route::Gateway);
     let (running, gateway) = measure(gateway.env("SSL_CERT_FILE", &roots).stdin(Stdio::piped()))?;
-    let peak = crate::memory_mib(running.0.id(), "VmHWM")?;
+    let peak = crate::measure::memory_mib(running.0.id(), "VmHWM")?;
 
     println!("\n| Key swap | Requests/s | Times mitmproxy | Added per chunk, ms |\n|---|---|---|---|");
     for (route, [rate, delay, _]) in [("Direct", direct), ("mitmproxy", mitmproxy), ("Gateway", gateway)] {

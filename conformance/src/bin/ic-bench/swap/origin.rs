@@ -11,7 +11,7 @@ use anyhow::Result;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
-use super::REAL_KEY;
+pub(super) const REAL_KEY: &str = "made-up-key-0123456789abcdefghijklmnopqrstuvwxyz";
 
 pub(super) const CHUNKS: usize = 500;
 pub(super) const MEGABYTE: usize = 1_000_000;
