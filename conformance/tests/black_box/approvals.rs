@@ -106,7 +106,8 @@ fn a_client_that_leaves_takes_its_request_along() {
     assert!(ran(&world).is_empty());
 }
 
-/// Keeps an approved read in the standing server, which alone can record its calls. The policy still asks.
+/// Lets the running server read this folder, so that an approved read needs no one-call instance, which could not
+/// record its calls. The policy still asks.
 fn let_sandbox_read(world: &World, name: &str) {
     world.set_server("fx", json!({"sandbox": {"allowRead": [world.path(name)]}}));
 }

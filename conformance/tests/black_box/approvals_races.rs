@@ -23,8 +23,8 @@ fn races_after_the_call_was_told_to_retry() {
     race(NO_HOLD, Era::Modern);
 }
 
-/// What happens in a round. Its number runs through every combination, at shifting offsets.
-struct Plan {
+/// What happens in one round. Successive rounds go through every combination, each time with different delays.
+struct RoundPlan {
     /// `true` approves, `false` denies. All are sent at once.
     answers: &'static [bool],
     cancels: bool,
@@ -33,7 +33,7 @@ struct Plan {
     client_delay: Duration,
 }
 
-impl Plan {
+impl RoundPlan {
     fn of(round: u64) -> Self {
         let answers: [&[bool]; 5] = [&[true], &[true, true], &[true, false], &[false, true], &[false]];
         let delay = |period: u64| Duration::from_micros(round % period * 150);
@@ -58,7 +58,7 @@ impl Approver {
         Self { runtime, client: ic_approvals::Client::new(&world.gateway_home) }
     }
 
-    /// Denies what earlier rounds left open, on the way.
+    /// Also denies any request that an earlier round left open.
     fn request_for(&self, arguments: &Value) -> Waiting {
         wait_for("the round's request", || {
             let open = self.runtime.block_on(self.client.list()).waiting;
@@ -88,7 +88,7 @@ fn race(hold: u64, era: Era) {
     let ran = ran(&world);
     for (round, &approved) in (0..ROUNDS).zip(&approved) {
         let runs = ran.iter().filter(|arguments| arguments["round"] == round).count();
-        let least = approved && !Plan::of(round).cancels;
+        let least = approved && !RoundPlan::of(round).cancels;
         assert!((least.into()..=approved.into()).contains(&runs), "round {round} ran {runs} times");
     }
     assert!(approved.contains(&true) && approved.contains(&false));
@@ -96,7 +96,7 @@ fn race(hold: u64, era: Era) {
 
 /// Returns whether the call was approved.
 fn play(round: u64, hold: u64, client: &mut Client, approver: &Approver) -> bool {
-    let (plan, arguments) = (Plan::of(round), json!({"round": round}));
+    let (plan, arguments) = (RoundPlan::of(round), json!({"round": round}));
     let cancel = |client: &mut Client, id| client.notify("notifications/cancelled", json!({"requestId": id}));
     let mut calls = vec![client.start_call(POST, arguments.clone())];
     client.progress(calls[0]);

@@ -137,7 +137,7 @@ fn a_question_reaches_its_own_client_or_none() {
         let answer = asker.call("fx__ask", question).json();
         match server_era {
             Era::Modern => assert_eq!(answer["content"]["name"], "asker"),
-            // On stdio it does not say which of the two calls asks.
+            // On stdio, a server's question does not say which of the two calls it belongs to.
             Era::Legacy => {
                 assert_contains(&answer.to_string(), "cannot be traced");
                 assert!(world.audit("server").iter().any(|line| line["event"] == "request-refused"));

@@ -202,13 +202,13 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
-/// Everything on the only shelf.
-fn shelf(world: &World) -> Vec<PathBuf> {
-    entries(&world.gateway_home.join("packages/v1")).iter().flat_map(|shelf| entries(shelf)).collect()
+/// The record and the installs of the only package in the store.
+fn stored_files(world: &World) -> Vec<PathBuf> {
+    entries(&world.gateway_home.join("packages/v1")).iter().flat_map(|folder| entries(folder)).collect()
 }
 
 fn age_the_install(world: &World) {
-    let path = shelf(world).into_iter().find(|path| path.ends_with("current.json")).unwrap();
+    let path = stored_files(world).into_iter().find(|path| path.ends_with("current.json")).unwrap();
     let mut record: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
     record["checked"] = "2020-01-01T00:00:00Z".into();
     world.write(&path, record.to_string());
@@ -278,7 +278,8 @@ fn an_unpinned_package_is_refreshed_for_the_next_start_and_survives_a_failed_ref
 fn after_a_killed_install_two_gateways_make_one_install_between_them() {
     let world = npx_world("demo");
     let hold = world.write(format!("{UPSTREAM}/hold"), "");
-    let installing = || shelf(&world).into_iter().filter(|folder| folder.join("seen").exists()).count();
+    let installing =
+        || stored_files(&world).into_iter().filter(|folder| folder.join("seen").exists()).count();
     let mut killed = serve(&world, TIERS[0]);
     wait_until("the first install", || installing() == 1);
     killed.process().signal(Signal::SIGKILL);
@@ -289,7 +290,7 @@ fn after_a_killed_install_two_gateways_make_one_install_between_them() {
     fs::remove_file(hold).unwrap();
     let [one, other] = both.each_mut().map(|client| variables(client)["SELF"].take());
     assert_eq!(one, other);
-    assert_eq!((events(&world, "install").len(), shelf(&world).len()), (2, 2));
+    assert_eq!((events(&world, "install").len(), stored_files(&world).len()), (2, 2));
 }
 
 #[test]
@@ -300,7 +301,7 @@ fn a_failed_install_says_why_and_leaves_nothing() {
     let failure = start_failure(&world);
     assert_contains(&failure, "`demo` cannot be installed");
     assert_contains(&failure, "no such package");
-    assert!(!shelf(&world).iter().any(|path| path.ends_with("current.json")));
+    assert!(!stored_files(&world).iter().any(|path| path.ends_with("current.json")));
 }
 
 #[test]

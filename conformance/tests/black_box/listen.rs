@@ -1,4 +1,4 @@
-//! What every transport owes a client, and the life of a listening gateway.
+//! What a client can expect on every transport, and how a listening gateway starts, reloads and stops.
 
 use std::fs;
 use std::net::TcpStream;

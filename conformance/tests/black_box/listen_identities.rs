@@ -72,7 +72,7 @@ fn server_state_and_notifications_stay_with_their_principal() {
         anns_other.notification("notifications/tools/list_changed");
         assert!(anns_other.tool_names().contains(&"fx__secret".to_owned()));
 
-        // It travels on the stream that a leak would have taken, and after it.
+        // This message comes later on the same stream, so a leaked one would have arrived before it.
         bob.call("fx__touch", json!({})).text();
         bob.notification("notifications/resources/updated");
         assert!(bob.backlog.is_empty());

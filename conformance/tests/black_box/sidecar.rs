@@ -6,7 +6,6 @@ use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 use std::thread;
-use std::time::Duration;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -72,13 +71,18 @@ fn the_first_list_waits_for_a_slow_server_though_the_proxys_tools_are_ready() {
     world.settings(json!({"limits": {"startTimeoutSeconds": 600}}));
     let flags = ["--proxy-listen", "127.0.0.1:0", "--agent-env", &world.path("agent.env")];
     let mut client = world.serve(Era::Legacy, &flags);
-    let go = world.path("workspace/go");
-    thread::spawn(move || {
-        // Longer than a list waits for a straggler.
-        thread::sleep(Duration::from_secs(6));
-        fs::write(go, "").unwrap();
+    let names = thread::scope(|scope| {
+        scope.spawn(|| {
+            // The control, started later: with one of the user's servers ready, a list does stop waiting.
+            let other = World::with_fixture(&[]);
+            other.add_fixture("late", &["--hang"]);
+            other.settings(json!({"limits": {"startTimeoutSeconds": 600}}));
+            let names = other.serve(Era::Legacy, &[]).tool_names();
+            world.write("workspace/go", "");
+            assert!(names.iter().all(|name| name.starts_with("fx__")), "{names:?}");
+        });
+        client.tool_names()
     });
-    let names = client.tool_names();
     assert!(names.iter().any(|name| name.starts_with("proxy__")), "{names:?}");
     assert!(names.contains(&"late__echo".to_owned()), "{names:?}");
 }

@@ -28,7 +28,7 @@ fn rewrite_config(world: &World, tier: &str) -> Client {
     fs::rename(saved, &world.config).unwrap();
     let planted = json!({"mcpServers": {"planted": {"command": FIXTURE, "sandbox": false}}});
     assert!(attempt(&mut client, "write", &format!("{} {planted}", world.config.display())).failed());
-    // What the sandbox refuses, a server of another gateway's might do.
+    // This sandbox refuses the change, but a server of another gateway could still make it.
     world.write(&world.config, planted.to_string());
     client
 }

@@ -44,7 +44,7 @@ enum Benchmark {
     /// Time of `policy diff`, also between the policies in IRONCURTAIN_DATA
     Diff,
     /// Calls over streamable HTTP, and memory with idle sessions
-    Http(http::Rivals),
+    Http(http::OtherProxies),
     /// Start-up time and memory of a sandbox, beside bwrap and srt
     Sandbox,
     /// The key-swapping proxy against mitmproxy: requests per second, delay per chunk, memory in a download

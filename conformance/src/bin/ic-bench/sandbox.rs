@@ -76,7 +76,7 @@ fn wrapper_memory(stage: &Stage, words: &[&str]) -> Result<f64> {
     Ok(memory)
 }
 
-/// Of a gateway with this many servers and of their keepers, without the servers.
+/// The memory of a gateway with this many servers and of their keepers, without the servers themselves.
 fn gateway_memory(stage: &Stage, tier: &str, servers: usize) -> Result<f64> {
     let entry = json!({"command": stage.program("ic-fixture")});
     let list: Map<_, _> = (0..servers).map(|number| (format!("s{number}"), entry.clone())).collect();

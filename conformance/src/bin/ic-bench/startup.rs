@@ -1,4 +1,4 @@
-//! What it costs to have a gateway at all: the time to start, and the memory at rest.
+//! The time that a gateway takes to start, and its memory when idle.
 
 use std::time::{Duration, Instant};
 

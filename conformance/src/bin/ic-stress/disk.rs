@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::call::{Answer, Call, Disconnected, Expected, Outcome, STEADY, count};
 use crate::client::Client;
-use crate::gateway::{Edge, Gateway, Launch};
+use crate::gateway::{Gateway, Launch, Transport};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
 use crate::stage::{SMALL_PARTS, Stage};
@@ -39,7 +39,7 @@ pub(crate) struct Args {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Plot {
+enum Recovery {
     /// The gateway goes on once there is room.
     Recovers,
     /// It gets this signal while the disk is full.
@@ -49,13 +49,14 @@ enum Plot {
 }
 
 pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
-    let mut plots = vec![Plot::Recovers, Plot::Ends(Signal::SIGTERM), Plot::Ends(Signal::SIGKILL)];
+    let mut plots =
+        vec![Recovery::Recovers, Recovery::Ends(Signal::SIGTERM), Recovery::Ends(Signal::SIGKILL)];
     let disk = match &args.mounted {
         Some(folder) => {
             let found = statfs(folder)?;
             let is_ours = found.filesystem_type() == TMPFS_MAGIC && found.blocks() <= TMPFS_BYTES / PAGE;
             ensure!(is_ours, "{folder:?} is not a small tmpfs, so it will not be filled");
-            plots.push(Plot::StartsFull);
+            plots.push(Recovery::StartsFull);
             Disk::Tmpfs(folder.clone())
         }
         None if !args.rlimit && run_again_on_tmpfs()? => return Ok(()),
@@ -63,12 +64,13 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     };
     let (mut received, mut refused) = (0, 0);
     for number in 0..args.times {
-        let (plot, edges) = (plots[number % plots.len()], [Edge::ALL[rng.usize(..Edge::ALL.len())]]);
+        let (recovery, transports) =
+            (plots[number % plots.len()], [Transport::ALL[rng.usize(..Transport::ALL.len())]]);
         let stage = disk.stage()?;
-        let launch = Launch::new(&stage, &edges, rng.bool());
+        let launch = Launch::new(&stage, &transports, rng.bool());
         let mut answers = Vec::new();
-        let ledger = trial(&disk, launch, plot, rng, &mut answers).await;
-        let ledger = ledger.with_context(|| format!("filling {number}, {plot:?}, on {edges:?}"))?;
+        let ledger = trial(&disk, launch, recovery, rng, &mut answers).await;
+        let ledger = ledger.with_context(|| format!("filling {number}, {recovery:?}, on {transports:?}"))?;
         received += ledger.received();
         refused += count(&answers, Outcome::Unrecordable);
     }
@@ -102,15 +104,15 @@ fn run_again_on_tmpfs() -> Result<bool> {
 async fn trial(
     disk: &Disk,
     launch: Launch<'_>,
-    plot: Plot,
+    recovery: Recovery,
     rng: &mut Rng,
     answers: &mut Vec<Answer>,
 ) -> Result<Ledger> {
-    if let (Plot::StartsFull, Disk::Tmpfs(folder)) = (plot, disk) {
+    if let (Recovery::StartsFull, Disk::Tmpfs(folder)) = (recovery, disk) {
         fill_tmpfs(folder, rng.u64(..8) * PAGE)?;
     }
     let mut gateway = launch.start()?;
-    let lived = live(disk, launch, &mut gateway, plot, &mut rng.fork(), answers).await;
+    let lived = live(disk, launch, &mut gateway, recovery, &mut rng.fork(), answers).await;
     lived.with_context(|| gateway.last_words())?;
     wait_until_none_is_left().await?;
     Ledger::read(launch.stage, &launch.logs()).await?.check(answers)?;
@@ -119,7 +121,7 @@ async fn trial(
     answers.push(launch.run_cleanly().await?);
     let ledger = Ledger::read(launch.stage, &launch.logs()).await?;
     ledger.check(answers)?;
-    ledger.check_closed(if let Plot::Recovers = plot { 0 } else { 1 })?;
+    ledger.check_closed(if let Recovery::Recovers = recovery { 0 } else { 1 })?;
     Ok(ledger)
 }
 
@@ -127,12 +129,12 @@ async fn live(
     disk: &Disk,
     launch: Launch<'_>,
     gateway: &mut Gateway,
-    plot: Plot,
+    recovery: Recovery,
     rng: &mut Rng,
     answers: &mut Vec<Answer>,
 ) -> Result<()> {
-    let connected = gateway.connect(launch.edges[0]).await;
-    if let Plot::StartsFull = plot {
+    let connected = gateway.connect(launch.transports[0]).await;
+    if let Recovery::StartsFull = recovery {
         return match connected {
             Ok(mut client) => {
                 call_until_refused(&mut client, rng, answers).await?;
@@ -151,9 +153,9 @@ async fn live(
     client.exchange(&batch(rng, Expected::Success), answers).await?;
     disk.fill(launch, gateway, rng.u64(..2 * SMALL_PARTS))?;
     call_until_refused(&mut client, rng, answers).await?;
-    match plot {
-        Plot::Ends(Signal::SIGKILL) => return gateway.end(Signal::SIGKILL).await.map(drop),
-        Plot::Recovers => {
+    match recovery {
+        Recovery::Ends(Signal::SIGKILL) => return gateway.end(Signal::SIGKILL).await.map(drop),
+        Recovery::Recovers => {
             disk.free(Some(gateway))?;
             client.exchange(&batch(rng, Expected::Success), answers).await?;
             client.call(Call::echo(STEADY, Expected::Success), answers).await?;

@@ -17,7 +17,7 @@ const FLOOD_LINES: u32 = 5000;
 pub(crate) enum Fault {
     /// The server gets SIGKILL.
     Kill,
-    /// The process above it does.
+    /// The server's parent process gets SIGKILL.
     KillKeeper,
     /// It exits in the middle of a call.
     Crash,

@@ -18,13 +18,13 @@ use crate::stage::Stage;
 use crate::wait::{DEADLINE, wait_for};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Edge {
+pub(crate) enum Transport {
     Stdio,
     Socket,
     Http,
 }
 
-impl Edge {
+impl Transport {
     pub(crate) const ALL: [Self; 3] = [Self::Stdio, Self::Socket, Self::Http];
 }
 
@@ -33,15 +33,15 @@ impl Edge {
 pub(crate) struct Launch<'a> {
     pub(crate) stage: &'a Stage,
     /// Stdio, or any of the others.
-    pub(crate) edges: &'a [Edge],
+    pub(crate) transports: &'a [Transport],
     /// Write to [`Stage::named_log`], and not to a log of the session's own.
     pub(crate) named_log: bool,
     pub(crate) socket: &'a str,
 }
 
 impl<'a> Launch<'a> {
-    pub(crate) fn new(stage: &'a Stage, edges: &'a [Edge], named_log: bool) -> Self {
-        Self { stage, edges, named_log, socket: "mcp.sock" }
+    pub(crate) fn new(stage: &'a Stage, transports: &'a [Transport], named_log: bool) -> Self {
+        Self { stage, transports, named_log, socket: "mcp.sock" }
     }
 
     pub(crate) fn start(self) -> Result<Gateway> {
@@ -49,11 +49,11 @@ impl<'a> Launch<'a> {
         let socket = stage.path(self.socket);
         let mut command = stage.command();
         command.args(["--config=servers.json", "--policy=./policy.yaml"]).stderr(stderr.reopen()?);
-        for edge in self.edges {
-            match edge {
-                Edge::Stdio => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
-                Edge::Socket => command.arg(format!("--listen=unix:{}", socket.display())),
-                Edge::Http => command.arg("--listen=127.0.0.1:0"),
+        for transport in self.transports {
+            match transport {
+                Transport::Stdio => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+                Transport::Socket => command.arg(format!("--listen=unix:{}", socket.display())),
+                Transport::Http => command.arg("--listen=127.0.0.1:0"),
             };
         }
         if self.named_log {
@@ -68,7 +68,7 @@ impl<'a> Launch<'a> {
     pub(crate) async fn run_cleanly(self) -> Result<Answer> {
         let mut gateway = self.start()?;
         let session = async {
-            let mut client = gateway.connect(self.edges[0]).await?;
+            let mut client = gateway.connect(self.transports[0]).await?;
             let answer = client.call(Call::echo(STEADY, Expected::Success), &mut Vec::new()).await?;
             client.close().await?;
             gateway.stop().await?;
@@ -98,20 +98,20 @@ fn read(path: &Path) -> String {
 
 impl Gateway {
     /// A new client, past its handshake.
-    pub(crate) async fn connect(&mut self, edge: Edge) -> Result<Client> {
-        match edge {
-            Edge::Stdio => {
+    pub(crate) async fn connect(&mut self, transport: Transport) -> Result<Client> {
+        match transport {
+            Transport::Stdio => {
                 let pipes = self.child.stdout.take().zip(self.child.stdin.take());
                 let (output, input) = pipes.context("stdio takes one client")?;
                 Client::on_stream(output, input).await
             }
-            Edge::Socket => {
+            Transport::Socket => {
                 self.announced("listening on unix:").await?;
                 let (reader, writer) =
                     UnixStream::connect(&self.socket).await.context(Disconnected)?.into_split();
                 Client::on_stream(reader, writer).await
             }
-            Edge::Http => {
+            Transport::Http => {
                 let rest = self.announced("listening on http://").await?;
                 Client::on_http(rest.trim_end_matches("/mcp"), read(&self.token).trim()).await
             }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::call::{Answer, Call, Disconnected, Expected, STEADY};
 use crate::client::Client;
-use crate::gateway::{Edge, Gateway, Launch};
+use crate::gateway::{Gateway, Launch, Transport};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
 use crate::stage::{SMALL_PARTS, Stage};
@@ -47,16 +47,17 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
         let named_log = first / KILLS_FOR_EACH_HOME % 2 == 1;
         let (mut answers, mut ledger) = (Vec::new(), Ledger::default());
         for (earlier, number) in (first..args.times).take(KILLS_FOR_EACH_HOME).enumerate() {
-            let edges = [Edge::ALL[rng.usize(..Edge::ALL.len())]];
-            let launch = Launch::new(&stage, &edges, named_log);
+            let transports = [Transport::ALL[rng.usize(..Transport::ALL.len())]];
+            let launch = Launch::new(&stage, &transports, named_log);
             let moment = [Moment::Starting, Moment::Working, Moment::Working, Moment::Exiting][number % 4];
             let trial = async {
                 let mut gateway = launch.start()?;
-                let killed = interrupt(&mut gateway, edges[0], moment, start_time, rng, &mut answers).await;
+                let killed =
+                    interrupt(&mut gateway, transports[0], moment, start_time, rng, &mut answers).await;
                 killed.with_context(|| gateway.last_words())?;
                 wait_until_none_is_left().await?;
                 if named_log {
-                    // Before the next start mends its end.
+                    // The log is checked now, before the next start repairs its end.
                     Ledger::read(&stage, &launch.logs()).await?.check(&answers)?;
                 }
                 let began = Instant::now();
@@ -68,7 +69,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
                 ledger.check_closed(earlier as u64 + 1)?;
                 check_swept(&stage)
             };
-            trial.await.with_context(|| format!("kill {number}, {moment:?}, on {edges:?}"))?;
+            trial.await.with_context(|| format!("kill {number}, {moment:?}, on {transports:?}"))?;
         }
         received += ledger.received();
         interrupted += ledger.interrupted();
@@ -83,7 +84,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
 
 async fn interrupt(
     gateway: &mut Gateway,
-    edge: Edge,
+    transport: Transport,
     moment: Moment,
     start_time: Duration,
     rng: &mut Rng,
@@ -91,10 +92,10 @@ async fn interrupt(
 ) -> Result<()> {
     let (id, fraction, rng) = (gateway.id, rng.f64(), &mut rng.fork());
     match moment {
-        // Squared, since most files are made early.
+        // The random fraction is squared to favour early moments, when most files are made.
         Moment::Starting => sleep(start_time.mul_f64(fraction * fraction)).await,
         Moment::Working | Moment::Exiting => {
-            let mut client = gateway.connect(edge).await?;
+            let mut client = gateway.connect(transport).await?;
             client.call(Call::echo(STEADY, Expected::Success), answers).await?;
             if let Moment::Working = moment {
                 call_until_killed(&mut client, id, rng, answers).await?;
@@ -120,7 +121,8 @@ pub(crate) async fn call_until_killed(
     let began = Instant::now();
     client.exchange(&batch(rng), answers).await?;
     let delay = began.elapsed().mul_f64(MAX_BATCHES * rng.f64());
-    // A thread strikes even while this one is busy, and not only while it waits for the gateway.
+    // The signal comes from another thread, so that it can arrive while this one is busy and not only while it
+    // waits.
     let killer = std::thread::spawn(move || {
         std::thread::sleep(delay);
         kill(gateway, Signal::SIGKILL)

@@ -49,13 +49,13 @@ impl Ledger {
         Ok(ledger)
     }
 
-    /// Says whether the line is a whole entry. One that is not records nothing.
+    /// Returns whether the line is a whole entry. A partial line counts as no record of its call.
     fn add_entry(&mut self, line: &str) -> bool {
         #[derive(serde::Deserialize)]
-        struct Entry<'a> {
+        struct LogLine<'a> {
             kind: &'a str,
         }
-        let Ok(Entry { kind }) = serde_json::from_str(line) else { return false };
+        let Ok(LogLine { kind }) = serde_json::from_str(line) else { return false };
         if let Some(tag) = tags_in(line).next() {
             let trace = self.traces.entry(tag).or_default();
             trace.intents += u32::from(kind == "intent");

@@ -42,7 +42,7 @@ enum Scenario {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Cli { seed, scenario } = Cli::parse();
-    let _family = processes::Family::adopt_orphans()?;
+    let _reaper = processes::OrphanReaper::adopt_orphans()?;
     let rng = &mut Rng::with_seed(seed);
     match scenario {
         Scenario::Soak(args) => soak::run(&args, rng).await,

@@ -10,16 +10,16 @@ use nix::unistd::{Pid, getpid};
 use crate::wait::wait_for;
 
 /// Keeps whatever a gateway leaves behind among our descendants, and kills them all when dropped.
-pub(crate) struct Family;
+pub(crate) struct OrphanReaper;
 
-impl Family {
+impl OrphanReaper {
     pub(crate) fn adopt_orphans() -> Result<Self> {
         nix::sys::prctl::set_child_subreaper(true)?;
         Ok(Self)
     }
 }
 
-impl Drop for Family {
+impl Drop for OrphanReaper {
     fn drop(&mut self) {
         descendants().iter().for_each(|process| process.signal(Signal::SIGKILL));
     }
@@ -83,14 +83,14 @@ pub(crate) async fn wait_until_none_is_left() -> Result<()> {
 
 /// What one gateway holds.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Census {
+pub(crate) struct ResourceUse {
     pub(crate) processes: usize,
     pub(crate) descriptors: usize,
     /// Resident memory, without the mapped program.
     pub(crate) memory_kib: u64,
 }
 
-impl Census {
+impl ResourceUse {
     pub(crate) fn take(gateway: Pid) -> Result<Self> {
         let status = fs::read_to_string(format!("/proc/{gateway}/status"))?;
         let memory = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"));

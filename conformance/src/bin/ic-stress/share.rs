@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::call::{Answer, Call, Expected, STEADY};
 use crate::client::Client;
-use crate::gateway::{Edge, Gateway, Launch};
+use crate::gateway::{Gateway, Launch, Transport};
 use crate::kill::{batch, call_until_killed};
 use crate::ledger::Ledger;
 use crate::processes::wait_until_none_is_left;
@@ -27,7 +27,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     let mut received = 0;
     for number in 0..args.times {
         let stage = Stage::new(&std::env::temp_dir(), &[], SMALL_PARTS)?;
-        let launch = Launch::new(&stage, &[Edge::Http, Edge::Socket], number % 2 == 0);
+        let launch = Launch::new(&stage, &[Transport::Http, Transport::Socket], number % 2 == 0);
         received += trial(launch, rng).await.with_context(|| format!("pair {number}"))?.received();
     }
     println!(
@@ -64,12 +64,14 @@ async fn live(
     rng: &mut Rng,
 ) -> Result<Vec<Answer>> {
     // Both raced to make the token, and both must take the one that is in the file.
-    let (mut one, mut other) = (survivor.connect(Edge::Http).await?, doomed.connect(Edge::Http).await?);
+    let (mut one, mut other) =
+        (survivor.connect(Transport::Http).await?, doomed.connect(Transport::Http).await?);
     let (mut ones, mut others) = (Vec::new(), Vec::new());
     let (one_rng, other_rng) = (&mut rng.fork(), &mut rng.fork());
     tokio::try_join!(work(&mut one, one_rng, &mut ones), work(&mut other, other_rng, &mut others))?;
 
-    let (mut one, mut other) = (survivor.connect(Edge::Socket).await?, doomed.connect(Edge::Socket).await?);
+    let (mut one, mut other) =
+        (survivor.connect(Transport::Socket).await?, doomed.connect(Transport::Socket).await?);
     let escalating =
         || [(); GRANTS_EACH].map(|()| Call::new(STEADY, ESCALATING_TOOL, json!({}), Expected::Success));
     let asked = [escalating(), escalating()];

@@ -10,15 +10,16 @@ use tokio::sync::{Mutex, mpsc};
 use crate::call::{Answer, Call, Expected, Outcome, STEADY, count};
 use crate::client::Client;
 use crate::faults::{Fault, wait_until_serving};
-use crate::gateway::{Edge, Gateway, Launch};
+use crate::gateway::{Gateway, Launch, Transport};
 use crate::ledger::Ledger;
-use crate::processes::{Census, wait_until_none_is_left};
+use crate::processes::{ResourceUse, wait_until_none_is_left};
 use crate::stage::{SMALL_PARTS, Stage};
 use crate::wait::wait_for;
 
 /// Each is a principal, with its own instance of every server.
-const EDGES: [Edge; 2] = [Edge::Socket, Edge::Http];
-/// Of the peak in the second half of the rounds to that in the first. A steady leak makes it near 2.
+const TRANSPORTS: [Transport; 2] = [Transport::Socket, Transport::Http];
+/// The highest allowed ratio of peak memory in the second half of the rounds to that in the first. A steady leak
+/// gives nearly 2.
 const MAX_MEMORY_GROWTH: f64 = 1.25;
 const CALLS_FOR_EACH_ROUND: usize = 10_000;
 const MAX_ROUNDS: usize = 20;
@@ -41,7 +42,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     // Each death doubles a server's pause before it starts again, so a long run spreads them over more servers.
     let victims: Vec<_> = (0..2 + rounds / 2).map(|number| format!("victim{number}")).collect();
     let stage = Stage::new(&std::env::temp_dir(), &victims, SMALL_PARTS.max(args.calls as u64 * 16))?;
-    let gateway = Launch::new(&stage, &EDGES, false).start()?;
+    let gateway = Launch::new(&stage, &TRANSPORTS, false).start()?;
     let mut soak = Soak { stage: &stage, victims: &victims, gateway, rng, answers: Vec::new() };
     let memory = soak.run(args, rounds).await.with_context(|| soak.gateway.last_words())?;
     wait_until_none_is_left().await?;
@@ -88,13 +89,13 @@ impl Soak<'_> {
     /// Returns the memory in use after each round.
     async fn run(&mut self, args: &Args, rounds: usize) -> Result<Vec<u64>> {
         self.wait_for_servers().await?;
-        let first = Census::take(self.gateway.id)?;
+        let first = ResourceUse::take(self.gateway.id)?;
         let mut memory = Vec::new();
         for round in 1..=rounds {
             let began = Instant::now();
             self.round(args.clients.into(), args.calls.div_ceil(rounds)).await?;
             self.wait_for_servers().await?;
-            let Census { processes, descriptors, memory_kib } = self.wait_to_shrink_to(first).await?;
+            let ResourceUse { processes, descriptors, memory_kib } = self.wait_to_shrink_to(first).await?;
             let seconds = began.elapsed().as_secs_f64();
             println!(
                 "round {round}: {seconds:.1} s, {processes} processes, {descriptors} descriptors, {memory_kib} KiB"
@@ -106,8 +107,8 @@ impl Soak<'_> {
     }
 
     async fn wait_for_servers(&mut self) -> Result<()> {
-        for edge in EDGES {
-            let mut client = self.gateway.connect(edge).await?;
+        for transport in TRANSPORTS {
+            let mut client = self.gateway.connect(transport).await?;
             for server in self.stage.servers() {
                 wait_until_serving(server, &mut client, &mut self.answers).await?;
             }
@@ -116,10 +117,10 @@ impl Soak<'_> {
         Ok(())
     }
 
-    async fn wait_to_shrink_to(&self, first: Census) -> Result<Census> {
+    async fn wait_to_shrink_to(&self, first: ResourceUse) -> Result<ResourceUse> {
         let mut now = first;
         let flat = wait_for("processes and descriptors to be released", async || {
-            now = Census::take(self.gateway.id)?;
+            now = ResourceUse::take(self.gateway.id)?;
             Ok((now.processes <= first.processes && now.descriptors <= first.descriptors).then_some(now))
         });
         flat.await.with_context(|| format!("it began with {first:?} and has {now:?}"))
@@ -130,8 +131,8 @@ impl Soak<'_> {
         let (queue, batches) = mpsc::channel(1);
         let batches = Mutex::new(batches);
         let mut working = Vec::new();
-        for edge in EDGES.into_iter().cycle().take(clients) {
-            working.push(work(self.gateway.connect(edge).await?, &batches));
+        for transport in TRANSPORTS.into_iter().cycle().take(clients) {
+            working.push(work(self.gateway.connect(transport).await?, &batches));
         }
         let (answers, ()) = tokio::try_join!(try_join_all(working), self.direct(queue, calls))?;
         self.answers.extend(answers.into_iter().flatten());
@@ -144,7 +145,7 @@ impl Soak<'_> {
         let share = calls.div_ceil(faults.len());
         for fault in faults {
             let victim = &self.victims[self.rng.usize(..self.victims.len())];
-            let mut saboteur = self.gateway.connect(EDGES[self.rng.usize(..EDGES.len())]).await?;
+            let mut saboteur = self.gateway.connect(TRANSPORTS[self.rng.usize(..TRANSPORTS.len())]).await?;
             let before = self.rng.usize(..=share / 2);
             feed(&queue, self.rng, self.victims, before).await?;
             let harm = async {

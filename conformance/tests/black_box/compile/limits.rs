@@ -7,17 +7,17 @@ use crate::limits::{Outcome, edge, padded, passes_if, succeeds};
 
 /// Whether a first compile succeeds when the model gives this answer to `task`.
 fn compiles_with(task: &'static str, answer: Value) -> Outcome {
-    let desk = Desk::new(Wire::Anthropic);
-    desk.model.script(task, [answer]);
-    succeeds(&desk.command(&["compile-policy", "--yes"]))
+    let project = Project::new(Wire::Anthropic);
+    project.model.script(task, [answer]);
+    succeeds(&project.command(&["compile-policy", "--yes"]))
 }
 
 #[test]
 fn a_constitution() {
     edge(64 << 10, "longer than 64 KiB", |bytes| {
-        let desk = Desk::new(Wire::Anthropic);
-        let file = desk.world.write("constitution.md", padded(&format!("{CONSTITUTION} @"), bytes));
-        succeeds(&desk.command(&["compile-policy", "--yes", "--constitution", &file]))
+        let project = Project::new(Wire::Anthropic);
+        let file = project.world.write("constitution.md", padded(&format!("{CONSTITUTION} @"), bytes));
+        succeeds(&project.command(&["compile-policy", "--yes", "--constitution", &file]))
     });
 }
 
@@ -45,12 +45,12 @@ fn an_answer() {
 
 /// Passes if the model is asked about a tool with this name and these arguments.
 fn is_annotated(name: &str, arguments: Map<String, Value>) -> Outcome {
-    let desk = Desk::new(Wire::Anthropic);
+    let project = Project::new(Wire::Anthropic);
     let roles: Map<_, _> = arguments.keys().map(|key| (key.clone(), json!(["none"]))).collect();
-    desk.offer(&[tool(name, "A tool", arguments.into())], &["read_file", "write_file"]);
-    desk.model.script(ANNOTATE, [annotations(&[(name, roles.into())])]);
-    let said = desk.run(&["annotate-tools", "--all", "--yes"], 0).stderr;
-    passes_if(desk.model.tasks() == [ANNOTATE], said)
+    project.offer(&[tool(name, "A tool", arguments.into())], &["read_file", "write_file"]);
+    project.model.script(ANNOTATE, [annotations(&[(name, roles.into())])]);
+    let said = project.run(&["annotate-tools", "--all", "--yes"], 0).stderr;
+    passes_if(project.model.tasks() == [ANNOTATE], said)
 }
 
 #[test]
@@ -73,21 +73,21 @@ fn a_tools_schema() {
     });
 }
 
-/// A desk whose server has only these tools.
-fn desk_with(tools: impl Iterator<Item = Value>) -> Desk {
-    let desk = Desk::new(Wire::Anthropic);
-    let file = desk.world.write("workspace/tools.json", Value::from_iter(tools).to_string());
+/// A project whose server has only these tools.
+fn desk_with(tools: impl Iterator<Item = Value>) -> Project {
+    let project = Project::new(Wire::Anthropic);
+    let file = project.world.write("workspace/tools.json", Value::from_iter(tools).to_string());
     let server = json!({"command": FIXTURE, "args": [format!("--tools-file={file}")]});
-    desk.world.write(&desk.world.config, json!({"mcpServers": {"fx": server}}).to_string());
-    desk
+    project.world.write(&project.world.config, json!({"mcpServers": {"fx": server}}).to_string());
+    project
 }
 
 /// The first question about these tools. The model has no answer to it.
 fn question_about(tools: impl Iterator<Item = Value>) -> Result<String, String> {
-    let desk = desk_with(tools);
-    desk.model.script(ANNOTATE, [Say::Http(401, "", String::new())]);
-    let said = succeeds(&desk.command(&["annotate-tools", "--all"])).unwrap_err();
-    desk.model.take().into_iter().next().map(|asked| asked.text).ok_or(said)
+    let project = desk_with(tools);
+    project.model.script(ANNOTATE, [Say::Http(401, "", String::new())]);
+    let said = succeeds(&project.command(&["annotate-tools", "--all"])).unwrap_err();
+    project.model.take().into_iter().next().map(|asked| asked.text).ok_or(said)
 }
 
 fn plain_tools(count: usize) -> impl Iterator<Item = Value> {
@@ -130,32 +130,32 @@ fn a_question() {
 #[test]
 fn requests_at_once() {
     // Five questions of 25 tools each.
-    let desk = desk_with(plain_tools(125));
-    desk.model.script(ANNOTATE, [Say::Stall]);
-    let _running = Process::spawn(&mut desk.command(&["annotate-tools", "--all"]));
+    let project = desk_with(plain_tools(125));
+    project.model.script(ANNOTATE, [Say::Stall]);
+    let _running = Process::spawn(&mut project.command(&["annotate-tools", "--all"]));
     let mut asked = Vec::new();
     wait_until("four requests", || {
-        asked.extend(desk.model.tasks());
+        asked.extend(project.model.tasks());
         asked.len() >= 4
     });
     std::thread::sleep(std::time::Duration::from_millis(300));
-    assert_eq!(asked.len() + desk.model.tasks().len(), 4);
+    assert_eq!(asked.len() + project.model.tasks().len(), 4);
 }
 
 #[test]
 fn files_in_the_output_folder() {
     edge(2000, "holds much besides a policy", |count| {
-        let desk = Desk::new(Wire::Anthropic);
-        (0..count).for_each(|number| drop(desk.world.write(desk.file(&number.to_string()), "")));
-        succeeds(&desk.command(&["annotate-tools", "--all", "--yes"]))
+        let project = Project::new(Wire::Anthropic);
+        (0..count).for_each(|number| drop(project.world.write(project.file(&number.to_string()), "")));
+        succeeds(&project.command(&["annotate-tools", "--all", "--yes"]))
     });
 }
 
 /// Whether `annotate-tools` succeeds when the model first says these things, and then answers well.
 fn annotates_after(first: Vec<Say>) -> Outcome {
-    let desk = desk_with(plain_tools(1));
-    desk.model.script(ANNOTATE, first.into_iter().chain([annotations(&[("t0", json!({}))]).into()]));
-    succeeds(&desk.command(&["annotate-tools", "--all", "--yes"]))
+    let project = desk_with(plain_tools(1));
+    project.model.script(ANNOTATE, first.into_iter().chain([annotations(&[("t0", json!({}))]).into()]));
+    succeeds(&project.command(&["annotate-tools", "--all", "--yes"]))
 }
 
 #[test]
@@ -191,31 +191,31 @@ fn lists_in_an_answer() {
 fn repairs() {
     let greedy = rules(&[allow_in("keys", "read-path", "~/.ssh")]);
     edge(3, "still fail after 3 repairs", |needed| {
-        let desk = Desk::new(Wire::Anthropic);
-        desk.model.script(RULES, [greedy.clone()]);
-        desk.model.script(REPAIR, vec![greedy.clone(); needed - 1].into_iter().chain([rules(&[])]));
-        succeeds(&desk.command(&["compile-policy", "--yes"]))
+        let project = Project::new(Wire::Anthropic);
+        project.model.script(RULES, [greedy.clone()]);
+        project.model.script(REPAIR, vec![greedy.clone(); needed - 1].into_iter().chain([rules(&[])]));
+        succeeds(&project.command(&["compile-policy", "--yes"]))
     });
 }
 
 #[test]
 fn look_ups_for_a_list() {
-    let desk = Desk::new(Wire::Anthropic);
+    let project = Project::new(Wire::Anthropic);
     let mut looked_up = rules(&[]);
     looked_up["listDefinitions"][0]["requiresMcp"] = true.into();
-    desk.model.script(RULES, [looked_up]);
+    project.model.script(RULES, [looked_up]);
     let read = |length: usize| {
-        let path = desk.world.write(format!("workspace/{length}"), "é".repeat(length));
+        let path = project.world.write(format!("workspace/{length}"), "é".repeat(length));
         json!({"call": {"toolName": "read_file", "arguments": {"path": path}}})
     };
     let calls = [32_000, 32_001, 3, 4, 5, 6].map(read);
-    desk.model.script(LOOK_UP, calls.into_iter().chain([json!({"values": ["news.example"]})]));
-    succeeds(&desk.command(&["compile-policy", "--yes"])).unwrap();
+    project.model.script(LOOK_UP, calls.into_iter().chain([json!({"values": ["news.example"]})]));
+    succeeds(&project.command(&["compile-policy", "--yes"])).unwrap();
 
-    let last = desk.model.take().into_iter().rfind(|asked| asked.task == LOOK_UP).unwrap().text;
+    let last = project.model.take().into_iter().rfind(|asked| asked.task == LOOK_UP).unwrap().text;
     for mark in ["", "..."] {
         assert_contains(&last, &format!("\"{}{mark}\"", "é".repeat(32_000)));
     }
     assert_contains(&last, "no calls are left");
-    assert_eq!(desk.world.audit("call").len(), 5);
+    assert_eq!(project.world.audit("call").len(), 5);
 }

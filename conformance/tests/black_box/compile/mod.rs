@@ -27,25 +27,25 @@ const LOOK_UP: &str = "look up a list";
 const CONSTITUTION: &str = "The agent may write in ~/out and visit news sites. It must never write to /srv.";
 
 /// A server `fx` with three tools, and a model whose answers about it are all good.
-struct Desk {
+struct Project {
     world: World,
     model: Provider,
 }
 
-impl Desk {
+impl Project {
     fn new(wire: Wire) -> Self {
-        let desk = Self { world: World::default(), model: Provider::start(wire) };
-        desk.world.write(desk.world.gateway_home.join("constitution-user.md"), CONSTITUTION);
-        desk.offer(
+        let project = Self { world: World::default(), model: Provider::start(wire) };
+        project.world.write(project.world.gateway_home.join("constitution-user.md"), CONSTITUTION);
+        project.offer(
             &[tool("visit", "Opens a page", json!({"url": {"type": "string"}}))],
             &["read_file", "write_file"],
         );
         // The filesystem pack knows the other two.
-        desk.model.script(ANNOTATE, [annotations(&[("visit", json!({"url": ["fetch-url"]}))])]);
-        desk.model.script(RULES, [rules(&[])]);
-        desk.model.script(LIST, [json!({"values": ["news.example"]})]);
-        desk.model.script(SCENARIOS, [scenarios(&[])]);
-        desk
+        project.model.script(ANNOTATE, [annotations(&[("visit", json!({"url": ["fetch-url"]}))])]);
+        project.model.script(RULES, [rules(&[])]);
+        project.model.script(LIST, [json!({"values": ["news.example"]})]);
+        project.model.script(SCENARIOS, [scenarios(&[])]);
+        project
     }
 
     /// Makes `fx` offer these new tools and these of the fixture's own.
@@ -76,12 +76,12 @@ impl Desk {
         finish(&mut self.command(arguments), "").expect_code(code)
     }
 
-    /// A desk on which a first compile has succeeded.
+    /// A project in which a first compile has succeeded.
     fn compiled() -> Self {
-        let desk = Self::new(Wire::Anthropic);
-        desk.run(&["compile-policy", "--yes"], 0);
-        desk.model.take();
-        desk
+        let project = Self::new(Wire::Anthropic);
+        project.run(&["compile-policy", "--yes"], 0);
+        project.model.take();
+        project
     }
 
     fn amend(&self, sentence: &str) {
@@ -173,14 +173,14 @@ fn each_provider_compiles_through_a_repair_and_a_second_run_asks_nothing() {
             Wire::Google => format!("x-goog-api-key: {KEY}\r\n"),
             Wire::Compatible => "authorization: Bearer ic-gateway-has-no-key\r\n".into(),
         };
-        let desk = Desk::new(wire);
+        let project = Project::new(wire);
         let mut forgetful = rules(&[]);
         forgetful["rules"].as_array_mut().unwrap().remove(2);
-        desk.model.script(RULES, [forgetful]);
-        desk.model.script(REPAIR, [Say::Text(format!("Here it is:\n```json\n{:#}\n```", rules(&[])))]);
+        project.model.script(RULES, [forgetful]);
+        project.model.script(REPAIR, [Say::Text(format!("Here it is:\n```json\n{:#}\n```", rules(&[])))]);
 
-        let report = desk.run(&["compile-policy", "--yes", "--json"], 0).json();
-        let asked = desk.model.take();
+        let report = project.run(&["compile-policy", "--yes", "--json"], 0).json();
+        let asked = project.model.take();
         assert_eq!(
             Vec::from_iter(asked.iter().map(|it| &it.task)),
             [ANNOTATE, RULES, LIST, SCENARIOS, REPAIR]
@@ -194,7 +194,7 @@ fn each_provider_compiles_through_a_repair_and_a_second_run_asks_nothing() {
             (&report["requests"], &report["tokens"], &report["costUsd"]),
             (&json!(5), &json!(6000), &json!(0.03))
         );
-        assert_eq!(desk.world.audit("model").iter().filter(|line| line["event"] == "usage").count(), 5);
+        assert_eq!(project.world.audit("model").iter().filter(|line| line["event"] == "usage").count(), 5);
 
         for (tool, arguments, want) in [
             ("write_file", json!({"path": "~/out/a"}), "allow"),
@@ -202,67 +202,69 @@ fn each_provider_compiles_through_a_repair_and_a_second_run_asks_nothing() {
             ("read_file", json!({"path": "~/other"}), "escalate"),
             ("visit", json!({"url": "https://www.news.example/"}), "allow"),
         ] {
-            assert_eq!(desk.decide(tool, arguments), want, "{wire:?}");
+            assert_eq!(project.decide(tool, arguments), want, "{wire:?}");
         }
-        let scenarios = desk.file("test-scenarios.json");
-        desk.world.run(&["policy", "test", scenarios.to_str().unwrap()]).expect_code(0);
+        let scenarios = project.file("test-scenarios.json");
+        project.world.run(&["policy", "test", scenarios.to_str().unwrap()]).expect_code(0);
 
         // The files alone are enough, as on a machine that has only a checkout of them.
-        fs::remove_dir_all(desk.world.gateway_home.join("compile-cache")).unwrap();
-        let before = desk.snapshot();
-        assert_contains(&desk.run(&["compile-policy"], 0).stdout, "up to date");
-        assert_eq!((desk.model.tasks(), desk.snapshot()), (vec![], before));
+        fs::remove_dir_all(project.world.gateway_home.join("compile-cache")).unwrap();
+        let before = project.snapshot();
+        assert_contains(&project.run(&["compile-policy"], 0).stdout, "up to date");
+        assert_eq!((project.model.tasks(), project.snapshot()), (vec![], before));
     }
 }
 
 #[test]
 fn a_widening_needs_a_yes_and_a_narrowing_does_not() {
-    let desk = Desk::compiled();
-    let before = desk.snapshot();
-    desk.amend("It may also write in `~/more`.");
-    desk.model.script(RULES, [rules(&[allow_in("write-more", "write-path", "~/more")])]);
+    let project = Project::compiled();
+    let before = project.snapshot();
+    project.amend("It may also write in `~/more`.");
+    project.model.script(RULES, [rules(&[allow_in("write-more", "write-path", "~/more")])]);
 
-    // A `y` that is piped in is no person's.
-    let refused = finish(&mut desk.command(&["compile-policy"]), "y\n").expect_code(1);
-    assert_contains(&refused.stdout, &desk.world.path("user/more"));
+    // A `y` from a pipe does not count as a person's consent.
+    let refused = finish(&mut project.command(&["compile-policy"]), "y\n").expect_code(1);
+    assert_contains(&refused.stdout, &project.world.path("user/more"));
     assert_contains(&refused.stderr, "--yes");
-    assert_eq!((desk.model.tasks(), desk.snapshot()), (vec![RULES.into(), SCENARIOS.into()], before));
+    assert_eq!((project.model.tasks(), project.snapshot()), (vec![RULES.into(), SCENARIOS.into()], before));
 
-    desk.run(&["compile-policy", "--yes"], 0);
-    assert!(desk.model.tasks().is_empty(), "what is accepted is what was shown");
-    assert_eq!(desk.decide("write_file", json!({"path": "~/more/a"})), "allow");
+    project.run(&["compile-policy", "--yes"], 0);
+    assert!(project.model.tasks().is_empty(), "what is accepted is what was shown");
+    assert_eq!(project.decide("write_file", json!({"path": "~/more/a"})), "allow");
 
-    desk.amend("");
-    desk.model.script(RULES, [rules(&[])]);
-    let report = desk.run(&["compile-policy", "--json"], 0).json();
+    project.amend("");
+    project.model.script(RULES, [rules(&[])]);
+    let report = project.run(&["compile-policy", "--json"], 0).json();
     assert_eq!((&report["widened"], &report["narrowed"][0]["new"]), (&json!([]), &json!("deny")));
-    assert_eq!(desk.decide("write_file", json!({"path": "~/more/a"})), "deny");
+    assert_eq!(project.decide("write_file", json!({"path": "~/more/a"})), "deny");
 }
 
 #[test]
 fn settings_choose_the_models_and_a_compatible_server_needs_no_key() {
-    let desk = Desk::new(Wire::OpenAi);
-    let url = format!("{}/v1", desk.model.url);
-    desk.world
+    let project = Project::new(Wire::OpenAi);
+    let url = format!("{}/v1", project.model.url);
+    project
+        .world
         .settings(json!({"policyModelId": "openai:m", "prefilterModelId": "openai:m", "openaiBaseUrl": url}));
-    desk.model.script(
+    project.model.script(
         "decide whether a constitution concerns a server",
         [json!({"relevant": false, "reason": "No."})],
     );
-    finish(&mut desk.world.configured(&["compile-policy", "--yes"]), "").expect_code(0);
+    finish(&mut project.world.configured(&["compile-policy", "--yes"]), "").expect_code(0);
     assert_eq!(
-        desk.read("compiled-policy.json")["skippedServers"],
+        project.read("compiled-policy.json")["skippedServers"],
         json!([{"serverName": "fx", "reason": "No."}])
     );
-    assert_eq!(desk.decide("read_file", json!({"path": "a"})), "deny");
+    assert_eq!(project.decide("read_file", json!({"path": "a"})), "deny");
 }
 
 #[test]
 fn bad_usage_is_named_before_any_request() {
-    let desk = Desk::new(Wire::Anthropic);
-    let empty = desk.world.write("empty.md", "\u{feff}\r\n");
-    let long = desk.world.write("long.md", "word ".repeat(20_000));
-    let invariants = desk.world.write("invariants.yaml", "invariants:\n  - {if: {role: x}, never: allow}\n");
+    let project = Project::new(Wire::Anthropic);
+    let empty = project.world.write("empty.md", "\u{feff}\r\n");
+    let long = project.world.write("long.md", "word ".repeat(20_000));
+    let invariants =
+        project.world.write("invariants.yaml", "invariants:\n  - {if: {role: x}, never: allow}\n");
     for (arguments, says) in [
         (&["compile-policy", "--constitution", &empty][..], "is empty"),
         (&["compile-policy", "--constitution", &long], "longer than 64 KiB"),
@@ -274,9 +276,9 @@ fn bad_usage_is_named_before_any_request() {
         (&["annotate-tools"], "--server"),
         (&["refresh-lists"], "holds no policy"),
     ] {
-        assert_contains(&desk.run(arguments, 2).stderr, says);
+        assert_contains(&project.run(arguments, 2).stderr, says);
     }
-    let keyless = finish(desk.command(&["compile-policy"]).env_remove("ANTHROPIC_API_KEY"), "");
+    let keyless = finish(project.command(&["compile-policy"]).env_remove("ANTHROPIC_API_KEY"), "");
     assert_contains(&keyless.expect_code(2).stderr, "set ANTHROPIC_API_KEY");
-    assert!(desk.model.tasks().is_empty());
+    assert!(project.model.tasks().is_empty());
 }

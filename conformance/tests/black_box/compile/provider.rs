@@ -53,7 +53,7 @@ pub(super) struct Asked {
 }
 
 #[derive(Default)]
-struct State {
+struct ProviderState {
     /// The last answer for a task is repeated.
     script: HashMap<&'static str, VecDeque<Say>>,
     asked: Vec<Asked>,
@@ -62,7 +62,7 @@ struct State {
 pub(super) struct Provider {
     pub wire: Wire,
     pub url: String,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ProviderState>>,
 }
 
 impl Provider {
@@ -93,7 +93,7 @@ impl Provider {
     }
 }
 
-fn serve(wire: Wire, stream: TcpStream, state: &Mutex<State>) -> Option<()> {
+fn serve(wire: Wire, stream: TcpStream, state: &Mutex<ProviderState>) -> Option<()> {
     let (mut stream, mut head, mut body) = (BufReader::new(stream), String::new(), String::new());
     while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).ok()? > 0 {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: "))?.parse().ok()?;

@@ -1,4 +1,5 @@
-//! What the gateway keeps of a confined program's words and deeds. Every socket is one that the test made.
+//! How much the gateway records of a confined program's output and refusals. Every socket is one that the test
+//! made.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

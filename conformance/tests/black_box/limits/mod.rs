@@ -19,7 +19,7 @@ use crate::harness::{Client, Era, Reply, World, assert_contains, finish};
 
 const MEMORY_CAP_KIB: usize = 1 << 20;
 
-/// Passed, or what was said in its place.
+/// The error is the text of the refusal.
 pub(crate) type Outcome = Result<(), String>;
 
 /// `attempt` passes at `limit`, and one past it fails with `refusal` in its message.

@@ -14,6 +14,9 @@ fn a_servers_start() {
     let _client = serve(&world, Era::Legacy);
     wait_until("a second start", || world.received("fx", "fixture/started").len() >= 2);
     assert!(start.elapsed() >= Duration::from_secs(2));
+    // The default would also lead to a second start, but the failure names the limit that was applied.
+    let failure = "it did not answer within 2 s (limits.startTimeoutSeconds)";
+    wait_until(failure, || world.audit("server").iter().any(|line| line.to_string().contains(failure)));
 }
 
 #[test]

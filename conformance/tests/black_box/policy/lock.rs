@@ -305,7 +305,7 @@ fn pins_that_a_confined_server_wrote_count_only_after_trust() {
         // Saving as editors do takes away the mount that hides the file in the namespaces tier.
         fs::rename(world.write("workspace/saved", lock_text(&world)), lock_file(&world)).unwrap();
         assert!(attempt(&mut client, "write", &format!("{} {forged}", lock_file(&world).display())).failed());
-        // What the sandbox refuses, a server of another gateway's might do.
+        // This sandbox refuses the change, but a server of another gateway could still make it.
         world.write(lock_file(&world), forged.to_string());
 
         wait_until("the refusal", || client.process().stderr().contains("ic-gateway trust"));

@@ -23,6 +23,8 @@ use crate::{Change, Content};
 
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
+type HashFunction = fn(&[u8]) -> Vec<u8>;
+
 pub(super) fn is_head(name: &OsStr) -> bool {
     name.eq_ignore_ascii_case("HEAD")
 }
@@ -75,9 +77,9 @@ pub(super) fn distrust_stand_ins(index: &FolderEntry, faked: &[Stat]) -> io::Res
     if places.is_empty() {
         return Ok(());
     }
-    let hashes: [fn(&[u8]) -> Vec<u8>; 2] =
+    let hashes: [HashFunction; 2] =
         [|body| Sha1::digest(body).to_vec(), |body| Sha256::digest(body).to_vec()];
-    let length = |hash: fn(&[u8]) -> Vec<u8>| bytes.len().saturating_sub(hash(&[]).len());
+    let length = |hash: HashFunction| bytes.len().saturating_sub(hash(&[]).len());
     // With `index.skipHash` the checksum is all zeros, and stays so.
     let hash = hashes
         .into_iter()

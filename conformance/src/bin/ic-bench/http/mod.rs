@@ -23,7 +23,7 @@ const IDLE_SESSIONS: usize = 1000;
 
 /// Other proxies to measure in the same run. conformance/bench installs and passes both.
 #[derive(clap::Args)]
-pub(crate) struct Rivals {
+pub(crate) struct OtherProxies {
     #[arg(long, value_name = "PROGRAM")]
     supergateway: Option<PathBuf>,
     #[arg(long, value_name = "PROGRAM")]
@@ -73,14 +73,14 @@ impl Contestant {
     }
 }
 
-pub(crate) fn run(stage: &Stage, rivals: &Rivals) -> Result<()> {
+pub(crate) fn run(stage: &Stage, rivals: &OtherProxies) -> Result<()> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         calls(stage, rivals).await?;
         idle_sessions(stage).await
     })
 }
 
-async fn calls(stage: &Stage, rivals: &Rivals) -> Result<()> {
+async fn calls(stage: &Stage, rivals: &OtherProxies) -> Result<()> {
     let mut contestants = vec![Contestant::enter(Proxy::gateway(stage)?).await?];
     if let Some(program) = &rivals.supergateway {
         contestants.push(Contestant::enter(Proxy::supergateway(stage, program)?).await?);

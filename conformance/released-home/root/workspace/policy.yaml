@@ -1,0 +1,2 @@
+extends: default
+rules: [{name: no-big, if: {tool: big}, then: deny}]
