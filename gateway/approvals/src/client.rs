@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use crate::blocking::off_thread;
 use crate::grants::GrantFile;
-use crate::journal::Journal;
-use crate::protocol::{Command, MAX_REPLY_BYTES, Snapshot, Versioned, receive, send};
+use crate::journal::ApprovalLog;
+use crate::protocol::{Command, MAX_REPLY_BYTES, Rejection, Snapshot, Versioned, receive, send};
 use crate::sockets::RunFolder;
 use crate::{Answer, Grant, GrantId, GrantsError, Id, Pending, Status};
 
@@ -20,7 +21,7 @@ use crate::{Answer, Grant, GrantId, GrantsError, Id, Pending, Status};
 const REPLY_LIMIT: Duration = Duration::from_secs(10);
 /// How long a listing waits before it goes on without a gateway.
 const LISTING_WAIT: Duration = Duration::from_secs(2);
-/// The same for a live view, which picks up a late reply on its next refresh.
+/// How long a live view waits for a gateway. It picks up a late reply on its next refresh.
 const REFRESH_WAIT: Duration = Duration::from_millis(150);
 
 #[derive(Debug, thiserror::Error)]
@@ -62,12 +63,12 @@ pub struct Overview {
 pub struct Client {
     home: PathBuf,
     folder: RunFolder,
-    peers: Arc<Mutex<BTreeMap<Id, Peer>>>,
+    peers: Arc<Mutex<BTreeMap<Id, GatewayReport>>>,
 }
 
 /// The last that was heard from one gateway.
 #[derive(Default)]
-struct Peer {
+struct GatewayReport {
     status: Option<Status>,
     open: Vec<Arc<Pending>>,
     grants: Vec<Grant>,
@@ -83,7 +84,7 @@ impl Client {
     /// Everything that is open or granted now, for a command that runs once.
     pub async fn list(&self) -> Overview {
         let problem = self.look(false, LISTING_WAIT, |_| false).await;
-        let mut overview = self.overview(problem);
+        let mut overview = self.overview(problem).await;
         let late =
             self.peers().iter().filter(|(_, peer)| peer.awaited).map(|(id, _)| *id).collect::<Vec<_>>();
         overview
@@ -92,9 +93,9 @@ impl Client {
         overview
     }
 
-    /// The same for a live view. While `watching`, the gateways send no desktop notifications.
+    /// Like [`Self::list`], for a live view. While `watching`, the gateways send no desktop notifications.
     pub async fn refresh(&self, watching: bool) -> Overview {
-        self.overview(self.look(watching, REFRESH_WAIT, |_| false).await)
+        self.overview(self.look(watching, REFRESH_WAIT, |_| false).await).await
     }
 
     /// Finds an open request, without waiting for the gateways that do not have it.
@@ -136,8 +137,11 @@ impl Client {
             }
         });
         let all_replied = all_replied.await.is_ok();
-        let record = |grant: &Grant| Journal::revoked_without_gateway(&self.home, grant, by);
-        if revoked || GrantFile::new(&self.home).revoke(id, record)? {
+        let (home, by) = (self.home.clone(), by.to_owned());
+        let revoke_here = move || {
+            GrantFile::new(&home).revoke(id, |grant| ApprovalLog::revoked_without_gateway(&home, grant, &by))
+        };
+        if revoked || off_thread(revoke_here).await? {
             Ok(())
         } else if all_replied {
             Err(ClientError::NoSuchGrant(id))
@@ -167,7 +171,7 @@ impl Client {
             });
         }
         drop(replied);
-        // Whoever is late carries on in the background.
+        // The request to a gateway that is late continues in the background.
         let _ = timeout(limit, async { while replies.recv().await.is_some() && !enough(self) {} }).await;
         None
     }
@@ -178,10 +182,18 @@ impl Client {
             Ok(snapshot) => {
                 open.retain(|pending| snapshot.open.contains(&pending.id));
                 open.extend(snapshot.new);
-                Peer { status: Some(snapshot.status), open, grants: snapshot.grants, ..Peer::default() }
+                GatewayReport {
+                    status: Some(snapshot.status),
+                    open,
+                    grants: snapshot.grants,
+                    ..GatewayReport::default()
+                }
             }
-            Err(ClientError::Exited) => Peer::default(),
-            Err(error) => Peer { failure: Some(format!("gateway {gateway}: {error}")), ..Peer::default() },
+            Err(ClientError::Exited) => GatewayReport::default(),
+            Err(error) => GatewayReport {
+                failure: Some(format!("gateway {gateway}: {error}")),
+                ..GatewayReport::default()
+            },
         };
         self.peers().insert(gateway, peer);
     }
@@ -190,7 +202,8 @@ impl Client {
         let exchange = async {
             let mut stream = self.folder.connect(gateway).await?.ok_or(ClientError::Exited)?;
             send(&mut stream, &Versioned::V1(command)).await?;
-            receive::<Result<T, String>>(&mut stream, MAX_REPLY_BYTES).await?.map_err(ClientError::Refused)
+            let reply: Result<T, Rejection> = receive(&mut stream, MAX_REPLY_BYTES).await?;
+            reply.map_err(|Rejection(reason)| ClientError::Refused(reason))
         };
         timeout(REPLY_LIMIT, exchange).await.unwrap_or(Err(ClientError::Stalled))
     }
@@ -204,10 +217,12 @@ impl Client {
         waiting
     }
 
-    fn overview(&self, problem: Option<String>) -> Overview {
+    async fn overview(&self, problem: Option<String>) -> Overview {
+        let file = GrantFile::new(&self.home);
+        let lasting_grants = off_thread(move || file.load()).await;
         let mut overview =
             Overview { waiting: self.waiting(), problems: Vec::from_iter(problem), ..Overview::default() };
-        match GrantFile::new(&self.home).load() {
+        match lasting_grants {
             Ok(grants) => overview.grants = grants,
             Err(error) => overview.problems.push(error.to_string()),
         }
@@ -219,7 +234,7 @@ impl Client {
         overview
     }
 
-    fn peers(&self) -> MutexGuard<'_, BTreeMap<Id, Peer>> {
+    fn peers(&self) -> MutexGuard<'_, BTreeMap<Id, GatewayReport>> {
         self.peers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

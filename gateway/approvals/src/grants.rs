@@ -2,12 +2,13 @@
 //!
 //! No gateway caches the file, so a revocation holds in all of them as soon as it is written.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write as _};
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::OpenOptionsExt as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ic_base::files;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +17,8 @@ use crate::{GrantId, Scope};
 /// The most grants of each lifetime.
 pub(crate) const MAX_GRANTS: usize = 256;
 const VERSION: u32 = 1;
-const LOCK_ATTEMPTS: u32 = 500;
-const LOCK_PAUSE: Duration = Duration::from_millis(2);
+/// The wait is bounded, so that a stopped process that holds the lock cannot hang a gateway.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,17 +50,19 @@ pub enum GrantsError {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Stored<G> {
+struct GrantsDocument<G> {
     version: u32,
     grants: G,
 }
 
+/// `grants.json` in home. Its methods block, so call them off the runtime's thread.
+#[derive(Clone)]
 pub(crate) struct GrantFile {
     home: PathBuf,
 }
 
 /// The file's grants, with other writers kept out until this is saved or dropped.
-pub(crate) struct Edit<'a> {
+pub(crate) struct LockedGrants<'a> {
     pub(crate) grants: Vec<Grant>,
     file: &'a GrantFile,
     _lock: File,
@@ -83,17 +86,25 @@ impl GrantFile {
         };
         let text = text.trim_start_matches('\u{feff}');
         let malformed = |cause| GrantsError::Malformed { path: self.path(), cause };
-        match serde_json::from_str::<Stored<Option<serde::de::IgnoredAny>>>(text).map_err(malformed)?.version
+        match serde_json::from_str::<GrantsDocument<Option<serde::de::IgnoredAny>>>(text)
+            .map_err(malformed)?
+            .version
         {
-            VERSION => Ok(serde_json::from_str::<Stored<_>>(text).map_err(malformed)?.grants),
+            VERSION => Ok(serde_json::from_str::<GrantsDocument<_>>(text).map_err(malformed)?.grants),
             found => Err(GrantsError::Version { path, found }),
         }
     }
 
-    pub(crate) fn edit(&self) -> Result<Edit<'_>, GrantsError> {
+    pub(crate) fn lock(&self) -> Result<LockedGrants<'_>, GrantsError> {
         let path = self.home.join("grants.lock");
-        let lock = lock(&path).map_err(|cause| GrantsError::Io { path, cause })?;
-        Ok(Edit { grants: self.load()?, file: self, _lock: lock })
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .mode(files::PRIVATE)
+            .open(&path)
+            .and_then(|file| files::lock_blocking(&file, LOCK_WAIT).map(|()| file))
+            .map_err(|cause| GrantsError::Io { path, cause })?;
+        Ok(LockedGrants { grants: self.load()?, file: self, _lock: lock })
     }
 
     /// Removes a grant, after `record` has seen it. False if there is none of that id.
@@ -101,37 +112,37 @@ impl GrantFile {
         if !self.load()?.iter().any(|grant| grant.id == id) {
             return Ok(false);
         }
-        let mut edit = self.edit()?;
-        let Some(place) = edit.grants.iter().position(|grant| grant.id == id) else { return Ok(false) };
-        record(&edit.grants.remove(place));
-        edit.save().map(|()| true)
+        let mut locked = self.lock()?;
+        let Some(place) = locked.grants.iter().position(|grant| grant.id == id) else { return Ok(false) };
+        record(&locked.grants.remove(place));
+        locked.save().map(|()| true)
     }
 }
 
-impl Edit<'_> {
+impl LockedGrants<'_> {
     /// Replaces the file in one step, so that a crash leaves the old grants or the new.
     pub(crate) fn save(self) -> Result<(), GrantsError> {
         let path = self.file.path();
-        let write = || -> io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(&self.file.home)?;
-            file.write_all(&serde_json::to_vec_pretty(&Stored { version: VERSION, grants: &self.grants })?)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            Ok(())
-        };
-        write().map_err(|cause| GrantsError::Io { path, cause })
+        serde_json::to_vec_pretty(&GrantsDocument { version: VERSION, grants: &self.grants })
+            .map_err(io::Error::from)
+            .and_then(|json| files::replace(&path, json, files::PRIVATE))
+            .map_err(|cause| GrantsError::Io { path, cause })
     }
 }
 
-/// Waits a bounded time, so that a stopped process that holds the lock cannot hang a gateway.
-fn lock(path: &Path) -> io::Result<File> {
-    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
-    for _ in 0..LOCK_ATTEMPTS {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_PAUSE),
-            Err(TryLockError::Error(error)) => return Err(error),
+/// Replaces `binding.launch` in each stored grant for which `new_launch` gives a value. This blocks.
+///
+/// If it gives none, no file is written or created.
+pub fn rebind_grants(home: &Path, new_launch: impl Fn(&str) -> Option<String>) -> Result<(), GrantsError> {
+    let file = GrantFile::new(home);
+    if file.load()?.iter().all(|grant| new_launch(&grant.scope.binding.launch).is_none()) {
+        return Ok(());
+    }
+    let mut locked = file.lock()?;
+    for Grant { scope, .. } in &mut locked.grants {
+        if let Some(launch) = new_launch(&scope.binding.launch) {
+            scope.binding.launch = launch;
         }
     }
-    Err(io::Error::new(io::ErrorKind::TimedOut, "another process holds this lock"))
+    locked.save()
 }

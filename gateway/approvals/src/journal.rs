@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ic_audit::{AuditError, AuditLog, Destination, Redactor, SESSION_LOG_NAME};
+use ic_audit::{AuditLog, Destination, Receipt, Redactor, SESSION_LOG_NAME};
 use serde::Serialize;
 use serde_json::json;
 
@@ -82,52 +82,45 @@ impl<'a> Line<'a> {
     }
 }
 
-pub(crate) struct Journal(Arc<AuditLog>);
+pub(crate) struct ApprovalLog(Arc<AuditLog>);
 
-impl Journal {
+impl ApprovalLog {
     pub(crate) fn new(log: Arc<AuditLog>) -> Self {
         Self(log)
     }
 
-    /// For an event that leads towards running a call, and so must not happen unrecorded.
-    pub(crate) fn record(&self, pending: &Pending, event: Event) -> Result<(), AuditError> {
-        self.0.record(ic_audit::Kind::Approval, &Line::about(pending, event)).map(drop)
+    /// Adds the line for a step towards running a call. The step must not take effect until the receipt is `Ok`.
+    pub(crate) fn record(&self, pending: &Pending, event: Event) -> Receipt {
+        self.0.record_async(ic_audit::Kind::Approval, &Line::about(pending, event))
     }
 
-    /// For an event that only takes something away, and so happens even if the log fails.
+    /// Adds the line for an event that lets nothing run, and so takes effect even if the log fails.
     pub(crate) fn note(&self, pending: &Pending, event: Event) {
-        self.note_line(&Line::about(pending, event));
+        self.0.note_async(ic_audit::Kind::Approval, &Line::about(pending, event));
     }
 
     pub(crate) fn revoked(&self, grant: &Grant, by: &str) {
         let (server_name, tool_name, principal) =
             (&grant.scope.server, &grant.scope.tool, &grant.scope.principal);
         let event = Event::Revoked { by };
-        self.note_line(&Line { id: grant.id, server_name, tool_name, principal, event });
+        self.0.note_async(
+            ic_audit::Kind::Approval,
+            &Line { id: grant.id, server_name, tool_name, principal, event },
+        );
     }
 
+    /// Records a revocation in a session log of its own. This blocks.
     pub(crate) fn revoked_without_gateway(home: &Path, grant: &Grant, by: &str) {
         let session = uuid::Uuid::new_v4().to_string();
         let file = Destination::Private(home.join("sessions").join(&session).join(SESSION_LOG_NAME));
         let first_line = json!({"sessionId": session, "command": "approvals revoke"});
-        warn_if_failed(
-            AuditLog::open_sealed(file, &first_line, Redactor::new(true, None::<&str>), home).and_then(
-                |log| {
-                    let journal = Self(Arc::new(log));
-                    journal.revoked(grant, by);
-                    journal.0.close()
-                },
-            ),
-        );
-    }
-
-    fn note_line(&self, line: &Line) {
-        warn_if_failed(self.0.note(ic_audit::Kind::Approval, line));
-    }
-}
-
-fn warn_if_failed(written: Result<(), AuditError>) {
-    if let Err(error) = written {
-        tracing::warn!("an approval event is missing from the audit log: {error}");
+        let log = AuditLog::open_sealed(file, &first_line, Redactor::new(true, None::<&str>), home);
+        let written = log.map(|log| Self(Arc::new(log))).and_then(|journal| {
+            journal.revoked(grant, by);
+            journal.0.close()
+        });
+        if let Err(error) = written {
+            tracing::warn!("an approval event is missing from the audit log: {error}");
+        }
     }
 }

@@ -1,24 +1,22 @@
 //! Arguments as a tree in which numbers keep their spelling, so that `1` and `1.0` stay different calls.
 
-use std::fmt;
-
+use ic_base::json::Members;
 use indexmap::IndexMap;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
-use serde::{Serialize, Serializer};
+use serde::{Serialize, Serializer, de};
 use serde_json::value::RawValue;
 
 const MAX_DEPTH: usize = 128;
 
 /// Serializes in canonical form: keys sorted, no whitespace, one spelling for each string.
-pub(crate) enum Json<'a> {
-    Object(IndexMap<String, Json<'a>>),
-    Array(Vec<Json<'a>>),
+pub(crate) enum JsonTree<'a> {
+    Object(IndexMap<String, JsonTree<'a>>),
+    Array(Vec<JsonTree<'a>>),
     Text(String),
     /// A number, `true`, `false` or `null`.
     Literal(&'a RawValue),
 }
 
-impl<'a> Json<'a> {
+impl<'a> JsonTree<'a> {
     /// Refuses a repeated key, since the approver and the server might each heed a different one.
     pub(crate) fn parse(raw: &'a RawValue) -> serde_json::Result<Self> {
         Self::parse_within(raw, MAX_DEPTH)
@@ -31,12 +29,15 @@ impl<'a> Json<'a> {
         let child = |raw| Self::parse_within(raw, depth);
         let text = raw.get();
         match text.as_bytes().first() {
-            Some(b'{') => serde_json::Deserializer::from_str(text)
-                .deserialize_map(UniqueMembers)?
-                .into_iter()
-                .map(|(key, raw)| Ok((key, child(raw)?)))
-                .collect::<Result<_, _>>()
-                .map(Self::Object),
+            Some(b'{') => {
+                let mut members = IndexMap::new();
+                for (key, raw) in serde_json::from_str::<Members<String>>(text)?.0 {
+                    if members.insert(key, child(raw)?).is_some() {
+                        return Err(de::Error::custom("a key appears twice"));
+                    }
+                }
+                Ok(Self::Object(members))
+            }
             Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(text)?
                 .into_iter()
                 .map(child)
@@ -48,7 +49,7 @@ impl<'a> Json<'a> {
     }
 }
 
-impl Serialize for Json<'_> {
+impl Serialize for JsonTree<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Object(members) => {
@@ -60,25 +61,5 @@ impl Serialize for Json<'_> {
             Self::Text(text) => text.serialize(serializer),
             Self::Literal(raw) => raw.serialize(serializer),
         }
-    }
-}
-
-struct UniqueMembers;
-
-impl<'de> Visitor<'de> for UniqueMembers {
-    type Value = IndexMap<String, &'de RawValue>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = IndexMap::new();
-        while let Some((key, value)) = map.next_entry()? {
-            if members.insert(key, value).is_some() {
-                return Err(de::Error::custom("a key appears twice"));
-            }
-        }
-        Ok(members)
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-use crate::view::Line;
+use crate::line::Line;
 
-/// For both sides of all the files together.
+/// The most text that is shown, counting the old and new content of all the files.
 const MAX_TEXT_BYTES: usize = 1 << 20;
-/// For each side.
+/// The most lines of old content, and the most of new.
 const MAX_TEXT_LINES: usize = 20_000;
-/// Of new content that cannot be shown whole, this much is.
+/// How much is shown of new content that is binary or too large.
 const START_BYTES: usize = 8 << 10;
 const CONTEXT_LINES: usize = 3;
 const MAX_OTHERS: usize = 1000;
@@ -35,26 +35,26 @@ pub struct Preview {
     /// What a client that may not read the files is told.
     #[serde(skip)]
     pub for_client: Vec<Line>,
-    /// Of all the content that an approval covers, shown or not.
+    /// A digest of all the content that an approval covers, whether or not it is shown.
     #[serde(skip)]
     pub digest: String,
     #[serde(skip)]
-    pub(crate) look: Option<Look>,
+    pub(crate) source: Option<PreviewSource>,
 }
 
-/// Reads the files again. It may block.
+/// Makes a new preview by reading the files again, which may block.
 #[derive(Clone)]
-pub(crate) struct Look(Arc<dyn Fn() -> Preview + Send + Sync>);
+pub(crate) struct PreviewSource(Arc<dyn Fn() -> Preview + Send + Sync>);
 
-impl Look {
-    pub(crate) fn again(&self) -> Preview {
-        Preview { look: Some(self.clone()), ..(self.0)() }
+impl PreviewSource {
+    pub(crate) fn read_again(&self) -> Preview {
+        Preview { source: Some(self.clone()), ..(self.0)() }
     }
 }
 
-impl fmt::Debug for Look {
+impl fmt::Debug for PreviewSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Look")
+        f.write_str("PreviewSource")
     }
 }
 
@@ -72,16 +72,16 @@ impl Preview {
         preview
     }
 
-    /// It shows nothing until it is given warnings.
+    /// A preview with no diff, which shows nothing until warnings are added to it.
     pub fn of_path(path: &str) -> Self {
         Self { path: path.to_owned(), ..Self::default() }
     }
 
-    /// For a preview of files that may change during the wait. Once `look` gives another digest, the request is
+    /// For a preview of files that may change during the wait. Once `read` gives another digest, the request is
     /// withdrawn and asked anew with that preview.
     #[must_use]
-    pub fn following(self, look: impl Fn() -> Self + Send + Sync + 'static) -> Self {
-        Self { look: Some(Look(Arc::new(look))), ..self }
+    pub fn following(self, read: impl Fn() -> Self + Send + Sync + 'static) -> Self {
+        Self { source: Some(PreviewSource(Arc::new(read))), ..self }
     }
 
     /// Lists another file, with its diff if there is still room.
@@ -157,7 +157,7 @@ fn text(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// Also gives the number of lines that were taken from the start.
+/// Cuts off the lines that both texts start and end with, and also returns how many were cut from the start.
 fn without_common_ends<'a>(old: &'a [u8], new: &'a [u8]) -> (usize, &'a [u8], &'a [u8]) {
     let lines = |bytes: &'a [u8]| bytes.split_inclusive(|byte| *byte == b'\n');
     let same = |(old, new): &(&[u8], &[u8])| old == new;

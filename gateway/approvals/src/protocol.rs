@@ -12,7 +12,7 @@ use crate::request::Identity;
 use crate::{Answer, Grant, GrantId, Id, Pending, Status};
 
 pub(crate) const MAX_COMMAND_BYTES: u64 = 64 << 10;
-/// Above a full queue in which every byte needs JSON's longest escape.
+/// Enough for a full queue, even if every byte in it needs JSON's longest escape.
 pub(crate) const MAX_REPLY_BYTES: u64 = 640 << 20;
 
 /// The variant is the protocol's version, so a gateway refuses one that it does not speak.
@@ -22,7 +22,17 @@ pub(crate) enum Versioned {
     V1(Command),
 }
 
-/// Each is answered by a `Result<_, String>`.
+/// Why a gateway did not carry out a command, in words for the person who sent it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Rejection(pub(crate) String);
+
+impl Rejection {
+    pub(crate) fn new(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+/// Each is answered by a `Result<_, Rejection>`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Command {

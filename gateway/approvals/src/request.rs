@@ -2,16 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
-use crate::json::Json;
-use crate::preview::Look;
-use crate::{Id, Preview, Reach, Scope};
+use crate::Preview;
+use crate::json::JsonTree;
+use crate::preview::PreviewSource;
 
-/// The most text that one request may hold, its preview aside.
+/// The most text that one request may hold, not counting its preview.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +20,8 @@ pub enum Kind {
     Call,
     Egress,
     Package,
+    /// Whether to load one of the gateway's own config files that an agent may have changed. It gets no grant.
+    Trust,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +42,7 @@ pub struct Value {
     pub category: Category,
 }
 
-/// The circumstances of a question. An approval or a grant is void in any others.
+/// What a request was made under. An approval or a grant stops applying if any of these changes.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub workspace: String,
@@ -60,7 +61,7 @@ pub struct Request {
     #[serde(rename = "toolName")]
     pub tool: String,
     pub method: String,
-    /// As they will be sent, so with canonical paths: a grant widens only a value that it finds here.
+    /// The arguments as they will be sent, with canonical paths. A grant can widen only a value that appears here.
     pub arguments: Box<RawValue>,
     pub reason: String,
     pub rule: String,
@@ -76,17 +77,35 @@ pub struct Request {
 pub(crate) struct Identity(String);
 
 impl Request {
+    /// An empty request, to be filled in with `Request { tool, ..Request::new(kind) }`.
+    pub fn new(kind: Kind) -> Self {
+        Self {
+            kind,
+            principal: String::new(),
+            server: String::new(),
+            tool: String::new(),
+            method: String::new(),
+            arguments: Box::default(),
+            reason: String::new(),
+            rule: String::new(),
+            values: Vec::new(),
+            binding: Binding::default(),
+            notes: Vec::new(),
+            preview: None,
+        }
+    }
+
     pub(crate) fn identity(&self) -> serde_json::Result<Identity> {
-        let arguments = Json::parse(&self.arguments)?;
+        let arguments = JsonTree::parse(&self.arguments)?;
         let values: BTreeSet<_> = self.values.iter().collect();
         let call = (self.kind, &self.principal, &self.server, &self.method, &self.tool, arguments);
         // A call whose files change is still the same call, and its new request takes the place of the old.
-        let content = self.preview.as_ref().filter(|it| it.look.is_none()).map(|it| &it.digest);
+        let content = self.preview.as_ref().filter(|it| it.source.is_none()).map(|it| &it.digest);
         let canonical = serde_json::to_vec(&(call, values, &self.binding, &self.notes, content))?;
         Ok(Identity(hex::encode(Sha256::digest(canonical))))
     }
 
-    /// The bytes of text held, its preview aside.
+    /// The bytes of text held, not counting its preview.
     pub(crate) fn size(&self) -> usize {
         let names = [&self.principal, &self.server, &self.tool, &self.method, &self.reason, &self.rule];
         let values = self.values.iter().flat_map(|value| [&value.role, &value.value]);
@@ -94,33 +113,12 @@ impl Request {
         self.arguments.get().len() + rest
     }
 
-    /// Of the content that the preview stands for.
+    /// The digest of the file content that the preview covers.
     pub(crate) fn digest(&self) -> &str {
         self.preview.as_ref().map_or("", |preview| &preview.digest)
     }
 
-    pub(crate) fn look(&self) -> Option<&Look> {
-        self.preview.as_ref()?.look.as_ref()
-    }
-}
-
-/// An open request, as it is shown. Nothing in it changes while its id is in use.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Pending {
-    pub id: Id,
-    pub(crate) identity: Identity,
-    pub request: Request,
-    pub opened_at: Timestamp,
-    pub expires_at: Timestamp,
-    /// The request for the same call that was shown before its files changed.
-    pub replaces: Option<Id>,
-    /// The grants on offer, narrowest first.
-    pub scopes: Vec<Scope>,
-}
-
-impl Pending {
-    pub fn scope(&self, reach: Reach) -> Option<&Scope> {
-        self.scopes.iter().find(|scope| scope.reach == reach)
+    pub(crate) fn preview_source(&self) -> Option<&PreviewSource> {
+        self.preview.as_ref()?.source.as_ref()
     }
 }

@@ -1,6 +1,6 @@
 //! Which later calls a grant covers.
 //!
-//! A scope is the approved call with a few named holes in it. Whatever is not a hole must come again unchanged,
+//! A scope is the approved call, with a few named parts that may vary. Everything else must be repeated exactly,
 //! so an argument that nobody here understands, such as `force`, is bound like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::json::Json;
+use crate::json::JsonTree;
 use crate::{Binding, Category, Kind, Request, Value};
 
 /// A person cannot check more than this, and every grant is held in memory.
@@ -17,10 +17,10 @@ const MAX_SCOPE_BYTES: usize = 16 << 10;
 /// The most arguments, and the most resolved values, in a call that a grant is made for or covers.
 const MAX_ITEMS: usize = 256;
 
-/// Arguments that hold what is written to a file or repository. Free once the path is bound.
+/// Arguments that hold what is written to a file or repository. They may vary if the grant fixes the path.
 const CONTENT: &[&str] =
     &["content", "contents", "edits", "message", "newText", "new_string", "oldText", "old_string", "text"];
-/// Further arguments that hold free text. Only a wide grant frees them.
+/// Further arguments that hold free text. Only a wide grant lets them vary.
 const PROSE: &[&str] = &["body", "comment", "description", "prompt", "query", "subject", "title"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ pub struct Scope {
     pub(crate) method: String,
     pub(crate) tool: String,
     pub(crate) binding: Binding,
-    /// A call that another rule escalates raises a concern that the approver has not seen.
+    /// The rule that escalated the call. Another rule would raise a concern that the approver has not seen.
     pub(crate) rule: String,
     pub(crate) roles: BTreeMap<String, BTreeSet<Target>>,
     pub(crate) arguments: BTreeMap<String, Argument>,
@@ -71,6 +71,9 @@ pub struct Scope {
 impl Scope {
     /// The scopes to offer for `request`. No folder grant holds any of `homes`.
     pub(crate) fn offers(request: &Request, homes: &[PathBuf]) -> Vec<Self> {
+        if request.kind == Kind::Trust {
+            return Vec::new();
+        }
         let small = |scope: &Self| serde_json::to_vec(scope).is_ok_and(|json| json.len() <= MAX_SCOPE_BYTES);
         let mut offers: Vec<_> = [Reach::Exact, Reach::Wide]
             .into_iter()
@@ -155,7 +158,7 @@ impl Scope {
 
     fn covers_arguments(&self, request: &Request) -> bool {
         let Some(members) = members(request) else { return false };
-        let fits = |key: &str, json: &Json| match self.arguments.get(key) {
+        let fits = |key: &str, json: &JsonTree| match self.arguments.get(key) {
             Some(Argument::Equals(bound)) => serde_json::to_string(json).is_ok_and(|text| text == *bound),
             Some(Argument::Resource(roles)) => values_in(json, request)
                 .is_some_and(|values| values.iter().all(|value| roles.contains(&value.role))),
@@ -177,21 +180,21 @@ impl Target {
 }
 
 /// The named arguments. Anything but an object or `null` has none to bind, and so gets no grant.
-fn members(request: &Request) -> Option<Vec<(String, Json<'_>)>> {
-    match Json::parse(&request.arguments).ok()? {
-        Json::Object(members) => Some(members.into_iter().collect()),
-        Json::Literal(raw) if raw.get() == "null" => Some(Vec::new()),
+fn members(request: &Request) -> Option<Vec<(String, JsonTree<'_>)>> {
+    match JsonTree::parse(&request.arguments).ok()? {
+        JsonTree::Object(members) => Some(members.into_iter().collect()),
+        JsonTree::Literal(raw) if raw.get() == "null" => Some(Vec::new()),
         _ => None,
     }
 }
 
 /// The resolved values that `json` spells out, if it is nothing but one of them or a list of them.
-fn values_in<'r>(json: &Json, request: &'r Request) -> Option<Vec<&'r Value>> {
+fn values_in<'r>(json: &JsonTree, request: &'r Request) -> Option<Vec<&'r Value>> {
     let items = match json {
-        Json::Array(items) => items.as_slice(),
+        JsonTree::Array(items) => items.as_slice(),
         single => std::slice::from_ref(single),
     };
-    let texts = items.iter().map(|item| if let Json::Text(text) = item { Some(text) } else { None });
+    let texts = items.iter().map(|item| if let JsonTree::Text(text) = item { Some(text) } else { None });
     let texts = texts.collect::<Option<BTreeSet<_>>>()?;
     let values: Vec<_> = request.values.iter().filter(|value| texts.contains(&value.value)).collect();
     let found: BTreeSet<_> = values.iter().map(|value| &value.value).collect();
@@ -199,15 +202,15 @@ fn values_in<'r>(json: &Json, request: &'r Request) -> Option<Vec<&'r Value>> {
 }
 
 /// A string, or for `edits` a list of objects that hold only the text to find and its replacement.
-fn is_text(key: &str, json: &Json) -> bool {
-    let is_edit = |edit: &Json| {
-        matches!(edit, Json::Object(members)
+fn is_text(key: &str, json: &JsonTree) -> bool {
+    let is_edit = |edit: &JsonTree| {
+        matches!(edit, JsonTree::Object(members)
             if members.iter().all(|(key, json)| CONTENT.contains(&key.as_str()) && is_text(key, json)))
     };
     match json {
-        Json::Text(_) => true,
-        Json::Array(edits) => key == "edits" && edits.iter().all(is_edit),
-        Json::Object(_) | Json::Literal(_) => false,
+        JsonTree::Text(_) => true,
+        JsonTree::Array(edits) => key == "edits" && edits.iter().all(is_edit),
+        JsonTree::Object(_) | JsonTree::Literal(_) => false,
     }
 }
 

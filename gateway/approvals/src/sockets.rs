@@ -1,9 +1,9 @@
 //! The folder `<home>/run`, in which each running gateway has one socket.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd as _;
-use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _, PermissionsExt as _};
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::geteuid;
@@ -35,7 +35,7 @@ impl RunFolder {
     }
 
     fn try_listen(&self, gateway: Id) -> io::Result<UnixListener> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+        ic_base::files::create_private_folder(&self.0)?;
         let folder = fs::metadata(&self.0)?;
         if folder.uid() != geteuid().as_raw() {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "it belongs to another user"));
@@ -43,7 +43,8 @@ impl RunFolder {
         if folder.mode() & 0o077 != 0 {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
         }
-        // A socket refuses connections between bind and listen, when a sweep would take it for dead.
+        // Between bind and listen a socket refuses connections, and another process would remove it as dead.
+        // So it gets its real name only afterwards.
         let name = format!("{gateway}.new");
         let (address, _folder) = self.address(&name)?;
         let listener = UnixListener::bind(address)?;

@@ -1,17 +1,16 @@
-//! Words a request or a scope once, for every front end.
+//! Describes a request or a scope, in the same words for every front end.
 //!
 //! No argument is left out or shortened, and every string here has passed through [`printable`].
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::time::Duration;
 
-use ic_audit::printable;
-use serde::Serialize;
+use ic_base::text::printable;
 use serde_json::value::RawValue;
 use similar::ChangeTag;
 
-use crate::json::Json;
+use crate::json::JsonTree;
+pub use crate::line::{Line, Style};
 use crate::scope::{Argument, Target};
 use crate::{Kind, Lifetime, Pending, Preview, Reach, Request, Scope};
 
@@ -19,64 +18,8 @@ use crate::{Kind, Lifetime, Pending, Preview, Reach, Request, Scope};
 const MAX_ARGUMENT_LINES: usize = 10_000;
 /// A longer argument comes last, so that it cannot push an option such as `force` out of sight.
 const SHORT_ARGUMENT_BYTES: usize = 200;
-/// After this the diff is still right, but may mark more lines than it needs to.
+/// If a diff takes longer than this it is still correct, but may mark more lines than it needs to.
 const DIFF_EFFORT: Duration = Duration::from_millis(200);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Style {
-    Heading,
-    /// A label and its value.
-    Field,
-    Warning,
-    /// One line of a longer text.
-    Quote,
-    Hunk,
-    Context,
-    Added,
-    Removed,
-}
-
-#[derive(Debug, Clone, Serialize)]
-pub struct Line {
-    pub style: Style,
-    pub label: String,
-    pub text: String,
-}
-
-impl Style {
-    /// What marks a line of this style where there is no colour.
-    pub fn marker(self) -> &'static str {
-        match self {
-            Self::Heading => "",
-            Self::Field | Self::Hunk => "  ",
-            Self::Warning => "  ! ",
-            Self::Quote => "    | ",
-            Self::Context => "    ",
-            Self::Added => "  + ",
-            Self::Removed => "  - ",
-        }
-    }
-}
-
-impl Line {
-    pub fn new(style: Style, text: &str) -> Self {
-        Self { style, label: String::new(), text: printable(text).into_owned() }
-    }
-
-    fn field(label: &str, text: &str) -> Self {
-        Self { label: printable(label).into_owned(), ..Self::new(Style::Field, text) }
-    }
-}
-
-impl fmt::Display for Line {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.style {
-            Style::Field => write!(f, "{}{:<12} {}", self.style.marker(), self.label, self.text),
-            style => write!(f, "{}{}", style.marker(), self.text),
-        }
-    }
-}
 
 /// Names the call, as `server / tool`.
 pub fn title(request: &Request) -> String {
@@ -87,6 +30,9 @@ pub fn title(request: &Request) -> String {
 pub fn subject(request: &Request) -> String {
     let distinct: BTreeSet<_> = request.values.iter().map(|value| &value.value).collect();
     match (request.values.first(), distinct.len()) {
+        (None, _) if request.kind == Kind::Trust => {
+            request.preview.as_ref().map(|preview| printable(&preview.path).into_owned()).unwrap_or_default()
+        }
         (None, _) => String::new(),
         (Some(first), 1) => printable(&first.value).into_owned(),
         (Some(first), count) => format!("{} and {} more", printable(&first.value), count - 1),
@@ -98,7 +44,8 @@ pub fn details(pending: &Pending) -> Vec<Line> {
     describe(pending, pending.request.preview.as_ref().map(changes))
 }
 
-/// The same for a reader who may not read the file. Even that there is a diff tells that an edit's text is in it.
+/// Like [`details`], for a reader who may not read the file. It does not even show whether there is a diff,
+/// because that would reveal whether the file contains the text that an edit looks for.
 pub fn details_without_file(pending: &Pending) -> Vec<Line> {
     describe(pending, pending.request.preview.as_ref().map(|preview| preview.for_client.clone()))
 }
@@ -108,8 +55,10 @@ fn describe(pending: &Pending, changes: Option<Vec<Line>>) -> Vec<Line> {
     let mut lines = vec![
         Line::field("why", &format!("{} [{}]", request.reason, request.rule)),
         Line::field("asked by", &request.principal),
-        Line::field("workspace", &request.binding.workspace),
     ];
+    if request.kind != Kind::Trust {
+        lines.push(Line::field("workspace", &request.binding.workspace));
+    }
     lines.extend(request.notes.iter().map(|note| Line::new(Style::Warning, note)));
     if let Some(id) = pending.replaces {
         lines.push(Line::new(
@@ -135,15 +84,15 @@ fn describe(pending: &Pending, changes: Option<Vec<Line>>) -> Vec<Line> {
 fn arguments(raw: &RawValue) -> (Vec<Line>, Vec<Line>) {
     let as_json = || (Vec::new(), vec![Line::new(Style::Quote, raw.get())]);
     let (mut short, mut long) = (Vec::new(), Vec::new());
-    let members = match Json::parse(raw) {
-        Ok(Json::Object(members)) if members.len() <= MAX_ARGUMENT_LINES => members,
+    let members = match JsonTree::parse(raw) {
+        Ok(JsonTree::Object(members)) if members.len() <= MAX_ARGUMENT_LINES => members,
         _ if raw.get() == "null" => return (short, long),
         _ => return as_json(),
     };
     for (key, json) in &members {
         let Ok(spelt) = serde_json::to_string(json) else { return as_json() };
         match json {
-            Json::Text(text)
+            JsonTree::Text(text)
                 if text.contains('\n') && long.len() + text.lines().count() <= MAX_ARGUMENT_LINES =>
             {
                 long.push(Line::field(key, &format!("{} bytes:", text.len())));
@@ -269,6 +218,7 @@ fn call_name(kind: Kind, server: &str, tool: &str, method: &str) -> String {
     let action = match kind {
         Kind::Egress => "outbound connection",
         Kind::Package => "held package",
+        Kind::Trust => "trust a changed config file",
         Kind::Call if tool.is_empty() => method,
         Kind::Call if method == "tools/call" => tool,
         Kind::Call => &format!("{method} {tool}"),

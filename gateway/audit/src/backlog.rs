@@ -1,4 +1,4 @@
-//! Lines about what has already happened, which wait in memory while the log takes none.
+//! Keeps lines about past events in memory while the log cannot be written.
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -13,33 +13,37 @@ const MAX_BYTES: usize = 64 << 20;
 pub(crate) struct Backlog {
     lines: VecDeque<(Kind, Vec<u8>)>,
     bytes: usize,
-    /// Lines that could not even wait.
+    /// How many lines were dropped for good, because they were malformed or there was no room for them.
     lost: u64,
 }
 
 impl Backlog {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
     pub(crate) fn missing(&self) -> u64 {
         self.lost + self.lines.len() as u64
     }
 
-    pub(crate) fn lose(&mut self) {
-        self.lost += 1;
+    pub(crate) fn lose(&mut self, lines: u64) {
+        self.lost += lines;
     }
 
-    /// `line` is as [`Sink::append`] takes it. It gains `delayedFrom`, since its `timestamp` will be a later one.
+    /// Keeps an encoded line, and adds `delayedFrom` to it, because its `timestamp` will be the time of the retry.
     pub(crate) fn keep(&mut self, kind: Kind, line: &[u8]) {
         let (room, members) = (&line[..MAX_HEADER_BYTES], &line[MAX_HEADER_BYTES + 1..]);
         let comma = if members.trim_ascii() == b"}" { "" } else { "," };
         let time = format!(r#"{{"delayedFrom":"{:.3}"{comma}"#, jiff::Timestamp::now());
         let line = [room, time.as_bytes(), members].concat();
         if self.bytes + line.len() > MAX_BYTES {
-            return self.lose();
+            return self.lose(1);
         }
         self.bytes += line.len();
         self.lines.push_back((kind, line));
     }
 
-    /// Writes them in order, up to the first that fails.
+    /// Writes the kept lines in order, and stops at the first that fails.
     pub(crate) fn flush(&mut self, sink: &mut Sink) -> Result<(), AuditError> {
         while let Some((kind, line)) = self.lines.front_mut() {
             let (written, is_taken) = sink.offer(*kind, line);
@@ -53,7 +57,7 @@ impl Backlog {
         Ok(())
     }
 
-    /// For the end of a session. Gives the file in home that took the lines.
+    /// Saves the lines that are left at the end of a session to a file in home, and returns its path.
     pub(crate) fn set_aside(&self, sink: &Sink) -> Option<PathBuf> {
         let mut text = Vec::new();
         for (kind, line) in &self.lines {

@@ -61,12 +61,12 @@ impl LineHash {
 
 /// The last line of a chain, which the next must follow.
 #[derive(Clone, Copy)]
-pub(crate) struct Tip {
+pub(crate) struct ChainEnd {
     pub(crate) seq: u64,
     pub(crate) hash: LineHash,
 }
 
-impl Tip {
+impl ChainEnd {
     pub(crate) const EMPTY: Self = Self { seq: 0, hash: LineHash([b'0'; 64]) };
 
     pub(crate) fn next_seq(&self) -> u64 {
@@ -88,7 +88,7 @@ impl Tip {
 /// The fields of a line that the chain depends on.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Link<'a> {
+pub(crate) struct ChainFields<'a> {
     pub(crate) seq: u64,
     pub(crate) prev_hash: &'a str,
     #[serde(rename = "timestamp")]
@@ -124,7 +124,7 @@ pub(crate) enum Marker<'a> {
     },
 }
 
-impl<'a> Link<'a> {
+impl<'a> ChainFields<'a> {
     /// Reads a whole entry; a torn or foreign line gives `None`.
     pub(crate) fn parse(line: &'a [u8]) -> Option<Self> {
         serde_json::from_str(str::from_utf8(line).ok().filter(|text| text.starts_with('{'))?).ok()

@@ -16,6 +16,8 @@ pub enum AuditError {
     Write(io::Error),
     #[error("cannot write the audit log: another process keeps it locked")]
     Locked,
+    #[error("cannot write the audit log: too many lines are waiting for it")]
+    QueueFull,
     #[error("cannot write the audit log: its file was deleted")]
     Deleted,
     #[error("cannot seal the audit log in {}: {cause}", folder.display())]
@@ -30,7 +32,20 @@ pub enum AuditError {
     #[error("the audit entry is longer than {} MiB", MAX_LINE_BYTES >> 20)]
     TooLong,
     #[error("the audit entry is malformed: {0}")]
-    Fields(String),
+    Fields(#[from] FieldsError),
+}
+
+/// A mistake in the fields that a caller passed.
+#[derive(Debug, thiserror::Error)]
+pub enum FieldsError {
+    #[error(transparent)]
+    Json(serde_json::Error),
+    #[error("the fields are not an object")]
+    NotAnObject,
+    #[error("the log writes `{0}` itself")]
+    Reserved(&'static str),
+    #[error("the session has no `sessionId`")]
+    NoSessionId,
 }
 
 impl From<io::Error> for AuditError {
@@ -41,6 +56,6 @@ impl From<io::Error> for AuditError {
 
 impl From<serde_json::Error> for AuditError {
     fn from(cause: serde_json::Error) -> Self {
-        Self::Fields(cause.to_string())
+        Self::Fields(FieldsError::Json(cause))
     }
 }

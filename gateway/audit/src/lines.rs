@@ -9,20 +9,20 @@ pub const MAX_LINE_BYTES: usize = 128 << 20;
 
 /// How a read of one line ended.
 #[derive(PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum LineEnding {
     Newline,
     EndOfFile,
     TooLong,
 }
 
 /// Replaces the contents of `line` with the next line, ending included.
-pub(crate) fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Ending> {
+pub(crate) fn read_line(reader: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<LineEnding> {
     line.clear();
     reader.take(MAX_LINE_BYTES as u64).read_until(b'\n', line)?;
     Ok(match line.last() {
-        Some(b'\n') => Ending::Newline,
-        _ if line.len() == MAX_LINE_BYTES => Ending::TooLong,
-        _ => Ending::EndOfFile,
+        Some(b'\n') => LineEnding::Newline,
+        _ if line.len() == MAX_LINE_BYTES => LineEnding::TooLong,
+        _ => LineEnding::EndOfFile,
     })
 }
 

@@ -1,29 +1,40 @@
-//! The writer: turns fields into a redacted line and appends it to the chain.
+//! One session's handle on its log. Adding a line never makes the calling thread wait for another process.
+//!
+//! A private file is written at once, on the calling thread. A shared file may be locked and a stream may be
+//! full, so their lines are queued for a writer thread. Either way, lines are written in the order of the calls.
 
 use std::cell::Cell;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
+use std::task::{Context, Poll, ready};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
+use futures_channel::oneshot;
+use futures_executor::block_on;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use crate::backlog::Backlog;
-use crate::chain::{FORMAT_VERSION, HEADER_KEYS, Kind, MAX_HEADER_BYTES};
-use crate::json_text::strings_of_object;
+use crate::chain::Kind;
+use crate::encode::encode;
 use crate::seal::{Sealer, Seals};
 use crate::sink::{Destination, Sink};
-use crate::{AuditError, MAX_LINE_BYTES, Redactor};
+use crate::writer::Writer;
+use crate::{AuditError, FieldsError, MAX_LINE_BYTES, Redactor};
 
 /// A thread keeps its buffer between lines unless one made it larger than this.
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
+/// New lines are refused while this many bytes wait for the writer thread.
+const MAX_QUEUED_BYTES: usize = 2 * MAX_LINE_BYTES;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
-/// Proof that a line reached the log. Only [`AuditLog::record`] makes one.
+/// Proof that a line reached the log. Only a [`Receipt`] gives one.
 #[derive(Debug)]
 pub struct Recorded(u64);
 
@@ -33,25 +44,64 @@ impl Recorded {
     }
 }
 
-/// One session's handle on a log.
-pub struct AuditLog {
-    /// `None` once closed.
-    writer: Mutex<Option<Writer>>,
-    redactor: Redactor,
-    start_seq: u64,
-    /// The fields of the first line, which open each later part too.
-    opening: Map<String, Value>,
-    part_bytes: u64,
+/// A future that says whether a line was written. Dropping it does not take the line back.
+pub struct Receipt(Delivery);
+
+enum Delivery {
+    Done(Option<Result<u64, AuditError>>),
+    Queued(oneshot::Receiver<Result<u64, AuditError>>),
 }
 
-struct Writer {
-    sink: Sink,
-    backlog: Backlog,
-    is_retrying: bool,
+impl Receipt {
+    /// Blocks until the line is written or has failed. On the runtime's thread, use `.await` instead.
+    pub fn wait(self) -> Result<Recorded, AuditError> {
+        block_on(self)
+    }
+}
+
+impl Future for Receipt {
+    type Output = Result<Recorded, AuditError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let written = match &mut self.0 {
+            Delivery::Done(written) => written.take(),
+            Delivery::Queued(receiver) => ready!(Pin::new(receiver).poll(context)).ok(),
+        };
+        let written = written.unwrap_or(Err(AuditError::Closed));
+        Poll::Ready(written.map(Recorded))
+    }
+}
+
+pub struct AuditLog {
+    output: Arc<Output>,
+    redactor: Redactor,
+    /// `None` for a private file.
+    writer_thread: Option<(mpsc::Sender<Job>, JoinHandle<()>)>,
+}
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// What the handle shares with the writer thread and the retry thread.
+#[derive(Default)]
+struct Output {
+    /// `None` once the log is closed.
+    writer: Mutex<Option<Writer>>,
+    queued_bytes: AtomicUsize,
+    /// Notes that were too long or found the queue full, and that the seal does not count yet.
+    uncounted_losses: AtomicU64,
+    last_note_failed: AtomicBool,
+    is_retrying: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Timing {
+    BeforeAction,
+    AfterAction,
 }
 
 impl AuditLog {
     /// Opens the log and writes the session's first line: `session`, plus `event: "start"` and `version`.
+    /// This blocks until that line is written.
     pub fn open(
         destination: Destination,
         session: &impl Serialize,
@@ -64,7 +114,7 @@ impl AuditLog {
         )
     }
 
-    /// The same, and seals each line with the key in `home`. `session` must hold a `sessionId` that is new there.
+    /// Like [`Self::open`], and seals each line with the key in `home`. `session` must hold a new `sessionId`.
     pub fn open_sealed(
         destination: Destination,
         session: &impl Serialize,
@@ -72,8 +122,7 @@ impl AuditLog {
         home: &Path,
     ) -> Result<Self, AuditError> {
         let mut first: Map<String, Value> = serde_json::from_value(serde_json::to_value(session)?)?;
-        let id = first.get("sessionId").and_then(Value::as_str);
-        let id = id.ok_or_else(|| AuditError::Fields("the session has no `sessionId`".into()))?;
+        let id = first.get("sessionId").and_then(Value::as_str).ok_or(FieldsError::NoSessionId)?;
         let mut sink = Sink::open(destination)?;
         let sealer = Sealer::create(home, id)
             .map_err(|cause| AuditError::Seal { folder: Seals::folder_in(home), cause })?;
@@ -82,165 +131,201 @@ impl AuditLog {
         Self::start(sink, first, redactor)
     }
 
-    fn start(sink: Sink, mut first: Map<String, Value>, redactor: Redactor) -> Result<Self, AuditError> {
-        first.shift_insert(0, "version".into(), FORMAT_VERSION.into());
-        first.shift_insert(0, "event".into(), "start".into());
-        let writer = Mutex::new(Some(Writer { sink, backlog: Backlog::default(), is_retrying: false }));
-        let mut log = Self { writer, redactor, start_seq: 0, opening: first, part_bytes: u64::MAX };
-        log.start_seq = log.record(Kind::Session, &log.opening)?.seq();
-        log.opening.insert("event".into(), "continued".into());
-        Ok(log)
+    fn start(sink: Sink, first: Map<String, Value>, redactor: Redactor) -> Result<Self, AuditError> {
+        let writer_thread = if sink.is_private() {
+            None
+        } else {
+            let (sender, jobs) = mpsc::channel::<Job>();
+            let run_jobs = move || jobs.into_iter().for_each(|job| job());
+            Some((sender, thread::Builder::new().name("audit".into()).spawn(run_jobs)?))
+        };
+        let writer = Mutex::new(Some(Writer::start(sink, first, redactor.clone())?));
+        Ok(Self { output: Arc::new(Output { writer, ..Output::default() }), redactor, writer_thread })
     }
 
-    /// Makes a [`Destination::Private`] log go on in a new file whenever it has reached this size.
+    /// Makes a [`Destination::Private`] log continue in a new file whenever it has reached this size.
     #[must_use]
     pub fn in_parts_of(self, part_bytes: u64) -> Self {
-        Self { part_bytes, ..self }
-    }
-
-    /// Appends one line. `fields` must serialize as an object with no `seq`, `prevHash`, `timestamp` or `kind`.
-    ///
-    /// The line is with the kernel on return, so it outlives this process but not a power cut.
-    pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Result<Recorded, AuditError> {
-        let written = self.with_line(fields, |line, encoded| {
-            encoded?;
-            let mut writer = self.writer();
-            let writer = writer.as_mut().ok_or(AuditError::Closed)?;
-            self.make_way(writer)?;
-            writer.sink.append(kind, line)
-        });
-        written.map(Recorded)
-    }
-
-    /// The same for something that has already happened. After an error the line waits until the log takes lines
-    /// again, and is counted as missing until then.
-    pub fn note(self: &Arc<Self>, kind: Kind, fields: &impl Serialize) -> Result<(), AuditError> {
-        self.with_line(fields, |line, encoded| {
-            let mut writer = self.writer();
-            let writer = writer.as_mut().ok_or(AuditError::Closed)?;
-            let can_wait = encoded.is_ok();
-            let (written, is_taken) = match encoded.and_then(|()| self.make_way(writer)) {
-                Ok(()) => writer.sink.offer(kind, line),
-                Err(error) => (Err(error), false),
-            };
-            if !is_taken {
-                if can_wait {
-                    writer.backlog.keep(kind, line)
-                } else {
-                    writer.backlog.lose()
-                }
-                writer.sink.count_missing(writer.backlog.missing());
-                if !writer.is_retrying {
-                    let log = Arc::downgrade(self);
-                    writer.is_retrying = std::thread::Builder::new().spawn(move || retry(&log)).is_ok();
-                }
-            }
-            written.map(drop)
-        })
-    }
-
-    /// Writes the closing line (`event: "end"`) and syncs the file. A second call does nothing.
-    pub fn close(&self) -> Result<(), AuditError> {
-        let Some(Writer { mut sink, mut backlog, .. }) = self.writer().take() else { return Ok(()) };
-        let kept = backlog.flush(&mut sink).err().and_then(|_| backlog.set_aside(&sink));
-        let (mut fields, missing) = (json!({"event": "end", "startSeq": self.start_seq}), backlog.missing());
-        if missing > 0 {
-            fields["missingLines"] = missing.into();
+        if let Some(writer) = &mut *self.output.writer_for(Instant::now()) {
+            writer.part_bytes = part_bytes;
         }
-        let written =
-            self.with_line(&fields, |line, encoded| encoded.and_then(|()| sink.append(Kind::Session, line)));
-        let synced = sink.close(written.is_ok());
-        if missing > 0 { Err(AuditError::Incomplete { missing, kept }) } else { written.and(synced) }
+        self
+    }
+
+    /// Adds the line for an action that may go ahead only once the receipt is `Ok`. By then the kernel has the
+    /// line, so it outlives this process, but not a power cut.
+    ///
+    /// `fields` must serialize as an object with no `seq`, `prevHash`, `timestamp` or `kind`.
+    #[must_use = "the action must wait until its line is written"]
+    pub fn record_async(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
+        self.add(Timing::BeforeAction, kind, fields)
+    }
+
+    /// Adds the line for something that has already happened, so the receipt may be dropped. If the line cannot
+    /// be written, the error is logged, and the line is counted as missing until a retry succeeds.
+    pub fn note_async(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
+        self.add(Timing::AfterAction, kind, fields)
+    }
+
+    /// Blocks until the line is written.
+    pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Result<Recorded, AuditError> {
+        self.record_async(kind, fields).wait()
+    }
+
+    /// Blocks until the line is written.
+    pub fn note(&self, kind: Kind, fields: &impl Serialize) -> Result<(), AuditError> {
+        self.note_async(kind, fields).wait().map(drop)
+    }
+
+    /// False from when a note cannot be written until a retry or a later note succeeds.
+    pub fn is_recording(&self) -> bool {
+        !self.output.last_note_failed.load(Relaxed)
+    }
+
+    /// Blocks until the queued lines and the closing line (`event: "end"`) are written and the file is synced.
+    /// A second call does nothing.
+    pub fn close(&self) -> Result<(), AuditError> {
+        let (output, now) = (self.output.clone(), Instant::now());
+        let closed = self.run_in_order(move || output.writer_for(now).take().map_or(Ok(()), Writer::close));
+        block_on(closed).unwrap_or(Err(AuditError::Closed))
     }
 
     pub fn redactor(&self) -> &Redactor {
         &self.redactor
     }
 
-    /// Does what comes before a new line: the lines that wait, and a new part if this one is full.
-    fn make_way(&self, Writer { sink, backlog, .. }: &mut Writer) -> Result<(), AuditError> {
-        if sink.private_length().is_some_and(|length| length >= self.part_bytes) {
-            let mut opening = Vec::new();
-            // If no part can be started, this one grows, and the next line tries again.
-            let _ = self.encode(&self.opening, &mut opening).map(|()| sink.start_part(&mut opening));
+    fn add(&self, timing: Timing, kind: Kind, fields: &impl Serialize) -> Receipt {
+        let (mut line, now) = (BUFFER.take(), Instant::now());
+        let accepted = match self.output.queued_bytes.load(Relaxed) {
+            MAX_QUEUED_BYTES.. => Err(AuditError::QueueFull),
+            _ => encode(fields, &self.redactor, &mut line),
+        };
+        if accepted.is_ok() && self.writer_thread.is_some() {
+            let (output, bytes) = (self.output.clone(), line.len());
+            output.queued_bytes.fetch_add(bytes, Relaxed);
+            return Receipt(Delivery::Queued(self.run_in_order(move || {
+                let written = output.write(timing, kind, &mut line, now);
+                output.queued_bytes.fetch_sub(bytes, Relaxed);
+                written
+            })));
         }
-        backlog.flush(sink)
-    }
-
-    fn writer(&self) -> MutexGuard<'_, Option<Writer>> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Encodes into the thread's buffer, and gives `write` that and how the encoding ended.
-    fn with_line<T>(
-        &self,
-        fields: &impl Serialize,
-        write: impl FnOnce(&mut Vec<u8>, Result<(), AuditError>) -> T,
-    ) -> T {
-        let mut line = BUFFER.take();
-        let encoded = self.encode(fields, &mut line);
-        let outcome = write(&mut line, encoded);
+        if let (Err(error), Timing::AfterAction) = (&accepted, timing) {
+            self.count_lost_note(error);
+        }
+        let written = accepted.and_then(|()| self.output.write(timing, kind, &mut line, now));
         if line.capacity() <= KEPT_BUFFER_BYTES {
             BUFFER.set(line);
         }
-        outcome
+        Receipt(Delivery::Done(Some(written)))
     }
 
-    /// Fills `line` with room for the header, then the redacted object. This needs no lock.
-    fn encode(&self, fields: &impl Serialize, line: &mut Vec<u8>) -> Result<(), AuditError> {
-        line.clear();
-        line.resize(MAX_HEADER_BYTES, 0);
-        serde_json::to_writer(&mut *line, fields)?;
-        within_limit(line)?;
-        let object = &mut line[MAX_HEADER_BYTES..];
-        if !object.starts_with(b"{") {
-            return Err(AuditError::Fields("the fields are not an object".into()));
-        }
-        // In valid JSON a raw CR or LF can only be white space inside a raw value.
-        if let Some(first) = memchr::memchr2(b'\r', b'\n', object) {
-            object[first..]
-                .iter_mut()
-                .filter(|byte| matches!(byte, b'\r' | b'\n'))
-                .for_each(|byte| *byte = b' ');
-        }
-        let mut reserved = None;
-        let masked = self.redactor.mask_json(
-            object,
-            strings_of_object(object).filter_map(|(string, is_top_level_key)| {
-                if is_top_level_key {
-                    let key = &object[string.range.clone()];
-                    reserved = reserved.or(HEADER_KEYS.into_iter().find(|name| name.as_bytes() == key));
+    fn count_lost_note(&self, error: &AuditError) {
+        self.output.report_note(Some(error));
+        // One job counts all the losses up to its turn, so a flood of them does not grow the queue.
+        if self.output.uncounted_losses.fetch_add(1, Relaxed) == 0 {
+            let output = self.output.clone();
+            drop(self.run_in_order(move || {
+                if let Some(writer) = &mut *output.writer_for(Instant::now()) {
+                    writer.count_lost(output.uncounted_losses.swap(0, Relaxed));
                 }
-                // Our own field names stay readable even if a configured secret happens to spell one.
-                (!is_top_level_key).then_some(string)
-            }),
-        );
-        if let Some(key) = reserved {
-            return Err(AuditError::Fields(format!("the log writes `{key}` itself")));
+            }));
         }
-        if let Some(masked) = masked {
-            line.truncate(MAX_HEADER_BYTES);
-            line.extend_from_slice(&masked);
+    }
+
+    /// Runs `work` on the writer thread after the jobs that are queued, or at once if there is no such thread.
+    fn run_in_order<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> oneshot::Receiver<T> {
+        let (sender, receiver) = oneshot::channel();
+        let job = move || drop(sender.send(work()));
+        match &self.writer_thread {
+            Some((jobs, _)) => drop(jobs.send(Box::new(job))),
+            None => job(),
         }
-        within_limit(line)
+        receiver
+    }
+}
+
+impl Drop for AuditLog {
+    /// Waits for the queued lines, so that they are not lost if the process exits without closing the log.
+    fn drop(&mut self) {
+        if let Some((jobs, thread)) = self.writer_thread.take() {
+            drop(jobs);
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Output {
+    /// Locks the writer for work that was asked for at `asked_at`.
+    fn writer_for(&self, asked_at: Instant) -> MutexGuard<'_, Option<Writer>> {
+        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(writer) = &mut *writer {
+            writer.sink.waiting_since = asked_at;
+        }
+        writer
+    }
+
+    fn write(
+        self: &Arc<Self>,
+        timing: Timing,
+        kind: Kind,
+        line: &mut Vec<u8>,
+        asked_at: Instant,
+    ) -> Result<u64, AuditError> {
+        let mut writer = self.writer_for(asked_at);
+        let open_writer = writer.as_mut().ok_or(AuditError::Closed);
+        if timing == Timing::BeforeAction {
+            return open_writer?.record(kind, line);
+        }
+        let written = open_writer.and_then(|writer| writer.note(kind, line));
+        self.report_note(written.as_ref().err());
+        if writer.as_ref().is_some_and(|writer| !writer.backlog.is_empty()) && !self.is_retrying.load(Relaxed)
+        {
+            let output = Arc::downgrade(self);
+            self.is_retrying.store(thread::Builder::new().spawn(move || retry(&output)).is_ok(), Relaxed);
+        }
+        written
+    }
+
+    fn report_note(&self, error: Option<&AuditError>) {
+        self.last_note_failed.store(error.is_some(), Relaxed);
+        error.inspect(|error| tracing::error!("{error}"));
     }
 }
 
 /// Writes the backlog as soon as that works, even if the gateway is idle by then.
-fn retry(log: &Weak<AuditLog>) {
+fn retry(output: &Weak<Output>) {
     loop {
-        std::thread::sleep(RETRY_PAUSE);
-        let Some(log) = log.upgrade() else { return };
-        let mut writer = log.writer();
+        thread::sleep(RETRY_PAUSE);
+        let Some(output) = output.upgrade() else { return };
+        let mut writer = output.writer_for(Instant::now());
         let Some(writer) = writer.as_mut() else { return };
-        // Waiting for another process's lock again and again would hold up every caller.
-        if matches!(writer.backlog.flush(&mut writer.sink), Ok(()) | Err(AuditError::Locked)) {
-            writer.is_retrying = false;
-            return;
+        if writer.flush_backlog().is_ok() {
+            output.report_note(None);
+            return output.is_retrying.store(false, Relaxed);
         }
     }
 }
 
-fn within_limit(line: &[u8]) -> Result<(), AuditError> {
-    if line.len() < MAX_LINE_BYTES { Ok(()) } else { Err(AuditError::TooLong) }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn lines_are_refused_while_256_mib_wait_and_refused_notes_count_as_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let destination = Destination::Shared(folder.path().join("log"));
+        let log = AuditLog::open(destination, &json!({}), Redactor::new(false, [""; 0])).unwrap();
+        log.output.queued_bytes.store((256 << 20) - 1, Relaxed);
+        log.record_async(Kind::Intent, &json!({})).wait().unwrap();
+        log.output.queued_bytes.fetch_add(1, Relaxed);
+        assert!(matches!(log.record_async(Kind::Intent, &json!({})).wait(), Err(AuditError::QueueFull)));
+        (0..3).for_each(|_| drop(log.note_async(Kind::Call, &json!({}))));
+        assert!(!log.is_recording());
+        assert!(matches!(log.close(), Err(AuditError::Incomplete { missing: 3, .. })));
+    }
 }

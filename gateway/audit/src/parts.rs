@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::SESSION_LOG_NAME;
+/// The log's name inside a session's folder.
+pub const SESSION_LOG_NAME: &str = "audit.jsonl";
 
 pub(crate) fn name(number: u64) -> String {
     format!("audit-{number:06}.jsonl")
@@ -29,7 +30,7 @@ pub fn earlier_parts(log: &Path) -> Vec<PathBuf> {
 /// Reads files one after another, each preceded by its earlier parts.
 pub struct WholeLog {
     current: Option<File>,
-    /// Last first.
+    /// The parts still to read, in reverse order.
     waiting: Vec<Part>,
 }
 

@@ -1,28 +1,29 @@
 //! Seals: for each session, a record in home of its last line, signed with a key that is kept there too.
 //!
-//! A chain alone shows neither a cut end nor a rewrite with fresh hashes. Its sealed head shows both.
+//! A hash chain alone cannot show that its end was cut off, or that it was rewritten with new hashes. The seal can.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, symlink};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use ic_base::files;
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::chain::Tip;
+use crate::chain::ChainEnd;
 
 const VERSION: u32 = 1;
 const KEY_BYTES: usize = 32;
 /// A seal is overwritten in place and never grows, so that a full disk does not stop it.
 const SEAL_BYTES: usize = 512;
-/// A read may overlap a write.
+/// A read that overlaps a write sees a bad signature, so it is tried again.
 const READ_ATTEMPTS: usize = 5;
 
-/// What a session vouches for.
+/// The signed record of what one session has written.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Seal {
@@ -31,13 +32,13 @@ pub(crate) struct Seal {
     name: String,
     /// The seal of the session that opened the same file before.
     pub(crate) previous: Option<String>,
-    /// Of its first and its last line, or 0 while it has none.
+    /// The `seq` of the session's first line, or 0 while it has none. `seq` and `hash` are of its last line.
     pub(crate) first_seq: u64,
     pub(crate) seq: u64,
     pub(crate) hash: String,
-    /// How many lines are its own.
+    /// How many lines this session wrote.
     pub(crate) lines: u64,
-    /// How many it has not been able to write.
+    /// How many lines it could not write.
     pub(crate) missing: u64,
     pub(crate) closed: bool,
 }
@@ -75,7 +76,7 @@ impl Seals {
         Ok(Self { folder, key })
     }
 
-    /// Tells this home's logs from another's, and nothing about the key.
+    /// A name for the key that tells this home's logs from another's, and reveals nothing about the key.
     pub(crate) fn key_id(&self) -> Option<String> {
         self.key.as_ref().map(|key| format!("key{:.24}", hex::encode(hmac::sign(key, b"id"))))
     }
@@ -129,10 +130,11 @@ impl Sealer {
         self.seals.key_id()
     }
 
-    /// Call it after each line, and for a shared `log` with its lock held.
+    /// Seals the line that was just written. If `log` is shared, its lock must still be held.
     ///
-    /// The line's fate is settled by then. A seal that stays behind is made good by the next, or fails `verify`.
-    pub(crate) fn advance(&mut self, tip: &Tip, log: Option<&Path>) {
+    /// Errors are ignored, because the line is already in the log. The next line updates a seal that could not be
+    /// saved, and `verify` reports a seal that stays behind.
+    pub(crate) fn advance(&mut self, tip: &ChainEnd, log: Option<&Path>) {
         let new_at = log.filter(|_| self.seal.lines == 0);
         if self.seal.lines == 0 {
             self.seal.first_seq = tip.seq;
@@ -173,16 +175,10 @@ fn create_private(path: &Path) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
-/// Of gateways that start together, one makes the key, and none sees half of it.
+/// If several gateways start together, the first key is kept, and none of them reads a half-written one.
 fn make_key(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    files::create_private_folder(folder)?;
     let mut key = [0; KEY_BYTES];
     SystemRandom::new().fill(&mut key).map_err(|_| io::Error::other("the system gives no random bytes"))?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(&key)?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(folder.join("key")) {
-        Err(failed) if failed.error.kind() != io::ErrorKind::AlreadyExists => Err(failed.error),
-        _ => Ok(()),
-    }
+    files::create_if_absent(&folder.join("key"), key)
 }

@@ -1,4 +1,4 @@
-//! Holds a log against the seals that home keeps for it.
+//! Checks a log against the seals that home keeps for it.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::{Serialize, Serializer};
 
-use crate::chain::Tip;
+use crate::chain::ChainEnd;
 use crate::seal::{Seal, Seals, name_for_session};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -61,7 +61,7 @@ pub(crate) struct SealCheck {
 
 /// What the seals add to a report.
 #[derive(Default)]
-pub(crate) struct Findings {
+pub(crate) struct SealFindings {
     pub(crate) state: SealState,
     pub(crate) fault: Option<SealFault>,
     pub(crate) sealed_through: Option<u64>,
@@ -86,16 +86,17 @@ impl SealCheck {
             fault: None,
         };
         while let Some(name) = next.filter(|name| !check.found.contains_key(name)) {
-            next = check.expect(name, true).and_then(|seal| seal.previous.clone());
+            next = check.load_seal(name, true).and_then(|seal| seal.previous.clone());
         }
         Ok(check)
     }
 
-    /// For a line that starts a session or a part. Home is asked whatever the line claims, since that can be edited.
+    /// Handles a line that starts a session or a part. Its seal is looked up even if the line names no key,
+    /// because the line may have been edited.
     pub(crate) fn session(&mut self, seq: u64, id: &str, key_id: Option<&str>) {
         let name = name_for_session(id);
         let is_claimed = key_id.is_some() && key_id == self.key_id.as_deref();
-        if self.found.contains_key(&name) || self.expect(name, is_claimed).is_some() {
+        if self.found.contains_key(&name) || self.load_seal(name, is_claimed).is_some() {
             self.own_from = Some(self.own_from.map_or(seq, |from| from.min(seq)));
         } else {
             self.last_other = Some(seq);
@@ -103,13 +104,13 @@ impl SealCheck {
         }
     }
 
-    pub(crate) fn entry(&mut self, tip: &Tip) {
+    pub(crate) fn entry(&mut self, tip: &ChainEnd) {
         if self.due.remove(&tip.seq).is_some_and(|sealed| sealed.iter().any(|it| it != tip.hash.as_str())) {
             self.fault.get_or_insert(SealFault::Rewritten(tip.seq));
         }
     }
 
-    fn expect(&mut self, name: String, is_required: bool) -> Option<&Seal> {
+    fn load_seal(&mut self, name: String, is_required: bool) -> Option<&Seal> {
         let fault = match self.seals.read(&name) {
             Ok(seal) => {
                 if seal.lines > 0 {
@@ -128,7 +129,7 @@ impl SealCheck {
     }
 
     /// `first` and `last` are the `seq` of the entries that were read.
-    pub(crate) fn finish(self, first: u64, last: u64) -> Findings {
+    pub(crate) fn finish(self, first: u64, last: u64) -> SealFindings {
         // A gateway that is running has written more meanwhile.
         let latest = |(name, seal): (&String, &Seal)| self.seals.read(name).unwrap_or_else(|_| seal.clone());
         let latest: Vec<_> = self.found.iter().map(latest).collect();
@@ -140,7 +141,7 @@ impl SealCheck {
 
         let fault = self.fault.or_else(|| match self.due.keys().copied().max() {
             Some(sealed) if sealed > last => Some(SealFault::Cut { found: last, sealed }),
-            // It came before the line that names its session.
+            // The sealed entry came before the line that starts its session, which only a rewrite can cause.
             Some(sealed) if sealed >= first => Some(SealFault::Rewritten(sealed)),
             _ => (added > 0 && !is_shared).then_some(SealFault::Added(added)),
         });
@@ -151,7 +152,7 @@ impl SealCheck {
             (None, None) if self.has_foreign => SealState::Foreign,
             (None, None) => SealState::Unsealed,
         };
-        Findings {
+        SealFindings {
             state,
             sealed_through: self.found.values().map(|seal| seal.seq).max().filter(|_| fault.is_none()),
             fault,

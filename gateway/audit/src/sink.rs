@@ -1,15 +1,16 @@
 //! Where lines go, and how the chain stays whole across failed writes, crashes and other writers.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use ic_base::files;
 use serde_json::json;
 
-use crate::chain::{Kind, LineHash, Link, MAX_HEADER_BYTES, Tip, could_be_torn};
+use crate::chain::{ChainEnd, ChainFields, Kind, LineHash, MAX_HEADER_BYTES, could_be_torn};
 use crate::lines::{content, start_of_line};
 use crate::seal::Sealer;
 use crate::stream::{has_room, write_piece};
@@ -34,21 +35,23 @@ pub enum Destination {
 
 pub(crate) struct Sink {
     file: File,
-    tip: Tip,
+    tip: ChainEnd,
     medium: Medium,
-    reader: Reader,
+    reader: ReaderState,
     /// How many full files were set aside.
     parts: u64,
     pub(crate) sealer: Option<Sealer>,
+    /// When the current line was asked for. Its wait for the lock counts from then, so queued waits do not add up.
+    pub(crate) waiting_since: Instant,
 }
 
-/// Whoever takes what is written.
+/// The state of the process that reads what is written.
 #[derive(Clone, Copy, PartialEq)]
-enum Reader {
-    /// A regular file, which waits for nobody.
+enum ReaderState {
+    /// The destination is a regular file, so no write waits for a reader.
     Absent,
     Reading,
-    /// It let a wait run out, and gets no other until it has made room.
+    /// A write to it timed out. Later writes fail at once until it reads again.
     Stalled,
 }
 
@@ -73,40 +76,54 @@ impl Sink {
             return File::options().append(true).open(&path).map(Self::stream).map_err(cannot_open);
         }
         let file = create(&path, shared).map_err(cannot_open)?;
-        let medium = Medium::File { path, shared, length: None };
-        Ok(Self { file, tip: Tip::EMPTY, medium, reader: Reader::Absent, parts: 0, sealer: None })
+        Ok(Self::new(file, Medium::File { path, shared, length: None }, ReaderState::Absent))
     }
 
     fn stream(file: File) -> Self {
         let is_file = file.metadata().is_ok_and(|found| found.is_file());
-        let reader = if is_file { Reader::Absent } else { Reader::Reading };
+        let reader = if is_file { ReaderState::Absent } else { ReaderState::Reading };
+        Self::new(file, Medium::Stream { unsent: Vec::new() }, reader)
+    }
+
+    fn new(file: File, medium: Medium, reader: ReaderState) -> Self {
         Self {
             file,
-            tip: Tip::EMPTY,
-            medium: Medium::Stream { unsent: Vec::new() },
+            tip: ChainEnd::EMPTY,
+            medium,
             reader,
             parts: 0,
             sealer: None,
+            waiting_since: Instant::now(),
         }
+    }
+
+    /// Whether this is a file of our own, so that no other process can hold up a write.
+    pub(crate) fn is_private(&self) -> bool {
+        matches!(self.medium, Medium::File { shared: false, .. })
     }
 
     /// Appends `line`, which holds `MAX_HEADER_BYTES` of room and then a JSON object. Returns its `seq`.
     pub(crate) fn append(&mut self, kind: Kind, line: &mut Vec<u8>) -> Result<u64, AuditError> {
         let shared = matches!(self.medium, Medium::File { shared: true, .. });
         if shared {
-            lock(&self.file)?;
+            let wait = MAX_WAIT.saturating_sub(self.waiting_since.elapsed());
+            files::lock_blocking(&self.file, wait).map_err(|cause| match cause.kind() {
+                io::ErrorKind::TimedOut => AuditError::Locked,
+                _ => cause.into(),
+            })?;
         }
         let length = line.len();
         let written = self.catch_up().and_then(|()| self.write_line(kind, line));
         line.truncate(length);
         if shared {
-            // The line's fate is settled either way, and closing the file drops the lock too.
+            // A failed unlock does not change whether the line was written, and closing the file unlocks it too.
             let _ = self.file.unlock();
         }
         written
     }
 
-    /// Appends, and also says whether the line is off the caller's hands, as it is once a stream has its start.
+    /// Like [`Self::append`], and also says whether the sink has taken the line. A stream that got only its start
+    /// has taken it, and sends the rest before the next line.
     pub(crate) fn offer(&mut self, kind: Kind, line: &mut Vec<u8>) -> (Result<u64, AuditError>, bool) {
         let before = self.tip.seq;
         let written = self.append(kind, line);
@@ -115,7 +132,7 @@ impl Sink {
         (written, is_taken)
     }
 
-    /// Puts the count in the seal at once, so that it outlives a `kill -9`.
+    /// Puts the number of missing lines in the seal at once, so that it outlives a `kill -9`.
     pub(crate) fn count_missing(&mut self, missing: u64) {
         if let Some(sealer) = &mut self.sealer {
             sealer.seal.missing = missing;
@@ -133,7 +150,7 @@ impl Sink {
         }
     }
 
-    /// The size of a file that is ours alone, and ends with a whole line.
+    /// The size of a private file, if it is known to end with a whole line.
     pub(crate) fn private_length(&self) -> Option<u64> {
         match self.medium {
             Medium::File { shared: false, length, .. } => length,
@@ -157,7 +174,7 @@ impl Sink {
         Ok(())
     }
 
-    /// Syncs the file and then its seal, which takes no more lines if the closing line `is_written`.
+    /// Syncs the file and then its seal. The seal is marked as closed if the closing line `is_written`.
     pub(crate) fn close(mut self, is_written: bool) -> Result<(), AuditError> {
         if let Medium::File { .. } = self.medium {
             self.file.sync_all()?;
@@ -169,7 +186,7 @@ impl Sink {
         Ok(())
     }
 
-    /// Deals with whatever happened to the destination since our last whole line.
+    /// Prepares for the next line: finishes a half-sent line, or picks up the chain after other writers' lines.
     fn catch_up(&mut self) -> Result<(), AuditError> {
         let (path, length) = match &mut self.medium {
             Medium::File { shared: false, length: Some(_), .. } => return Ok(()),
@@ -201,14 +218,14 @@ impl Sink {
             self.file.write_all(b"\n")?;
         }
         *length = Some(found.len() + u64::from(end.lacks_newline));
-        // Never stepping back means that lines cut from under us leave a gap which `verify` finds.
+        // `seq` never goes back, so if someone cuts lines from the file, `verify` finds the gap.
         if end.last_whole.seq > self.tip.seq {
             self.tip = end.last_whole;
         }
         end.last_torn.map_or(Ok(()), |hash| self.write_recovery(end.torn_lines, hash))
     }
 
-    /// Keeps the remains of an interrupted write, and chains over them with a line that says so.
+    /// Leaves the remains of an interrupted write in place, and adds a `recovered` line that links across them.
     fn write_recovery(&mut self, torn_lines: u64, last_torn: LineHash) -> Result<(), AuditError> {
         let last_whole = self.tip;
         let fields =
@@ -232,7 +249,7 @@ impl Sink {
                 true
             }
             Medium::File { length, .. } => {
-                // Nobody was told that this line was recorded, so taking its start back loses nothing.
+                // The caller is told that this line failed, so the part that was written can be cut off again.
                 if sent > 0 && length.is_some_and(|before| self.file.set_len(before).is_err()) {
                     *length = None;
                 }
@@ -254,7 +271,7 @@ impl Sink {
 }
 
 /// Puts the header in the room before the object, so that the fields are never copied.
-fn finish_line<'a>(tip: &Tip, kind: Kind, line: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
+fn finish_line<'a>(tip: &ChainEnd, kind: Kind, line: &'a mut Vec<u8>) -> io::Result<&'a [u8]> {
     let (room, object) = line.split_at_mut(MAX_HEADER_BYTES);
     let mut unused = &mut *room;
     tip.write_next_header(kind, &mut unused)?;
@@ -267,36 +284,24 @@ fn finish_line<'a>(tip: &Tip, kind: Kind, line: &'a mut Vec<u8>) -> io::Result<&
 
 fn create(path: &Path, may_exist: bool) -> io::Result<File> {
     if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        files::create_private_folder(folder)?;
     }
     File::options().read(true).append(true).create(true).create_new(!may_exist).mode(0o600).open(path)
 }
 
-fn lock(file: &File) -> Result<(), AuditError> {
-    let mut wait = Wait::default();
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Ok(()),
-            Err(TryLockError::WouldBlock) if wait.pause() => {}
-            Err(TryLockError::WouldBlock) => return Err(AuditError::Locked),
-            Err(TryLockError::Error(cause)) => return Err(cause.into()),
-        }
-    }
-}
-
 /// Like `write_all`, but also says how many bytes went out.
-fn write_some(mut file: &File, reader: &mut Reader, bytes: &[u8]) -> (usize, io::Result<()>) {
+fn write_some(mut file: &File, reader: &mut ReaderState, bytes: &[u8]) -> (usize, io::Result<()>) {
     let stalled = || Err(io::Error::new(io::ErrorKind::TimedOut, "its reader has stopped reading"));
-    if *reader == Reader::Stalled {
+    if *reader == ReaderState::Stalled {
         if !has_room(file, Duration::ZERO) {
             return (0, stalled());
         }
-        *reader = Reader::Reading;
+        *reader = ReaderState::Reading;
     }
-    let (mut sent, mut wait) = (0, Wait::default());
+    let (mut sent, mut wait) = (0, StreamWait::default());
     while sent < bytes.len() {
         let written = match reader {
-            Reader::Absent => file.write(&bytes[sent..]),
+            ReaderState::Absent => file.write(&bytes[sent..]),
             _ => write_piece(file, &bytes[sent..], wait.left()),
         };
         match written {
@@ -305,7 +310,7 @@ fn write_some(mut file: &File, reader: &mut Reader, bytes: &[u8]) -> (usize, io:
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
             Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
                 if !wait.pause() {
-                    *reader = Reader::Stalled;
+                    *reader = ReaderState::Stalled;
                     return (sent, stalled());
                 }
             }
@@ -316,9 +321,9 @@ fn write_some(mut file: &File, reader: &mut Reader, bytes: &[u8]) -> (usize, io:
 }
 
 #[derive(Default)]
-struct Wait(Option<Instant>);
+struct StreamWait(Option<Instant>);
 
-impl Wait {
+impl StreamWait {
     /// Sleeps a moment, and says whether to try again.
     fn pause(&mut self) -> bool {
         std::thread::sleep(RETRY_PAUSE);
@@ -332,7 +337,7 @@ impl Wait {
 
 /// The last whole entry of a file and what follows it.
 struct FileEnd {
-    last_whole: Tip,
+    last_whole: ChainEnd,
     torn_lines: u64,
     last_torn: Option<LineHash>,
     lacks_newline: bool,
@@ -341,7 +346,8 @@ struct FileEnd {
 impl FileEnd {
     /// Gives `None` if the file is not a log.
     fn read(file: &File, length: u64) -> io::Result<Option<Self>> {
-        let mut found = Self { last_whole: Tip::EMPTY, torn_lines: 0, last_torn: None, lacks_newline: false };
+        let mut found =
+            Self { last_whole: ChainEnd::EMPTY, torn_lines: 0, last_torn: None, lacks_newline: false };
         let mut end = length;
         for _ in 0..MAX_LINES_SEARCHED {
             if end == 0 {
@@ -352,9 +358,9 @@ impl FileEnd {
             file.read_exact_at(&mut line, start)?;
             found.lacks_newline |= !line.ends_with(b"\n");
             let line = content(&line);
-            if let Some(link) = Link::parse(line) {
+            if let Some(link) = ChainFields::parse(line) {
                 return Ok(Some(Self {
-                    last_whole: Tip { seq: link.seq, hash: LineHash::of(line) },
+                    last_whole: ChainEnd { seq: link.seq, hash: LineHash::of(line) },
                     ..found
                 }));
             }

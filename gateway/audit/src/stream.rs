@@ -1,4 +1,4 @@
-//! Writes to a pipe, socket or device without waiting for good on a reader that has stopped.
+//! Writes to a pipe, socket or device without waiting for ever on a reader that has stopped.
 //!
 //! The descriptor is left blocking, because other processes may share it.
 
@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 /// A pipe with any room takes this much without blocking.
 const PIECE_BYTES: usize = 4096;
 
-/// Whether a short write would return, well or badly, within `wait`.
+/// Waits up to `wait` until a short write would not block. The write may still fail.
 pub fn has_room(stream: impl AsFd, wait: Duration) -> bool {
     let wait = Timespec::try_from(wait).unwrap_or_default();
     poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&wait)).is_ok_and(|ready| ready > 0)

@@ -1,12 +1,12 @@
-//! One line for a person about one entry.
+//! Summarises an entry of the log in one readable line.
 
 use std::collections::BTreeMap;
 
+use ic_base::text::printable;
 use serde_json::value::RawValue;
 
 use crate::chain::HEADER_KEYS;
 use crate::json_text::unescape;
-use crate::printable;
 
 const MAX_VALUE_CHARS: usize = 160;
 const MAX_OTHER_FIELDS: usize = 12;

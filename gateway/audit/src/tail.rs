@@ -5,11 +5,8 @@ use std::io::{self, BufReader, Seek, SeekFrom};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use crate::earlier_parts;
-use crate::lines::{Ending, content, read_line, start_of_line, too_long};
-
-/// The log's name inside a session's folder.
-pub const SESSION_LOG_NAME: &str = "audit.jsonl";
+use crate::lines::{LineEnding, content, read_line, start_of_line, too_long};
+use crate::{SESSION_LOG_NAME, earlier_parts};
 
 /// The most recently written `<sessions>/<id>/audit.jsonl`, if there is one.
 pub fn newest_session_log(sessions: &Path) -> io::Result<Option<PathBuf>> {
@@ -55,9 +52,9 @@ impl Tail {
         let mut line = Vec::new();
         loop {
             match read_line(&mut self.reader, &mut line)? {
-                Ending::Newline => self.next_line_at += line.len() as u64,
-                Ending::TooLong => return Err(too_long()),
-                Ending::EndOfFile => {
+                LineEnding::Newline => self.next_line_at += line.len() as u64,
+                LineEnding::TooLong => return Err(too_long()),
+                LineEnding::EndOfFile => {
                     if let Some(next) = self.next_part.take() {
                         (self.reader, self.next_line_at) = (BufReader::new(next), 0);
                         continue;

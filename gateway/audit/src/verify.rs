@@ -7,13 +7,13 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::chain::{FORMAT_VERSION, LineHash, Link, Marker, Tip, could_be_torn};
-use crate::lines::{Ending, content, read_line, too_long};
+use crate::chain::{ChainEnd, ChainFields, FORMAT_VERSION, LineHash, Marker, could_be_torn};
+use crate::lines::{LineEnding, content, read_line, too_long};
 use crate::seal::Seals;
 use crate::seal_check::SealCheck;
 use crate::{SealFault, SealState, WholeLog};
 
-/// Of calls with no outcome yet, this many are followed.
+/// The most `intent` lines that are remembered while they wait for their `call` line.
 const MAX_OPEN_CALLS: usize = 1 << 20;
 
 /// What [`verify`] found. `Display` gives it in sentences.
@@ -59,7 +59,7 @@ pub fn verify(reader: impl Read) -> io::Result<Report> {
     check(reader, None)
 }
 
-/// Checks the files as one log, each with its earlier parts, and holds that against the seals in `home`.
+/// Checks the files as one log, each with its earlier parts, and checks that against the seals in `home`.
 pub fn verify_files(logs: &[impl AsRef<Path>], home: &Path) -> io::Result<Report> {
     let seals = SealCheck::new(home, logs.last().map(AsRef::as_ref))
         .map_err(|cause| io::Error::other(format!("{}: {cause}", Seals::folder_in(home).display())))?;
@@ -68,8 +68,13 @@ pub fn verify_files(logs: &[impl AsRef<Path>], home: &Path) -> io::Result<Report
 
 fn check(reader: impl Read, seals: Option<SealCheck>) -> io::Result<Report> {
     let mut reader = BufReader::with_capacity(64 << 10, reader);
-    let mut walk =
-        Walk { report: Report::default(), tip: Tip::EMPTY, torn: None, seals, open_calls: HashSet::new() };
+    let mut walk = ChainCheck {
+        report: Report::default(),
+        tip: ChainEnd::EMPTY,
+        torn: None,
+        seals,
+        open_calls: HashSet::new(),
+    };
     let mut line = Vec::new();
     let outcome = loop {
         let ending = read_line(&mut reader, &mut line)?;
@@ -81,7 +86,7 @@ fn check(reader: impl Read, seals: Option<SealCheck>) -> io::Result<Report> {
             break Err(bad);
         }
     };
-    let Walk { mut report, tip, seals, open_calls, .. } = walk;
+    let ChainCheck { mut report, tip, seals, open_calls, .. } = walk;
     report.last_hash = outcome.is_ok().then(|| tip.hash.as_str().to_owned());
     let sealed =
         seals.filter(|_| outcome.is_ok()).map(|it| it.finish(report.first_seq, tip.seq)).unwrap_or_default();
@@ -98,23 +103,23 @@ fn check(reader: impl Read, seals: Option<SealCheck>) -> io::Result<Report> {
     Ok(report)
 }
 
-struct Walk {
+struct ChainCheck {
     report: Report,
-    tip: Tip,
-    torn: Option<Torn>,
+    tip: ChainEnd,
+    torn: Option<TornLines>,
     seals: Option<SealCheck>,
     open_calls: HashSet<LineHash>,
 }
 
-/// Lines since the last whole entry.
-struct Torn {
+/// The incomplete lines since the last whole entry.
+struct TornLines {
     first_line: u64,
     lines: u64,
     last_hash: LineHash,
     lacks_newline: bool,
 }
 
-impl Torn {
+impl TornLines {
     fn unexplained(&self) -> BadLine {
         BadLine {
             line: self.first_line,
@@ -123,31 +128,32 @@ impl Torn {
     }
 }
 
-impl Walk {
-    fn step(&mut self, line: &[u8], ending: Ending) -> Result<(), BadLine> {
-        if ending == Ending::TooLong {
+impl ChainCheck {
+    fn step(&mut self, line: &[u8], ending: LineEnding) -> Result<(), BadLine> {
+        if ending == LineEnding::TooLong {
             return Err(self.bad(too_long().to_string()));
         }
         if line.is_empty() {
             return Ok(());
         }
         self.report.closed_cleanly = false;
-        match Link::parse(line) {
+        match ChainFields::parse(line) {
             Some(link) => self.follow(&link, LineHash::of(line)),
             None if could_be_torn(line) => {
                 let (first_line, lines) = self
                     .torn
                     .as_ref()
                     .map_or((self.report.lines, 1), |torn| (torn.first_line, torn.lines + 1));
-                let lacks_newline = ending == Ending::EndOfFile;
-                self.torn = Some(Torn { first_line, lines, last_hash: LineHash::of(line), lacks_newline });
+                let lacks_newline = ending == LineEnding::EndOfFile;
+                self.torn =
+                    Some(TornLines { first_line, lines, last_hash: LineHash::of(line), lacks_newline });
                 Ok(())
             }
             None => Err(self.bad("it is not an audit entry with seq, prevHash, timestamp and kind")),
         }
     }
 
-    fn follow(&mut self, link: &Link<'_>, hash: LineHash) -> Result<(), BadLine> {
+    fn follow(&mut self, link: &ChainFields<'_>, hash: LineHash) -> Result<(), BadLine> {
         let marker = link.marker();
         let is_first = self.tip.seq == 0;
         if is_first {
@@ -196,7 +202,7 @@ impl Walk {
             _ if seq == 1 => return Err(self.bad("the log does not begin with the start of a session")),
             _ => {}
         }
-        self.tip = Tip { seq, hash };
+        self.tip = ChainEnd { seq, hash };
         if let Some(seals) = &mut self.seals {
             seals.entry(&self.tip);
         }
@@ -208,7 +214,7 @@ impl Walk {
         Ok(())
     }
 
-    fn meet_session(&mut self, link: &Link<'_>) {
+    fn meet_session(&mut self, link: &ChainFields<'_>) {
         if let Some(seals) = &mut self.seals {
             seals.session(link.seq, &link.session_id(), link.seal_key());
         }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 
-use ic_approvals::{AnswerError, Client, ClientError};
+use ic_approvals::{AnswerError, Client, ClientError, rebind_grants};
 
 use crate::support::{ALWAYS, Gateway, SESSION, is_approved, write};
 
@@ -116,4 +116,22 @@ async fn a_damaged_or_newer_file_grants_nothing_and_is_left_alone() {
         assert!(matches!(&error, AnswerError::Grants(_)) && error.to_string().contains(complaint), "{error}");
         assert_eq!(fs::read_to_string(&path).unwrap(), text);
     }
+}
+
+#[tokio::test]
+async fn rebinding_moves_only_the_chosen_grants_to_their_new_launch() {
+    let gateway = Gateway::start();
+    let launched = |launch: &str| {
+        let mut request = write("/data/a", "");
+        request.binding.launch = launch.into();
+        request
+    };
+    let rebind = || rebind_grants(&gateway.home(), |launch| (launch == "old").then(|| "new".into())).unwrap();
+    rebind();
+    assert!(!gateway.home().join("grants.json").exists());
+
+    let [old, other] = ["old", "other"].map(|launch| gateway.settle(&launched(launch), ALWAYS).unwrap());
+    rebind();
+    let granted = ["old", "new", "other"].map(|launch| gateway.queue.granted(&launched(launch)));
+    assert_eq!(granted, [None, Some(old), Some(other)]);
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use ic_approvals::view::{self, Style};
-use ic_approvals::{AnswerError, Category, Outcome, Reach, Refusal, Request};
+use ic_approvals::{AnswerError, Category, Kind, Outcome, Reach, Refusal, Request};
 use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
@@ -18,7 +18,7 @@ fn numbered(number: usize) -> Request {
 fn of_size(bytes: usize, number: usize) -> Request {
     let (tool, arguments) = (format!("{number:02}"), "null");
     let reason = "x".repeat(bytes - tool.len() - arguments.len());
-    Request { tool, reason, ..Request::default() }
+    Request { tool, reason, ..Request::new(Kind::Call) }
 }
 
 #[tokio::test]

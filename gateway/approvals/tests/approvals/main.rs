@@ -9,5 +9,7 @@ mod limits;
 mod queue;
 mod races;
 mod scopes;
+mod shared_log;
 mod socket_limits;
 mod support;
+mod trust;

@@ -1,12 +1,13 @@
 //! A gateway's queue in a temporary home, and requests to put in it.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use ic_approvals::{
-    Answer, Binding, Category, Lifetime, Options, Outcome, Queue, Reach, Request, Status, Ticket, Value,
+    Answer, AnswerError, Binding, Category, GrantId, Id, Kind, Lifetime, Options, Outcome, Queue, Reach,
+    Request, Status, Ticket, Value,
 };
 use ic_audit::{AuditLog, Destination, Redactor};
 use serde_json::json;
@@ -18,8 +19,33 @@ pub(crate) const DENY: Answer = Answer::Deny { note: None };
 pub(crate) const SESSION: Answer = Answer::Grant { lifetime: Lifetime::Session, reach: Reach::Exact };
 pub(crate) const ALWAYS: Answer = Answer::Grant { lifetime: Lifetime::Always, reach: Reach::Exact };
 
+/// Lets a test that is not async, or that runs on several threads, wait for the queue's async methods.
+pub(crate) struct BlockingQueue(Queue);
+
+impl Deref for BlockingQueue {
+    type Target = Queue;
+
+    fn deref(&self) -> &Queue {
+        &self.0
+    }
+}
+
+impl BlockingQueue {
+    pub(crate) fn answer(&self, id: Id, answer: Answer, by: &str) -> Result<Option<GrantId>, AnswerError> {
+        block_on(self.0.answer_async(id, answer, by))
+    }
+
+    pub(crate) fn granted(&self, request: &Request) -> Option<GrantId> {
+        block_on(self.0.granted_async(request))
+    }
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    futures_executor::block_on(tokio::task::coop::unconstrained(future))
+}
+
 pub(crate) struct Gateway {
-    pub(crate) queue: Queue,
+    pub(crate) queue: BlockingQueue,
     pub(crate) audit: Arc<AuditLog>,
     scratch: TempDir,
 }
@@ -46,7 +72,7 @@ impl Gateway {
             status: Box::new(Status::default),
         };
         adjust(&mut options);
-        Self { queue: Queue::open(options).unwrap(), audit, scratch }
+        Self { queue: BlockingQueue(Queue::open(options).unwrap()), audit, scratch }
     }
 
     pub(crate) fn home(&self) -> PathBuf {
@@ -58,7 +84,7 @@ impl Gateway {
     }
 
     /// Asks, answers and collects the answer.
-    pub(crate) fn settle(&self, request: &Request, answer: Answer) -> Option<ic_approvals::GrantId> {
+    pub(crate) fn settle(&self, request: &Request, answer: Answer) -> Option<GrantId> {
         let mut ticket = self.ask(request);
         let grant = self.queue.answer(ticket.id(), answer, "test").unwrap();
         assert!(outcome_now(&mut ticket).is_some());
@@ -76,12 +102,14 @@ impl Gateway {
     }
 }
 
-/// Polls a wait once and drops it.
+/// The outcome, or `None` if the ticket has to wait for a person.
 pub(crate) fn outcome_now(ticket: &mut Ticket) -> Option<Outcome> {
-    match std::pin::pin!(ticket.wait()).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(outcome) => Some(outcome),
-        Poll::Pending => None,
+    while !ticket.is_open() {
+        if let Some(outcome) = block_on(ticket.wait_for_this()) {
+            return Some(outcome);
+        }
     }
+    None
 }
 
 pub(crate) fn is_approved(ticket: &mut Ticket) -> bool {
@@ -108,7 +136,7 @@ pub(crate) fn call(tool: &str, arguments: impl ToString, values: &[(&str, &str, 
             launch: "launch-1".into(),
             policy: "policy-1".into(),
         },
-        ..Request::default()
+        ..Request::new(Kind::Call)
     }
 }
 
@@ -124,7 +152,7 @@ pub(crate) fn variations(request: &Request) -> Vec<(&'static str, Request)> {
         (what, varied)
     };
     vec![
-        vary("kind", |request| request.kind = ic_approvals::Kind::Egress),
+        vary("kind", |request| request.kind = Kind::Egress),
         vary("principal", |request| request.principal.push('2')),
         vary("server", |request| request.server.push('2')),
         vary("tool", |request| request.tool.push('2')),

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-use super::{Find, Mask, is_word_break, run_length};
+use super::found::{Found, Mask, is_word_break, run_length};
 
 /// What follows an opening.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ enum Form {
     Token(usize),
     /// Three dotted parts, this long in all.
     Dotted(usize),
-    /// A value with no form of its own, which the opening names.
+    /// Any long value, where the opening is a label such as `Bearer`.
     Labelled,
     UrlPassword,
     PrivateKeyBlock,
@@ -73,7 +73,7 @@ static OPENINGS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(openings).expect("a small fixed set")
 });
 
-pub(super) fn find(text: &[u8], finds: &mut Vec<Find>) {
+pub(super) fn find(text: &[u8], finds: &mut Vec<Found>) {
     let mut from = 0;
     while let Some(opening) = OPENINGS.find(Input::new(text).range(from..)) {
         let (start, rest) = (opening.start(), &text[opening.end()..]);
@@ -87,12 +87,12 @@ pub(super) fn find(text: &[u8], finds: &mut Vec<Find>) {
                 let (length, is_key) = key_body(form, rest);
                 // Stepping over a body that is no key, too, keeps the search linear.
                 from += length;
-                finds.extend(is_key.then_some(Find { range: start..from, mask: Mask::Key }));
+                finds.extend(is_key.then_some(Found { range: start..from, mask: Mask::Key }));
                 continue;
             }
         };
         if let Some(hidden) = hidden {
-            finds.push(Find { range: from + hidden.start..from + hidden.end, mask: Mask::Whole });
+            finds.push(Found { range: from + hidden.start..from + hidden.end, mask: Mask::Whole });
             from += hidden.end;
         }
     }
@@ -124,7 +124,7 @@ fn key_body(form: Form, rest: &[u8]) -> (usize, bool) {
         }
         Form::Token(shortest) => {
             let body = &rest[..run_length(rest, is_token)];
-            // `sk-learn-pipeline-for-images` is a name.
+            // Plain words, as in `sk-learn-pipeline-for-images`, are a name and not a key.
             let is_words = body.iter().all(|byte| byte.is_ascii_lowercase() || matches!(byte, b'-' | b'_'))
                 && body.split(|byte| !byte.is_ascii_lowercase()).all(|word| word.len() < 16);
             (body.len(), body.len() >= shortest && !is_words)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 use memchr::memmem;
 
-use super::{Find, MIN_SECRET_BYTES, Mask};
+use super::found::{Found, MIN_SECRET_BYTES, Mask};
 
 #[derive(Default)]
 pub(super) struct KnownSecrets {
@@ -36,7 +36,7 @@ impl KnownSecrets {
         }
     }
 
-    /// A quick look at JSON as it is spelt. `false` is certain.
+    /// A quick search of JSON text without unescaping it. If it gives `false`, the text holds no secret.
     pub(super) fn might_occur_in_json(&self, json: &[u8]) -> bool {
         let Some(searcher) = &self.searcher else { return false };
         let escapes_could_hide_one = memchr::memchr(b'\\', json).is_some()
@@ -44,7 +44,7 @@ impl KnownSecrets {
         escapes_could_hide_one || searcher.is_match(json)
     }
 
-    pub(super) fn find(&self, text: &[u8], finds: &mut Vec<Find>) {
+    pub(super) fn find(&self, text: &[u8], finds: &mut Vec<Found>) {
         let Some(searcher) = &self.searcher else { return };
         let mut from = 0;
         while let Some(found) = searcher.find(Input::new(text).range(from..)) {
@@ -52,7 +52,7 @@ impl KnownSecrets {
                 Some(last) if found.start() < last.range.end => {
                     last.range.end = last.range.end.max(found.end())
                 }
-                _ => finds.push(Find { range: found.range(), mask: Mask::Whole }),
+                _ => finds.push(Found { range: found.range(), mask: Mask::Whole }),
             }
             // Another value may begin inside this one.
             from = found.start() + 1;

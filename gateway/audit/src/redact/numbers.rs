@@ -1,6 +1,6 @@
 //! Finds payment card numbers and US social security numbers.
 
-use super::{Find, Mask, is_word_break, run_length};
+use super::found::{Found, Mask, is_word_break, run_length};
 
 /// The length of `123-45-6789`. Looking at one byte in this many cannot miss a number.
 const SHORTEST: usize = 11;
@@ -9,7 +9,7 @@ const SHORTEST: usize = 11;
 const CARD_LAYOUTS: [&[usize]; 6] =
     [&[4, 4, 4, 4, 3], &[4, 4, 4, 4], &[4, 6, 5], &[4, 4, 4, 3], &[4, 6, 4], &[4, 4, 4, 1]];
 
-pub(super) fn find(text: &[u8], finds: &mut Vec<Find>) {
+pub(super) fn find(text: &[u8], finds: &mut Vec<Found>) {
     let is_digit = |at: usize| text.get(at).is_some_and(u8::is_ascii_digit);
     let in_number = |at: usize| {
         is_digit(at) || (at > 0 && is_digit(at + 1) && matches!(text[at], b' ' | b'-') && is_digit(at - 1))
@@ -26,10 +26,10 @@ pub(super) fn find(text: &[u8], finds: &mut Vec<Find>) {
 }
 
 /// Tries each group of digits in `text[at..end]` as the start of a number.
-fn find_in_groups(text: &[u8], mut at: usize, end: usize, finds: &mut Vec<Find>) {
+fn find_in_groups(text: &[u8], mut at: usize, end: usize, finds: &mut Vec<Found>) {
     while at + SHORTEST <= end {
         let found = if stands_apart_from(&text[..at]) { number(&text[at..]) } else { None };
-        finds.extend(found.map(|(length, mask)| Find { range: at..at + length, mask }));
+        finds.extend(found.map(|(length, mask)| Found { range: at..at + length, mask }));
         at += found.map_or_else(|| digit_count(&text[at..]), |(length, _)| length) + 1;
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use serde_json::value::RawValue;
 
-use super::{REDACTED, Redactor};
+use super::Redactor;
+use super::found::REDACTED;
 use crate::{JsonText, edit_strings};
 
 const OPENING: &str = "REDACTED:";
@@ -27,7 +28,7 @@ impl Redactor {
 
     /// Masks what a server says of itself, such as a tool. The mask is the same in every run, as a lock needs.
     ///
-    /// A password that is an ordinary word is left in names, and everywhere unless it is among the server's `own`.
+    /// A secret that is an ordinary word is masked only in prose, and only if it is among the server's `own`.
     pub fn mask_listed(&self, json: &RawValue, own: &[String]) -> Option<Box<RawValue>> {
         self.replace_known(json, |string, secret| {
             let is_told =
@@ -90,7 +91,7 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
-/// One or two words, as in `destination`, `created_at` or `mimeType`.
+/// Whether the secret is one or two words, as in `destination`, `created_at` or `mimeType`.
 fn could_be_a_name(secret: &str) -> bool {
     let words =
         || secret.split(|c: char| c == '_' || c == '-' || c.is_ascii_uppercase()).filter(|it| !it.is_empty());

@@ -3,9 +3,10 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use ic_audit::{Tail, newest_session_log, printable, summarize, verify};
+use ic_audit::{Tail, newest_session_log, summarize, verify};
+use ic_base::text::printable;
 
-use crate::LogFile;
+use crate::support::LogFile;
 
 #[test]
 fn verify_names_the_first_line_that_does_not_follow() {

@@ -1,6 +1,12 @@
-use ic_audit::{Tail, WholeLog, earlier_parts};
+//! A private log that continues in new files.
 
-use super::*;
+use std::fs;
+use std::path::PathBuf;
+
+use ic_audit::{AuditLog, Destination, Kind, Report, Tail, WholeLog, earlier_parts, verify};
+use serde_json::json;
+
+use crate::support::{LogFile, patterns};
 
 const PART_BYTES: u64 = 2000;
 
@@ -11,7 +17,7 @@ fn rotating(file: &LogFile, destination: fn(PathBuf) -> Destination) -> AuditLog
 
 fn record(log: &AuditLog, numbers: std::ops::Range<u64>) {
     for n in numbers {
-        log.record(Kind::Call, &json!({"n": n})).unwrap();
+        log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap();
     }
 }
 

@@ -1,14 +1,16 @@
 //! Seals, against everything that can be done to a log without the key.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ic_audit::{AuditError, SealState, earlier_parts, verify_files};
-use serde_json::Value;
+use ic_audit::{
+    AuditError, AuditLog, Destination, Kind, Redactor, Report, SealState, earlier_parts, verify_files,
+};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::*;
+use crate::support::{LogFile, patterns, raw};
 
 const RELEASED: &str = include_str!("version-1.jsonl");
 
@@ -52,7 +54,7 @@ fn sealed_in(home: &Path, session: &str, destination: Destination) -> AuditLog {
 }
 
 fn record(log: &AuditLog, count: u64) {
-    (1..=count).for_each(|n| drop(log.record(Kind::Call, &json!({"n": n})).unwrap()));
+    (1..=count).for_each(|n| drop(log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap()));
 }
 
 fn strip(entry: &mut Value) {
@@ -219,11 +221,11 @@ fn block(file: &LogFile) -> impl FnOnce() {
 #[test]
 fn outcomes_wait_for_the_log_and_keep_their_order() {
     let file = LogFile::new();
-    let log = Arc::new(file.sealed("one", Destination::Shared));
+    let log = file.sealed("one", Destination::Shared);
     let unblock = block(&file);
-    (1..=12).for_each(|n| drop(log.note(Kind::Call, &json!({"n": n})).unwrap_err()));
+    (1..=12).for_each(|n| drop(log.note_async(Kind::Call, &json!({"n": n})).wait().unwrap_err()));
     unblock();
-    log.record(Kind::Intent, &json!({"n": 13})).unwrap();
+    log.record_async(Kind::Intent, &json!({"n": 13})).wait().unwrap();
     log.close().unwrap();
     let entries: Vec<Value> = file.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(Vec::from_iter(entries.iter().filter_map(|it| it["n"].as_u64())), Vec::from_iter(1..=13));
@@ -233,9 +235,9 @@ fn outcomes_wait_for_the_log_and_keep_their_order() {
 #[test]
 fn outcomes_that_the_log_never_takes_are_kept_in_home_and_reported() {
     let file = LogFile::new();
-    let log = Arc::new(file.sealed("one", Destination::Shared));
+    let log = file.sealed("one", Destination::Shared);
     let unblock = block(&file);
-    log.note(Kind::Call, &json!({"n": 1})).unwrap_err();
+    log.note_async(Kind::Call, &json!({"n": 1})).wait().unwrap_err();
     let Err(AuditError::Incomplete { missing: 1, kept: Some(kept) }) = log.close() else { panic!() };
     unblock();
     let entry: Value = serde_json::from_slice(&fs::read(kept).unwrap()).unwrap();
@@ -246,12 +248,13 @@ fn outcomes_that_the_log_never_takes_are_kept_in_home_and_reported() {
 #[test]
 fn a_closing_line_counts_what_could_not_wait() {
     let file = LogFile::new();
-    let log = Arc::new(
+    let log =
         AuditLog::open(Destination::Shared(file.path.clone()), &json!({}), Redactor::new(false, [""; 0]))
-            .unwrap(),
-    );
+            .unwrap();
     let unblock = block(&file);
-    log.note(Kind::Call, &raw(&format!(r#"{{"text":"{}"}}"#, "x".repeat(64 << 20)))).unwrap_err();
+    log.note_async(Kind::Call, &raw(&format!(r#"{{"text":"{}"}}"#, "x".repeat(64 << 20))))
+        .wait()
+        .unwrap_err();
     unblock();
     log.close().unwrap_err();
     let report = file.report();

@@ -79,7 +79,7 @@ pub(crate) async fn writes<const N: usize>(contents: [&str; N]) -> [Waiting; N] 
                 value: "/data/a".into(),
                 category: Category::Path,
             }],
-            ..Request::default()
+            ..Request::new(ic_approvals::Kind::Call)
         });
         waiting.push(Client::new(home.path()).find(ticket.unwrap().id()).await.unwrap());
     }

@@ -1,0 +1,46 @@
+//! What a person can answer, and why an answer may not be accepted.
+
+use std::sync::Arc;
+
+use ic_audit::AuditError;
+use serde::{Deserialize, Serialize};
+
+use crate::grants::MAX_GRANTS;
+use crate::{GrantsError, Id, Lifetime, Reach};
+
+pub(crate) const MAX_NOTE_CHARS: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    /// Run this call once.
+    Approve,
+    /// Run this call, and later ones within the request's scope of that reach.
+    Grant { lifetime: Lifetime, reach: Reach },
+    /// Refuse it. The note goes to the agent.
+    Deny { note: Option<String> },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AnswerError {
+    #[error("request {0} is not open: it was answered, withdrawn or timed out")]
+    NotOpen(Id),
+    #[error("the files of request {0} have changed since it was shown, so it is asked anew")]
+    Changed(Id),
+    #[error("request {0} offers no grant of that reach; a narrower answer still works")]
+    NoSuchScope(Id),
+    #[error("a note holds at most {MAX_NOTE_CHARS} characters")]
+    NoteTooLong,
+    #[error("there are already {MAX_GRANTS} such grants; revoke one first")]
+    TooManyGrants,
+    #[error("nothing was approved, because the audit log cannot be written: {0}")]
+    Unrecorded(Arc<AuditError>),
+    #[error(transparent)]
+    Grants(#[from] GrantsError),
+}
+
+impl From<AuditError> for AnswerError {
+    fn from(cause: AuditError) -> Self {
+        Self::Unrecorded(Arc::new(cause))
+    }
+}

@@ -1,0 +1,74 @@
+//! Looks up and revokes the grants that answer a request without asking.
+
+use std::sync::{MutexGuard, PoisonError};
+
+use super::state::{Phase, Queue};
+use crate::blocking::off_thread;
+use crate::journal::Event;
+use crate::{Grant, GrantId, GrantsError, Kind, Request};
+
+impl Queue {
+    /// The grant that covers an escalated request. Never ask about one that the policy denies.
+    pub async fn granted_async(&self, request: &Request) -> Option<GrantId> {
+        let for_session = covering(&self.state().session_grants, request);
+        match for_session {
+            Some(grant) => Some(grant),
+            None => covering(&self.lasting_grants().await, request),
+        }
+    }
+
+    /// Whether this server may have a way out that nobody will be asked about: a grant for a host, or a
+    /// connection that was approved and may still be open.
+    pub async fn has_opened_host_async(&self, principal: &str, server: &str) -> bool {
+        let is_its = |Grant { scope, .. }: &Grant| {
+            scope.kind == Kind::Egress && scope.principal == principal && scope.server == server
+        };
+        let has_grant = self.lasting_grants().await.iter().any(is_its);
+        has_grant || self.state().connected.contains(&(principal.to_owned(), server.to_owned()))
+    }
+
+    /// Blocks until the grants file is read.
+    pub fn granted(&self, request: &Request) -> Option<GrantId> {
+        futures_executor::block_on(tokio::task::coop::unconstrained(self.granted_async(request)))
+    }
+
+    /// Blocks until the grants file is read.
+    pub fn has_opened_host(&self, principal: &str, server: &str) -> bool {
+        futures_executor::block_on(tokio::task::coop::unconstrained(
+            self.has_opened_host_async(principal, server),
+        ))
+    }
+
+    async fn lasting_grants(&self) -> Vec<Grant> {
+        let file = self.inner.grant_file.clone();
+        off_thread(move || file.load())
+            .await
+            .inspect_err(|error| tracing::warn!("{error}"))
+            .unwrap_or_default()
+    }
+
+    /// Removes a grant of either lifetime, even if the log fails. False if there is none of that id. This blocks.
+    pub(super) fn revoke(&self, id: GrantId, by: &str) -> Result<bool, GrantsError> {
+        let _changing = self.lock_grants();
+        let record = |grant: &Grant| self.inner.journal.revoked(grant, by);
+        let for_session = self.state().session_grants.extract_if(.., |grant| grant.id == id).next();
+        let found = for_session.inspect(record).is_some() || self.inner.grant_file.revoke(id, record)?;
+        // The call that the grant was made for loses its approval too, if it has not run yet.
+        let mut state = self.state();
+        let unspent = state.requests.values().find(
+            |tracked| matches!(*tracked.phase.borrow(), Phase::Approved { grant, .. } if grant == Some(id)),
+        );
+        if let Some(pending) = unspent.map(|tracked| tracked.pending.clone()) {
+            self.close(&mut state, &pending, Event::Withdrawn { why: "its grant was revoked" });
+        }
+        Ok(found)
+    }
+
+    pub(super) fn lock_grants(&self) -> MutexGuard<'_, ()> {
+        self.inner.changing_grants.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn covering(grants: &[Grant], request: &Request) -> Option<GrantId> {
+    grants.iter().find(|grant| grant.scope.covers(request)).map(|grant| grant.id)
+}

@@ -1,0 +1,166 @@
+//! What the queue holds, and the deadlines that remove requests from it.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, Shared};
+use ic_audit::AuditError;
+use indexmap::IndexMap;
+use tokio::sync::watch;
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+use crate::grants::GrantFile;
+use crate::id::IdSeries;
+use crate::journal::{ApprovalLog, Event};
+use crate::notify::Notifier;
+use crate::request::Identity;
+use crate::sockets::RunFolder;
+use crate::{Grant, GrantId, Id, Pending, Status};
+
+/// A handle to the queue. Its socket closes once the last handle and ticket are dropped.
+#[derive(Clone)]
+pub struct Queue {
+    pub(super) inner: Arc<QueueInner>,
+}
+
+pub(super) struct QueueInner {
+    /// The runtime's thread takes this lock, so nothing may wait for a file or for the audit log while holding it.
+    pub(super) state: Mutex<QueueState>,
+    /// Held, off the runtime's thread, for the whole of making or revoking a grant.
+    pub(super) changing_grants: Mutex<()>,
+    pub(super) journal: ApprovalLog,
+    pub(super) grant_file: GrantFile,
+    pub(super) homes: Vec<PathBuf>,
+    pub(super) timeout: Duration,
+    pub(super) status: Box<dyn Fn() -> Status + Send + Sync>,
+    pub(super) folder: RunFolder,
+    pub(super) gateway: Id,
+    pub(super) _server: AbortOnDrop,
+}
+
+pub(super) struct QueueState {
+    /// Oldest first.
+    pub(super) requests: IndexMap<Identity, TrackedRequest>,
+    pub(super) session_grants: Vec<Grant>,
+    /// The principals and servers for which a connection was approved. Both come from the config.
+    pub(super) connected: HashSet<(String, String)>,
+    pub(super) ids: IdSeries,
+    pub(super) notifier: Notifier,
+}
+
+/// A request that is open, or whose answer has not been collected yet.
+pub(super) struct TrackedRequest {
+    pub(super) pending: Arc<Pending>,
+    /// Each ticket holds one receiver, so their count is the number of waiters.
+    pub(super) phase: watch::Sender<Phase>,
+    pub(super) opening_line: OpeningLine,
+    pub(super) deadline: Instant,
+    pub(super) _timer: AbortOnDrop,
+    pub(super) _follower: Option<AbortOnDrop>,
+}
+
+/// Says whether the request's `opened` line was written. If it was not, the request cannot be approved.
+pub(super) type OpeningLine = Shared<BoxFuture<'static, Result<(), Arc<AuditError>>>>;
+
+#[derive(Clone)]
+pub(super) enum Phase {
+    Open,
+    /// A person has approved, and that is being recorded. If recording fails, the request is open again.
+    Approving,
+    Approved {
+        by: String,
+        grant: Option<GrantId>,
+    },
+    Denied {
+        note: Option<String>,
+    },
+    TimedOut,
+    /// Spent by another waiter, or closed without an answer. Whoever still waits asks again.
+    Gone,
+}
+
+/// A background task that ends with its owner.
+pub(super) struct AbortOnDrop(pub(super) AbortHandle);
+
+impl Drop for AbortOnDrop {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Drop for QueueInner {
+    fn drop(&mut self) {
+        self.folder.remove(self.gateway);
+    }
+}
+
+impl TrackedRequest {
+    pub(super) fn is_open(&self) -> bool {
+        matches!(*self.phase.borrow(), Phase::Open)
+    }
+}
+
+impl QueueState {
+    pub(super) fn find(&mut self, pending: &Pending) -> Option<&mut TrackedRequest> {
+        self.requests.get_mut(&pending.identity).filter(|tracked| tracked.pending.id == pending.id)
+    }
+
+    pub(super) fn find_open(&mut self, pending: &Pending) -> Option<&mut TrackedRequest> {
+        self.find(pending).filter(|tracked| tracked.is_open())
+    }
+
+    pub(super) fn remove(&mut self, pending: &Pending) -> Option<TrackedRequest> {
+        self.find(pending)?;
+        self.requests.shift_remove(&pending.identity)
+    }
+
+    pub(super) fn open(&self) -> impl Iterator<Item = &Arc<Pending>> {
+        self.requests.values().filter(|tracked| tracked.is_open()).map(|tracked| &tracked.pending)
+    }
+}
+
+impl Queue {
+    /// The requests that wait for an answer, oldest first.
+    pub fn pending(&self) -> Vec<Arc<Pending>> {
+        self.state().open().cloned().collect()
+    }
+
+    /// Locks the state and applies its deadlines, so that a late timer never lets a late answer in.
+    pub(super) fn state(&self) -> MutexGuard<'_, QueueState> {
+        let mut state = self.inner.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state.requests.retain(|_, tracked| !matches!(tracked.opening_line.peek(), Some(Err(_))));
+        let now = Instant::now();
+        for (_, tracked) in state.requests.extract_if(.., |_, tracked| tracked.deadline <= now) {
+            let event = if tracked.is_open() { Event::TimedOut } else { Event::Expired };
+            self.inner.journal.note(&tracked.pending, event);
+            tracked.phase.send_replace(Phase::TimedOut);
+        }
+        state
+    }
+
+    /// Has [`Self::state`] remove a request after `timeout`, or as soon as its opening line has failed.
+    pub(super) fn start_timer(&self, timeout: Duration, opening_line: OpeningLine) -> (Instant, AbortOnDrop) {
+        let deadline = Instant::now() + timeout;
+        let inner = Arc::downgrade(&self.inner);
+        let timer = tokio::spawn(async move {
+            if opening_line.await.is_ok() {
+                tokio::time::sleep_until(deadline).await;
+            }
+            if let Some(inner) = inner.upgrade() {
+                drop(Self { inner }.state());
+            }
+        });
+        (deadline, AbortOnDrop(timer.abort_handle()))
+    }
+
+    /// Ends a request without letting anything run. This takes effect even if the log fails.
+    pub(super) fn close(&self, state: &mut QueueState, pending: &Pending, event: Event) {
+        self.inner.journal.note(pending, event);
+        if let Some(tracked) = state.remove(pending) {
+            tracked.phase.send_replace(Phase::Gone);
+        }
+    }
+}
