@@ -116,6 +116,7 @@ pub(crate) enum Marker<'a> {
         version: u64,
     },
     End {
+        start_seq: u64,
         missing_lines: u64,
     },
     Recovered {
@@ -146,9 +147,10 @@ impl<'a> ChainFields<'a> {
         match (self.kind, typed(self.event)?) {
             ("session", "start") => Some(Marker::Start { version: typed(self.version)? }),
             ("session", "continued") => Some(Marker::Continued { version: typed(self.version)? }),
-            ("session", "end") => {
-                self.start_seq.map(|_| Marker::End { missing_lines: typed(self.missing_lines).unwrap_or(0) })
-            }
+            ("session", "end") => self.start_seq.map(|_| Marker::End {
+                start_seq: typed(self.start_seq).unwrap_or(0),
+                missing_lines: typed(self.missing_lines).unwrap_or(0),
+            }),
             ("session", "recovered") => Some(Marker::Recovered {
                 torn_lines: typed(self.torn_lines)?,
                 last_whole_hash: typed(self.last_whole_hash)?,

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::path::Path;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::task::{Context, Poll, ready};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -28,7 +28,8 @@ use crate::{AuditError, FieldsError, MAX_LINE_BYTES, Redactor};
 const KEPT_BUFFER_BYTES: usize = 4 << 20;
 /// New lines are refused while this many bytes wait for the writer thread.
 const MAX_QUEUED_BYTES: usize = 2 * MAX_LINE_BYTES;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How long after a line it is synced to disk, or tried again if it failed.
+const UPKEEP_PAUSE: Duration = Duration::from_secs(1);
 
 thread_local! {
     static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
@@ -81,8 +82,7 @@ pub struct AuditLog {
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// What the handle shares with the writer thread and the retry thread.
-#[derive(Default)]
+/// What the handle shares with the writer thread and the upkeep thread.
 struct Output {
     /// `None` once the log is closed.
     writer: Mutex<Option<Writer>>,
@@ -90,7 +90,8 @@ struct Output {
     /// Notes that were too long or found the queue full, and that the seal does not count yet.
     uncounted_losses: AtomicU64,
     last_note_failed: AtomicBool,
-    is_retrying: AtomicBool,
+    /// Asks the upkeep thread for another round. That thread ends when this is dropped.
+    upkeep: mpsc::SyncSender<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -140,7 +141,18 @@ impl AuditLog {
             Some((sender, thread::Builder::new().name("audit".into()).spawn(run_jobs)?))
         };
         let writer = Mutex::new(Some(Writer::start(sink, first, redactor.clone())?));
-        Ok(Self { output: Arc::new(Output { writer, ..Output::default() }), redactor, writer_thread })
+        let (upkeep, rounds) = mpsc::sync_channel(1);
+        let (queued_bytes, uncounted_losses, last_note_failed) = Default::default();
+        let output = Arc::new(Output { writer, queued_bytes, uncounted_losses, last_note_failed, upkeep });
+        let weak = Arc::downgrade(&output);
+        thread::Builder::new().name("audit-upkeep".into()).spawn(move || {
+            for () in rounds {
+                thread::sleep(UPKEEP_PAUSE);
+                weak.upgrade().and_then(|output| output.retry_and_sync());
+            }
+        })?;
+        output.request_upkeep();
+        Ok(Self { output, redactor, writer_thread })
     }
 
     /// Makes a [`Destination::Private`] log continue in a new file whenever it has reached this size.
@@ -153,7 +165,7 @@ impl AuditLog {
     }
 
     /// Adds the line for an action that may go ahead only once the receipt is `Ok`. By then the kernel has the
-    /// line, so it outlives this process, but not a power cut.
+    /// line, so it outlives this process. It is on disk about a second later.
     ///
     /// `fields` must serialize as an object with no `seq`, `prevHash`, `timestamp` or `kind`.
     #[must_use = "the action must wait until its line is written"]
@@ -268,44 +280,50 @@ impl Output {
     }
 
     fn write(
-        self: &Arc<Self>,
+        &self,
         timing: Timing,
         kind: Kind,
         line: &mut Vec<u8>,
         asked_at: Instant,
     ) -> Result<u64, AuditError> {
         let mut writer = self.writer_for(asked_at);
+        self.request_upkeep();
         let open_writer = writer.as_mut().ok_or(AuditError::Closed);
         if timing == Timing::BeforeAction {
             return open_writer?.record(kind, line);
         }
         let written = open_writer.and_then(|writer| writer.note(kind, line));
         self.report_note(written.as_ref().err());
-        if writer.as_ref().is_some_and(|writer| !writer.backlog.is_empty()) && !self.is_retrying.load(Relaxed)
-        {
-            let output = Arc::downgrade(self);
-            self.is_retrying.store(thread::Builder::new().spawn(move || retry(&output)).is_ok(), Relaxed);
-        }
         written
+    }
+
+    fn request_upkeep(&self) {
+        // If the channel is full, a round is due already.
+        let _ = self.upkeep.try_send(());
+    }
+
+    /// Writes the backlog if that works now, even if the gateway is idle. Then syncs the log, and after it the seal.
+    fn retry_and_sync(&self) -> Option<()> {
+        let unsynced = {
+            let mut writer = self.writer_for(Instant::now());
+            let writer = writer.as_mut()?;
+            if !writer.backlog.is_empty() {
+                match writer.flush_backlog() {
+                    Ok(()) => self.report_note(None),
+                    Err(_) => self.request_upkeep(),
+                }
+            }
+            writer.sink.unsynced()?
+        };
+        let synced =
+            unsynced.sync().inspect_err(|error| tracing::warn!("cannot sync the audit log: {error}")).ok()?;
+        let seal = self.writer_for(Instant::now()).as_mut()?.sink.sealer.as_mut()?.mark_synced(synced);
+        seal.and_then(|file| file.sync_data()).ok()
     }
 
     fn report_note(&self, error: Option<&AuditError>) {
         self.last_note_failed.store(error.is_some(), Relaxed);
         error.inspect(|error| tracing::error!("{error}"));
-    }
-}
-
-/// Writes the backlog as soon as that works, even if the gateway is idle by then.
-fn retry(output: &Weak<Output>) {
-    loop {
-        thread::sleep(RETRY_PAUSE);
-        let Some(output) = output.upgrade() else { return };
-        let mut writer = output.writer_for(Instant::now());
-        let Some(writer) = writer.as_mut() else { return };
-        if writer.flush_backlog().is_ok() {
-            output.report_note(None);
-            return output.is_retrying.store(false, Relaxed);
-        }
     }
 }
 

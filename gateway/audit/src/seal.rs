@@ -7,8 +7,10 @@ use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use ic_base::files;
+use nix::time::ClockId;
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
@@ -41,6 +43,9 @@ pub(crate) struct Seal {
     /// How many lines it could not write.
     pub(crate) missing: u64,
     pub(crate) closed: bool,
+    /// The `seq` and hash of the last line that is known to be on disk, and so to outlast a power cut.
+    #[serde(default)]
+    pub(crate) synced: (u64, String),
 }
 
 /// The folder `seals` of a home.
@@ -97,6 +102,16 @@ impl Seals {
             }
         }
         Err(io::ErrorKind::InvalidData.into())
+    }
+
+    /// Whether the seal was last written before this machine started, so that a power cut may have come after it.
+    pub(crate) fn predates_boot(&self, name: &str) -> bool {
+        let age = fs::metadata(self.folder.join(name))
+            .and_then(|file| file.modified())
+            .ok()
+            .and_then(|at| at.elapsed().ok());
+        let uptime = ClockId::CLOCK_MONOTONIC.now().ok().map(Duration::from);
+        age.zip(uptime).is_some_and(|(age, uptime)| age > uptime)
     }
 
     fn signed(&self, record: &[u8]) -> Option<Seal> {
@@ -156,6 +171,12 @@ impl Sealer {
 
     pub(crate) fn sync(&self) -> io::Result<()> {
         self.save().and_then(|()| self.file.sync_all())
+    }
+
+    /// Records that the log is on disk up to this line. Returns the seal's file, for the caller to sync.
+    pub(crate) fn mark_synced(&mut self, line: (u64, String)) -> io::Result<File> {
+        self.seal.synced = line;
+        self.save().and_then(|()| self.file.try_clone())
     }
 
     /// Keeps lines that the log itself did not take.

@@ -13,7 +13,8 @@ use crate::seal::{Seal, Seals, name_for_session};
 #[serde(rename_all = "lowercase")]
 pub enum SealState {
     Intact,
-    /// This home's lines are intact, and the others were written with no seal or with another home's.
+    /// This home's lines are intact, and the others were written with no seal or with another home's,
+    /// or just before a power cut.
     Partial,
     /// Sealed with another home's key, which only that home can check.
     Foreign,
@@ -53,8 +54,13 @@ pub(crate) struct SealCheck {
     due: HashMap<u64, HashSet<String>>,
     /// The first entry that this home wrote.
     own_from: Option<u64>,
-    /// Where the last session of another home, or with no seal, starts.
-    last_other: Option<u64>,
+    /// Whether the log has a session of another home, or one with no seal.
+    has_others: bool,
+    /// The start of each such session that has no closing line yet, and the last closing line of any.
+    others_open: HashSet<u64>,
+    last_other_end: Option<u64>,
+    /// A session was still open when the machine went down, so its seal and its log may differ in their last lines.
+    has_interrupted: bool,
     has_foreign: bool,
     fault: Option<SealFault>,
 }
@@ -81,7 +87,10 @@ impl SealCheck {
             found: HashMap::new(),
             due: HashMap::new(),
             own_from: None,
-            last_other: None,
+            has_others: false,
+            others_open: HashSet::new(),
+            last_other_end: None,
+            has_interrupted: false,
             has_foreign: false,
             fault: None,
         };
@@ -99,8 +108,15 @@ impl SealCheck {
         if self.found.contains_key(&name) || self.load_seal(name, is_claimed).is_some() {
             self.own_from = Some(self.own_from.map_or(seq, |from| from.min(seq)));
         } else {
-            self.last_other = Some(seq);
+            self.has_others = true;
+            self.others_open.insert(seq);
             self.has_foreign |= key_id.is_some();
+        }
+    }
+
+    pub(crate) fn session_end(&mut self, seq: u64, start_seq: u64) {
+        if self.others_open.remove(&start_seq) {
+            self.last_other_end = Some(seq);
         }
     }
 
@@ -112,9 +128,15 @@ impl SealCheck {
 
     fn load_seal(&mut self, name: String, is_required: bool) -> Option<&Seal> {
         let fault = match self.seals.read(&name) {
-            Ok(seal) => {
-                if seal.lines > 0 {
+            Ok(mut seal) => {
+                if !seal.closed && self.seals.predates_boot(&name) {
+                    (seal.seq, seal.hash) = seal.synced.clone();
+                    self.has_interrupted = true;
+                }
+                if seal.seq > 0 {
                     self.due.entry(seal.seq).or_default().insert(seal.hash.clone());
+                }
+                if seal.lines > 0 {
                     self.own_from =
                         Some(self.own_from.map_or(seal.first_seq, |from| from.min(seal.first_seq)));
                 }
@@ -136,25 +158,30 @@ impl SealCheck {
         // A line is written before its seal, so a session that did not close may have one line more.
         let accounted: u64 = latest.iter().map(|seal| seal.lines + u64::from(!seal.closed)).sum();
         let own_span = self.own_from.map_or(0, |from| last.saturating_sub(from - 1));
-        let is_shared = self.last_other.is_some_and(|other| Some(other) > self.own_from);
+        let is_shared = !self.others_open.is_empty() || self.last_other_end > self.own_from;
         let added = own_span.saturating_sub(accounted);
 
         let fault = self.fault.or_else(|| match self.due.keys().copied().max() {
             Some(sealed) if sealed > last => Some(SealFault::Cut { found: last, sealed }),
             // The sealed entry came before the line that starts its session, which only a rewrite can cause.
             Some(sealed) if sealed >= first => Some(SealFault::Rewritten(sealed)),
-            _ => (added > 0 && !is_shared).then_some(SealFault::Added(added)),
+            _ => (added > 0 && !is_shared && !self.has_interrupted).then_some(SealFault::Added(added)),
         });
+        let sealed_through = self.found.values().map(|seal| seal.seq).max().filter(|_| fault.is_none());
+        // After a power cut, the lines since the last sync may be there or not, and no seal vouches for them.
+        let sealed_last = latest.iter().map(|seal| seal.seq).max();
+        let has_unsealed_end =
+            self.has_interrupted && (added > 0 || sealed_through < sealed_last.max(Some(last)));
         let state = match (&fault, self.own_from) {
             (Some(_), _) => SealState::Broken,
-            (None, Some(_)) if self.last_other.is_some() => SealState::Partial,
+            (None, Some(_)) if self.has_others || has_unsealed_end => SealState::Partial,
             (None, Some(_)) => SealState::Intact,
             (None, None) if self.has_foreign => SealState::Foreign,
             (None, None) => SealState::Unsealed,
         };
         SealFindings {
             state,
-            sealed_through: self.found.values().map(|seal| seal.seq).max().filter(|_| fault.is_none()),
+            sealed_through,
             fault,
             missing_lines: latest.iter().map(|seal| seal.missing).sum(),
             is_open: state == SealState::Intact && !latest.iter().any(|seal| seal.closed && seal.seq == last),

@@ -40,6 +40,8 @@ pub(crate) struct Sink {
     reader: ReaderState,
     /// How many full files were set aside.
     parts: u64,
+    /// How many of those were already handed out by [`Self::unsynced`].
+    synced_parts: u64,
     pub(crate) sealer: Option<Sealer>,
     /// When the current line was asked for. Its wait for the lock counts from then, so queued waits do not add up.
     pub(crate) waiting_since: Instant,
@@ -92,6 +94,7 @@ impl Sink {
             medium,
             reader,
             parts: 0,
+            synced_parts: 0,
             sealer: None,
             waiting_since: Instant::now(),
         }
@@ -172,6 +175,19 @@ impl Sink {
         self.tip = self.tip.after(content(line));
         self.seal();
         Ok(())
+    }
+
+    /// What was written since the seal last recorded a sync. `None` if there is nothing, or no seal.
+    pub(crate) fn unsynced(&mut self) -> Option<Unsynced> {
+        let seal = &self.sealer.as_ref().filter(|sealer| sealer.seal.synced.0 < sealer.seal.seq)?.seal;
+        let mut unsynced =
+            Unsynced { full_parts: Vec::new(), current: None, last_line: (seal.seq, seal.hash.clone()) };
+        if let Medium::File { path, .. } = &self.medium {
+            unsynced.current = Some(self.file.try_clone().ok()?);
+            let full_parts = std::mem::replace(&mut self.synced_parts, self.parts) + 1..=self.parts;
+            unsynced.full_parts.extend(full_parts.map(|number| path.with_file_name(parts::name(number))));
+        }
+        Some(unsynced)
     }
 
     /// Syncs the file and then its seal. The seal is marked as closed if the closing line `is_written`.
@@ -267,6 +283,26 @@ impl Sink {
         outcome?;
         self.seal();
         Ok(self.tip.seq)
+    }
+}
+
+/// Files to sync. They are handed out so that nobody has to hold the writer's lock while waiting for the disk.
+pub(crate) struct Unsynced {
+    full_parts: Vec<PathBuf>,
+    current: Option<File>,
+    last_line: (u64, String),
+}
+
+impl Unsynced {
+    /// Returns the `seq` and hash of the last line that is now on disk.
+    pub(crate) fn sync(self) -> io::Result<(u64, String)> {
+        // A full part may have been pruned already.
+        self.full_parts
+            .iter()
+            .flat_map(File::open)
+            .chain(self.current)
+            .try_for_each(|file| file.sync_data())?;
+        Ok(self.last_line)
     }
 }
 

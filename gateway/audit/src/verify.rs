@@ -193,7 +193,10 @@ impl ChainCheck {
             {
                 return Err(self.bad(format!("format version {version} is unknown; try a newer ic-gateway")));
             }
-            Some(Marker::End { missing_lines }) => {
+            Some(Marker::End { start_seq, missing_lines }) => {
+                if let Some(seals) = &mut self.seals {
+                    seals.session_end(seq, start_seq);
+                }
                 self.report.missing_lines = self.report.missing_lines.saturating_add(missing_lines);
                 self.report.open_sessions = self.report.open_sessions.saturating_sub(1);
                 self.report.closed_cleanly = true;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use ic_audit::{
     AuditError, AuditLog, Destination, Kind, Redactor, Report, SealState, earlier_parts, verify_files,
@@ -54,7 +55,9 @@ fn sealed_in(home: &Path, session: &str, destination: Destination) -> AuditLog {
 }
 
 fn record(log: &AuditLog, count: u64) {
-    (1..=count).for_each(|n| drop(log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap()));
+    for n in 1..=count {
+        log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap();
+    }
 }
 
 fn strip(entry: &mut Value) {
@@ -164,6 +167,61 @@ fn another_homes_lines_are_named_as_such() {
         .unwrap();
     let report = file.checked();
     assert!(report.ok && report.seal == SealState::Partial && report.sealed_through == Some(7), "{report}");
+}
+
+#[test]
+fn another_homes_session_may_outlast_ours() {
+    for is_closed in [true, false] {
+        let file = LogFile::new();
+        let other =
+            sealed_in(&file.path.with_file_name("other"), "one", Destination::Shared(file.path.clone()));
+        file.add_session("two");
+        record(&other, 2);
+        if is_closed {
+            other.close().unwrap();
+        }
+        let report = file.checked();
+        assert!(
+            report.ok && report.seal == SealState::Partial && report.sealed_through == Some(6),
+            "{report}"
+        );
+    }
+
+    // The control: once the other session has ended, nobody but this home can have written a line.
+    let file = LogFile::with_session();
+    file.add_session("two");
+    file.rewrite(|entries| entries.push(entries[1].clone()));
+    assert_eq!(file.checked().seal, SealState::Broken);
+}
+
+#[test]
+fn a_power_cut_may_lose_only_the_lines_since_the_last_sync() {
+    let file = LogFile::new();
+    let log = file.sealed("one", Destination::Private);
+    record(&log, 2);
+    let is_seal = |path: &PathBuf| path.file_name().unwrap().to_str().unwrap().starts_with("session-");
+    let seal =
+        fs::read_dir(file.home().join("seals")).unwrap().map(|it| it.unwrap().path()).find(is_seal).unwrap();
+    let is_synced = || fs::read_to_string(&seal).unwrap().contains(r#""synced":[3,"#);
+    assert!((0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(10))).any(|_| is_synced()));
+    let early_seal = fs::read(&seal).unwrap();
+    record(&log, 3);
+    drop(log);
+    let (late_seal, whole) = (fs::read(&seal).unwrap(), file.text());
+
+    for (on_disk, lines, after_a_reboot) in [
+        (&early_seal, 3, SealState::Intact),
+        (&early_seal, 6, SealState::Partial),
+        (&late_seal, 3, SealState::Partial),
+        (&late_seal, 5, SealState::Partial),
+        (&late_seal, 2, SealState::Broken),
+    ] {
+        fs::write(&file.path, String::from_iter(whole.split_inclusive('\n').take(lines))).unwrap();
+        fs::write(&seal, on_disk).unwrap();
+        assert_eq!(file.checked().ok, after_a_reboot == SealState::Intact, "the control, with {lines} lines");
+        fs::File::open(&seal).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        assert_eq!(file.checked().seal, after_a_reboot, "{lines} lines");
+    }
 }
 
 #[test]
