@@ -7,6 +7,9 @@ use serde_json::json;
 
 use crate::{Object, Revision};
 
+/// What a request ends with.
+pub type Reply = Result<Object<'static>, RpcError>;
+
 /// An error object, kept whole so that a server's own reaches the client unchanged.
 #[derive(Debug, Clone)]
 pub struct RpcError(Object<'static>);

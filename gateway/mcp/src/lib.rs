@@ -1,6 +1,6 @@
 //! MCP on raw JSON: messages, the edge that faces clients and the edge that faces servers.
 //!
-//! Both edges end the protocol, so a client and a server of different revisions never meet. Between
+//! Each edge speaks the protocol itself, so a client and a server may use different revisions. Between
 //! them a call is a method, its parameters and a [`client_edge::Caller`] that can be asked for input.
 //! Payloads stay text throughout, which keeps unknown fields, key order and number spellings.
 
@@ -12,10 +12,7 @@ mod revision;
 pub mod server_edge;
 pub mod wire;
 
-pub use error::RpcError;
+pub use error::{Reply, RpcError};
 pub use names::NameTable;
 pub use revision::{Capabilities, ListKind, LogLevel, Revision, meta};
 pub use wire::{Object, raw};
-
-/// What a request ends with.
-pub type Reply = Result<Object<'static>, RpcError>;

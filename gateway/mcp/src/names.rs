@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 const MAX_CHARS: usize = 50;
 const HASH_CHARS: usize = 8;
 
-/// Hands out distinct names. Calls are routed by table, so a name is never taken apart again.
+/// Hands out distinct names. Calls are routed by looking the whole name up, so it never has to be parsed.
 #[derive(Default)]
 pub struct NameTable {
     taken: HashSet<String>,

@@ -39,7 +39,7 @@ impl Revision {
     /// Newest first.
     pub const ALL: [Self; 5] =
         [Self::V2026_07_28, Self::V2025_11_25, Self::V2025_06_18, Self::V2025_03_26, Self::V2024_11_05];
-    /// No handshake, and every request says who asks.
+    /// The first revision with no handshake: each request carries the client's version and capabilities.
     pub const MODERN: Self = Self::V2026_07_28;
     /// The last revision that opens with `initialize`.
     pub const LAST_LEGACY: Self = Self::V2025_11_25;
@@ -75,7 +75,7 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
-    /// For servers that are shared by clients not yet known.
+    /// What is declared to a server that is shared, and so starts before its clients are known.
     pub const ANY_INPUT: Self = Self {
         roots: true,
         sampling: true,

@@ -1,4 +1,4 @@
-//! Who hears the notifications that belong to no request.
+//! Sends the notifications that belong to no request to the clients that asked for them.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -43,20 +43,20 @@ impl Listener {
 #[derive(Default)]
 pub struct Audience {
     listeners: Mutex<HashMap<u64, Listener>>,
-    next_seat: AtomicU64,
+    next_number: AtomicU64,
 }
 
-/// A listener's place in the audience, given up on drop.
-pub(super) struct Seat {
+/// Keeps a listener in the audience until it is dropped.
+pub(super) struct Membership {
     audience: Arc<Audience>,
     number: u64,
 }
 
 impl Audience {
-    pub(super) fn join(self: &Arc<Self>, listener: Listener) -> Seat {
-        let number = self.next_seat.fetch_add(1, Relaxed);
+    pub(super) fn join(self: &Arc<Self>, listener: Listener) -> Membership {
+        let number = self.next_number.fetch_add(1, Relaxed);
         self.listeners.lock().insert(number, listener);
-        Seat { audience: self.clone(), number }
+        Membership { audience: self.clone(), number }
     }
 
     pub fn list_changed(&self, kind: ListKind) {
@@ -93,13 +93,13 @@ impl Audience {
     }
 }
 
-impl Seat {
+impl Membership {
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Listener) -> T) -> Option<T> {
         self.audience.listeners.lock().get_mut(&self.number).map(change)
     }
 }
 
-impl Drop for Seat {
+impl Drop for Membership {
     fn drop(&mut self) {
         self.audience.listeners.lock().remove(&self.number);
     }

@@ -6,26 +6,21 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use super::dialect::{self, Terms};
-use super::{Endpoint, Session};
+use super::dialect::{self, ClientProfile};
+use super::parking::{Call, Parking};
+use super::questions::{Questions, gone};
 use crate::wire::{Frame, Id, Outbox, Request, SendError};
 use crate::{Capabilities, LogLevel, Object, Reply, Revision, RpcError, meta};
 
-/// One request's share of a call. A modern client that is asked for input ends one leg and retries
-/// on another; every other call has just one.
+/// One client request that carries a call. A modern client that is asked for input gets its response and then
+/// retries, so its call has several legs. Every other call has one.
 pub(super) struct Leg {
+    /// Counts the request as open in its session until it is dropped.
+    pub(super) _registration: Box<dyn Send + Sync>,
     pub(super) id: Id,
     pub(super) outbox: Outbox,
     pub(super) progress_token: Option<Id>,
-    pub(super) session: Arc<Session>,
-    /// Its key among the session's open requests.
-    pub(super) serial: u64,
-}
-
-impl Drop for Leg {
-    fn drop(&mut self) {
-        self.session.forget(self.serial);
-    }
+    pub(super) questions: Arc<Questions>,
 }
 
 enum Stage {
@@ -38,28 +33,34 @@ enum Stage {
 
 pub struct Caller {
     pub(super) request: Request,
-    pub(super) endpoint: Arc<Endpoint>,
+    parking: Arc<Parking<Self>>,
     pub(super) task: OnceLock<AbortHandle>,
-    terms: Terms,
+    client: ClientProfile,
     session_number: u64,
-    /// Where the call began, which on a stream is also where its retries come from.
-    first_session: Weak<Session>,
+    /// Of the session in which the call began. On a stream, its retries come from the same session.
+    first_questions: Weak<Questions>,
     stage: Mutex<Stage>,
     /// A modern client takes one round of questions at a time.
     turn: tokio::sync::Mutex<()>,
-    /// The parking table keeps a call alive between legs.
+    /// For handing the call to the parking table, which keeps it alive between legs.
     this: Weak<Self>,
 }
 
 impl Caller {
-    pub(super) fn new(request: Request, terms: Terms, leg: Leg) -> Arc<Self> {
+    pub(super) fn new(
+        request: Request,
+        client: ClientProfile,
+        session_number: u64,
+        parking: Arc<Parking<Self>>,
+        leg: Leg,
+    ) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             request,
-            endpoint: leg.session.endpoint.clone(),
+            parking,
             task: OnceLock::new(),
-            terms,
-            session_number: leg.session.number,
-            first_session: Arc::downgrade(&leg.session),
+            client,
+            session_number,
+            first_questions: Arc::downgrade(&leg.questions),
             stage: Mutex::new(Stage::Open(leg)),
             turn: tokio::sync::Mutex::new(()),
             this: this.clone(),
@@ -67,20 +68,20 @@ impl Caller {
     }
 
     pub fn revision(&self) -> Revision {
-        self.terms.revision
+        self.client.revision
     }
 
     pub fn capabilities(&self) -> Capabilities {
-        self.terms.capabilities
+        self.client.capabilities
     }
 
-    /// Whether the client is one that a question may end, whatever it has declared.
+    /// Whether this client is known to exit when it is asked a question, even if it declares that it takes them.
     pub fn may_exit_if_asked(&self) -> bool {
-        self.terms.may_exit_if_asked
+        self.client.may_exit_if_asked
     }
 
     pub fn log_level(&self) -> Option<LogLevel> {
-        self.terms.log_level
+        self.client.log_level
     }
 
     /// The same for all calls that came over one connection or session.
@@ -104,7 +105,7 @@ impl Caller {
 
     /// Sends `notifications/message`, if the client wants its level. A legacy client that set none takes all.
     pub fn log(&self, params: &Object) {
-        if self.terms.log_level.map_or(!self.revision().is_modern(), |level| level.admits(params)) {
+        if self.client.log_level.map_or(!self.revision().is_modern(), |level| level.admits(params)) {
             self.notify("notifications/message", params);
         }
     }
@@ -116,13 +117,13 @@ impl Caller {
     /// Puts questions to the client, each under a key, and gives its answers under the same keys.
     /// A modern client may leave some out.
     pub async fn ask(&self, questions: &[(String, Request)]) -> Reply {
-        if self.terms.revision.is_modern() {
+        if self.client.revision.is_modern() {
             return self.ask_by_retry(questions).await;
         }
-        let (session, outbox) =
-            self.with_leg(|leg| (leg.session.clone(), leg.outbox.clone())).ok_or_else(gone)?;
+        let (client, outbox) =
+            self.with_leg(|leg| (leg.questions.clone(), leg.outbox.clone())).ok_or_else(gone)?;
         let replies =
-            try_join_all(questions.iter().map(|(_, question)| session.ask(question, &outbox))).await?;
+            try_join_all(questions.iter().map(|(_, question)| client.ask(question, &outbox))).await?;
         let mut answers = Object::new();
         for ((key, _), answer) in questions.iter().zip(replies) {
             answers.set(key.clone(), &answer);
@@ -139,8 +140,8 @@ impl Caller {
 
     /// Completes when the client's connection has begun to close, after which nothing should be waited for.
     pub async fn winding_down(&self) {
-        match self.with_leg(|leg| leg.session.clone()).or_else(|| self.first_session.upgrade()) {
-            Some(session) => session.winding_down().await,
+        match self.with_leg(|leg| leg.questions.clone()).or_else(|| self.first_questions.upgrade()) {
+            Some(questions) => questions.closed().await,
             // Between legs on HTTP there is no connection, and the parking table bounds the wait.
             None => std::future::pending().await,
         }
@@ -154,7 +155,7 @@ impl Caller {
                 .set(key, &Object::new().with("method", &question.method).with("params", &question.params));
         }
         let leg = self.detach().ok_or_else(gone)?;
-        let (handle, answers) = self.endpoint.parking.park(self.this.upgrade().ok_or_else(gone)?);
+        let (handle, answers) = self.parking.park(self.this.upgrade().ok_or_else(gone)?);
         let mut result = Object::new().with("resultType", "input_required").with("requestState", &handle);
         if !requests.is_empty() {
             result.set("inputRequests", &requests);
@@ -164,7 +165,7 @@ impl Caller {
         answers.await.map_err(|_| gone())
     }
 
-    /// Carries on under a retry's id.
+    /// Continues the call as the answer to a retry.
     pub(super) fn resume(&self, leg: Leg) {
         let mut stage = self.stage.lock();
         match std::mem::replace(&mut *stage, Stage::Detached) {
@@ -174,20 +175,12 @@ impl Caller {
     }
 
     pub(super) fn finish(&self, reply: Reply) {
-        // One hold of the lock, or a retry could slip in between and never get its response.
+        // The lock is held throughout, or a retry could arrive in between and never get its response.
         let mut stage = self.stage.lock();
         match std::mem::replace(&mut *stage, Stage::Detached) {
             Stage::Open(leg) => self.answer(&leg, reply),
             _ => *stage = Stage::Finished(reply),
         }
-    }
-
-    /// Ends the call where it stands, with no reply.
-    pub(super) fn cancel(&self) {
-        if let Some(task) = self.task.get() {
-            task.abort();
-        }
-        self.detach();
     }
 
     pub(super) fn with_leg<T>(&self, action: impl FnOnce(&Leg) -> T) -> Option<T> {
@@ -205,7 +198,7 @@ impl Caller {
     }
 
     fn answer(&self, leg: &Leg, reply: Reply) {
-        let reply = dialect::adapt(reply, &self.request.method, self.terms.revision);
+        let reply = dialect::adapt(reply, &self.request.method, self.client.revision);
         if leg.outbox.send(Frame::response(Some(&leg.id), &reply)) == Err(SendError::Full) {
             let error =
                 RpcError::internal("The call ran, but too much unread output is queued to send its result");
@@ -214,6 +207,15 @@ impl Caller {
     }
 }
 
-pub(super) fn gone() -> RpcError {
-    RpcError::internal("the client is no longer waiting")
+impl Call for Caller {
+    fn request(&self) -> &Request {
+        &self.request
+    }
+
+    fn cancel(&self) {
+        if let Some(task) = self.task.get() {
+            task.abort();
+        }
+        self.detach();
+    }
 }

@@ -11,14 +11,14 @@ use crate::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError,
 
 /// What is known of the client for one request: from the request itself, or from its handshake.
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct ClientProfile {
     pub(super) revision: Revision,
     pub(super) capabilities: Capabilities,
     pub(super) log_level: Option<LogLevel>,
     pub(super) may_exit_if_asked: bool,
 }
 
-impl Terms {
+impl ClientProfile {
     pub(super) fn legacy(revision: Revision, capabilities: Capabilities) -> Self {
         Self { revision, capabilities, log_level: None, may_exit_if_asked: false }
     }
@@ -29,7 +29,7 @@ impl Terms {
         Self { may_exit_if_asked: name.as_deref() == Some("goose-cli"), ..self }
     }
 
-    /// The terms of a request and its progress token.
+    /// Reads the profile for one request, falling back on its session's, and also gives the progress token.
     pub(super) fn of(request: &Request, session: Self) -> Result<(Self, Option<Id>), RpcError> {
         refuse_lookalike_keys(&request.params)?;
         let members = request.params.object("_meta").unwrap_or_default();
@@ -44,8 +44,8 @@ impl Terms {
             .object(meta::CAPABILITIES)
             .ok_or_else(|| RpcError::invalid_params(format!("`_meta` lacks {}", meta::CAPABILITIES)))?;
         let capabilities = Capabilities::read(&declared, revision);
-        let terms = Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL), ..session };
-        Ok((terms.for_client(members.object(meta::CLIENT_INFO)), progress_token))
+        let client = Self { revision, capabilities, log_level: members.read(meta::LOG_LEVEL), ..session };
+        Ok((client.for_client(members.object(meta::CLIENT_INFO)), progress_token))
     }
 }
 
@@ -96,7 +96,7 @@ pub(super) fn adapt(reply: Reply, method: &str, revision: Revision) -> Reply {
             result.set("resultType", "complete");
             if cacheable {
                 result.set("ttlMs", &result.read::<u64>("ttlMs").unwrap_or(0));
-                // What passes depends on who asks, so no shared cache may keep it.
+                // The result depends on the policy for this principal, so no shared cache may keep it.
                 result.set("cacheScope", "private");
             }
         }

@@ -1,7 +1,7 @@
 //! Calls that wait for a modern client to come back with input.
 //!
 //! The client holds only a random handle. The call itself stays here with the arguments that were
-//! judged, so a handle cannot be forged, altered, used by another identity or used twice.
+//! judged, so a handle cannot be forged, altered, used by another principal or used twice.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,34 +11,44 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
-use super::Caller;
 use crate::wire::Request;
 use crate::{Object, RpcError};
 
 const MAX_PARKED: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(600);
+const MAX_WAIT: Duration = Duration::from_secs(600);
 
-pub(super) struct Parked {
+/// What the table needs from a call.
+pub(super) trait Call: Send + Sync + 'static {
+    fn request(&self) -> &Request;
+
+    /// Ends the call where it stands, with no reply.
+    fn cancel(&self);
+}
+
+pub(super) struct Parked<C> {
     handle: String,
-    pub(super) caller: Arc<Caller>,
+    pub(super) caller: Arc<C>,
     pub(super) answers: oneshot::Sender<Object<'static>>,
     expiry: AbortHandle,
 }
 
-/// Oldest first.
-#[derive(Default)]
-pub(super) struct Parking(Mutex<Vec<Parked>>);
+/// The waiting calls, oldest first.
+pub(super) struct Parking<C>(Mutex<Vec<Parked<C>>>);
 
-impl Parking {
-    /// When the table is full, the call that has waited longest is given up.
-    pub(super) fn park(&self, caller: Arc<Caller>) -> (String, oneshot::Receiver<Object<'static>>) {
+impl<C: Call> Parking<C> {
+    pub(super) fn new() -> Arc<Self> {
+        Arc::new(Self(Mutex::default()))
+    }
+
+    /// When the table is full, the call that has waited longest is cancelled.
+    pub(super) fn park(self: &Arc<Self>, caller: Arc<C>) -> (String, oneshot::Receiver<Object<'static>>) {
         let handle = uuid::Uuid::new_v4().simple().to_string();
         let (answers, receiver) = oneshot::channel();
         let expiry = tokio::spawn({
-            let (endpoint, handle) = (caller.endpoint.clone(), handle.clone());
+            let (parking, handle) = (self.clone(), handle.clone());
             async move {
-                tokio::time::sleep(PATIENCE).await;
-                let mut table = endpoint.parking.0.lock();
+                tokio::time::sleep(MAX_WAIT).await;
+                let mut table = parking.0.lock();
                 table
                     .extract_if(.., |parked| parked.handle == handle)
                     .for_each(|parked| parked.caller.cancel());
@@ -63,12 +73,12 @@ impl Parking {
     }
 
     /// Takes out the call that `retry` continues.
-    pub(super) fn claim(&self, retry: &Request) -> Result<Parked, RpcError> {
+    pub(super) fn claim(&self, retry: &Request) -> Result<Parked<C>, RpcError> {
         let handle = retry.params.string("requestState").unwrap_or_default();
         let mut table = self.0.lock();
         let place = table
             .iter()
-            .position(|parked| parked.handle == handle && repeats(retry, &parked.caller.request))
+            .position(|parked| parked.handle == handle && repeats(retry, parked.caller.request()))
             .ok_or_else(|| {
                 RpcError::invalid_params("`requestState` is unknown, spent, expired or for another call")
             })?;

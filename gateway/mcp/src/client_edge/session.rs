@@ -2,55 +2,64 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
-use super::audience::{Listener, Seat};
-use super::caller::{Leg, gone};
-use super::dialect::{self, Terms};
-use super::{Caller, Endpoint, subscriptions};
+use super::caller::Leg;
+use super::dialect::{self, ClientProfile};
+use super::parking::Call as _;
+use super::questions::{Questions, next_serial};
+use super::subscriptions::{self, LegacySubscriptions};
+use super::{Caller, Endpoint};
 use crate::wire::{Frame, Id, Message, Outbox, Rejected, Request};
-use crate::{Capabilities, ListKind, Object, Reply, Revision, RpcError};
+use crate::{Capabilities, Object, Reply, Revision, RpcError};
 
 const MAX_OPEN_REQUESTS: usize = 1024;
-/// How long a full session waits for room before it refuses a request. It cannot wait for good, since
+/// How long a full session waits for room before it refuses a request. It cannot wait for ever, since
 /// the next message may be the cancellation that makes room.
 const ROOM_WAIT: Duration = Duration::from_secs(1);
 
-static SERIALS: AtomicU64 = AtomicU64::new(1);
-
-struct State {
-    terms: Terms,
-    seat: Option<Seat>,
-    /// By serial, because some clients use one id for several calls at once.
+struct SessionState {
+    client: ClientProfile,
+    /// Keyed by serial, because some clients use one id for several calls at once.
     open: HashMap<u64, (Id, Arc<Caller>)>,
-    questions: HashMap<u64, oneshot::Sender<Reply>>,
 }
 
 pub struct Session {
-    pub(super) endpoint: Arc<Endpoint>,
-    pub(super) number: u64,
-    /// Where notifications go that belong to no request.
-    standing: Outbox,
-    state: Mutex<State>,
+    endpoint: Arc<Endpoint>,
+    number: u64,
+    subscriptions: LegacySubscriptions,
+    questions: Arc<Questions>,
+    state: Mutex<SessionState>,
     open_count: watch::Sender<usize>,
-    winding_down: watch::Sender<bool>,
+}
+
+/// Takes a request out of its session's open requests when it is dropped.
+struct Registration(Arc<Session>, u64);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let Self(session, serial) = self;
+        let mut state = session.state.lock();
+        let _request = state.open.remove(serial);
+        session.open_count.send_replace(state.open.len());
+    }
 }
 
 impl Session {
+    /// Notifications that belong to no request go to `standing`.
     /// The transport must call [`Self::close`] when the client has gone.
     pub fn open(endpoint: Arc<Endpoint>, standing: Outbox) -> Arc<Self> {
-        let terms = Terms::legacy(Revision::LAST_LEGACY, Capabilities::default());
+        let client = ClientProfile::legacy(Revision::LAST_LEGACY, Capabilities::default());
         Arc::new(Self {
+            subscriptions: LegacySubscriptions::new(endpoint.clone(), standing),
             endpoint,
-            number: SERIALS.fetch_add(1, Relaxed),
-            standing,
-            state: Mutex::new(State { terms, seat: None, open: HashMap::new(), questions: HashMap::new() }),
+            number: next_serial(),
+            questions: Arc::default(),
+            state: Mutex::new(SessionState { client, open: HashMap::new() }),
             open_count: watch::Sender::new(0),
-            winding_down: watch::Sender::new(false),
         })
     }
 
@@ -63,15 +72,15 @@ impl Session {
                     refuse(Some(&id), error);
                 }
             }
-            Ok(Message::Notification(notification)) => self.note(&notification),
-            Ok(Message::Response(id, reply)) => self.settle(id, reply),
-            Ok(Message::Batch(messages)) if self.state.lock().terms.revision == Revision::V2025_03_26 => {
+            Ok(Message::Notification(notification)) => self.handle_notification(&notification),
+            Ok(Message::Response(id, reply)) => self.questions.deliver_answer(id, reply),
+            Ok(Message::Batch(messages)) if self.state.lock().client.revision == Revision::V2025_03_26 => {
                 self.receive_batch(messages, outbox.clone());
             }
             Ok(Message::Batch(_)) => {
                 refuse(None, RpcError::invalid_request("only MCP 2025-03-26 has batches"))
             }
-            Err(Rejected { id, is_response: true, error }) => self.settle(id, Err(error)),
+            Err(Rejected { id, is_response: true, error }) => self.questions.deliver_answer(id, Err(error)),
             Err(Rejected { id, error, .. }) => {
                 self.endpoint.service.rejected(&error);
                 refuse(id.as_ref(), error);
@@ -88,10 +97,9 @@ impl Session {
     }
 
     /// Ends listen streams and unanswered questions, then waits until every request has its response.
-    /// Those still open when `grace` completes are cancelled, and get an error for one.
+    /// Those still open when `grace` completes are cancelled, and are answered with an error.
     pub async fn drain(&self, grace: impl Future<Output = ()>) {
-        self.winding_down.send_replace(true);
-        self.state.lock().questions.clear();
+        self.questions.close();
         let mut count = self.open_count.subscribe();
         tokio::select! {
             _ = count.wait_for(|open| *open == 0) => return,
@@ -107,17 +115,17 @@ impl Session {
 
     /// Cancels whatever is still open.
     pub fn close(&self) {
-        self.state.lock().seat = None;
+        self.subscriptions.clear();
         self.cancel_where(|_| true);
     }
 
     fn begin(self: &Arc<Self>, id: &Id, request: Request, outbox: &Outbox) -> Result<(), RpcError> {
-        let session_terms = self.state.lock().terms;
-        let (mut terms, progress_token) = Terms::of(&request, session_terms)?;
+        let session_client = self.state.lock().client;
+        let (mut client, progress_token) = ClientProfile::of(&request, session_client)?;
         if request.method == "server/discover" {
-            terms.revision = Revision::MODERN;
+            client.revision = Revision::MODERN;
         }
-        if !terms.revision.is_modern()
+        if !client.revision.is_modern()
             && let Some(reply) = self.configure(&request)
         {
             let _ = outbox.send(Frame::response(Some(id), &reply));
@@ -126,20 +134,25 @@ impl Session {
         if *self.open_count.borrow() >= MAX_OPEN_REQUESTS {
             return Err(RpcError::internal(format!("{MAX_OPEN_REQUESTS} requests are already open")));
         }
-        self.endpoint.service.greet(terms.capabilities);
-        let serial = SERIALS.fetch_add(1, Relaxed);
-        let leg =
-            Leg { id: id.clone(), outbox: outbox.clone(), progress_token, session: self.clone(), serial };
+        self.endpoint.service.greet(client.capabilities);
+        let serial = next_serial();
+        let leg = Leg {
+            _registration: Box::new(Registration(self.clone(), serial)),
+            id: id.clone(),
+            outbox: outbox.clone(),
+            progress_token,
+            questions: self.questions.clone(),
+        };
         if request.params.get("requestState").is_some() {
             let parked = self.endpoint.parking.claim(&request)?;
-            self.remember(serial, id, &parked.caller);
+            self.register(serial, id, &parked.caller);
             parked.caller.resume(leg);
             let _ =
                 parked.answers.send(request.params.object("inputResponses").unwrap_or_default().into_owned());
             return Ok(());
         }
-        let caller = Caller::new(request, terms, leg);
-        self.remember(serial, id, &caller);
+        let caller = Caller::new(request, client, self.number, self.endpoint.parking.clone(), leg);
+        self.register(serial, id, &caller);
         let task = tokio::spawn({
             let (session, caller) = (self.clone(), caller.clone());
             async move { caller.finish(session.serve(&caller).await) }
@@ -148,7 +161,7 @@ impl Session {
         Ok(())
     }
 
-    /// Answers the legacy requests that set the terms of later ones, and so cannot wait for a task.
+    /// Answers `ping`, and the legacy requests that affect later ones and so must be handled in order, not in a task.
     fn configure(&self, request: &Request) -> Option<Reply> {
         let params = &request.params;
         Some(match &*request.method {
@@ -157,16 +170,16 @@ impl Session {
                 let revision = asked.map_or(Revision::LAST_LEGACY, |asked| asked.min(Revision::LAST_LEGACY));
                 let capabilities =
                     Capabilities::read(&params.object("capabilities").unwrap_or_default(), revision);
-                self.state.lock().terms =
-                    Terms::legacy(revision, capabilities).for_client(params.object("clientInfo"));
-                self.update_listener(|_| ());
+                self.state.lock().client =
+                    ClientProfile::legacy(revision, capabilities).for_client(params.object("clientInfo"));
+                self.subscriptions.update_listener(|_| ());
                 self.endpoint.service.greet(capabilities);
                 Ok(dialect::introduction(revision, self.endpoint.service.instructions()))
             }
             "logging/setLevel" => match params.read("level") {
                 Some(level) => {
-                    self.state.lock().terms.log_level = Some(level);
-                    self.update_listener(|listener| listener.log_level = Some(level));
+                    self.state.lock().client.log_level = Some(level);
+                    self.subscriptions.update_listener(|listener| listener.log_level = Some(level));
                     Ok(Object::new())
                 }
                 None => Err(RpcError::invalid_params("`level` is not a log level")),
@@ -180,9 +193,9 @@ impl Session {
         let service = &self.endpoint.service;
         match (&*caller.request.method, caller.revision().is_modern()) {
             ("server/discover", _) => Ok(dialect::introduction(Revision::MODERN, service.instructions())),
-            ("subscriptions/listen", true) => Box::pin(subscriptions::listen(self, caller)).await,
-            ("resources/subscribe", false) => subscriptions::subscribe(self, caller).await,
-            ("resources/unsubscribe", false) => subscriptions::unsubscribe(self, caller),
+            ("subscriptions/listen", true) => Box::pin(subscriptions::listen(&self.endpoint, caller)).await,
+            ("resources/subscribe", false) => self.subscriptions.subscribe(caller).await,
+            ("resources/unsubscribe", false) => self.subscriptions.unsubscribe(caller),
             _ => service.handle(&caller.request, caller).await,
         }
     }
@@ -213,7 +226,7 @@ impl Session {
         });
     }
 
-    fn note(&self, notification: &Request) {
+    fn handle_notification(&self, notification: &Request) {
         if notification.method == "notifications/cancelled"
             && let Some(cancelled) = notification.params.get("requestId").and_then(Id::new)
         {
@@ -233,62 +246,9 @@ impl Session {
         callers.iter().for_each(|caller| caller.cancel());
     }
 
-    fn remember(&self, serial: u64, id: &Id, caller: &Arc<Caller>) {
+    fn register(&self, serial: u64, id: &Id, caller: &Arc<Caller>) {
         let mut state = self.state.lock();
         state.open.insert(serial, (id.clone(), caller.clone()));
         self.open_count.send_replace(state.open.len());
-    }
-
-    pub(super) fn forget(&self, serial: u64) {
-        let mut state = self.state.lock();
-        let _entry = state.open.remove(&serial);
-        self.open_count.send_replace(state.open.len());
-    }
-
-    /// Sends a request to a legacy client, and withdraws it if this future is dropped.
-    pub(super) async fn ask(&self, question: &Request, outbox: &Outbox) -> Reply {
-        struct Withdraw<'a>(&'a Session, &'a Outbox, u64);
-        impl Drop for Withdraw<'_> {
-            fn drop(&mut self) {
-                let Self(session, outbox, serial) = self;
-                if session.state.lock().questions.remove(serial).is_some() {
-                    let params = Object::new().with("requestId", serial);
-                    outbox.offer(Frame::notification("notifications/cancelled", &params));
-                }
-            }
-        }
-        if *self.winding_down.borrow() {
-            return Err(gone());
-        }
-        let (serial, (sender, answer)) = (SERIALS.fetch_add(1, Relaxed), oneshot::channel());
-        self.state.lock().questions.insert(serial, sender);
-        let _withdraw = Withdraw(self, outbox, serial);
-        outbox
-            .send(Frame::request(&serial.into(), &question.method, &question.params))
-            .map_err(|_| gone())?;
-        answer.await.map_err(|_| gone())?
-    }
-
-    fn settle(&self, id: Option<Id>, reply: Reply) {
-        let question = id.and_then(|id| self.state.lock().questions.remove(&id.as_serial()?));
-        if let Some(question) = question {
-            let _ = question.send(reply);
-        }
-    }
-
-    /// Changes what this legacy session listens to, seating it first if need be.
-    pub(super) fn update_listener<T>(&self, change: impl FnOnce(&mut Listener) -> T) -> Option<T> {
-        let listener = || Listener {
-            outbox: self.standing.clone(),
-            tag: None,
-            lists: ListKind::ALL.to_vec(),
-            watches: HashMap::new(),
-            log_level: None,
-        };
-        self.state.lock().seat.get_or_insert_with(|| self.endpoint.audience.join(listener())).update(change)
-    }
-
-    pub(super) async fn winding_down(&self) {
-        let _ = self.winding_down.subscribe().wait_for(|winding_down| *winding_down).await;
     }
 }

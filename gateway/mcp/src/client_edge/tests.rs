@@ -1,13 +1,15 @@
 //! How long a client is waited for, and what one that reads nothing is sent.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::Object;
-use crate::wire::{Frame, Frames, Message, Outbox};
+use crate::wire::{Frame, Frames, Message, Outbox, Request};
+use crate::{Capabilities, Object, Reply, RpcError};
 
 const TICK: Duration = Duration::from_millis(1);
 

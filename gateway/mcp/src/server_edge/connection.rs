@@ -102,9 +102,9 @@ impl Connection {
     ) -> Result<Exchange<'_>, Failure> {
         let id = self.next_id.fetch_add(1, Relaxed);
         params.edit_meta(|members| {
-            const THE_CLIENTS: [&str; 5] =
+            const SET_BY_GATEWAY: [&str; 5] =
                 [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL, meta::PROGRESS_TOKEN];
-            members.retain(|key, _| !THE_CLIENTS.contains(&key));
+            members.retain(|key, _| !SET_BY_GATEWAY.contains(&key));
             if origin.wants_progress {
                 members.set(meta::PROGRESS_TOKEN, &id);
             }
@@ -117,7 +117,7 @@ impl Connection {
                 }
             }
         });
-        let events = self.inlet.expect(id, origin.session)?;
+        let events = self.inlet.register_request(id, origin.session)?;
         let exchange =
             Exchange { connection: self, id, events, revision, reads_resource: method == "resources/read" };
         self.transport.send(Outbound {
@@ -129,7 +129,7 @@ impl Connection {
     }
 
     fn send(&self, frame: Frame) {
-        // A server that cannot be written to fails its next request, which has someone to tell.
+        // Nobody waits for this message. If the server cannot be written to, its next request reports that.
         let _ = self.transport.send(Outbound { frame, revision: self.revision(), request: None });
     }
 }
@@ -185,7 +185,7 @@ impl Exchange<'_> {
 impl Drop for Exchange<'_> {
     fn drop(&mut self) {
         let connection = self.connection;
-        let unanswered = connection.inlet.pending.lock().remove(&self.id).is_some();
+        let unanswered = connection.inlet.abandon_request(self.id);
         // A handshake may not be cancelled.
         if unanswered
             && !connection.transport.abandon(self.id)

@@ -1,16 +1,11 @@
-//! Finds out which era a server belongs to, and opens the conversation in it.
-
-use std::time::Duration;
+//! Finds out whether a server speaks a legacy or a modern revision, and opens the conversation in it.
 
 use tokio::time::timeout;
 
+use super::transport::PROBE_WAIT;
 use super::{Connection, Exchange, Failure, Origin};
 use crate::revision::IDENTITY;
 use crate::{Capabilities, Object, Revision, RpcError};
-
-/// Silence may mean a legacy server or one that is still starting, so after this long `initialize`
-/// is sent as well, and both questions stay open.
-pub(super) const PROBE_WAIT: Duration = Duration::from_secs(1);
 
 /// What a server said of itself.
 pub struct Greeting {
@@ -70,7 +65,7 @@ impl Connection {
             Ok(Err(_)) => return initialize.await,
             Err(_) => {}
         }
-        // A server of both eras that accepts `initialize` has settled on it, whatever it answered first.
+        // A server that speaks both and accepts `initialize` is now in legacy mode, whichever it answered first.
         let mut initialize = std::pin::pin!(initialize);
         tokio::select! {
             biased;

@@ -1,11 +1,12 @@
-//! Sorts what a server sends: to the request it belongs to, or to whoever looks after the server.
+//! Routes each message from a server to the request that it belongs to, or else to the server's supervisor.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 
 use super::Failure;
 use crate::wire::{Id, Message, Rejected, Request};
@@ -15,6 +16,8 @@ use crate::{Object, Revision, meta};
 const MAX_QUEUED_EVENTS: usize = 1024;
 /// Questions that a server puts together arrive within this time of the first.
 pub const QUESTION_BURST: Duration = Duration::from_millis(100);
+/// For this long after a call is cancelled, the server may still be working on it and ask a question for it.
+const CANCELLED_CALL_LINGER: Duration = Duration::from_secs(30);
 
 /// Something that happened to one request.
 #[derive(Debug)]
@@ -38,7 +41,7 @@ pub enum Unsolicited {
     Noise(String),
 }
 
-pub(super) struct Pending {
+pub(super) struct OpenRequest {
     events: mpsc::Sender<Event>,
     /// The client session that caused it; none for the gateway's own requests.
     session: Option<u64>,
@@ -46,7 +49,7 @@ pub(super) struct Pending {
     pub(super) open_questions: Vec<(Id, Instant)>,
 }
 
-impl Pending {
+impl OpenRequest {
     fn waits_for_client(&self) -> bool {
         self.open_questions.first().is_some_and(|(_, asked)| asked.elapsed() >= QUESTION_BURST)
     }
@@ -54,17 +57,28 @@ impl Pending {
 
 /// The receiving side of a connection.
 pub struct Inlet {
-    pub(super) pending: Mutex<HashMap<u64, Pending>>,
+    pub(super) pending: Mutex<HashMap<u64, OpenRequest>>,
     pub(super) revision: OnceLock<Revision>,
     pub(super) closed: watch::Sender<Option<String>>,
     unsolicited: mpsc::Sender<Unsolicited>,
+    /// The last two different sessions to cancel a call, and when they did. The latest is first.
+    cancellations: Mutex<Vec<(u64, Instant)>>,
 }
 
 impl Inlet {
     pub fn new() -> (Arc<Self>, mpsc::Receiver<Unsolicited>) {
         let (unsolicited, receiver) = mpsc::channel(MAX_QUEUED_EVENTS);
-        let (pending, revision) = Default::default();
-        (Arc::new(Self { pending, revision, closed: watch::Sender::new(None), unsolicited }), receiver)
+        let (pending, revision, cancellations) = Default::default();
+        (
+            Arc::new(Self {
+                pending,
+                revision,
+                closed: watch::Sender::new(None),
+                unsolicited,
+                cancellations,
+            }),
+            receiver,
+        )
     }
 
     /// Takes one message. `stream_of` is the request on whose HTTP response it came, if any.
@@ -105,19 +119,35 @@ impl Inlet {
         }
     }
 
-    pub(super) fn expect(&self, id: u64, session: Option<u64>) -> Result<mpsc::Receiver<Event>, Failure> {
+    pub(super) fn register_request(
+        &self,
+        id: u64,
+        session: Option<u64>,
+    ) -> Result<mpsc::Receiver<Event>, Failure> {
         if let Some(reason) = &*self.closed.borrow() {
             return Err(Failure::lost(reason));
         }
         let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS + 1);
-        self.pending.lock().insert(id, Pending { events, session, open_questions: Vec::new() });
+        self.pending.lock().insert(id, OpenRequest { events, session, open_questions: Vec::new() });
         Ok(receiver)
+    }
+
+    /// Forgets a request whose caller has stopped waiting. False if it had already ended.
+    pub(super) fn abandon_request(&self, id: u64) -> bool {
+        let Some(request) = self.pending.lock().remove(&id) else { return false };
+        if let Some(session) = request.session {
+            let mut cancellations = self.cancellations.lock();
+            cancellations.retain(|(other, _)| *other != session);
+            cancellations.truncate(1);
+            cancellations.insert(0, (session, Instant::now()));
+        }
+        true
     }
 
     fn sort(&self, message: Message, stream_of: Option<u64>) {
         match message {
             Message::Response(id, reply) => {
-                match id.and_then(|id| id.as_serial()).or(stream_of).or_else(|| self.lone_probe()) {
+                match id.and_then(|id| id.as_serial()).or(stream_of).or_else(|| self.unanswered_discovery()) {
                     Some(id) => self.finish(id, reply.map_err(Failure::Server)),
                     None => self
                         .noise(format!("a response to no request: {:?}", reply.err().map(|e| e.to_string()))),
@@ -145,7 +175,8 @@ impl Inlet {
             Message::Request(id, request) => {
                 let owner = match &*request.method {
                     "ping" => None,
-                    _ => stream_of.or_else(|| self.likely_owner()),
+                    _ => stream_of
+                        .or_else(|| self.likely_owner().filter(|id| !self.could_be_for_another_session(*id))),
                 };
                 self.route(owner, Event::Question(id, request));
             }
@@ -172,7 +203,7 @@ impl Inlet {
             return;
         }
         let _ = self.unsolicited.try_send(match event {
-            // It was meant for one client, and from here it could reach others.
+            // It was meant for one client whose queue is full. As an unsolicited message it could reach others.
             Event::Notification(_) if is_owned => return,
             Event::Notification(notification) => Unsolicited::Notification(notification),
             Event::Question(id, request) => Unsolicited::Question(id, request),
@@ -199,8 +230,18 @@ impl Inlet {
         candidates().all(|(_, pending)| pending.session == owner.session).then_some(newest)
     }
 
+    /// Whether a question that seems to be for request `id` could be for a call of another session: one that
+    /// already waits for an answer, or one that was cancelled a moment ago.
+    fn could_be_for_another_session(&self, id: u64) -> bool {
+        let (table, cancellations) = (self.pending.lock(), self.cancellations.lock());
+        let own = table.get(&id).and_then(|request| request.session);
+        let cancelled = cancellations.iter().filter(|(_, at)| at.elapsed() < CANCELLED_CALL_LINGER);
+        let open = table.values().filter_map(|request| request.session);
+        open.chain(cancelled.map(|(session, _)| *session)).any(|session| Some(session) != own)
+    }
+
     /// Some legacy servers answer `server/discover` with an error that has no id.
-    fn lone_probe(&self) -> Option<u64> {
+    fn unanswered_discovery(&self) -> Option<u64> {
         self.pending.lock().keys().min().copied().filter(|id| *id == 1 && self.revision.get().is_none())
     }
 

@@ -13,14 +13,14 @@ impl Transport for Outbox {
     }
 }
 
-/// Dropping the transport closes the server's input. `farewell` is awaited once its output has ended,
-/// and tells the open requests why.
+/// Dropping the transport closes the server's input. `exit_reason` is awaited once its output has ended,
+/// and becomes the error of the open requests.
 pub fn connect_stream(
     inlet: Arc<Inlet>,
     from_server: impl AsyncRead + Unpin + Send + 'static,
     to_server: impl AsyncWrite + Unpin + Send + 'static,
     max_message_bytes: usize,
-    farewell: impl Future<Output = String> + Send + 'static,
+    exit_reason: impl Future<Output = String> + Send + 'static,
 ) -> Box<dyn Transport> {
     let (outbox, frames) = Outbox::channel();
     tokio::spawn(write_lines(frames, to_server));
@@ -31,10 +31,10 @@ pub fn connect_stream(
                 Line::Text(text) => inlet.deliver(text, None),
                 Line::Oversized(rejected) => inlet.reject(rejected, None),
             }
-            // A flood is served from the buffer, so the runtime would not otherwise take the thread back.
+            // Reading buffered lines never yields, so yield here or a flood would starve other tasks.
             tokio::task::coop::consume_budget().await;
         }
-        inlet.close(&farewell.await);
+        inlet.close(&exit_reason.await);
     });
     Box::new(outbox)
 }

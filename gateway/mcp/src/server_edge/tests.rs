@@ -1,12 +1,13 @@
-//! How much of a server's output is held.
+//! How much of a server's output is held, and which call gets it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 
 use super::*;
-use crate::ListKind;
 use crate::wire::Outbox;
+use crate::{ListKind, Object};
 
 fn notify(inlet: &Inlet, method: &str, times: usize) {
     let line = json!({"jsonrpc": "2.0", "method": method, "params": {"progressToken": 1}}).to_string();
@@ -70,5 +71,53 @@ async fn a_list_holds_64_mib() {
         let listed = Connection::new(Box::new(pages), inlet).list(ListKind::Tools).await;
         assert_eq!(listed.is_ok(), is_read);
         assert!(listed.err().is_none_or(|failure| failure.to_string().contains("64 MiB")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_session_gets_a_question_that_may_be_for_a_call_that_another_has_just_cancelled() {
+    for (cancelling, millis_ago, is_delivered) in [
+        (&[][..], 0, true),
+        (&[1], 0, true),
+        (&[2], 29_999, false),
+        (&[2, 1, 1], 0, false),
+        (&[2], 30_000, true),
+    ] {
+        let ((inlet, mut unsolicited), (outbox, _frames)) = (Inlet::new(), Outbox::channel());
+        let connection = Connection::new(Box::new(outbox), inlet.clone());
+        let call = |session| {
+            let origin = Origin { session: Some(session), ..Origin::default() };
+            connection.start("tools/call", Object::new(), origin).unwrap()
+        };
+        cancelling.iter().for_each(|session| drop(call(*session)));
+        tokio::time::advance(Duration::from_millis(millis_ago)).await;
+
+        let mut open = call(1);
+        inlet.deliver(br#"{"jsonrpc":"2.0","id":"q","method":"elicitation/create"}"#, None);
+        inlet.close("the test is over");
+        let delivered = matches!(open.next().await, Event::Question(..));
+        let untraced = matches!(unsolicited.try_recv(), Ok(Unsolicited::Question(..)));
+        assert_eq!((delivered, untraced), (is_delivered, !is_delivered), "{cancelling:?}, {millis_ago}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_session_gets_what_may_be_a_second_question_for_another() {
+    for (second_session, is_delivered) in [(1, true), (2, false)] {
+        let ((inlet, _unsolicited), (outbox, _frames)) = (Inlet::new(), Outbox::channel());
+        let connection = Connection::new(Box::new(outbox), inlet.clone());
+        let call = |session| {
+            let origin = Origin { session: Some(session), ..Origin::default() };
+            connection.start("tools/call", Object::new(), origin).unwrap()
+        };
+        let mut first = call(1);
+        inlet.deliver(br#"{"jsonrpc":"2.0","id":"a","method":"elicitation/create"}"#, None);
+        assert!(matches!(first.next().await, Event::Question(..)));
+        tokio::time::advance(QUESTION_BURST).await;
+
+        let mut second = call(second_session);
+        inlet.deliver(br#"{"jsonrpc":"2.0","id":"b","method":"elicitation/create"}"#, None);
+        inlet.close("the test is over");
+        assert_eq!(matches!(second.next().await, Event::Question(..)), is_delivered);
     }
 }

@@ -39,7 +39,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
             if !self.line.trim_ascii().is_empty() {
                 return Some(Line::Text(self.line.trim_ascii()));
             }
-            // Buffered lines cost no I/O, so the runtime would not otherwise take the thread back.
+            // Reading buffered lines never yields, so yield here to let other tasks run.
             tokio::task::coop::consume_budget().await;
         }
     }

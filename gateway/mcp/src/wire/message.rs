@@ -1,48 +1,22 @@
-//! The JSON-RPC envelope. It is always parsed and written anew; what it carries is not.
+//! The JSON-RPC envelope. It is always parsed and written again, while its payload stays as text.
 
 use std::fmt;
 
+use ic_base::json::{Key, check_depth, check_keys_and_depth};
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
-use super::object::{Key, Object, raw};
-use super::salvage::Salvage;
-use super::shape;
+use super::id::Id;
+use super::object::{Object, raw};
+use super::salvage::{Rejected, Salvage};
 use crate::{Reply, RpcError};
 
-pub(super) const MAX_ID_BYTES: usize = 1024;
+/// Deep enough for any real request, and shallow enough for the schema validator's recursion.
+const MAX_REQUEST_DEPTH: usize = 100;
+/// The gateway never recurses into a response, so this limit only protects the receiver.
+const MAX_RESPONSE_DEPTH: usize = 1000;
 const MAX_BATCH: usize = 256;
-
-/// A request id or progress token, as its owner spelt it.
-#[derive(Debug, Clone, Serialize)]
-pub struct Id(Box<RawValue>);
-
-impl Id {
-    /// `None` unless `json` is a string or a number of sensible length.
-    pub fn new(json: &RawValue) -> Option<Self> {
-        let text = json.get();
-        let scalar = text.starts_with(|first: char| first == '"' || first == '-' || first.is_ascii_digit());
-        (scalar && text.len() <= MAX_ID_BYTES).then(|| Self(json.to_owned()))
-    }
-
-    /// The id as one of ours, which are counters. Some peers echo them as strings.
-    pub fn as_serial(&self) -> Option<u64> {
-        self.0.get().trim_matches('"').parse().ok()
-    }
-}
-
-impl From<u64> for Id {
-    fn from(serial: u64) -> Self {
-        Self(raw(&serial))
-    }
-}
-
-impl PartialEq for Id {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.get() == other.0.get()
-    }
-}
 
 /// What a request or a notification says.
 #[derive(Debug)]
@@ -58,14 +32,6 @@ pub enum Message {
     /// An error may come without an id.
     Response(Option<Id>, Reply),
     Batch(Vec<Result<Message, Rejected>>),
-}
-
-/// A message that fails alone: what was wrong, and whom to tell.
-#[derive(Debug)]
-pub struct Rejected {
-    pub id: Option<Id>,
-    pub is_response: bool,
-    pub error: RpcError,
 }
 
 impl Message {
@@ -97,7 +63,7 @@ impl Message {
         }
         match (envelope.method, envelope.result, envelope.error) {
             (Some(method), None, None) => {
-                shape::check_request(text).map_err(RpcError::invalid_request)?;
+                check_keys_and_depth(text, MAX_REQUEST_DEPTH).map_err(RpcError::invalid_request)?;
                 let request = Request { method, params: envelope.params.unwrap_or_default().into_owned() };
                 match envelope.id.map(Id::new) {
                     None => Ok(Self::Notification(request)),
@@ -114,8 +80,15 @@ impl Message {
     }
 
     fn response(text: &str, id: Option<&RawValue>, reply: Reply) -> Result<Self, RpcError> {
-        shape::check_response(text).map_err(RpcError::invalid_request)?;
+        check_depth(text, MAX_RESPONSE_DEPTH).map_err(RpcError::invalid_request)?;
         Ok(Self::Response(id.and_then(Id::new), reply))
+    }
+}
+
+impl Object<'_> {
+    /// Checks for a repeated key and for too great a depth, as is done for every incoming request.
+    pub fn check_as_request(&self) -> Result<(), RpcError> {
+        check_keys_and_depth(raw(self).get(), MAX_REQUEST_DEPTH).map_err(RpcError::invalid_request)
     }
 }
 

@@ -1,14 +1,15 @@
 //! JSON-RPC as bytes: parsing, checking, framing and queueing. Nothing here knows an MCP method.
 
+mod id;
 mod lines;
 mod message;
 mod object;
 mod outbox;
 mod salvage;
-mod shape;
 
+pub use id::Id;
 pub use lines::{Line, LineReader, write_lines};
-pub use message::{Frame, Id, Message, Rejected, Request};
+pub use message::{Frame, Message, Request};
 pub use object::{Object, raw};
 pub use outbox::{Frames, Outbox, SendError};
-pub use salvage::Salvage;
+pub use salvage::{Rejected, Salvage};

@@ -1,14 +1,10 @@
 //! A JSON object whose members can be read and replaced while all the others stay as they were spelt.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{MapAccess, Visitor};
+use ic_base::json::{Key, Members};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
-
-use super::shape;
-use crate::RpcError;
 
 /// Serialises a value of our own making. Only a map with non-string keys could fail, and gives `null`.
 pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
@@ -107,12 +103,6 @@ impl<'a> Object<'a> {
         self.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum::<usize>() + 2
     }
 
-    /// Applies the checks that the parameters of an incoming request have passed: no repeated key, and
-    /// no great depth.
-    pub fn check_as_request(&self) -> Result<(), RpcError> {
-        shape::check_request(raw(self).get()).map_err(RpcError::invalid_request)
-    }
-
     /// A copy to edit that shares this one's text.
     pub fn borrowed(&self) -> Object<'_> {
         Object(self.iter().map(|(name, value)| (Cow::Borrowed(name), Cow::Borrowed(value))).collect())
@@ -132,28 +122,10 @@ impl Serialize for Object<'_> {
     }
 }
 
-#[derive(Deserialize)]
-pub(super) struct Key<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
-
 impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Members;
-        impl<'de> Visitor<'de> for Members {
-            type Value = Object<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an object")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut members = Vec::new();
-                while let Some((Key(name), value)) = map.next_entry()? {
-                    members.push((name, Cow::Borrowed(value)));
-                }
-                Ok(Object(members))
-            }
-        }
-        deserializer.deserialize_map(Members)
+        let Members::<Key>(members) = Members::deserialize(deserializer)?;
+        Ok(Self(members.into_iter().map(|(Key(name), value)| (name, Cow::Borrowed(value))).collect()))
     }
 }
 

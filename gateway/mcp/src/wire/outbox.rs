@@ -11,7 +11,7 @@ use super::Frame;
 const CONGESTED_BYTES: usize = 8 << 20;
 /// With this much unread, nothing but a small message is queued.
 const FULL_BYTES: usize = 128 << 20;
-/// Messages this small get some room beyond that, so that an error can stand in for a result.
+/// A message this small may still be queued when the outbox is full, so that an error can replace a result.
 const SMALL_BYTES: usize = 2048;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -56,7 +56,7 @@ impl Outbox {
         self.queue.send(frame).map_err(|_| SendError::Closed)
     }
 
-    /// Sends a message that a slow reader can do without.
+    /// Sends a notification, or drops it if the reader has fallen behind.
     pub fn offer(&self, frame: Frame) {
         if !self.is_congested() {
             let _ = self.send(frame);

@@ -2,9 +2,18 @@
 //!
 //! It reads a stream because common SDKs write the id last, after the payload that broke the limit.
 
-use super::message::{Id, MAX_ID_BYTES, Rejected};
+use super::id::{Id, MAX_ID_BYTES};
 use crate::RpcError;
 
+/// A message that could not be accepted, with what is needed to answer it. The connection stays usable.
+#[derive(Debug)]
+pub struct Rejected {
+    pub id: Option<Id>,
+    pub is_response: bool,
+    pub error: RpcError,
+}
+
+/// Scans a message piece by piece for its top-level `id`, and for whether it is a response.
 #[derive(Default)]
 pub struct Salvage {
     depth: usize,
