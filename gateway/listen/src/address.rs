@@ -16,8 +16,12 @@ pub enum Address {
     Unix(PathBuf),
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("expected HOST:PORT, such as 127.0.0.1:8080, or unix:PATH")]
+pub struct AddressError;
+
 impl FromStr for Address {
-    type Err = &'static str;
+    type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let address = match text.strip_prefix("unix:") {
@@ -27,7 +31,7 @@ impl FromStr for Address {
                 Some(Self::Tcp { host: host.to_owned(), port: authority.port_u16()? })
             }),
         };
-        address.ok_or("expected HOST:PORT, such as 127.0.0.1:8080, or unix:PATH")
+        address.ok_or(AddressError)
     }
 }
 

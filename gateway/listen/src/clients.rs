@@ -8,18 +8,18 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::http::{Journal, Sessions};
+use crate::http::{ReplayBuffer, Sessions};
 use crate::{Limits, ListenError};
 
 /// One principal, for as long as its token stays the same.
 pub(crate) struct Client {
     pub(crate) principal: String,
-    pub(crate) sessions: Sessions,
-    pub(crate) journal: Journal,
+    pub(crate) sessions: Arc<Sessions>,
+    pub(crate) replay_buffer: Arc<ReplayBuffer>,
     pub(crate) connections: Arc<Semaphore>,
     /// One permit for each byte of a request body that is still arriving.
     pub(crate) body_bytes: Semaphore,
-    /// Ends all that is open in its name.
+    /// Cancelled when its token is withdrawn, which ends its sessions and calls.
     pub(crate) dismissed: CancellationToken,
 }
 
@@ -27,8 +27,8 @@ impl Client {
     pub(crate) fn new(principal: &str, limits: &Limits, closed: &CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             principal: principal.to_owned(),
-            sessions: Sessions::default(),
-            journal: Journal::new(limits),
+            sessions: Arc::default(),
+            replay_buffer: Arc::new(ReplayBuffer::new(limits)),
             connections: Arc::new(Semaphore::new(limits.connections.div_ceil(2))),
             body_bytes: Semaphore::new(limits.message_bytes.saturating_mul(4).min(Semaphore::MAX_PERMITS)),
             dismissed: closed.child_token(),
@@ -36,13 +36,13 @@ impl Client {
     }
 }
 
-/// Comparing digests hides a token's length too.
+/// BearerTokens are compared by digest, so that the time taken does not reveal their length.
 type TokenDigest = [u8; 32];
 
 #[derive(Default)]
-pub(crate) struct Tokens(Mutex<Vec<(TokenDigest, Arc<Client>)>>);
+pub(crate) struct BearerTokens(Mutex<Vec<(TokenDigest, Arc<Client>)>>);
 
-impl Tokens {
+impl BearerTokens {
     pub(crate) fn owner(&self, token: &[u8]) -> Option<Arc<Client>> {
         let presented = Sha256::digest(token);
         let table = self.0.lock();

@@ -1,6 +1,5 @@
 //! TCP listeners and the life of one HTTP connection.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
@@ -14,62 +13,21 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::clients::Client;
-use crate::http::{self, Names};
-use crate::listeners::Shared;
+use crate::connection::Connection;
+use crate::http::{self, HostNames};
+use crate::state::ListenerState;
 use crate::{Address, ListenError};
 
 pub(crate) const BACKLOG: u32 = 1024;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
-/// Connections that have shown no token, oldest first. They give way when room runs out, so that
-/// holding connections open keeps nobody else from calling.
-#[derive(Default)]
-pub(crate) struct Strangers(Mutex<BTreeMap<(Instant, SocketAddr), JoinHandle<()>>>);
-
-/// Room for one more connection; `None` if all of it is held by clients.
-pub(crate) async fn make_room(shared: &Shared) -> Option<OwnedSemaphorePermit> {
-    loop {
-        if let Ok(permit) = shared.connections.clone().try_acquire_owned() {
-            return Some(permit);
-        }
-        let (_, oldest) = shared.strangers.0.lock().pop_first()?;
-        oldest.abort();
-        let _ = oldest.await;
-    }
-}
-
-pub(crate) struct Connection {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) names: Arc<Names>,
-    /// When it was accepted, and from where.
-    arrival: (Instant, SocketAddr),
-    has_asked: AtomicBool,
-    /// Its part of the share of the principal that used it last.
-    share: Mutex<Option<OwnedSemaphorePermit>>,
-    _room: OwnedSemaphorePermit,
-}
-
 impl Connection {
-    /// Counts this connection as the client's; false if the client has as many as it may.
-    pub(crate) fn charge_to(&self, client: &Client) -> bool {
-        let mut share = self.share.lock();
-        if !share.as_ref().is_some_and(|share| Arc::ptr_eq(share.semaphore(), &client.connections)) {
-            let Ok(permit) = client.connections.clone().try_acquire_owned() else { return false };
-            *share = Some(permit);
-            self.shared.strangers.0.lock().remove(&self.arrival);
-        }
-        true
-    }
-
     async fn run(self, stream: TcpStream) {
         // Without this, a small event waits about 40 ms for the acknowledgement of the one before.
         let _ = stream.set_nodelay(true);
-        let stream = self.shared.impatient(stream);
+        let stream = self.shared.with_write_timeout(stream);
         let deadline = self.arrival.0 + self.shared.limits.first_request;
         match &self.shared.tls {
             None => self.serve(stream, deadline).await,
@@ -88,7 +46,7 @@ impl Connection {
 
     async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin, first_request: Instant) {
         let service = service_fn(|request| {
-            self.has_asked.store(true, Relaxed);
+            self.has_sent_request.store(true, Relaxed);
             async { Ok::<_, Infallible>(http::respond(self, request).await) }
         });
         let mut exchange = pin!(
@@ -100,7 +58,7 @@ impl Connection {
         );
         let silence = async {
             sleep_until(first_request).await;
-            if self.has_asked.load(Relaxed) {
+            if self.has_sent_request.load(Relaxed) {
                 std::future::pending().await
             }
         };
@@ -110,21 +68,15 @@ impl Connection {
             () = silence => return,
             () = self.shared.draining.cancelled() => {}
         }
-        if self.has_asked.load(Relaxed) {
+        if self.has_sent_request.load(Relaxed) {
             exchange.as_mut().graceful_shutdown();
             self.shared.closed.run_until_cancelled(exchange).await;
         }
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.shared.strangers.0.lock().remove(&self.arrival);
-    }
-}
-
 pub(crate) async fn listen(
-    shared: &Arc<Shared>,
+    shared: &Arc<ListenerState>,
     address: &Address,
     host: &str,
 ) -> Result<String, ListenError> {
@@ -139,7 +91,7 @@ pub(crate) async fn listen(
     let listener = bind(local).map_err(failed)?;
     let scheme = if shared.tls.is_some() { "https" } else { "http" };
     let url = format!("{scheme}://{host}:{}/mcp", listener.local_addr().map_err(failed)?.port());
-    let names = Arc::new(Names::new(host, &shared.hosts, local.ip().is_loopback()));
+    let names = Arc::new(HostNames::new(host, &shared.hosts, local.ip().is_loopback()));
     shared.tasks.spawn(accept_all(shared.clone(), listener, names));
     Ok(url)
 }
@@ -151,20 +103,20 @@ fn bind(local: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-async fn accept_all(shared: Arc<Shared>, listener: TcpListener, names: Arc<Names>) {
+async fn accept_all(shared: Arc<ListenerState>, listener: TcpListener, names: Arc<HostNames>) {
     while let Some((stream, peer)) = shared.accept(|| listener.accept()).await {
-        let Some(room) = make_room(&shared).await else { continue };
+        let Some(room) = shared.make_room().await else { continue };
         let arrival = (Instant::now(), peer);
         let connection = Connection {
             shared: shared.clone(),
             names: names.clone(),
             arrival,
-            has_asked: AtomicBool::new(false),
+            has_sent_request: AtomicBool::new(false),
             share: Mutex::new(None),
             _room: room,
         };
         // Locked first, so that the task cannot look for its entry before it is there.
-        let mut strangers = shared.strangers.0.lock();
-        strangers.insert(arrival, shared.tasks.spawn(connection.run(stream)));
+        let mut unauthenticated = shared.unauthenticated.lock();
+        unauthenticated.insert(arrival, shared.tasks.spawn(connection.run(stream)));
     }
 }

@@ -1,4 +1,4 @@
-//! Unix sockets, which speak the stdio framing. The file's mode is what authenticates.
+//! Unix sockets, which speak the stdio framing. The socket file's mode decides who may connect.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -10,8 +10,8 @@ use ic_mcp::client_edge::serve_stream;
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 use tokio::sync::Semaphore;
 
-use crate::listeners::Shared;
-use crate::tcp::{BACKLOG, make_room};
+use crate::state::ListenerState;
+use crate::tcp::BACKLOG;
 
 /// Removes the socket's file on drop, unless another has taken its place.
 pub struct SocketFile {
@@ -38,14 +38,14 @@ pub async fn bind_unix(path: &Path) -> io::Result<(UnixListener, SocketFile)> {
     Ok((socket.listen(BACKLOG)?, file))
 }
 
-pub(crate) async fn listen(shared: &Arc<Shared>, path: &Path, principal: String) -> io::Result<()> {
+pub(crate) async fn listen(shared: &Arc<ListenerState>, path: &Path, principal: String) -> io::Result<()> {
     let (listener, file) = bind_unix(path).await?;
     let share = Arc::new(Semaphore::new(shared.limits.connections.div_ceil(2)));
     let shared = shared.clone();
     shared.tasks.clone().spawn(async move {
         while let Some((stream, _)) = shared.accept(|| listener.accept()).await {
             let Ok(own) = share.clone().try_acquire_owned() else { continue };
-            let Some(common) = make_room(&shared).await else { continue };
+            let Some(common) = shared.make_room().await else { continue };
             let connection = serve(shared.clone(), stream, principal.clone());
             shared.tasks.spawn(async move {
                 connection.await;
@@ -69,10 +69,10 @@ async fn remove_if_stale(path: &Path) -> io::Result<()> {
     }
 }
 
-async fn serve(shared: Arc<Shared>, stream: UnixStream, principal: String) {
+async fn serve(shared: Arc<ListenerState>, stream: UnixStream, principal: String) {
     let endpoint = shared.backend.endpoint(&principal);
     let (input, output) = stream.into_split();
-    let (output, limit) = (shared.impatient(output), shared.limits.message_bytes);
+    let (output, limit) = (shared.with_write_timeout(output), shared.limits.message_bytes);
     serve_stream(endpoint, input, output, limit, shared.draining.cancelled(), shared.overdue.cancelled())
         .await;
 }

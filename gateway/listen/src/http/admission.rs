@@ -9,17 +9,17 @@ use hyper::{HeaderMap, StatusCode, Uri};
 
 use super::Refusal;
 use crate::clients::Client;
-use crate::listeners::Shared;
+use crate::state::ListenerState;
 
 /// The names that one listener answers to. A page can point a name of its own at our address, but it
 /// cannot do that with `localhost`, an IP address or a name that the operator chose.
-pub(crate) struct Names {
+pub(crate) struct HostNames {
     known: Vec<String>,
     /// A public listener has names that we cannot know, and always asks for a token.
     answers_to_any: bool,
 }
 
-impl Names {
+impl HostNames {
     pub(crate) fn new(bound: &str, allowed: &[String], is_loopback: bool) -> Self {
         let known = allowed.iter().cloned().chain([bound, "localhost"].map(str::to_owned)).collect();
         Self { known, answers_to_any: !is_loopback && allowed.is_empty() }
@@ -46,7 +46,7 @@ impl Names {
     }
 }
 
-pub(super) fn authenticate(shared: &Shared, headers: &HeaderMap) -> Result<Arc<Client>, Refusal> {
+pub(super) fn authenticate(shared: &ListenerState, headers: &HeaderMap) -> Result<Arc<Client>, Refusal> {
     if let Some(anonymous) = &shared.anonymous {
         return Ok(anonymous.clone());
     }
@@ -77,7 +77,7 @@ mod tests {
         ] {
             let mut headers = HeaderMap::from_iter([(HOST, host.parse().unwrap())]);
             headers.extend(origin.map(|origin| (ORIGIN, origin.parse().unwrap())));
-            let names = Names::new("0.0.0.0", &Vec::from_iter(allowed.map(str::to_owned)), false);
+            let names = HostNames::new("0.0.0.0", &Vec::from_iter(allowed.map(str::to_owned)), false);
             assert_eq!(names.check(&headers).is_ok(), admitted, "{allowed:?} {host} {origin:?}");
         }
     }

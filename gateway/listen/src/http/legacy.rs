@@ -7,8 +7,8 @@ use hyper::header::HeaderValue;
 use ic_mcp::wire::{Frame, Id, Message, Outbox};
 use ic_mcp::{Revision, RpcError, headers};
 
-use super::journal::Cursor;
-use super::request::Parsed;
+use super::exchange::Parsed;
+use super::replay::Cursor;
 use super::resumable::{Reader, STANDING, Streams};
 use super::session::{self, Delivery, HttpSession};
 use super::{Exchange, Refusal, Response, response};
@@ -22,7 +22,7 @@ pub(super) async fn post(exchange: &Exchange<'_>, message: Parsed) -> Result<Res
         Err(rejected) if !rejected.is_response => return Err(Refusal::malformed(rejected)),
         _ => session_of(exchange, None)?,
     };
-    let _in_use = session.in_use();
+    let _in_use = session.context.in_use();
     let is_request = matches!(message, Ok(Message::Request(..)));
     // A malformed answer is still delivered, so that the question it was meant for fails now.
     let malformed = message.as_ref().err().map(Refusal::malformed);
@@ -41,14 +41,14 @@ pub(super) async fn post(exchange: &Exchange<'_>, message: Parsed) -> Result<Res
     };
     match first {
         Ok(None) if !is_request => Ok(response::empty(StatusCode::ACCEPTED)),
-        // Cancelled. A stream without an id gives the client nothing to resume.
+        // The request was cancelled. An empty stream has no event id, so the client will not try to resume it.
         Ok(None) => Ok(response::events(exchange.shared.limits.keep_alive).1),
         // A large batch is answered in several frames, and so needs a stream.
         Ok(Some(frame @ Frame { outcome: Some(_), .. })) if is_request || frames.is_finished() => {
             Ok(response::json(StatusCode::OK, frame))
         }
         first => {
-            let stream = streams(&session)?.start(&session, first.ok().flatten(), frames);
+            let stream = streams(&session)?.start(&session.context, first.ok().flatten(), frames);
             attach(exchange, &session, stream, None)
         }
     }
@@ -57,11 +57,12 @@ pub(super) async fn post(exchange: &Exchange<'_>, message: Parsed) -> Result<Res
 fn initialize(exchange: &Exchange, message: Parsed) -> Result<Response, Refusal> {
     let (standing, notifications) = Outbox::channel();
     let session = exchange.open_session(standing, Delivery::Streams(Streams::default()))?;
-    streams(&session)?.start(&session, None, notifications);
+    streams(&session)?.start(&session.context, None, notifications);
     let (outbox, mut frames) = Outbox::channel();
     session.core.receive(message, &outbox);
     let frame = frames.next_ready().ok_or_else(session::unknown).inspect_err(|_| session.end())?;
-    let id = HeaderValue::try_from(session.id.to_string()).ok().filter(|_| frame.outcome == Some(Ok(())));
+    let id =
+        HeaderValue::try_from(session.context.id.to_string()).ok().filter(|_| frame.outcome == Some(Ok(())));
     let mut response = response::json(StatusCode::OK, frame);
     match id {
         Some(id) => drop(response.headers_mut().insert(headers::SESSION, id)),
@@ -96,7 +97,7 @@ fn attach(
 ) -> Result<Response, Refusal> {
     let (sink, response) = response::events(exchange.shared.limits.keep_alive);
     let primed = exchange.header(headers::VERSION).and_then(Revision::parse) >= Some(Revision::V2025_11_25);
-    if !streams(session)?.attach(session, stream, Reader { sink, after, primed }) {
+    if !streams(session)?.attach(&session.context, stream, Reader { sink, after, primed }) {
         let cause = "that stream has ended and its response is not kept; the request may have run";
         return Err(Refusal::new(StatusCode::GONE, cause));
     }
@@ -111,7 +112,7 @@ fn session_of(exchange: &Exchange, request: Option<&Id>) -> Result<Arc<HttpSessi
     let id = exchange.header(headers::SESSION);
     let id =
         id.ok_or_else(|| bad(RpcError::invalid_request("Mcp-Session-Id is missing; initialize first")))?;
-    let session = exchange.find_session(id)?;
+    let session = exchange.client.sessions.find(id)?;
     streams(&session)?;
     Ok(session)
 }

@@ -1,41 +1,33 @@
 //! One HTTP request: the checks that all must pass, and the choice of who answers.
 
 mod admission;
-mod journal;
+mod context;
+mod exchange;
 mod legacy;
 mod modern;
 mod old_sse;
-mod request;
+mod replay;
 mod response;
 mod resumable;
 mod session;
 
-use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use admission::Names;
+pub(crate) use admission::HostNames;
+use exchange::Exchange;
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use hyper::http::request::Parts;
 use hyper::{Method, Request, StatusCode};
-pub(crate) use journal::Journal;
+pub(crate) use replay::ReplayBuffer;
 use response::{Refusal, Response};
 pub(crate) use session::Sessions;
 
-use crate::clients::Client;
-use crate::listeners::Shared;
-use crate::tcp::Connection;
+use crate::connection::Connection;
 
 /// Closing a socket with input unread resets it, and a client that is still sending would never see
 /// why it was refused. So the rest of its body is thrown away for this long.
 const LINGER: Duration = Duration::from_secs(5);
-
-/// A request from a known principal.
-struct Exchange<'a> {
-    shared: &'a Arc<Shared>,
-    client: Arc<Client>,
-    head: &'a Parts,
-}
 
 pub(crate) async fn respond(connection: &Connection, request: Request<Incoming>) -> Response {
     let (head, mut body) = request.into_parts();

@@ -8,13 +8,13 @@ use ic_mcp::client_edge::Session;
 use ic_mcp::wire::{Frame, Frames, Id, Message, Outbox, Request};
 use ic_mcp::{Revision, RpcError, headers, meta};
 
-use super::request::Parsed;
+use super::exchange::Parsed;
 use super::response::{self, Sink};
 use super::{Exchange, Refusal, Response};
 use crate::clients::Client;
-use crate::listeners::Shared;
+use crate::state::ListenerState;
 
-/// Whether the header or the body claims this era. If only one does, that is an error of this era.
+/// Whether the header or the body names a modern revision. If only one does, [`post`] refuses the request.
 pub(super) fn applies(exchange: &Exchange, message: &Parsed) -> bool {
     let in_header =
         exchange.header(headers::VERSION).and_then(Revision::parse).is_some_and(Revision::is_modern);
@@ -88,7 +88,7 @@ fn status(outcome: Result<(), i64>) -> StatusCode {
 struct Call {
     session: Arc<Session>,
     frames: Frames,
-    shared: Arc<Shared>,
+    shared: Arc<ListenerState>,
     client: Arc<Client>,
 }
 
@@ -102,7 +102,7 @@ impl Call {
 
     /// `None` once the client is dismissed.
     async fn next(&mut self) -> Option<Frame> {
-        // A listen stream has no end of its own; the drain gives it its response.
+        // `subscriptions/listen` never ends by itself, so a shutdown must drain the session to answer it.
         let interruption = async {
             self.shared.draining.cancelled().await;
             self.session.drain(self.shared.overdue.cancelled()).await;

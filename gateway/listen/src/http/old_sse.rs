@@ -15,7 +15,7 @@ pub(super) fn open(exchange: &Exchange) -> Result<Response, Refusal> {
     let (outbox, frames) = Outbox::channel();
     let session = exchange.open_session(outbox.clone(), Delivery::Single(outbox))?;
     let (sink, response) = response::events(exchange.shared.limits.keep_alive);
-    let in_use = session.in_use();
+    let in_use = session.context.in_use();
     tokio::spawn(async move {
         relay(&session, frames, sink).await;
         session.end();
@@ -25,14 +25,14 @@ pub(super) fn open(exchange: &Exchange) -> Result<Response, Refusal> {
 }
 
 async fn relay(session: &HttpSession, mut frames: Frames, sink: Sink) -> Option<()> {
-    let mut event = format!("event: endpoint\ndata: /sse?{QUERY}{}\n\n", session.id).into();
+    let mut event = format!("event: endpoint\ndata: /sse?{QUERY}{}\n\n", session.context.id).into();
     loop {
         sink.send(event).await.ok()?;
         event = tokio::select! {
             biased;
             frame = frames.next() => response::event("", &frame?),
             () = sink.closed() => return None,
-            () = session.ended.cancelled() => return None,
+            () = session.context.ended.cancelled() => return None,
         };
     }
 }
@@ -40,7 +40,7 @@ async fn relay(session: &HttpSession, mut frames: Frames, sink: Sink) -> Option<
 pub(super) async fn post(exchange: &Exchange<'_>, body: &mut Incoming) -> Result<Response, Refusal> {
     let id = session_id(exchange)?;
     let message = exchange.read_message(body).await?;
-    let session = exchange.find_session(id)?;
+    let session = exchange.client.sessions.find(id)?;
     let Delivery::Single(outbox) = &session.delivery else { return Err(session::unknown()) };
     let malformed = message.as_ref().err().map(Refusal::malformed);
     if !message.as_ref().is_err_and(|rejected| !rejected.is_response) {
@@ -49,9 +49,9 @@ pub(super) async fn post(exchange: &Exchange<'_>, body: &mut Incoming) -> Result
     malformed.map_or_else(|| Ok(response::empty(StatusCode::ACCEPTED)), Err)
 }
 
-/// Our addition, for a bridge whose input has ended: the stream closes once every request has its response.
+/// Handles DELETE, which is our own addition for a bridge whose input has ended: the stream closes once every request has its response.
 pub(super) fn finish(exchange: &Exchange) -> Result<Response, Refusal> {
-    exchange.find_session(session_id(exchange)?)?.finishing.notify_one();
+    exchange.client.sessions.find(session_id(exchange)?)?.finishing.notify_one();
     Ok(response::empty(StatusCode::ACCEPTED))
 }
 

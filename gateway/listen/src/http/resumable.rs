@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::journal::{Cursor, Entry};
+use super::context::{InUse, SessionContext};
+use super::replay::{Cursor, SentEvent};
 use super::response::{self, Sink};
-use super::session::{HttpSession, InUse};
 
 /// The stream for messages that belong to no request.
 pub(super) const STANDING: u64 = 0;
@@ -20,7 +20,7 @@ pub(super) const STANDING: u64 = 0;
 /// A connection that wants a stream's events.
 pub(super) struct Reader {
     pub(super) sink: Sink,
-    /// The last event that it has. Without one it gets all that no connection was sent.
+    /// The last event that it has received. With `None`, it gets every event that no connection has been sent.
     pub(super) after: Option<u64>,
     /// Whether it gets an id before the first message. Clients before 2025-11-25 fail on the empty event.
     pub(super) primed: bool,
@@ -29,28 +29,32 @@ pub(super) struct Reader {
 /// Where a new reader waits for the stream's task. The newest wins, because the connection before it
 /// may be dead without our knowing.
 #[derive(Default)]
-struct Door {
+struct Handover {
     waiting: Mutex<Option<Reader>>,
-    knock: Notify,
+    arrived: Notify,
 }
 
 /// The streams of one session that can still get messages.
 #[derive(Default)]
 pub(super) struct Streams {
-    live: Arc<Mutex<HashMap<u64, Arc<Door>>>>,
+    live: Arc<Mutex<HashMap<u64, Arc<Handover>>>>,
     next: AtomicU64,
 }
 
 impl Streams {
     /// Starts a stream and gives its number; the first is [`STANDING`].
-    pub(super) fn start(&self, session: &Arc<HttpSession>, first: Option<Frame>, frames: Frames) -> u64 {
-        let (stream, door) = (self.next.fetch_add(1, Relaxed), Arc::<Door>::default());
-        self.live.lock().insert(stream, door.clone());
-        let mut pump =
-            Pump { session: session.clone(), newest: Cursor { stream, event: 0 }, sent: 0, link: None };
+    pub(super) fn start(&self, session: &Arc<SessionContext>, first: Option<Frame>, frames: Frames) -> u64 {
+        let (stream, handover) = (self.next.fetch_add(1, Relaxed), Arc::<Handover>::default());
+        self.live.lock().insert(stream, handover.clone());
+        let mut task = StreamTask {
+            session: session.clone(),
+            newest: Cursor { stream, event: 0 },
+            sent: 0,
+            attached: None,
+        };
         let (live, working) = (self.live.clone(), (stream != STANDING).then(|| session.in_use()));
         tokio::spawn(async move {
-            pump.run(first, frames, &door).await;
+            task.run(first, frames, &handover).await;
             live.lock().remove(&stream);
             drop(working);
         });
@@ -58,14 +62,14 @@ impl Streams {
     }
 
     /// Hands a stream to a reader; false if it has ended and its response is not kept.
-    pub(super) fn attach(&self, session: &HttpSession, stream: u64, reader: Reader) -> bool {
-        if let Some(door) = self.live.lock().get(&stream) {
-            *door.waiting.lock() = Some(reader);
-            door.knock.notify_one();
+    pub(super) fn attach(&self, session: &SessionContext, stream: u64, reader: Reader) -> bool {
+        if let Some(handover) = self.live.lock().get(&stream) {
+            *handover.waiting.lock() = Some(reader);
+            handover.arrived.notify_one();
             return true;
         }
         let replay =
-            session.client.journal.replay(session.id, Cursor { stream, event: reader.after.unwrap_or(0) });
+            session.replay_buffer.replay(session.id, Cursor { stream, event: reader.after.unwrap_or(0) });
         if replay.has_response {
             tokio::spawn(async move {
                 for event in replay.events {
@@ -77,15 +81,15 @@ impl Streams {
     }
 }
 
-/// The connection that a stream has now.
-struct Link {
+/// The connection that is reading a stream now.
+struct AttachedReader {
     sink: Sink,
     unsent: VecDeque<Bytes>,
     _in_use: InUse,
 }
 
-impl Link {
-    /// Sends one event, or with none waits for the client to leave. False if it has left.
+impl AttachedReader {
+    /// Sends one event or, if there is none, waits for the client to leave. False if it has left.
     async fn advance(&mut self) -> bool {
         if self.unsent.is_empty() {
             self.sink.closed().await;
@@ -96,35 +100,36 @@ impl Link {
     }
 }
 
-struct Pump {
-    session: Arc<HttpSession>,
+/// The task that numbers a stream's messages, keeps them for replay, and sends them to its reader.
+struct StreamTask {
+    session: Arc<SessionContext>,
     newest: Cursor,
     /// The last event that was given to any connection.
     sent: u64,
-    link: Option<Link>,
+    attached: Option<AttachedReader>,
 }
 
-impl Pump {
-    async fn run(&mut self, mut first: Option<Frame>, mut frames: Frames, door: &Door) {
+impl StreamTask {
+    async fn run(&mut self, mut first: Option<Frame>, mut frames: Frames, handover: &Handover) {
         let ended = self.session.ended.clone();
         let mut is_open = true;
         loop {
-            if let Some(reader) = door.waiting.lock().take() {
+            if let Some(reader) = handover.waiting.lock().take() {
                 self.connect(reader);
             }
             if let Some(frame) = first.take() {
                 self.publish(&frame);
             }
-            // A connected reader sets the pace. Without one, frames go to the journal, which is bounded.
-            let caught_up = self.link.as_ref().is_none_or(|link| link.unsent.is_empty());
+            // A connected reader sets the pace. Without one, frames go to the replay buffer, which is bounded.
+            let caught_up = self.attached.as_ref().is_none_or(|attached| attached.unsent.is_empty());
             if caught_up && !is_open {
                 return;
             }
             tokio::select! {
                 biased;
-                () = door.knock.notified() => {}
-                Some(connected) = async { Some(self.link.as_mut()?.advance().await) } => {
-                    self.link.take_if(|_| !connected);
+                () = handover.arrived.notified() => {}
+                Some(connected) = async { Some(self.attached.as_mut()?.advance().await) } => {
+                    self.attached.take_if(|_| !connected);
                 }
                 frame = frames.next(), if caught_up => match frame {
                     Some(frame) => self.publish(&frame),
@@ -139,7 +144,7 @@ impl Pump {
         let after = Cursor { event: reader.after.unwrap_or(self.sent), ..self.newest };
         let mut unsent = VecDeque::new();
         if after.event < self.newest.event {
-            unsent = self.session.client.journal.replay(self.session.id, after).events;
+            unsent = self.session.replay_buffer.replay(self.session.id, after).events;
         }
         // Some clients see no headers until a byte of the body has come.
         unsent.push_front(if reader.primed {
@@ -148,17 +153,17 @@ impl Pump {
             ":\n\n".into()
         });
         self.sent = self.newest.event;
-        self.link = Some(Link { sink: reader.sink, unsent, _in_use: self.session.in_use() });
+        self.attached = Some(AttachedReader { sink: reader.sink, unsent, _in_use: self.session.in_use() });
     }
 
     fn publish(&mut self, frame: &Frame) {
         self.newest.event += 1;
         let event = response::event(&format!("id: {}\n", self.newest), frame);
-        if let Some(link) = &mut self.link {
-            link.unsent.push_back(event.clone());
+        if let Some(attached) = &mut self.attached {
+            attached.unsent.push_back(event.clone());
             self.sent = self.newest.event;
         }
-        self.session.client.journal.record(Entry {
+        self.session.replay_buffer.record(SentEvent {
             session: self.session.id,
             cursor: self.newest,
             is_response: frame.outcome.is_some(),

@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::client::{Client, call};
-use crate::stub::{soon, start};
+use crate::client::{Client, call, soon};
+use crate::stub::start;
 
 const BRIEF: Duration = Duration::from_secs(1);
 

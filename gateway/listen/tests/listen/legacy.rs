@@ -6,8 +6,8 @@ use ic_listen::Limits;
 use ic_mcp::ListKind;
 use serde_json::json;
 
-use crate::client::call;
-use crate::stub::{soon, start};
+use crate::client::{call, soon};
+use crate::stub::start;
 
 #[tokio::test]
 async fn a_session_answers_in_plain_json_until_it_is_deleted() {

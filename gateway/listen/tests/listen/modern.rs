@@ -4,8 +4,8 @@ use ic_listen::Limits;
 use ic_mcp::{ListKind, meta};
 use serde_json::{Value, json};
 
-use crate::client::{Client, call};
-use crate::stub::{soon, start};
+use crate::client::{Client, call, soon};
+use crate::stub::start;
 
 /// The request as a modern one, and a client whose headers agree with it.
 fn modern(client: &Client, mut request: Value) -> (Client, Value) {

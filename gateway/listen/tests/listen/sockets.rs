@@ -10,8 +10,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio_rustls::TlsConnector;
 
-use crate::client::{Client, call};
-use crate::stub::{soon, unbound};
+use crate::client::{Client, call, soon};
+use crate::stub::unbound;
 
 #[tokio::test]
 async fn a_unix_socket_is_private_and_replaces_only_a_stale_one() {

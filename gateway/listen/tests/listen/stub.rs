@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use ic_listen::{Backend, Limits, Listeners, Load, Options};
@@ -14,11 +13,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
-use crate::client::Client;
-
-pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.expect("it did not happen in time")
-}
+use crate::client::{Client, soon};
 
 pub(crate) struct Tools {
     /// Each permit lets one call of `wait` or `report` finish.

@@ -31,7 +31,7 @@ impl fmt::Display for Cursor {
     }
 }
 
-pub(super) struct Entry {
+pub(super) struct SentEvent {
     pub(super) session: Uuid,
     pub(super) cursor: Cursor,
     pub(super) is_response: bool,
@@ -39,7 +39,7 @@ pub(super) struct Entry {
     pub(super) made: Instant,
 }
 
-impl Entry {
+impl SentEvent {
     fn size(&self) -> usize {
         self.event.len() + size_of::<Self>()
     }
@@ -53,23 +53,23 @@ pub(super) struct Replay {
 
 #[derive(Default)]
 struct Ring {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<SentEvent>,
     bytes: usize,
 }
 
-/// One for all the sessions of a principal, so that more sessions do not mean more memory.
-pub(crate) struct Journal {
+/// A principal's recent events. Its sessions share one buffer, so that more sessions do not mean more memory.
+pub(crate) struct ReplayBuffer {
     ring: Mutex<Ring>,
     max_bytes: usize,
     max_age: Duration,
 }
 
-impl Journal {
+impl ReplayBuffer {
     pub(crate) fn new(limits: &Limits) -> Self {
         Self { ring: Mutex::default(), max_bytes: limits.replay_bytes, max_age: limits.replay_age }
     }
 
-    pub(super) fn record(&self, entry: Entry) {
+    pub(super) fn record(&self, entry: SentEvent) {
         if entry.size() <= self.max_bytes {
             let mut ring = self.ring.lock();
             ring.bytes += entry.size();
@@ -96,7 +96,7 @@ impl Journal {
         let Ring { entries, bytes } = &mut *self.ring.lock();
         entries.retain(|entry| entry.session != session);
         entries.shrink_to(2 * entries.len());
-        *bytes = entries.iter().map(Entry::size).sum();
+        *bytes = entries.iter().map(SentEvent::size).sum();
     }
 
     fn trim(&self, ring: &mut Ring) {
@@ -116,11 +116,12 @@ mod tests {
     const SESSION: Uuid = Uuid::nil();
 
     /// Events that take up these many bytes.
-    fn journal_of(sizes: &[usize]) -> Journal {
-        let journal = Journal::new(&Limits::default());
+    fn buffer_of(sizes: &[usize]) -> ReplayBuffer {
+        let replay_buffer = ReplayBuffer::new(&Limits::default());
         for (event, size) in (1..).zip(sizes) {
-            let (cursor, event) = (Cursor { stream: 1, event }, vec![0; size - size_of::<Entry>()].into());
-            journal.record(Entry {
+            let (cursor, event) =
+                (Cursor { stream: 1, event }, vec![0; size - size_of::<SentEvent>()].into());
+            replay_buffer.record(SentEvent {
                 session: SESSION,
                 cursor,
                 is_response: false,
@@ -128,21 +129,21 @@ mod tests {
                 made: Instant::now(),
             });
         }
-        journal
+        replay_buffer
     }
 
-    fn kept(journal: &Journal) -> Vec<usize> {
-        let replay = journal.replay(SESSION, Cursor { stream: 1, event: 0 });
-        replay.events.iter().map(|event| event.len() + size_of::<Entry>()).collect()
+    fn kept(replay_buffer: &ReplayBuffer) -> Vec<usize> {
+        let replay = replay_buffer.replay(SESSION, Cursor { stream: 1, event: 0 });
+        replay.events.iter().map(|event| event.len() + size_of::<SentEvent>()).collect()
     }
 
     #[tokio::test(start_paused = true)]
     async fn how_much_is_kept_and_for_how_long() {
-        assert_eq!(kept(&journal_of(&[1 << 20, 15 << 20])), [1 << 20, 15 << 20]);
-        assert_eq!(kept(&journal_of(&[(1 << 20) + 1, 15 << 20])), [15 << 20]);
-        assert_eq!(kept(&journal_of(&[16 << 20, (16 << 20) + 1])), [16 << 20]);
+        assert_eq!(kept(&buffer_of(&[1 << 20, 15 << 20])), [1 << 20, 15 << 20]);
+        assert_eq!(kept(&buffer_of(&[(1 << 20) + 1, 15 << 20])), [15 << 20]);
+        assert_eq!(kept(&buffer_of(&[16 << 20, (16 << 20) + 1])), [16 << 20]);
 
-        let (aging, ending) = (journal_of(&[100]), journal_of(&[100]));
+        let (aging, ending) = (buffer_of(&[100]), buffer_of(&[100]));
         ending.forget(SESSION);
         assert!(kept(&ending).is_empty());
         for (wait, count) in [(Duration::from_mins(5), 1), (Duration::from_millis(1), 0)] {

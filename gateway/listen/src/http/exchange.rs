@@ -1,4 +1,4 @@
-//! Reads a request's headers and body.
+//! One authenticated request: reading its headers and body, and opening a session for it.
 
 use std::sync::Arc;
 
@@ -6,11 +6,23 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{ACCEPT, CONTENT_TYPE};
+use hyper::http::request::Parts;
 use ic_mcp::RpcError;
-use ic_mcp::client_edge::Endpoint;
-use ic_mcp::wire::{Message, Rejected};
+use ic_mcp::client_edge::{Endpoint, Session};
+use ic_mcp::wire::{Message, Outbox, Rejected};
 
-use super::{Exchange, Refusal};
+use super::context::SessionContext;
+use super::response::Refusal;
+use super::session::{Delivery, HttpSession};
+use crate::clients::Client;
+use crate::state::ListenerState;
+
+/// A request from a known principal.
+pub(super) struct Exchange<'a> {
+    pub(super) shared: &'a Arc<ListenerState>,
+    pub(super) client: Arc<Client>,
+    pub(super) head: &'a Parts,
+}
 
 pub(super) type Parsed = Result<Message, Rejected>;
 
@@ -26,6 +38,24 @@ impl Exchange<'_> {
 
     pub(super) fn endpoint(&self) -> Arc<Endpoint> {
         self.shared.backend.endpoint(&self.client.principal)
+    }
+
+    pub(super) fn open_session(
+        &self,
+        standing: Outbox,
+        delivery: Delivery,
+    ) -> Result<Arc<HttpSession>, Refusal> {
+        let (endpoint, sessions) = (self.endpoint(), &self.client.sessions);
+        // Many clients leave without a DELETE, so a full table is mostly abandoned sessions.
+        if sessions.count() >= self.shared.limits.sessions_per_principal {
+            let idle = sessions.longest_idle();
+            idle.ok_or_else(|| Refusal::busy("this client has as many sessions in use as it may"))?.end();
+        }
+        let context =
+            SessionContext::new(self.client.replay_buffer.clone(), self.client.dismissed.child_token());
+        let session = sessions.add(context, Session::open(endpoint, standing), delivery);
+        self.shared.tasks.spawn(end_when_due(session.clone(), self.shared.clone()));
+        Ok(session)
     }
 
     pub(super) fn must_accept(&self, media_type: &str) -> Result<(), Refusal> {
@@ -78,4 +108,18 @@ impl Exchange<'_> {
         }
         Ok(bytes)
     }
+}
+
+/// Ends a session when its token is withdrawn, when it has been idle too long, or when it has drained.
+async fn end_when_due(session: Arc<HttpSession>, shared: Arc<ListenerState>) {
+    let drain = async {
+        shared.draining.run_until_cancelled(session.finishing.notified()).await;
+        session.core.drain(shared.overdue.cancelled()).await;
+    };
+    tokio::select! {
+        () = session.context.ended.cancelled() => {}
+        () = session.context.expired(shared.limits.idle_session) => {}
+        () = drain => {}
+    }
+    session.end();
 }
