@@ -1,10 +1,10 @@
-//! One container's life, and the removal of those that nobody wants any more.
+//! Creates, runs and removes a container, and removes abandoned ones.
 
 use std::collections::HashMap;
 
 use bollard::Docker;
 use bollard::errors::Error as Api;
-use bollard::models::{ContainerCreateBody, ContainerSummaryStateEnum as State};
+use bollard::models::{ContainerCreateBody, ContainerSummaryStateEnum as ContainerState};
 use bollard::query_parameters::{
     CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
 };
@@ -17,7 +17,7 @@ use crate::{Engine, Error, Spec};
 
 const MAX_SWEPT: usize = 64;
 
-/// It stays in the engine until [`Container::remove`] or a sweep.
+/// A created container. Dropping this does not remove it; [`Container::remove`] or [`Engine::sweep`] does.
 #[derive(Clone)]
 pub struct Container {
     api: Docker,
@@ -34,7 +34,8 @@ pub struct Exit {
 impl Engine {
     pub async fn create(&self, spec: &Spec) -> Result<Container, Error> {
         let remaps_users = self.has_security_option("name=userns");
-        // The paths that an engine closes depend on its version and its machine, and only a container shows them.
+        // The paths that an engine masks by default depend on its version and its machine. The only way to learn
+        // them is to create a container and inspect it.
         let probe = self.create_named(format!("{}-probe", spec.name), spec.to_probe(remaps_users)?).await?;
         let inspected = self.api.inspect_container(&probe.id, None).await;
         probe.remove().await?;
@@ -55,7 +56,7 @@ impl Engine {
         let listed =
             self.api.list_containers(Some(options)).await.map_err(Error::during("list containers"))?;
         let abandoned = listed.into_iter().filter_map(|listed| {
-            let is_running = matches!(listed.state, Some(State::RUNNING | State::PAUSED));
+            let is_running = matches!(listed.state, Some(ContainerState::RUNNING | ContainerState::PAUSED));
             is_abandoned(listed.labels?.get(OWNER_LABEL)?, is_running).then_some(listed.id?)
         });
         let remove = async |id| Container { api: self.api.clone(), id }.remove().await;

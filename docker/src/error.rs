@@ -1,40 +1,69 @@
 //! What can go wrong with an engine, each with its fix.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use bollard::errors::Error as Api;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum Error {
-    #[error(
-        "DOCKER_HOST is `{0}`, but containers share files and sockets with the gateway, so the engine must \
-         run on this machine; set it to unix://PATH"
-    )]
     NotLocal(String),
-    #[error("no Docker engine answers on {socket} ({cause}); start one, or name its socket in DOCKER_HOST")]
     NoEngine { socket: PathBuf, cause: String },
-    #[error(
-        "you have no permission to use the Docker engine on {0}; join the `docker` group and log in again, \
-         or name a rootless engine in DOCKER_HOST"
-    )]
     NoPermission(PathBuf),
-    #[error("`{0}` is not an image's name; write it as NAME, NAME:TAG or NAME@DIGEST")]
     BadImageName(String),
-    #[error(
-        "the image `{name}` is not on this machine and cannot be pulled ({cause}); check the name, or get \
-         it with `docker pull` or `docker build`"
-    )]
     MissingImage { name: String, cause: String },
-    #[error("the image `{name}` cannot be built: {cause}")]
     Build { name: String, cause: String },
-    #[error("{0} cannot be given to a container, because the path is not UTF-8; rename it")]
     NotUnicode(PathBuf),
-    #[error("the Docker engine cannot {step}: {cause}")]
     Refused { step: &'static str, cause: String },
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.cause_and_fix() {
+            (cause, Some(fix)) => write!(f, "{cause}; {fix}"),
+            (cause, None) => f.write_str(&cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
 impl Error {
+    /// What went wrong, and what the user can do about it if that is known.
+    pub fn cause_and_fix(&self) -> (String, Option<&'static str>) {
+        match self {
+            Self::NotLocal(host) => (
+                format!(
+                    "DOCKER_HOST is `{host}`, but containers share files and sockets with the gateway, so the \
+                     engine must run on this machine"
+                ),
+                Some("set it to unix://PATH"),
+            ),
+            Self::NoEngine { socket, cause } => (
+                format!("no Docker engine answers on {} ({cause})", socket.display()),
+                Some("start one, or name its socket in DOCKER_HOST"),
+            ),
+            Self::NoPermission(socket) => (
+                format!("you have no permission to use the Docker engine on {}", socket.display()),
+                Some("join the `docker` group and log in again, or name a rootless engine in DOCKER_HOST"),
+            ),
+            Self::BadImageName(name) => (
+                format!("`{name}` is not an image's name"),
+                Some("write it as NAME, NAME:TAG or NAME@DIGEST"),
+            ),
+            Self::MissingImage { name, cause } => (
+                format!("the image `{name}` is not on this machine and cannot be pulled ({cause})"),
+                Some("check the name, or get it with `docker pull` or `docker build`"),
+            ),
+            Self::Build { name, cause } => (format!("the image `{name}` cannot be built: {cause}"), None),
+            Self::NotUnicode(path) => (
+                format!("{} cannot be given to a container, because the path is not UTF-8", path.display()),
+                Some("rename it"),
+            ),
+            Self::Refused { step, cause } => (format!("the Docker engine cannot {step}: {cause}"), None),
+        }
+    }
+
     pub(crate) fn unreachable(socket: PathBuf, error: &io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::PermissionDenied => Self::NoPermission(socket),
@@ -47,7 +76,7 @@ impl Error {
     }
 }
 
-/// The engine's own words. They may quote a registry or a build step.
+/// The engine's message, made safe to print, since it may quote a registry or a build step.
 pub(crate) fn cause(error: &Api) -> String {
     match error {
         Api::DockerResponseServerError { message, .. } | Api::DockerStreamError { error: message } => {
@@ -61,7 +90,7 @@ pub(crate) fn is_not_found(error: &Api) -> bool {
     matches!(error, Api::DockerResponseServerError { status_code: 404, .. })
 }
 
-/// One short line that cannot steer a terminal.
+/// Shortens text to one line with no control characters.
 pub(crate) fn plain(text: &str) -> String {
     const MAX_CHARS: usize = 1000;
     text.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(MAX_CHARS).collect()

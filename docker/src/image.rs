@@ -17,7 +17,7 @@ const MAX_NAME_BYTES: usize = 512;
 #[derive(Clone, Debug, Default)]
 pub struct Image {
     pub name: String,
-    /// Unlike the name, it cannot come to mean another image.
+    /// Unlike the name, this always refers to the same image.
     pub id: String,
     pub entrypoint: Vec<String>,
     pub command: Vec<String>,
@@ -125,7 +125,7 @@ impl Engine {
     }
 }
 
-/// The name becomes part of a request's path.
+/// The name becomes part of the URL of a request to the engine, so it must not be able to change that path.
 fn is_image_name(name: &str) -> bool {
     let is_part = |part: &str| {
         part.starts_with(|c: char| c.is_ascii_alphanumeric())

@@ -1,7 +1,7 @@
 //! Containers, through the Docker engine.
 //!
 //! Every container made here has no network, no capabilities and no way to gain privileges. Its first
-//! process is expected to bring its own streams and signals, so nothing attaches to it.
+//! process carries its own input, output and signals to the gateway, so the engine's attach API is not used.
 
 mod container;
 mod engine;

@@ -1,4 +1,4 @@
-//! Shows a pull or a build on stderr: a line for each step, and on a terminal one more that moves.
+//! Shows a pull or a build on stderr: a line for each step, and a spinner on a terminal.
 
 use std::collections::{HashMap, VecDeque};
 use std::io::Write;
@@ -15,7 +15,7 @@ const TICK: Duration = Duration::from_millis(120);
 
 pub(crate) struct Progress {
     bar: ProgressBar,
-    /// Shown once there is something to report, so that a refusal stands alone.
+    /// Printed with the first progress report, so that an immediate error is not preceded by it.
     title: Option<String>,
     /// Bytes downloaded, of each layer.
     layers: HashMap<String, u64>,
@@ -63,7 +63,7 @@ impl Progress {
         }
     }
 
-    /// What the current step said last, each on a new line.
+    /// The last lines of the current step's output, each preceded by a line break.
     pub(crate) fn last_lines(&self) -> String {
         self.lines.iter().map(|line| format!("\n  {line}")).collect()
     }

@@ -12,7 +12,7 @@ pub(crate) const OWNER_LABEL: &str = "ic-gateway.owner";
 const ROLE_LABEL: &str = "ic-gateway.role";
 const SHARED_MEMORY_BYTES: i64 = 1 << 30;
 
-/// The least that is closed, since an old engine's own lists lack some of these.
+/// These are always masked or read-only, since an old engine's own lists lack some of them.
 const KERNEL_MASKED: [&str; 12] = [
     "/proc/acpi",
     "/proc/asound",
@@ -33,9 +33,9 @@ const KERNEL_READ_ONLY: [&str; 5] =
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
     pub name: String,
-    /// By which a sweep tells whether anybody still wants it.
+    /// A label by which [`Engine::sweep`](crate::Engine::sweep) tells whether the container is abandoned.
     pub owner: String,
-    /// For people who list containers.
+    /// A label that tells a person who lists containers what this one is for.
     pub role: String,
     pub image: String,
     /// The first process. It replaces the image's entry point and command.
@@ -46,7 +46,7 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     /// Paths inside that appear empty. A missing one is skipped, and no link leads out of the container.
     pub masked: Vec<PathBuf>,
-    /// Paths inside that cannot be changed, with the same two properties.
+    /// Paths inside that cannot be changed. Missing paths and links are treated as for `masked`.
     pub read_only: Vec<PathBuf>,
     pub limits: Limits,
 }
@@ -88,7 +88,7 @@ impl Mount {
 }
 
 impl Spec {
-    /// A container that is never started. It names no closed paths, so the engine fills in its own.
+    /// A container that is never started. It lists no masked or read-only paths, so the engine fills in its own.
     pub(crate) fn to_probe(&self, remaps_users: bool) -> Result<ContainerCreateBody, Error> {
         let mut body = self.to_api(remaps_users, HostConfig::default())?;
         if let Some(host) = &mut body.host_config {
@@ -99,7 +99,7 @@ impl Spec {
 
     /// An engine that `remaps_users` would give the container ids that own none of the user's files.
     ///
-    /// Our lists of closed paths replace the engine's, so they begin with those in its `defaults`.
+    /// Our lists of masked and read-only paths replace the engine's, so they begin with those in its `defaults`.
     pub(crate) fn to_api(
         &self,
         remaps_users: bool,
