@@ -140,6 +140,10 @@ def test_typing_outside_a_field_answers_nothing(world: World, client: Client, pa
         page.keyboard.type(text, delay=delay)
         page.wait_for_timeout(1000)
         page.keyboard.press("Escape")
+    for correction in ["Backspace", "Control+Backspace", "ArrowLeft"]:
+        page.keyboard.press("a")
+        page.keyboard.press(correction)
+        page.wait_for_timeout(1000)
     assert events(world) == ["opened", "approved", "opened"]
 
     page.keyboard.press("d")

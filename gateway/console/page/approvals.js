@@ -159,7 +159,7 @@ async function send(id, answer, verb) {
  * @param {Detail} detail
  */
 function offerGrant({ id, scopes }) {
-  if (!scopes[0]) return report("This call can only be approved once");
+  if (!scopes[0]) return report("This request can only be approved once");
   const choices = scopes.map((scope) => button("chip", () => choose(scope), scope.name));
   /** @param {Scope} scope */
   const choose = (scope) => {

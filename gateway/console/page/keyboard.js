@@ -11,6 +11,7 @@ const MOVES = {
   k: () => moveSelection(-1),
   "/": () => byId("filter", HTMLElement).focus(),
 };
+const MODIFIERS = ["Shift", "Control", "Alt", "AltGraph", "Meta", "CapsLock"];
 
 let lastLetterAt = Number.NEGATIVE_INFINITY;
 /** The timer of a letter that is waiting to prove that it stands alone. */
@@ -32,10 +33,14 @@ export function onClick() {
 export function onKey(event) {
   const { key, target } = event;
   if (key === "Escape") return onClick();
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (MODIFIERS.includes(key)) return;
+  const isLetter = [...key].length === 1;
+  const isChord = event.ctrlKey || event.metaKey || event.altKey;
+  // Backspace, an arrow or a shortcut after a letter shows that the letter was typed in the wrong window.
+  if (isChord || !isLetter) release();
+  if (isChord) return;
   const inField = target instanceof HTMLInputElement;
   const inWord = event.timeStamp - lastLetterAt < SETTLE_MS;
-  const isLetter = [...key].length === 1;
   if (isLetter) lastLetterAt = event.timeStamp;
   if (inField) return;
 

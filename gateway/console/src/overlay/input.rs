@@ -14,7 +14,7 @@ pub(super) enum Input {
     ForPicker(Event),
     /// The reply to a status query, which only the overlay sends.
     Status,
-    /// Ctrl-], while it is wanted.
+    /// Ctrl-], which brings back the requests that were put aside.
     Recall,
 }
 
@@ -25,7 +25,7 @@ pub(super) enum Focus {
     Picker,
 }
 
-/// It reads every byte, whoever has the keyboard, so the rest of a sequence is never taken for keys.
+/// Reads every byte, whoever has the focus, so that the rest of an escape sequence is never taken for keys.
 pub(super) struct Keyboard {
     lexer: Lexer,
     /// How much of the unfinished token the agent has had.
@@ -118,13 +118,15 @@ impl Keyboard {
             (Token::Char('\r' | '\n'), _) => KeyCode::Enter.into(),
             (Token::Char('\t'), _) => KeyCode::Tab.into(),
             (Token::Char('\x08' | '\x7f'), _) => KeyCode::Backspace.into(),
-            (Token::Char(c), _) => KeyCode::Char(Some(c).filter(|c| !c.is_control())?).into(),
+            // These mean nothing to the picker, but like any other key they take back a held answer.
+            (Token::Char(c), _) if c.is_control() => KeyCode::Null.into(),
+            (Token::Char(c), _) => KeyCode::Char(c).into(),
         };
         Some(Input::ForPicker(Event::Key(key)))
     }
 }
 
-/// Control with `key`: plain, in kitty's form or in xterm's.
+/// Whether the token is Control with `key`: plain, in kitty's form or in xterm's.
 fn is_control_key(token: &Token, key: char) -> bool {
     let code = u16::from(key as u8);
     match token {
@@ -153,7 +155,7 @@ fn is_reply(sequence: &str) -> bool {
     }
 }
 
-/// No sequence stands for a letter here, so none can answer a request.
+/// The key that an escape sequence stands for. It is never a letter, so no sequence can answer a request.
 fn special_key(sequence: &str) -> Option<KeyCode> {
     Some(match sequence.strip_prefix(['[', 'O'])? {
         "A" => KeyCode::Up,
@@ -162,6 +164,7 @@ fn special_key(sequence: &str) -> Option<KeyCode> {
         "D" => KeyCode::Left,
         "H" | "1~" | "7~" => KeyCode::Home,
         "F" | "4~" | "8~" => KeyCode::End,
+        "3~" => KeyCode::Delete,
         "5~" => KeyCode::PageUp,
         "6~" => KeyCode::PageDown,
         _ => return None,

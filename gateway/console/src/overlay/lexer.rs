@@ -1,4 +1,4 @@
-//! Cuts a terminal's byte stream into characters and whole escape sequences. No pause ends a sequence.
+//! Cuts a terminal's byte stream into characters and whole escape sequences. A sequence may span several reads.
 
 pub(super) const ESC: u8 = 0x1b;
 const BEL: u8 = 0x07;
@@ -14,7 +14,7 @@ pub(super) enum Token {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum State {
+enum LexerState {
     #[default]
     Ground,
     /// Inside a character of several bytes.
@@ -31,9 +31,9 @@ enum State {
 
 #[derive(Default)]
 pub(super) struct Lexer {
-    /// What a terminal sends has a few forms of its own.
+    /// Whether this reads a terminal's input, which has a few sequences that output does not.
     from_keyboard: bool,
-    state: State,
+    state: LexerState,
     bytes: Vec<u8>,
 }
 
@@ -43,54 +43,58 @@ impl Lexer {
     }
 
     pub(super) fn is_after_escape(&self) -> bool {
-        matches!(self.state, State::Escape | State::Terminator)
+        matches!(self.state, LexerState::Escape | LexerState::Terminator)
     }
 
     /// A sequence that something else interrupts is dropped.
     pub(super) fn push(&mut self, byte: u8) -> Option<Token> {
         match (self.state, byte) {
-            (State::String, ESC) => self.go_on(State::Terminator, byte),
-            (_, ESC) => self.begin(State::Escape),
-            (State::Raw(1), _) | (State::String, BEL) | (State::Terminator, b'\\') => self.finish(byte),
-            (State::Raw(left), _) => self.go_on(State::Raw(left - 1), byte),
-            (State::Terminator, _) => {
-                self.begin(State::Escape);
+            (LexerState::String, ESC) => self.go_on(LexerState::Terminator, byte),
+            (_, ESC) => self.begin(LexerState::Escape),
+            (LexerState::Raw(1), _) | (LexerState::String, BEL) | (LexerState::Terminator, b'\\') => {
+                self.finish(byte)
+            }
+            (LexerState::Raw(left), _) => self.go_on(LexerState::Raw(left - 1), byte),
+            (LexerState::Terminator, _) => {
+                self.begin(LexerState::Escape);
                 self.push(byte)
             }
-            (State::String, 0x20..) => self.go_on(State::String, byte),
+            (LexerState::String, 0x20..) => self.go_on(LexerState::String, byte),
 
-            (State::Escape, b'[') => self.go_on(State::Csi, byte),
-            (State::Escape, b']' | b'P' | b'X' | b'^' | b'_') => self.go_on(State::String, byte),
-            (State::Escape, b'O') if self.from_keyboard => self.go_on(State::Raw(1), byte),
-            (State::Escape | State::Intermediate, 0x20..=0x2f) if !self.from_keyboard => {
-                self.go_on(State::Intermediate, byte)
+            (LexerState::Escape, b'[') => self.go_on(LexerState::Csi, byte),
+            (LexerState::Escape, b']' | b'P' | b'X' | b'^' | b'_') => self.go_on(LexerState::String, byte),
+            (LexerState::Escape, b'O') if self.from_keyboard => self.go_on(LexerState::Raw(1), byte),
+            (LexerState::Escape | LexerState::Intermediate, 0x20..=0x2f) if !self.from_keyboard => {
+                self.go_on(LexerState::Intermediate, byte)
             }
             // The oldest mouse report, whose coordinates may be letters, and the Linux console's function keys.
-            (State::Csi, b'M' | b'[') if self.from_keyboard && self.bytes == b"[" => {
-                self.go_on(State::Raw(if byte == b'M' { 3 } else { 1 }), byte)
+            (LexerState::Csi, b'M' | b'[') if self.from_keyboard && self.bytes == b"[" => {
+                self.go_on(LexerState::Raw(if byte == b'M' { 3 } else { 1 }), byte)
             }
-            (State::Csi, 0x20..=0x3f) => self.go_on(State::Csi, byte),
-            (State::Escape | State::Intermediate | State::Csi, 0x20..=0x7e) => self.finish(byte),
+            (LexerState::Csi, 0x20..=0x3f) => self.go_on(LexerState::Csi, byte),
+            (LexerState::Escape | LexerState::Intermediate | LexerState::Csi, 0x20..=0x7e) => {
+                self.finish(byte)
+            }
 
-            (State::Character, 0x80..=0xbf) => self.go_on_character(byte),
+            (LexerState::Character, 0x80..=0xbf) => self.go_on_character(byte),
             (_, 0x80..) => {
-                self.begin(State::Character);
+                self.begin(LexerState::Character);
                 self.go_on_character(byte)
             }
             _ => {
-                self.begin(State::Ground);
+                self.begin(LexerState::Ground);
                 Some(Token::Char(byte.into()))
             }
         }
     }
 
-    fn begin(&mut self, state: State) -> Option<Token> {
+    fn begin(&mut self, state: LexerState) -> Option<Token> {
         self.state = state;
         self.bytes.clear();
         None
     }
 
-    fn go_on(&mut self, state: State, byte: u8) -> Option<Token> {
+    fn go_on(&mut self, state: LexerState, byte: u8) -> Option<Token> {
         self.state = state;
         if self.bytes.len() < MAX_SEQUENCE_BYTES {
             self.bytes.push(byte);
@@ -99,7 +103,7 @@ impl Lexer {
     }
 
     fn finish(&mut self, byte: u8) -> Option<Token> {
-        self.go_on(State::Ground, byte);
+        self.go_on(LexerState::Ground, byte);
         let whole = Some(std::mem::take(&mut self.bytes)).filter(|bytes| bytes.len() < MAX_SEQUENCE_BYTES);
         Some(whole.and_then(|bytes| String::from_utf8(bytes).ok()).map_or(Token::Junk, Token::Sequence))
     }
@@ -110,7 +114,7 @@ impl Lexer {
             Err(error) if error.error_len().is_none() => return None,
             decoded => decoded.ok().and_then(|text| text.chars().next()).map_or(Token::Junk, Token::Char),
         };
-        self.begin(State::Ground);
+        self.begin(LexerState::Ground);
         Some(token)
     }
 }

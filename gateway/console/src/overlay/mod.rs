@@ -53,7 +53,7 @@ impl Approvals {
         if self.queue.pending().is_empty() {
             return Overview::default();
         }
-        // Not as a watcher: the agent's window may be out of sight, so a desktop notification still helps.
+        // The overlay does not count as watching: its window may be hidden, so a desktop notification still helps.
         let mut waiting = self.client.refresh(false).await.waiting;
         let ours = self.queue.pending();
         waiting.retain(|it| {
@@ -141,7 +141,8 @@ pub async fn run_overlay(
     Ok(())
 }
 
-/// Gives the count of bytes that are done with: all of them, if the agent takes no more. With none, it flushes.
+/// Writes some bytes and says how many to discard, which is all of them if the agent has stopped reading.
+/// With no bytes to write, it flushes.
 async fn feed(input: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> usize {
     let written = if bytes.is_empty() { input.flush().await.map(|()| 0) } else { input.write(bytes).await };
     written.ok().filter(|count| *count > 0).unwrap_or(bytes.len())

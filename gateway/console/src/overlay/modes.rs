@@ -1,4 +1,4 @@
-//! The terminal settings that the agent has changed, so that they can be taken off and put back.
+//! The terminal settings that the agent has changed, so that they can be reset and later restored.
 
 use std::collections::BTreeSet;
 
@@ -63,7 +63,7 @@ impl Modes {
         fits
     }
 
-    /// The entries of the user's shell are not the agent's to pop.
+    /// The agent may pop only the entries that it pushed, not those of the user's shell.
     pub(super) fn pop_keyboard(&mut self, count: u16) -> String {
         let Some(depth) = self.depth().as_mut().filter(|depth| **depth > 0) else { return String::new() };
         let count = count.clamp(1, *depth);
@@ -96,7 +96,7 @@ impl Modes {
         text
     }
 
-    /// Gives a plain keyboard and an empty screen.
+    /// Gives the sequences that reset the keyboard and clear the screen.
     pub(super) fn suspend(&self) -> String {
         let screen = if self.alternate { "" } else { ENTER_ALTERNATE };
         let keyboard = if self.uses_keyboard() { "\x1b[>0u" } else { "" };
@@ -107,12 +107,12 @@ impl Modes {
     pub(super) fn resume(&self, contents: &str, cursor: &str) -> String {
         let keyboard = if self.uses_keyboard() { "\x1b[<1u" } else { "" };
         let region = self.region.as_ref().map(|region| format!("\x1b[{region}r")).unwrap_or_default();
-        // The main screen comes back by itself. The repainting is then for a terminal that has no other.
+        // A terminal with an alternate screen restores the main one itself. The repainting is for one without.
         let screen = if self.alternate { "" } else { LEAVE_ALTERNATE };
         format!("{keyboard}{contents}{region}{cursor}{screen}{}", self.apply(true))
     }
 
-    /// Takes off everything, for good.
+    /// Resets every setting, for when the agent has exited.
     pub(super) fn reset(&mut self) -> String {
         let mut text = self.set(1049, false) + &self.reset_keyboard() + &self.apply(false) + "\x1b[m";
         let others = [

@@ -24,7 +24,7 @@ impl OutputFilter {
         text
     }
 
-    /// Gives what takes off the agent's colours and settings.
+    /// Gives the sequences that reset the agent's colours and settings.
     pub fn finish(mut self) -> String {
         if self.has_passed_sequence { self.screen.reset() } else { String::new() }
     }

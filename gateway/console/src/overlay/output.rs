@@ -1,7 +1,7 @@
 //! What of the agent's output reaches the user's terminal, and a copy of the screen that it makes.
 //!
 //! Only whole sequences of known meaning pass. So the terminal is never left inside a sequence, is never made to
-//! send text, and has no setting changed that [`Modes`] cannot take off.
+//! send text, and has no setting changed that [`Modes`] cannot reset.
 
 use super::Size;
 use super::lexer::{Csi, Lexer, Token};
@@ -9,7 +9,7 @@ use super::modes::{Modes, SWITCHES};
 
 /// What DEC's line-drawing set shows for `` ` `` to `~`.
 const LINE_DRAWING: &str = "◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·";
-/// Counts and positions of more digits serve only to make a terminal slow.
+/// Longer counts and positions are dropped, because their only use is to make a terminal slow.
 const MAX_DIGITS: usize = 4;
 
 pub(super) struct Screen {
@@ -49,7 +49,7 @@ impl Screen {
         text
     }
 
-    /// The same, but keeps no copy, and considers only the sequences that are `wanted`.
+    /// Filters the bytes too, but keeps no copy of the screen, and considers only the sequences that are `wanted`.
     pub(super) fn filter(&mut self, bytes: impl IntoIterator<Item = u8>, wanted: fn(&str) -> bool) -> String {
         let mut text = String::new();
         for byte in bytes {
@@ -139,7 +139,7 @@ impl Screen {
             (">" | "=", _, "u") => modes.push_keyboard((marker == ">").into()).then_some(())?,
             ("<", _, "u") => return Some(modes.pop_keyboard(first)),
 
-            // Queries whose replies are sequences in the terminal's own words.
+            // Queries whose replies cannot contain text that the agent chose.
             ("" | ">", "" | "0", "c") | (">", "" | "0", "q") | ("" | "?", "6", "n") | ("?", "996", "n") => {}
             ("?", "", "u") | ("", "14" | "16" | "18", "t") => {}
             // An agent must not rely on a mode that it cannot set.

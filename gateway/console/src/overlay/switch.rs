@@ -149,7 +149,7 @@ impl Switch {
         answers
     }
 
-    /// Gives the answer of a letter that no other has followed.
+    /// Gives the held answer once no key has followed its letter.
     pub(super) fn due(&mut self, now: Instant) -> Option<(Waiting, Answer)> {
         self.picker.as_mut()?.model.due(now)
     }
@@ -211,7 +211,7 @@ impl Switch {
     }
 
     fn send_to_agent(&mut self, bytes: &[u8]) {
-        // Only the replies to an agent that asks and never reads come to this.
+        // This limit is reached only if the agent keeps querying the terminal and never reads the replies.
         if self.to_agent.len() < 2 * MAX_UNREAD_BYTES {
             self.to_agent.extend(bytes);
         }

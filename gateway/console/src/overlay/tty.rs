@@ -50,7 +50,8 @@ pub(super) struct Tty(File);
 
 impl Tty {
     pub(super) fn open() -> io::Result<(Self, Receiver, Sender)> {
-        // Opened anew, since the user's shell shares the flags of stdin. After `su`, only the second name opens.
+        // The terminal is opened again, because making stdin non-blocking would affect the user's shell too.
+        // After `su`, only `/dev/tty` can be opened.
         let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
         let open = |path| rustix::fs::open(path, flags, Mode::empty());
         let file = File::from(open("/proc/self/fd/0").or_else(|_| open("/dev/tty"))?);
@@ -60,7 +61,7 @@ impl Tty {
         Ok((Self(file), keys, display))
     }
 
-    /// For last words, where nothing can be awaited.
+    /// Writes the sequences that restore the terminal. It is called on drop, where nothing can be awaited.
     pub(super) fn write_now(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() && ic_audit::has_room(&self.0, STALL_LIMIT) {
             let Ok(count) = self.0.write(bytes) else { return };

@@ -2,7 +2,7 @@
 
 use ic_approvals::view::{self, Style as Role};
 use ic_approvals::{Lifetime, Pending, Scope};
-use ic_audit::printable;
+use ic_base::text::printable;
 use jiff::Timestamp;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};

@@ -1,4 +1,4 @@
-//! The live terminal picker: owns the terminal, and feeds the model its keys and news.
+//! The live terminal picker: owns the terminal, and feeds the model key presses and fresh overviews.
 
 mod draw;
 mod model;

@@ -36,7 +36,7 @@ pub(crate) struct Model {
     pub(crate) mode: Mode,
     pub(crate) message: String,
     pub(super) body: Body,
-    /// It covers an agent's screen, and shows that gateway's requests alone.
+    /// Whether the picker is drawn over an agent's screen. It then shows only that gateway's requests.
     pub(super) over_agent: bool,
     selected: Option<Id>,
     /// The request last drawn, and the time from which keys count for it.
@@ -44,9 +44,9 @@ pub(crate) struct Model {
     /// Until then, a letter belongs to the same word as the last.
     word_ends: Option<Instant>,
     last_letter: Option<char>,
-    /// That word is text, and no series of commands.
+    /// Whether the current word has been recognised as typing rather than as commands.
     is_typing: bool,
-    /// An answer by a letter, which counts once no other letter has followed it.
+    /// An answer given by a letter. It is sent only if no other key follows within [`SETTLE`].
     held: Option<(Waiting, Answer)>,
 }
 
@@ -99,7 +99,7 @@ impl Model {
         waiting.pending.scopes.get(*choice)
     }
 
-    /// Gives the answer of a letter that has proved to stand alone. Call it a few times a second.
+    /// Gives the held answer once no key has followed its letter for [`SETTLE`]. Call it a few times a second.
     pub(crate) fn due(&mut self, now: Instant) -> Option<(Waiting, Answer)> {
         self.word_ends.filter(|end| now >= *end).and_then(|_| self.held.take())
     }
@@ -113,7 +113,7 @@ impl Model {
         }
     }
 
-    /// Takes back what the first letters of a word began.
+    /// Cancels any answer or dialog that the first letters of a typed word started.
     pub(crate) fn note_typing(&mut self, at: Instant) {
         (self.held, self.is_typing, self.word_ends) = (None, true, Some(at + SETTLE));
         (self.mode, self.message) = (Mode::Browse, TYPING.into());
@@ -129,10 +129,15 @@ impl Model {
     }
 
     fn key(&mut self, key: KeyEvent, at: Instant) -> Option<Action> {
-        if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
-            return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
+        let is_chord = key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT);
+        // Backspace, an arrow or Ctrl-U after a letter shows that the letter was typed in the wrong window.
+        if is_chord || !matches!(key.code, KeyCode::Char(_)) {
+            self.held = None;
         }
         self.message.clear();
+        if is_chord {
+            return (key.code == KeyCode::Char('c')).then_some(Action::Quit);
+        }
         let is_in_word = self.word_ends.is_some_and(|end| at < end);
         self.is_typing &= is_in_word;
         if let KeyCode::Char(letter) = key.code {
@@ -145,8 +150,6 @@ impl Model {
                 self.note_typing(at);
                 return None;
             }
-        } else if key.code == KeyCode::Esc {
-            self.held = None;
         }
         let page = self.body.height.saturating_sub(1).max(1);
         match (&mut self.mode, key.code) {
@@ -200,7 +203,7 @@ impl Model {
             'd' => self.hold(Answer::Deny { note: None }),
             'n' => self.mode = Mode::Note(waiting, String::new()),
             _ if waiting.pending.scopes.is_empty() => {
-                self.message = "This call can only be approved once.".into()
+                self.message = "This request can only be approved once.".into()
             }
             _ => self.mode = Mode::Grant(waiting, 0),
         }

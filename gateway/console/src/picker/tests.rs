@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossterm::event::{Event, KeyCode};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use ic_approvals::{
     Answer, Category, Client, Id, Lifetime, Options, Overview, Queue, Reach, Request, Status, Value, Waiting,
 };
@@ -115,6 +115,28 @@ async fn typing_neither_answers_nor_quits() {
         }
         assert!(picker.model.due(picker.now + SETTLE).is_none(), "{text}");
         assert_eq!(picker.type_slowly("a"), Some((waiting[0].pending.id, Answer::Approve)), "the control");
+    }
+}
+
+#[tokio::test]
+async fn any_other_key_takes_back_a_mistyped_letter() {
+    let waiting = writes(["1"]).await;
+    let erase_line = KeyEvent::new(KeyCode::Char('u'), KeyModifiers::CONTROL);
+    let others = [KeyCode::Backspace, KeyCode::Delete, KeyCode::Tab, KeyCode::Left, KeyCode::Enter];
+    for letters in ["a", "d", "ws", "wA"] {
+        for other in others.map(KeyEvent::from).into_iter().chain([erase_line]).map(Some).chain([None]) {
+            let mut picker = Picker::showing(&waiting, 80, 24);
+            let keys = letters.chars().map(|letter| (SETTLE, KeyCode::Char(letter).into()));
+            for (pause, key) in keys.chain(other.map(|key| (SETTLE / 2, key))) {
+                picker.now += pause;
+                picker.model.input(Event::Key(key), picker.now);
+            }
+            assert_eq!(
+                picker.model.due(picker.now + SETTLE).is_some(),
+                other.is_none(),
+                "{letters} {other:?}"
+            );
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use ic_approvals::{Answer, Client, ClientError, Grant, Id, Scope, Waiting, view};
-use ic_audit::printable;
+use ic_base::text::printable;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ const ROUTE: &str = "console";
 
 type Reply = Result<Json<Value>, (StatusCode, String)>;
 
-struct App {
+struct ApiState {
     client: Client,
     feed: Mutex<Feed>,
 }
@@ -30,7 +30,7 @@ pub(super) fn routes(home: &Path) -> Router {
         .route("/api/requests/{id}", get(request).post(answer))
         .route("/api/grants/{id}/revoke", post(revoke))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(Arc::new(App { client: Client::new(home), feed: Mutex::new(Feed::new(home)) }))
+        .with_state(Arc::new(ApiState { client: Client::new(home), feed: Mutex::new(Feed::new(home)) }))
 }
 
 #[derive(Deserialize)]
@@ -41,7 +41,7 @@ struct Poll {
     after: u64,
 }
 
-async fn state(State(app): State<Arc<App>>, Json(poll): Json<Poll>) -> Reply {
+async fn state(State(app): State<Arc<ApiState>>, Json(poll): Json<Poll>) -> Reply {
     let overview = app.client.refresh(poll.watching).await;
     let logs = overview.gateways.iter().filter_map(|gateway| gateway.audit_log.clone()).collect();
     let read_logs = move || app.feed.lock().unwrap_or_else(PoisonError::into_inner).since(poll.after, logs);
@@ -59,7 +59,7 @@ async fn state(State(app): State<Arc<App>>, Json(poll): Json<Poll>) -> Reply {
     Ok(Json(state))
 }
 
-async fn request(State(app): State<Arc<App>>, extract::Path(id): extract::Path<Id>) -> Reply {
+async fn request(State(app): State<Arc<ApiState>>, extract::Path(id): extract::Path<Id>) -> Reply {
     let pending = app.client.find(id).await.map_err(refusal)?.pending;
     Ok(Json(json!({
         "id": id,
@@ -70,7 +70,7 @@ async fn request(State(app): State<Arc<App>>, extract::Path(id): extract::Path<I
 }
 
 async fn answer(
-    State(app): State<Arc<App>>,
+    State(app): State<Arc<ApiState>>,
     extract::Path(id): extract::Path<Id>,
     Json(answer): Json<Answer>,
 ) -> Reply {
@@ -79,7 +79,7 @@ async fn answer(
     Ok(Json(json!({ "grant": grant })))
 }
 
-async fn revoke(State(app): State<Arc<App>>, extract::Path(id): extract::Path<Id>) -> Reply {
+async fn revoke(State(app): State<Arc<ApiState>>, extract::Path(id): extract::Path<Id>) -> Reply {
     app.client.revoke(id, ROUTE).await.map_err(refusal)?;
     Ok(Json(json!({})))
 }

@@ -17,7 +17,7 @@ const MAX_DETAIL_BYTES: usize = 300;
 const MAX_LINE_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Default, Serialize)]
-pub(super) struct Entry {
+pub(super) struct FeedEntry {
     number: u64,
     timestamp: String,
     kind: String,
@@ -32,7 +32,7 @@ pub(super) struct Entry {
 pub(super) struct Feed {
     sessions: PathBuf,
     tails: BTreeMap<PathBuf, Tail>,
-    entries: VecDeque<Entry>,
+    entries: VecDeque<FeedEntry>,
     count: u64,
 }
 
@@ -42,7 +42,7 @@ impl Feed {
     }
 
     /// The entries numbered above `after`, and a message for each of `logs` that cannot be read.
-    pub(super) fn since(&mut self, after: u64, mut logs: BTreeSet<PathBuf>) -> (Vec<Entry>, Vec<String>) {
+    pub(super) fn since(&mut self, after: u64, mut logs: BTreeSet<PathBuf>) -> (Vec<FeedEntry>, Vec<String>) {
         if logs.is_empty() && self.tails.is_empty() {
             logs.extend(newest_session_log(&self.sessions).ok().flatten());
         }
@@ -70,7 +70,7 @@ impl Feed {
         if !self.catch_up(&mut tail)? {
             let detail = format!("The console fell behind and skipped entries of {}", log.display());
             let timestamp = jiff::Timestamp::now().to_string();
-            self.push(Entry { timestamp, kind: "gap".into(), detail, ..Entry::default() });
+            self.push(FeedEntry { timestamp, kind: "gap".into(), detail, ..FeedEntry::default() });
             tail = Tail::open(log, BACKLOG)?;
             self.catch_up(&mut tail)?;
         }
@@ -85,22 +85,22 @@ impl Feed {
             if lines.len() == MAX_BURST {
                 return Ok(false);
             }
-            lines.push(Entry::parse(&line));
+            lines.push(FeedEntry::parse(&line));
         }
         lines.into_iter().for_each(|entry| self.push(entry));
         Ok(true)
     }
 
-    fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: FeedEntry) {
         if self.entries.len() == MAX_ENTRIES {
             self.entries.pop_front();
         }
         self.count += 1;
-        self.entries.push_back(Entry { number: self.count, ..entry });
+        self.entries.push_back(FeedEntry { number: self.count, ..entry });
     }
 }
 
-impl Entry {
+impl FeedEntry {
     fn parse(line: &str) -> Self {
         let entry = Fields::parse(line);
         let (decision, result) = (entry.object("policyDecision"), entry.object("result"));
@@ -163,7 +163,7 @@ mod tests {
     use super::*;
 
     /// What the page gets after each of these texts is appended to a log, at the last of them.
-    fn entries_after(appended: &[String]) -> Vec<Entry> {
+    fn entries_after(appended: &[String]) -> Vec<FeedEntry> {
         let mut log = tempfile::NamedTempFile::new().unwrap();
         let (mut feed, mut entries) = (Feed::new(log.path()), Vec::new());
         for text in appended {

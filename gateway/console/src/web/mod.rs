@@ -26,7 +26,7 @@ const HEADER_WAIT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
-/// These hold no data, and so need no token.
+/// The files of the page. They hold nothing private, and so need no token.
 const ASSETS: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("../../page/index.html")),
     ("/icon.svg", "image/svg+xml", include_str!("../../page/icon.svg")),
@@ -76,7 +76,7 @@ impl Console {
                 connections.join_next().await;
             }
             let Ok((stream, _)) = self.listener.accept().await else {
-                // Out of file descriptors, which may pass.
+                // The process may be out of file descriptors for a while.
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             };
