@@ -2,7 +2,6 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::AsRawFd as _;
 use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 
@@ -89,7 +88,7 @@ impl RunFolder {
             return Ok((direct, None));
         }
         let folder = File::open(&self.0)?;
-        Ok((format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into(), Some(folder)))
+        Ok((ic_sandbox::handle_path(&folder).join(name), Some(folder)))
     }
 }
 

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::num::NonZeroU16;
 use std::os::fd::AsFd;
+use std::path::Path;
 use std::time::Duration;
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
@@ -53,8 +54,9 @@ impl Tty {
         // The terminal is opened again, because making stdin non-blocking would affect the user's shell too.
         // After `su`, only `/dev/tty` can be opened.
         let flags = OFlags::RDWR | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let open = |path| rustix::fs::open(path, flags, Mode::empty());
-        let file = File::from(open("/proc/self/fd/0").or_else(|_| open("/dev/tty"))?);
+        let open = |path: &Path| rustix::fs::open(path, flags, Mode::empty());
+        let file =
+            File::from(open(&ic_sandbox::handle_path(io::stdin())).or_else(|_| open(Path::new("/dev/tty")))?);
         let keys = Receiver::from_file_unchecked(file.try_clone()?)?;
         let display = Sender::from_file_unchecked(file.try_clone()?)?;
         enable_raw_mode()?;
