@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ic_base::Document;
+use ic_base::host::{DomainPattern, HostError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -100,7 +101,9 @@ impl SandboxReader<'_> {
                 let fix = r#"list the hosts, as in {"allowedDomains": ["*.example.com"]}"#;
                 return Err(self.document.problem_at(&network, "`network` cannot be `true`", fix));
             }
-            Some(FlagOr::Keys(domains)) => domains.add_to(&mut config, self.document, &network)?,
+            Some(FlagOr::Keys(domains)) => {
+                domains.add_to(&mut config, self.document, &network, str::parse)?
+            }
         }
         Ok(Some(SandboxConfig { ssh_agent: written.ssh_agent == Some(true), ..config }))
     }
@@ -124,9 +127,9 @@ impl SandboxReader<'_> {
                 // A path that names nothing would leave a `deny` silently without effect, and an
                 // empty variable in front of a slash would turn an `allow` into the root.
                 if path.contains(['*', '?']) {
-                    Err(Fix("name the file or folder itself; patterns are not supported"))
+                    Err(ItemFault::PathPattern)
                 } else if path.is_empty() || path.contains("${") || path.starts_with('$') {
-                    Err(Fix("write the path out, or set the variable"))
+                    Err(ItemFault::UnsetVariable)
                 } else {
                     Ok(self.environment.absolute(path, self.base))
                 }
@@ -137,43 +140,54 @@ impl SandboxReader<'_> {
 }
 
 impl Domains {
-    /// `at` is where these lists stand in `document`.
+    /// `at` is where these lists stand in `document`. `parse` says which entries are valid there.
     pub(crate) fn add_to(
         self,
         config: &mut SandboxConfig,
         document: &Document,
         at: &[&str],
+        parse: fn(&str) -> Result<DomainPattern, HostError>,
     ) -> Result<(), Problem> {
-        let convert = |key, written| convert_list(document, &[at, &[key]].concat(), written, domain);
+        let with_lower_case_host = |written: &str| {
+            let written = written.trim();
+            parse(written).map_err(ItemFault::Host)?;
+            let (host, repository) = written.split_at(written.find('/').unwrap_or(written.len()));
+            Ok(host.to_lowercase() + repository)
+        };
+        let convert =
+            |key, written| convert_list(document, &[at, &[key]].concat(), written, with_lower_case_host);
         config.allowed_domains = convert("allowedDomains", self.allowed_domains)?;
         config.denied_domains = convert("deniedDomains", self.denied_domains)?;
         Ok(())
     }
 }
 
-fn domain(written: &str) -> Result<String, Fix> {
-    let written = written.trim();
-    let (domain, repository) = written.split_at(written.find('/').unwrap_or(written.len()));
-    let domain = domain.to_lowercase();
-    let rest = domain.strip_prefix("*.").or(domain.strip_prefix("*:")).unwrap_or(&domain);
-    let is_host = !rest.is_empty() && rest.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c));
-    let fix = Fix("write a bare host, such as `api.example.com`, `*.example.com` or `127.0.0.1:8080`");
-    let is_url = repository.starts_with("//");
-    if (is_host || domain == "*") && !is_url { Ok(domain + repository) } else { Err(fix) }
+/// Why an item of a list cannot be used.
+enum ItemFault {
+    PathPattern,
+    UnsetVariable,
+    Host(HostError),
 }
-
-/// What to write in place of a list item that cannot be used.
-struct Fix(&'static str);
 
 fn convert_list<T>(
     document: &Document,
     at: &[&str],
     written: Option<Vec<String>>,
-    mut convert: impl FnMut(&str) -> Result<T, Fix>,
+    mut convert: impl FnMut(&str) -> Result<T, ItemFault>,
 ) -> Result<Vec<T>, Problem> {
     let items = written.iter().flatten().enumerate().map(|(index, item)| {
-        convert(item).map_err(|Fix(fix)| {
+        convert(item).map_err(|fault| {
             let cause = format!("`{item}` cannot be used in `{}`", at.join("."));
+            let (cause, fix) = match fault {
+                ItemFault::PathPattern => {
+                    (cause, "name the file or folder itself; patterns are not supported")
+                }
+                ItemFault::UnsetVariable => (cause, "write the path out, or set the variable"),
+                ItemFault::Host(error) => (
+                    format!("{cause}: {error}"),
+                    "write a bare host, such as `api.example.com`, `*.example.com` or `127.0.0.1:8080`",
+                ),
+            };
             document.problem_at(&[at, &[&index.to_string()]].concat(), cause, fix)
         })
     });

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use ic_base::host::DomainPattern;
 use ic_base::{Document, Format};
 use serde_json::{Map, Value};
 
@@ -114,7 +115,12 @@ impl SrtSettings {
         let paths: Option<Paths> = document.deserialize_at(&["filesystem"])?;
         reader.add_paths(paths.unwrap_or_default(), &["filesystem"], &mut settings.sandbox)?;
         let domains: Option<Domains> = document.deserialize_at(&["network"])?;
-        domains.unwrap_or_default().add_to(&mut settings.sandbox, &document, &["network"])?;
+        domains.unwrap_or_default().add_to(
+            &mut settings.sandbox,
+            &document,
+            &["network"],
+            DomainPattern::parse_endpoint,
+        )?;
         if !settings.sandbox.allowed_domains.is_empty() {
             settings.sandbox.network = Network::Ask;
         }

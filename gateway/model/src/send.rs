@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{HeaderMap, Request, StatusCode};
-use ic_mitm::model::Models;
+use ic_mitm::model::{BudgetSpent, Models};
 use ic_mitm::{Interceptor, Origin, body};
 use serde_json::Value;
 
@@ -42,6 +42,9 @@ pub(crate) async fn send(models: &Models, id: &ModelId, system: &str, user: &str
         .ok_or_else(|| Fault::Final("no request can be made".into()))?;
 
     let (head, body) = models.handle(&origin, request).await.into_parts();
+    if head.extensions.get::<BudgetSpent>().is_some() {
+        return Err(Fault::BudgetSpent);
+    }
     let bytes = match Limited::new(body, MAX_RESPONSE_BYTES).collect().await {
         Ok(collected) => collected.to_bytes(),
         Err(error) if error.is::<LengthLimitError>() => {
@@ -66,9 +69,6 @@ pub(crate) async fn send(models: &Models, id: &ModelId, system: &str, user: &str
 }
 
 fn refusal(status: StatusCode, headers: &HeaderMap, response: &Value, message: &str) -> Fault {
-    if message.starts_with("ic-gateway: this run's budget is spent") {
-        return Fault::BudgetSpent;
-    }
     let cause = format!("status {}: {message}", status.as_u16());
     if !status.is_server_error() && !matches!(status.as_u16(), 408 | 409 | 429) {
         return Fault::Final(cause);

@@ -1,5 +1,6 @@
 //! Well-known tokens: where each goes for one entry, or why the server must hold the real one.
 
+use ic_base::host::DomainPattern;
 use ic_base::{Document, Format};
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -162,7 +163,7 @@ fn https_host(text: &str) -> Option<String> {
     (url.scheme() == "https" && is_one_host(host)).then(|| host.to_owned())
 }
 
+/// Whether the text is `host` or `host:port`, with no wildcard.
 pub(super) fn is_one_host(host: &str) -> bool {
-    host.chars().all(|c| c.is_alphanumeric() || "-_.:[]".contains(c))
-        && Url::parse(&format!("https://{host}")).is_ok()
+    !host.contains(['*', ' ']) && DomainPattern::parse_endpoint(host).is_ok()
 }

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use ic_base::host::DomainPattern;
 use ic_base::{Document, Format};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -171,7 +172,12 @@ impl Settings {
             (name, Client { token: environment.get(&token_env).map(SecretString::from), token_env, policy })
         });
         let mut network = SandboxConfig::default();
-        file.network.unwrap_or_default().add_to(&mut network, &document, &["network"])?;
+        file.network.unwrap_or_default().add_to(
+            &mut network,
+            &document,
+            &["network"],
+            DomainPattern::parse_endpoint,
+        )?;
 
         let number = |written: Option<Whole>, default| written.map_or(default, |number| number.0);
         let seconds = |written, default| Duration::from_secs(number(written, default));
