@@ -59,7 +59,12 @@ def unpacked(archive: Path) -> Path:
 def test_the_archive_has_its_checksum_and_works_alone(world: World, archive: Path, unpacked: Path) -> None:
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
     assert Path(f"{archive}.sha256").read_text() == f"{digest}  {archive.name}\n"
-    for name in ("LICENSE", "docs/getting-started.md", "docker/compose/compose.yaml", "docker/sidecar/Dockerfile"):
+    for name in (
+        "LICENSE",
+        "docs/getting-started.md",
+        "docker/compose/compose.yaml",
+        "docker/sidecar/Dockerfile",
+    ):
         assert (unpacked / name).read_bytes() == (REPOSITORY / name).read_bytes()
     assert_self_contained(world, unpacked / "ic-gateway")
 
