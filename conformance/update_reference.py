@@ -33,8 +33,8 @@ if one killed it), or 125 for a failure of their own. Many commands also take [s
 
 CONFIGURATION_OPENING = """# Configuration keys
 
-[Servers and files](servers.md) explains how these files are read, and [Limits](limits.md) gives the default sizes
-and waits. For checks in your editor, name a file from `schemas/` in `$schema`, or in YAML with
+[Servers and files](servers.md) explains how these files are read.
+For checks in your editor, name a file from `schemas/` in `$schema`, or in YAML with
 `# yaml-language-server: $schema=PATH`."""
 
 
