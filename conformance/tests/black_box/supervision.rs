@@ -129,7 +129,8 @@ fn no_process_outlives_the_gateway_however_it_ends() {
             let world = World::with_fixture(&["--stubborn"]);
             world.set_server("fx", sandbox.clone());
             let marker = world.write("workspace/lingering", "");
-            let mut client = world.serve(Era::Legacy, &[]);
+            // The default policy would ask before it gave an unconfined server a file.
+            let mut client = world.serve(Era::Legacy, &["--policy=allow-all"]);
             client.call("fx__detach", json!({"marker": marker})).text();
             wait_until("the grandchild", || !processes_with(&marker).is_empty());
             match signal {

@@ -49,14 +49,14 @@ enum Recovery {
 }
 
 pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
-    let mut plots =
+    let mut recoveries =
         vec![Recovery::Recovers, Recovery::Ends(Signal::SIGTERM), Recovery::Ends(Signal::SIGKILL)];
     let disk = match &args.mounted {
         Some(folder) => {
             let found = statfs(folder)?;
             let is_ours = found.filesystem_type() == TMPFS_MAGIC && found.blocks() <= TMPFS_BYTES / PAGE;
             ensure!(is_ours, "{folder:?} is not a small tmpfs, so it will not be filled");
-            plots.push(Recovery::StartsFull);
+            recoveries.push(Recovery::StartsFull);
             Disk::Tmpfs(folder.clone())
         }
         None if !args.rlimit && run_again_on_tmpfs()? => return Ok(()),
@@ -65,7 +65,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     let (mut received, mut refused) = (0, 0);
     for number in 0..args.times {
         let (recovery, transports) =
-            (plots[number % plots.len()], [Transport::ALL[rng.usize(..Transport::ALL.len())]]);
+            (recoveries[number % recoveries.len()], [Transport::ALL[rng.usize(..Transport::ALL.len())]]);
         let stage = disk.stage()?;
         let launch = Launch::new(&stage, &transports, rng.bool());
         let mut answers = Vec::new();
@@ -77,7 +77,7 @@ pub(crate) async fn run(args: &Args, rng: &mut Rng) -> Result<()> {
     let by = if let Disk::Limit = disk { "RLIMIT_FSIZE" } else { "a tmpfs" };
     println!("{} full disks, by {by}, refused {refused} calls", args.times);
     println!(
-        "{received} calls reached a server, all recorded; every log verifies and every next start was clean"
+        "{received} calls reached a server, all recorded; every chain is intact and every next start was clean"
     );
     Ok(())
 }
@@ -115,11 +115,11 @@ async fn trial(
     let lived = live(disk, launch, &mut gateway, recovery, &mut rng.fork(), answers).await;
     lived.with_context(|| gateway.last_words())?;
     wait_until_none_is_left().await?;
-    Ledger::read(launch.stage, &launch.logs()).await?.check(answers)?;
+    Ledger::read_after_full_disk(launch.stage, &launch.logs()).await?.check(answers)?;
 
     disk.free(None)?;
     answers.push(launch.run_cleanly().await?);
-    let ledger = Ledger::read(launch.stage, &launch.logs()).await?;
+    let ledger = Ledger::read_after_full_disk(launch.stage, &launch.logs()).await?;
     ledger.check(answers)?;
     ledger.check_closed(if let Recovery::Recovers = recovery { 0 } else { 1 })?;
     Ok(ledger)

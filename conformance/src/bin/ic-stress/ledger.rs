@@ -29,6 +29,13 @@ pub(crate) struct Ledger {
 impl Ledger {
     /// Verifies and reads these logs, and reads what the servers received. Nothing may be writing either.
     pub(crate) async fn read(stage: &Stage, logs: &[PathBuf]) -> Result<Self> {
+        let ledger = Self::read_after_full_disk(stage, logs).await?;
+        ensure!(ledger.reports.iter().all(|it| it["ok"] == true), "lines are missing: {:?}", ledger.reports);
+        Ok(ledger)
+    }
+
+    /// The same, but `audit verify` may fail for one reason: that the gateway counted lines it could not write.
+    pub(crate) async fn read_after_full_disk(stage: &Stage, logs: &[PathBuf]) -> Result<Self> {
         let mut ledger = Self::default();
         for log in logs {
             let mut whole_lines = 0;
@@ -37,8 +44,13 @@ impl Ledger {
                 for_each_line(&part, |line| whole_lines += u64::from(ledger.add_entry(line)))?;
             }
             if whole_lines > 0 {
-                let report = stage.report(&["audit", "verify", &log.to_string_lossy()]).await?;
-                let is_whole = report["ok"] == true && report["firstSeq"] == 1;
+                let verified = stage.command().args(["audit", "verify", "--json"]).arg(log).output().await?;
+                let report: Value = serde_json::from_slice(&verified.stdout)?;
+                let only_lacks_lines = report["missingLines"].as_u64() > Some(0)
+                    && report["firstBad"].is_null()
+                    && report["seal"] != "broken";
+                ensure!(verified.status.success() == (report["ok"] == true), "{}: {report}", verified.status);
+                let is_whole = (report["ok"] == true || only_lacks_lines) && report["firstSeq"] == 1;
                 ensure!(is_whole && report["lines"].as_u64() >= Some(whole_lines), "{log:?}: {report}");
                 ledger.reports.push(report);
             }

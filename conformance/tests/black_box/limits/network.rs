@@ -1,7 +1,7 @@
 //! The listener and the proxy. Nothing here is dialled but the gateway and mocks.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -12,6 +12,7 @@ use super::*;
 use crate::harness::{DEADLINE, Process, wait_for};
 use crate::listen_support::{Running, listen_command};
 use crate::models::{Agent, provider};
+use crate::remote_mock::Web;
 
 /// Passes unless the head is refused for its size.
 fn takes_head(mut stream: impl Read + Write, head: &str) -> Outcome {
@@ -63,8 +64,8 @@ fn diagnostics_that_nobody_reads() {
 #[test]
 fn held_packages_named_in_a_summary() {
     edge(20, "more that `ic-gateway audit tail` shows", |count| {
-        let (world, registry) = (World::default(), TcpListener::bind("127.0.0.1:0").unwrap());
-        let url = format!("http://{}", registry.local_addr().unwrap());
+        // It must answer, or the gateway waits ten seconds to learn where it keeps its files.
+        let (world, url) = (World::default(), Web::start(|_, wire| wire.reply(404, "", "")).origin);
         world.settings(json!({"packageInstall": {"registries": {"npm": url}, "deniedPackages": ["held*"]}}));
         let (socket, file) = (world.path("proxy.sock"), world.path("agent.env"));
         let mut command = listen_command(&world);

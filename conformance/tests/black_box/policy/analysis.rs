@@ -163,7 +163,7 @@ fn a_real_token_or_a_lifted_file_guard_fails_a_diff() {
             ("secrets", json!({"GITHUB_TOKEN": false}), 1, "the real GITHUB_TOKEN"),
             ("sandbox", json!({"allowWrite": ["."], "allowRead": ["api/.env"]}), 1, "api/.env"),
             ("sandbox", json!({"allowWrite": [".", ".envrc"]}), 1, ".envrc"),
-            ("sandbox", json!({"allowWrite": [".", "notes.txt"]}), 0, "0 widened"),
+            ("sandbox", json!({"allowWrite": [".", "notes.txt"]}), 0, "No call is decided differently"),
         ] {
             let (old, new) =
                 (list("old.json", token, "description", &json!("")), list("new.json", token, key, &value));
