@@ -3,16 +3,8 @@
 use std::io;
 use std::process::ExitCode;
 
-use crate::trust::Untrusted;
-
-/// A fault in how the gateway was started.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(String);
-
-pub(crate) fn usage(message: impl ToString) -> anyhow::Error {
-    Usage(message.to_string()).into()
-}
+use ic_agent::Interrupted;
+use ic_session::{Untrusted, Usage};
 
 /// 0 if `passed`, else 1.
 pub(crate) fn check(passed: bool) -> ExitCode {
@@ -22,6 +14,10 @@ pub(crate) fn check(passed: bool) -> ExitCode {
 /// The command's own code, or 125 for a failure of ours.
 pub(crate) fn of_command(outcome: anyhow::Result<i32>) -> ExitCode {
     let code = outcome.unwrap_or_else(|error| {
+        if let Some(Interrupted(signal)) = error.downcast_ref() {
+            return 128 + signal;
+        }
+
         tracing::error!("{error:#}");
         ic_sandbox::START_FAILED
     });

@@ -1,34 +1,10 @@
 //! The `ic-gateway` command.
 
-mod adapter;
 mod commands;
-mod confine;
-mod container;
 mod diagnostics;
 mod exit;
-mod gateway;
-mod listeners;
-mod loading;
-mod local_client;
-mod lock;
-mod metrics;
-mod options;
-mod outbound;
-mod pipeline;
-mod plain_file;
 mod prompt;
-mod registries;
-mod roster;
-mod servers;
-mod session_log;
-mod sessions;
-mod site;
-mod status;
 mod stdio;
-mod tenant;
-mod terminal;
-mod tokens;
-mod trust;
 
 use std::process::ExitCode;
 

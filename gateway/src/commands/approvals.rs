@@ -7,10 +7,12 @@ use anyhow::bail;
 use ic_approvals::{
     Answer, AnswerError, Client, Grant, Id, Lifetime, Overview, Pending, Reach, Request, Scope, view,
 };
+use ic_base::text::printable;
 use ic_config::{Environment, Home};
 use serde::Serialize;
 
-use crate::{exit, prompt, terminal};
+use super::sandbox::bounds::has_terminal;
+use crate::{exit, prompt};
 
 /// How the audit log names this route.
 const ROUTE: &str = "cli";
@@ -85,7 +87,7 @@ struct Listed<'a> {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(Home::locate(&Environment::capture()?).root());
     match args.action {
-        None if terminal::is_present() => ic_console::run_picker(client).await?,
+        None if has_terminal() => ic_console::run_picker(client).await?,
         None => return Err(exit::usage("the picker needs a terminal; a script can use `approvals list`")),
         Some(Action::List { json }) => list(&overview(&client).await, json)?,
         Some(Action::Grants { json }) => grants(&overview(&client).await.grants, json)?,
@@ -106,7 +108,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn overview(client: &Client) -> Overview {
     let overview = client.list().await;
     for problem in &overview.problems {
-        tracing::warn!("{}", ic_audit::printable(problem));
+        tracing::warn!("{}", printable(problem));
     }
     overview
 }
@@ -152,7 +154,7 @@ async fn approve(client: &Client, options: Approve) -> anyhow::Result<()> {
         let scope = waiting.pending.scope(reach).ok_or(AnswerError::NoSuchScope(options.id))?;
         let heading = format!("This grant covers {}, {}:", view::reach(scope), view::lifetime(lifetime));
         print_block(&heading, &view::scope(scope))?;
-        if terminal::is_present() && !options.yes && !prompt::confirm("Make this grant?")? {
+        if has_terminal() && !options.yes && !prompt::confirm("Make this grant?")? {
             bail!("nothing was granted, and request {} is still open", options.id);
         }
         Answer::Grant { lifetime, reach }

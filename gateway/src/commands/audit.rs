@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use ic_audit::{SealState, Tail, newest_session_log, summarize, verify_files};
 use ic_config::{Environment, Home};
+use ic_session::usage;
 
-use crate::exit::{self, usage};
+use crate::exit;
 
 const POLL_PAUSE: Duration = Duration::from_millis(200);
 
@@ -17,7 +18,7 @@ const POLL_PAUSE: Duration = Duration::from_millis(200);
 pub(crate) enum Command {
     /// Show the end of a log
     Tail {
-        /// [default: the newest session's log]
+        /// An audit log [default: the newest session's log]
         file: Option<PathBuf>,
         /// The same as FILE, spelt as the other commands spell it
         #[arg(long, value_name = "FILE", conflicts_with = "file")]

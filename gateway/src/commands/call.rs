@@ -4,15 +4,13 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
-use ic_audit::printable;
+use ic_base::text::printable;
 use ic_mcp::{Object, raw};
+use ic_serve::{Gateway, call_tool};
+use ic_servers::result_texts;
+use ic_session::{CLI_PRINCIPAL, Location, Options, Peer, usage};
 
-use crate::exit::{self, usage};
-use crate::gateway::Gateway;
-use crate::local_client::{blocks, call_tool};
-use crate::options::Options;
-use crate::site::Site;
-use crate::tenant::Peer;
+use crate::exit;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,8 +34,8 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
     let arguments = serde_json::from_str::<Object>(&args.arguments).map(|arguments| raw(&arguments));
     let arguments =
         arguments.map_err(|error| usage(format!("the arguments are not a JSON object: {error}")))?;
-    let gateway = Gateway::start(Site::open(args.options)?)?;
-    let tenant = gateway.tenant("cli", Peer::Command);
+    let gateway = Gateway::start(Location::open(args.options)?)?;
+    let tenant = gateway.tenant(CLI_PRINCIPAL, Peer::Command);
     let reply = tokio::select! {
         reply = call_tool(&tenant, &args.name, &arguments) => reply,
         _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
@@ -49,11 +47,11 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         writeln!(out, "{}", raw(&result))?;
     } else if out.is_terminal() {
-        for line in blocks(&result).iter().flat_map(|block| block.lines()) {
+        for line in result_texts(&result).iter().flat_map(|block| block.lines()) {
             writeln!(out, "{}", printable(&line.replace('\t', "    ")))?;
         }
     } else {
-        for block in blocks(&result) {
+        for block in result_texts(&result) {
             writeln!(out, "{}", block.strip_suffix('\n').unwrap_or(&block))?;
         }
     }

@@ -6,16 +6,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use futures_util::TryStreamExt;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE};
 use hyper::{Method, Request, Response};
+use ic_authoring::Output;
 use ic_config::{Environment, Home};
 use ic_listen::Address;
 use ic_mcp::RpcError;
 use ic_mcp::wire::{Frame, Line, LineReader, Message, Outbox, Rejected, write_lines};
 use ic_mitm::HttpClient;
+use ic_serve::{stored_token, token_from_environment};
+use ic_session::{usage, users_dialer};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
@@ -23,8 +25,7 @@ use tokio::time::{Duration, timeout};
 use tokio_util::io::StreamReader;
 use url::Url;
 
-use crate::exit::usage;
-use crate::{stdio, tokens};
+use crate::stdio;
 
 /// The most that `limits.maxMessageBytes` can be. The gateway applies its own.
 const MAX_LINE_BYTES: usize = 1 << 30;
@@ -91,16 +92,12 @@ impl Bridge {
         let base = path.strip_suffix("/mcp").or(path.strip_suffix("/sse")).unwrap_or(path).to_owned();
         url.set_path(&format!("{base}/sse"));
         let environment = Environment::capture()?;
-        let token = match tokens::from_environment(&environment) {
+        let token = match token_from_environment(&environment) {
             // The token kept in home belongs to this machine's gateway, so it goes to no other.
-            None if ic_remote::is_loopback(&url) => tokens::stored(&Home::locate(&environment))?,
+            None if ic_remote::is_loopback(&url) => stored_token(&Home::locate(&environment))?,
             token => token,
         };
-        Ok(Self {
-            http: HttpClient::new(&url, crate::site::dialer(&environment)).map_err(usage)?,
-            url,
-            token,
-        })
+        Ok(Self { http: HttpClient::new(&url, users_dialer(&environment)).map_err(usage)?, url, token })
     }
 
     async fn run(mut self) -> Result<()> {

@@ -9,13 +9,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use ic_config::Environment;
 use ic_mcp::raw;
+use ic_serve::{Gateway, call_tool};
+use ic_servers::result_texts;
+use ic_session::{ApprovalMode, Location, Options, Peer};
 use serde_json::{Value, json};
-
-use crate::gateway::Gateway;
-use crate::local_client::{blocks, call_tool};
-use crate::options::{ApprovalMode, Options};
-use crate::site::Site;
-use crate::tenant::Peer;
 
 /// The built-in default, told what the demo server's arguments are.
 const POLICY: &str = "\
@@ -71,20 +68,20 @@ pub(super) async fn run() -> Result<ExitCode> {
     played?;
     ensure!(!folder.path().join(".bashrc").exists(), "the server wrote outside its sandbox");
 
-    let log = gateway.audit_file.as_ref().context("the demo has no log file")?;
+    let log = gateway.session.audit_file.as_ref().context("the demo has no log file")?;
     let mut out = std::io::stdout();
     writeln!(out, "\nThe audit log:")?;
     for line in fs::read_to_string(log)?.lines() {
         writeln!(out, "  {}", ic_audit::summarize(line))?;
     }
-    let report = ic_audit::verify_files(&[log], gateway.site.home.root())?;
+    let report = ic_audit::verify_files(&[log], gateway.session.location.home.root())?;
     ensure!(report.ok, "{report}");
     writeln!(out, "\nThe log is verified. {report}")?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Makes a user's home with a project in it, so that the demo touches nothing of the real one.
-fn stage(user_home: &Path) -> Result<Site> {
+fn stage(user_home: &Path) -> Result<Location> {
     let workspace = user_home.join("project");
     fs::create_dir(&workspace)?;
     fs::create_dir(user_home.join(".ssh"))?;
@@ -100,7 +97,7 @@ fn stage(user_home: &Path) -> Result<Site> {
         approvals: ApprovalMode::Deny,
         ..Options::default()
     };
-    Site::open_in(
+    Location::open_in(
         options,
         Environment { variables: [].into(), user_home: user_home.into(), current_dir: workspace },
     )
@@ -110,7 +107,7 @@ async fn play(gateway: &Arc<Gateway>) -> Result<()> {
     let (tenant, mut out) = (gateway.tenant("demo", Peer::Command), std::io::stdout());
     for Step { title, tool, arguments, expected } in steps() {
         writeln!(out, "\n{title}\n  > {tool} {arguments}")?;
-        let reply = blocks(&call_tool(&tenant, tool, &raw(&arguments)).await??).join("\n");
+        let reply = result_texts(&call_tool(&tenant, tool, &raw(&arguments)).await??).join("\n");
         writeln!(out, "  < {}", reply.replace('\n', "\n    "))?;
         ensure!(reply.starts_with(expected), "the reply should have started with `{expected}`");
     }

@@ -9,16 +9,15 @@ use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
 use hyper::Request;
-use ic_base::inert;
+use ic_base::text::printable;
 use ic_config::Environment;
 use ic_listen::Address;
 use ic_mcp::wire::{Line, LineReader, Message};
 use ic_mitm::{Dialer, DialerSettings, HttpClient};
+use ic_session::{Usage, usage};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use url::Url;
-
-use crate::exit::{Usage, usage};
 
 const ANSWER_WAIT: Duration = Duration::from_secs(5);
 const MAX_ANSWER_BYTES: usize = 4 << 10;
@@ -77,6 +76,35 @@ async fn get_healthz(address: &str) -> Result<()> {
     let status = response.status();
     let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES).collect().await;
     let body = body.map(|body| body.to_bytes()).unwrap_or_default();
-    ensure!(status.is_success(), "{url} says {status}: {}", inert(String::from_utf8_lossy(&body).trim()));
+    ensure!(status.is_success(), "{url} says {status}: {}", printable(String::from_utf8_lossy(&body).trim()));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use ic_testing::{HeldClock, Scene, around, assert_outcome};
+    use tokio::io::AsyncWriteExt;
+    use tokio::net::UnixListener;
+    use tokio::sync::Mutex;
+
+    use crate::commands::Cli;
+
+    #[tokio::test(start_paused = true)]
+    async fn health_waits_5_seconds() {
+        let clock = HeldClock::new();
+        for (delay, in_time) in around(5) {
+            let scene = Scene::new();
+            let socket = scene.path("gateway.sock");
+            let (listener, stream) = (UnixListener::bind(&socket).unwrap(), Mutex::new(None));
+            let health =
+                Cli::parse_from(["ic-gateway", "health", &format!("unix:{}", socket.display())]).run();
+            let asked = async { *stream.lock().await = Some(listener.accept().await.unwrap().0) };
+            let answer = async || {
+                let pong = b"{\"jsonrpc\":\"2.0\",\"id\":0,\"result\":{}}\n";
+                stream.lock().await.as_mut().unwrap().write_all(pong).await.unwrap();
+            };
+            assert_outcome(clock.delay(delay, health, asked, answer).await, in_time, "within 5 s");
+        }
+    }
 }

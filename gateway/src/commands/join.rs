@@ -8,16 +8,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
+use ic_agent::Signals;
 use ic_config::{Problem, Source};
+use ic_confine::Variables;
 use ic_sandbox::START_FAILED;
+use ic_serve::{ACCEPT_PAUSE, PROXY_VARIABLES, SOCKET_VARIABLE};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::net::{TcpListener, UnixStream};
 use url::Url;
-
-use super::signals;
-use crate::confine::Variables;
-use crate::outbound::proxy_listener::{ACCEPT_PAUSE, PROXY_VARIABLES, SOCKET_VARIABLE};
 
 const WRITTEN_BY: &str = "name the file that `serve --proxy-listen ADDR --agent-env FILE` writes";
 
@@ -31,6 +30,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST")]
     proxy_host: Option<String>,
 
+    /// The agent to run, with its arguments
     #[arg(last = true, required = true, value_name = "COMMAND")]
     command: Vec<String>,
 }
@@ -57,14 +57,14 @@ async fn join(Args { agent_env, proxy_host, command }: Args) -> Result<i32> {
     let child = tokio::process::Command::new(program).args(args).envs(variables).spawn();
     let mut child = child.with_context(|| format!("cannot run `{program}`"))?;
     // Not earlier: the command would inherit the blocking, and never see these signals.
-    let mut signals = signals::catch()?;
+    let mut signals = Signals::catch()?;
     loop {
         tokio::select! {
             status = child.wait() => {
                 let status = status?;
                 return Ok(status.code().or(status.signal().map(|number| 128 + number)).unwrap_or(START_FAILED));
             }
-            Some(caught) = signals.recv() => if let Some(id) = child.id().filter(|_| !caught.from_terminal) {
+            caught = signals.next() => if let Some(id) = child.id().filter(|_| !caught.from_terminal) {
                 let _ = kill(Pid::from_raw(id.cast_signed()), Signal::try_from(caught.number)?);
             }
         }

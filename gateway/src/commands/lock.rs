@@ -6,19 +6,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use ic_authoring::{Finding, Level, Output, Report};
+use ic_base::text::printable;
 use ic_base::{Document, Format, MAX_FILE_BYTES, Source, nearest};
-use ic_config::trust::TrustStore;
+use ic_serve::Gateway;
+use ic_servers::{RunState, Unavailable};
+use ic_session::{
+    ApprovalMode, CLI_PRINCIPAL, ChangeKind, Difference, Location, Lock, LockFile, Options, Peer, Pins, usage,
+};
 use indexmap::IndexMap;
 
-use super::policy::report::{Finding, Level, Output, Report};
-use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::lock::{Change, Difference, Lock, LockFile, Pins};
-use crate::options::{ApprovalMode, Options};
 use crate::prompt;
-use crate::servers::State;
-use crate::site::Site;
-use crate::tenant::Peer;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,25 +40,25 @@ pub(crate) struct Args {
 }
 
 /// By server: what it offers, or why that is not known.
-type Live = IndexMap<String, Result<Pins, String>>;
+type Live = IndexMap<String, Result<Pins, Unavailable>>;
 
 /// Exits 1 if the file and the servers still differ afterwards, or if a server did not start.
 pub(super) async fn run(mut args: Args) -> Result<ExitCode> {
     if args.check {
         args.options.approvals = ApprovalMode::Deny;
     }
-    let gateway = Gateway::start(Site::open(args.options)?)?;
-    let site = &gateway.site;
-    let Some(path) = LockFile::path(site) else {
+    let gateway = Gateway::start(Location::open(args.options)?)?;
+    let location = &gateway.session.location;
+    let Some(path) = LockFile::path(location) else {
         gateway.shut_down().await;
         return Err(usage("the lock file is kept beside the server list, so pass --config FILE"));
     };
     // This gateway serves no agent, and is here to see everything.
-    let pinned = gateway.loaded().replace_lock(None);
+    let pinned = gateway.session.configuration().replace_lock(None);
     let live = look(&gateway).await;
     gateway.shut_down().await;
 
-    let config = site.options.config.as_deref().and_then(Path::file_name).unwrap_or_default();
+    let config = location.options.config.as_deref().and_then(Path::file_name).unwrap_or_default();
     let mut review = Review {
         lock: pinned.as_deref().cloned().unwrap_or_default(),
         document: Source::read(&path).and_then(|source| Document::from_source(source, Format::Json)).ok(),
@@ -89,7 +87,7 @@ pub(super) async fn run(mut args: Args) -> Result<ExitCode> {
             vec![Finding::new(Level::Error, "no-lock-file", "there is no lock file").at(&path, None)];
         "Run `ic-gateway lock` to write it.".into()
     } else if is_new || pinned.as_deref().is_some_and(|pinned| *pinned != lock) {
-        save(site, &path, pinned.as_deref(), &lock)?;
+        save(location, &path, pinned.as_deref(), &lock)?;
         format!("Wrote {shown}, which pins {contents}.")
     } else if report.passed() {
         format!("{shown} is current: it pins {contents}.")
@@ -101,13 +99,14 @@ pub(super) async fn run(mut args: Args) -> Result<ExitCode> {
 
 async fn look(gateway: &Arc<Gateway>) -> Live {
     // Some servers offer more tools to a client that can be asked for input, so this one says that it can.
-    let roster = gateway.tenant("cli", Peer::Listener).roster.clone();
+    let roster = gateway.tenant(CLI_PRINCIPAL, Peer::Listener).roster.clone();
     roster.settled().await;
     let servers = roster.servers().into_iter().map(|server| {
         let offered = match server.state() {
-            State::Ready(_) => Ok(server.offer().as_pins()),
-            State::Failed(reason) => Err(reason),
-            State::Starting | State::Stopped => Err("it exited".into()),
+            RunState::Ready(_) => Ok(server.lists().as_pins()),
+            RunState::Failed(failure) => Err(Unavailable::Failed(failure)),
+            RunState::Starting => Err(Unavailable::Starting),
+            RunState::Stopped => Err(Unavailable::Stopped),
         };
         (server.config.name.clone(), offered)
     });
@@ -171,7 +170,7 @@ impl Review {
                 Err(reason) => {
                     let message = format!("server `{server}` did not start, so its pins stay as they are");
                     self.add(
-                        Finding::new(Level::Error, "server-failed", message).detail(reason),
+                        Finding::new(Level::Error, "server-failed", message).detail(reason.to_string()),
                         server,
                         None,
                     );
@@ -182,7 +181,7 @@ impl Review {
             let is_ours = pins.config == self.config || self.names.contains(&server);
             if is_ours && !live.contains_key(&server) && self.wants(&server, None) {
                 let message = format!("server `{server}` is pinned, but is not in the server list");
-                if self.offer(Finding::new(Level::Error, "server-removed", message), &server, None)? {
+                if self.decide(Finding::new(Level::Error, "server-removed", message), &server, None)? {
                     self.lock.servers.remove(&server);
                 }
             }
@@ -204,9 +203,9 @@ impl Review {
         }
         for difference in &differences {
             let (finding, tool) = (describe(server, difference), difference.part.tool());
-            if difference.change() == Change::Ambiguous {
+            if difference.change() == ChangeKind::Ambiguous {
                 self.add(finding, server, tool);
-            } else if self.offer(finding, server, tool)? {
+            } else if self.decide(finding, server, tool)? {
                 pins.accept(difference);
             }
         }
@@ -217,7 +216,7 @@ impl Review {
     }
 
     /// Returns whether the change is accepted.
-    fn offer(&mut self, mut finding: Finding, server: &str, tool: Option<&str>) -> Result<bool> {
+    fn decide(&mut self, mut finding: Finding, server: &str, tool: Option<&str>) -> Result<bool> {
         let accepted = match self.mode {
             Mode::Create => return Ok(true),
             Mode::Check => false,
@@ -244,10 +243,10 @@ fn names_tool_of(name: &str, server: &str) -> bool {
 fn describe(server: &str, difference: &Difference) -> Finding {
     let code = match (difference.part.tool(), difference.change()) {
         (None, _) => "instructions-changed",
-        (_, Change::Added) => "tool-added",
-        (_, Change::Changed) => "tool-changed",
-        (_, Change::Removed) => "tool-removed",
-        (_, Change::Ambiguous) => "tool-ambiguous",
+        (_, ChangeKind::Added) => "tool-added",
+        (_, ChangeKind::Changed) => "tool-changed",
+        (_, ChangeKind::Removed) => "tool-removed",
+        (_, ChangeKind::Ambiguous) => "tool-ambiguous",
     };
     Finding {
         details: difference.diff(),
@@ -257,11 +256,11 @@ fn describe(server: &str, difference: &Difference) -> Finding {
 
 fn confirm(message: &str, diff: &[String]) -> Result<bool> {
     let diff: String = diff.iter().map(|line| format!("  {line}\n")).collect();
-    Ok(prompt::confirm(&format!("{}\n{diff}Accept this?", ic_audit::printable(message)))?)
+    Ok(prompt::confirm(&format!("{}\n{diff}Accept this?", printable(message)))?)
 }
 
 /// What the person has just accepted needs no `trust`, even while a gateway runs in the workspace.
-fn save(site: &Site, path: &Path, before: Option<&Lock>, lock: &Lock) -> Result<()> {
+fn save(location: &Location, path: &Path, before: Option<&Lock>, lock: &Lock) -> Result<()> {
     let (text, shown) = (lock.render()?, path.display());
     ensure!(
         text.len() as u64 <= MAX_FILE_BYTES,
@@ -270,6 +269,6 @@ fn save(site: &Site, path: &Path, before: Option<&Lock>, lock: &Lock) -> Result<
     );
     let now = LockFile::read(path)?.parse()?;
     ensure!(now.as_ref() == before, "{shown} changed while the servers were being asked; run this again");
-    TrustStore::new(&site.home, &site.workspace).write_trusted(&Source::new(path, &text))?;
+    location.trust_store().write_trusted(&Source::new(path, &text))?;
     Ok(())
 }

@@ -3,15 +3,11 @@
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Result, anyhow};
-use ic_audit::printable;
+use ic_base::text::printable;
 use ic_config::{Environment, Transport};
 use ic_remote::Login;
+use ic_session::{Configuration, Location, Options, usage};
 use url::Url;
-
-use crate::exit::usage;
-use crate::loading::Loaded;
-use crate::options::Options;
-use crate::site::Site;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,15 +23,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let (name, site) = (&args.server, Site::open(args.options)?);
-    let servers = Loaded::read(&site)?.servers;
+    let (name, location) = (&args.server, Location::open(args.options)?);
+    let servers = Configuration::read(&location)?.servers;
     let Some(server) = servers.iter().find(|server| server.name == *name) else {
         return Err(usage(format!("there is no server `{name}`; pass the --config FILE that lists it")));
     };
     if matches!(server.transport, Transport::Stdio { .. }) {
         return Err(usage(format!("`{name}` is a local server, which takes its credentials from `env`")));
     }
-    let context = site.remote_context();
+    let context = location.remote_context();
     let explain = |error: ic_remote::Error| anyhow!("server `{name}`: {}", printable(&error.to_string()));
     if args.logout {
         ic_remote::log_out(server, &context).await.map_err(explain)?;
@@ -49,7 +45,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     tracing::info!("to sign in to `{name}`, open this page in a browser on this machine:");
     println!("{}", login.url());
-    open_browser(&site.environment, login.url());
+    open_browser(&location.environment, login.url());
     login.finish().await.map_err(explain)?;
     tracing::info!("signed in to `{name}`");
     Ok(ExitCode::SUCCESS)

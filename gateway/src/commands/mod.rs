@@ -1,17 +1,17 @@
 //! The command line: one module for each command.
 
 mod approvals;
-mod attendant;
+
 mod audit;
 mod call;
 mod compile;
-mod confined;
+
 mod connect;
 mod console;
 mod demo;
-mod demo_server;
+
 mod doctor;
-mod extras;
+
 mod health;
 mod join;
 mod lock;
@@ -22,7 +22,7 @@ mod run;
 mod sandbox;
 mod serve;
 mod setup;
-mod signals;
+
 mod start;
 mod tools;
 mod trust;
@@ -31,6 +31,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory as _, FromArgMatches as _};
+use ic_tools::{DemoFiles, serve_demo_files};
 
 use crate::diagnostics::LogFormat;
 
@@ -76,7 +77,7 @@ enum Command {
     Demo,
     /// The file server that `demo` runs
     #[command(hide = true)]
-    DemoServer(demo_server::Files),
+    DemoServer(DemoFiles),
     /// Put the gateway in front of a client's servers
     Setup(setup::Args),
     /// Sign in to a remote server with OAuth
@@ -100,7 +101,7 @@ enum Command {
     #[command(subcommand)]
     Policy(policy::Command),
     #[command(flatten)]
-    Compile(compile::Command),
+    Compile(compile::args::CompileCommand),
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Print the manual page
@@ -128,7 +129,7 @@ impl Cli {
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,
-            Command::DemoServer(files) => demo_server::run(files).await,
+            Command::DemoServer(files) => serve_demo_files(files).await.map(|()| ExitCode::SUCCESS),
             Command::Setup(args) => setup::run(&args).await,
             Command::Login(args) => login::run(args).await,
             Command::Doctor(args) => doctor::run(args).await,

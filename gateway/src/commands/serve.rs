@@ -6,17 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ic_mcp::client_edge::serve_stream;
+use ic_serve::{Gateway, ListenOptions, Listening, ProxyListener, ProxyOptions};
+use ic_session::{Location, Options, Peer, STDIO_PRINCIPAL, usage};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
 
-use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::listeners::{ListenOptions, Listening};
-use crate::options::Options;
-use crate::outbound::proxy_listener::{ProxyListener, ProxyOptions};
-use crate::site::Site;
 use crate::stdio;
-use crate::tenant::Peer;
 
 /// How long open calls may take once the client has closed its end or a signal has come.
 const DRAIN_WAIT: Duration = Duration::from_secs(5);
@@ -41,8 +36,8 @@ pub(super) async fn run(Args { mut options, listen, proxy }: Args) -> Result<Exi
     }
     options.protect.extend(listen.tls_key.clone());
     options.has_agent = proxy.proxy_listen.is_some();
-    let mut signals = Signals::listen()?;
-    let gateway = Gateway::start(Site::open(options)?)?;
+    let mut signals = ServeSignals::listen()?;
+    let gateway = Gateway::start(Location::open(options)?)?;
     let served = serve(&gateway, &listen, &proxy, &mut signals).await;
     gateway.shut_down().await;
     served.map(|()| ExitCode::SUCCESS)
@@ -52,15 +47,17 @@ async fn serve(
     gateway: &Arc<Gateway>,
     listen: &ListenOptions,
     proxy: &ProxyOptions,
-    signals: &mut Signals,
+    signals: &mut ServeSignals,
 ) -> Result<()> {
     let proxy = ProxyListener::start(gateway, proxy).await?;
     let served = if listen.addresses.is_empty() {
         let stopping = watch::Sender::new(false);
         let signalled_twice = async {
-            signals.until_stop(|| gateway.reload()).await;
+            while signals.next_is_reload(gateway).await {
+                gateway.reload().await;
+            }
             stopping.send_replace(true);
-            signals.until_stop(|| ()).await;
+            signals.until_stop().await;
         };
         tokio::select! {
             served = serve_stdio(gateway, &stopping) => served,
@@ -78,23 +75,22 @@ async fn serve(
 async fn serve_listeners(
     gateway: &Arc<Gateway>,
     options: &ListenOptions,
-    signals: &mut Signals,
+    signals: &mut ServeSignals,
 ) -> Result<()> {
     let mut listening = Listening::start(gateway, options).await?;
-    let reload = || {
-        gateway.reload();
+    while signals.next_is_reload(gateway).await {
+        gateway.reload().await;
         listening.reload_tokens();
-    };
-    signals.until_stop(reload).await;
+    }
     listening
-        .drain(async { drop(tokio::time::timeout(LISTENER_DRAIN_WAIT, signals.until_stop(|| ())).await) })
+        .drain(async { drop(tokio::time::timeout(LISTENER_DRAIN_WAIT, signals.until_stop()).await) })
         .await;
     Ok(())
 }
 
 async fn serve_stdio(gateway: &Arc<Gateway>, stopping: &watch::Sender<bool>) -> Result<()> {
-    let tenant = gateway.tenant("stdio", Peer::Stdio);
-    let limit = gateway.loaded().settings.limits.max_message_bytes;
+    let tenant = gateway.tenant(STDIO_PRINCIPAL, Peer::Stdio);
+    let limit = gateway.session.configuration().settings.limits.max_message_bytes;
     let stop = async || drop(stopping.subscribe().wait_for(|stopping| *stopping).await);
     let grace = async {
         // Requests that were piped in may still be waiting for their servers to start.
@@ -108,13 +104,13 @@ async fn serve_stdio(gateway: &Arc<Gateway>, stopping: &watch::Sender<bool>) -> 
     Ok(())
 }
 
-struct Signals {
+struct ServeSignals {
     hangup: Signal,
     terminate: Signal,
     interrupt: Signal,
 }
 
-impl Signals {
+impl ServeSignals {
     fn listen() -> Result<Self> {
         Ok(Self {
             hangup: signal(SignalKind::hangup())?,
@@ -123,14 +119,20 @@ impl Signals {
         })
     }
 
-    /// Reloads on each SIGHUP, until SIGTERM or SIGINT.
-    async fn until_stop(&mut self, mut reload: impl FnMut()) {
-        loop {
-            tokio::select! {
-                _ = self.hangup.recv() => reload(),
-                _ = self.terminate.recv() => return,
-                _ = self.interrupt.recv() => return,
-            }
+    /// Waits for SIGHUP or an approved change of a file, which both ask for a reload, or for a signal to stop.
+    async fn next_is_reload(&mut self, gateway: &Gateway) -> bool {
+        tokio::select! {
+            _ = self.hangup.recv() => true,
+            () = gateway.reload_wanted() => true,
+            _ = self.terminate.recv() => false,
+            _ = self.interrupt.recv() => false,
+        }
+    }
+
+    async fn until_stop(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
         }
     }
 }

@@ -6,16 +6,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use ic_base::inert;
+use ic_base::text::printable;
 use ic_config::{Environment, Home, LoadContext, Provider, Settings};
-use ic_setup::{self as setup, ClientKind, Containers, FilePlan, Restored, Undone};
+use ic_egress::Finder;
+use ic_session::{Location, Options};
+use ic_setup::{ClientKind, Containers, FilePlan, Restored, Undone};
 use serde_json::{Value, json};
 
 use crate::exit;
-use crate::options::Options;
 use crate::prompt::{ask, confirm};
-use crate::registries::Finder;
-use crate::site::Site;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -141,7 +140,7 @@ impl Session<'_> {
         if !self.args.images {
             let plan = setup::plan(&self.home, context, self.clients)?;
             let offered = plan.files.iter().flat_map(|file| &file.moved).filter(|moved| moved.could_be_image);
-            let names: Vec<_> = offered.map(|moved| format!("`{}`", inert(&moved.name))).collect();
+            let names: Vec<_> = offered.map(|moved| format!("`{}`", printable(&moved.name))).collect();
             let question = format!(
                 "`docker run` starts {}. Have the gateway run the container, and ask about each host it connects to?",
                 names.join(", ")
@@ -200,8 +199,8 @@ impl Session<'_> {
         let holds_home = self.environment.user_home.starts_with(&self.project);
         let workspace = Some(if holds_home { self.home.sandbox() } else { self.project.clone() });
         Home::open(&self.environment)?;
-        let site = Site::describe(Options { workspace, ..Options::default() })?;
-        let found = Finder::of_user(&site, &settings.packages, &[]).worth_saving().await;
+        let location = Location::describe(Options { workspace, ..Options::default() })?;
+        let found = Finder::of_user(&location, &settings.packages, &[]).worth_saving().await;
         for (name, value) in &found {
             self.say(&ic_registry::PathTokens::hide_all(&format!("Your {name} registries: {value}")))?;
         }
@@ -236,7 +235,7 @@ impl Session<'_> {
                         .iter()
                         .try_for_each(|edit| self.say(&format!("  your edits are in {}", edit.display())))?;
                     for name in left_out {
-                        self.say(&format!("  `{}` is only there: it is switched off, needs the gateway, or its name is taken", inert(name)))?;
+                        self.say(&format!("  `{}` is only there: it is switched off, needs the gateway, or its name is taken", printable(name)))?;
                     }
                     report["leftOut"] = json!(left_out);
                     report["edits"] = serde_json::to_value(edits)?;

@@ -4,17 +4,15 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_audit::printable;
+use ic_base::text::printable;
 use ic_mcp::ListKind;
+use ic_serve::Gateway;
+use ic_servers::Catalog;
+use ic_session::{CLI_PRINCIPAL, Location, Options, Peer};
 use serde::Serialize;
 
 use super::doctor::credentials::{Holding, holdings};
 use crate::exit;
-use crate::gateway::Gateway;
-use crate::options::Options;
-use crate::roster::Catalog;
-use crate::site::Site;
-use crate::tenant::Peer;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -42,8 +40,8 @@ struct Row {
 
 /// Exits 1 if a server did not start, after listing the tools of the others.
 pub(super) async fn run(args: Args) -> Result<ExitCode> {
-    let gateway = Gateway::start(Site::open(args.options)?)?;
-    let roster = gateway.tenant("cli", Peer::Command).roster.clone();
+    let gateway = Gateway::start(Location::open(args.options)?)?;
+    let roster = gateway.tenant(CLI_PRINCIPAL, Peer::Command).roster.clone();
     let rows = rows(&*roster.settled().await);
     let all_started = roster.servers().iter().all(|server| server.is_ready());
     let mut held = Vec::new();
@@ -75,16 +73,16 @@ pub(super) async fn run(args: Args) -> Result<ExitCode> {
 
 fn rows(catalog: &Catalog) -> Vec<Row> {
     let rows = catalog.routes(ListKind::Tools).iter().map(|(name, route)| {
-        let offer = route.server.offer();
-        let standing = offer.rules.standing(&route.name);
-        let definition = offer.items(ListKind::Tools).find(|(tool, _)| **tool == *route.name);
+        let lists = route.server.lists();
+        let standing = lists.rules.standing(&route.name);
+        let definition = lists.items(ListKind::Tools).find(|(tool, _)| **tool == *route.name);
         Row {
             name: name.clone(),
             server: route.server.config.name.clone(),
             tool: route.name.to_string(),
             standing: standing.as_str(),
             roles: standing.source.as_str(),
-            pack: offer.rules.pack().map(str::to_owned),
+            pack: lists.rules.pack().map(str::to_owned),
             description: definition.and_then(|(_, tool)| tool.string("description")),
             credentials: holdings(&route.server),
         }

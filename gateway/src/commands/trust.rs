@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_audit::printable;
+use ic_agent::write;
+use ic_base::text::printable;
 use ic_config::Source;
-use ic_config::trust::TrustStore;
+use ic_session::{Location, Options, usage};
 use serde_json::json;
 
-use crate::exit::{self, usage};
-use crate::options::Options;
+use crate::exit;
 use crate::prompt::confirm;
-use crate::site::Site;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -32,14 +31,14 @@ pub(crate) struct Args {
 
 /// Exits 1 if a change was declined.
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let site = Site::describe(Options { workspace: args.workspace, ..Options::default() })?;
-    let workspace = site.workspace.display();
-    if !site.workspace.is_dir() {
+    let location = Location::describe(Options { workspace: args.workspace, ..Options::default() })?;
+    let workspace = location.workspace.display();
+    if !location.workspace.is_dir() {
         return Err(usage(format!("the workspace {workspace} is not a folder; change --workspace")));
     }
-    let store = TrustStore::new(&site.home, &site.workspace);
+    let store = location.trust_store();
     // No flag has to name this file, so a new one is offered before any gateway has met it.
-    store.untrusted(Source::read(site.workspace.join(".env")).ok().as_slice())?;
+    store.untrusted(Source::read(location.workspace.join(".env")).ok().as_slice())?;
     let changes = store.pending()?;
 
     let asks = !args.yes && stdin().is_terminal();

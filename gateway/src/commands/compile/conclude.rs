@@ -9,12 +9,13 @@ use ic_mitm::model::Spend;
 use ic_policy::analysis::{Diff, Unknown};
 use serde_json::json;
 
-use super::{Args, INTERRUPTED, Interruption, fault};
+use super::args::CompileArgs;
+use super::failure::{INTERRUPTED, Interruption};
 use crate::commands::policy::diff;
 use crate::{exit, prompt};
 
 pub(super) async fn conclude(
-    args: &Args,
+    args: &CompileArgs,
     folder: Folder,
     proposal: &Proposal,
     spend: Spend,

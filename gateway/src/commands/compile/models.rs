@@ -6,26 +6,26 @@ use std::sync::Arc;
 use anyhow::Result;
 use ic_base::Document;
 use ic_config::{AgentUrls, Environment, Problem, Settings};
+use ic_egress::{model_journal, users_model_key};
 use ic_mitm::model::{Budget, Limit, Models, Prices, Providers, Setup, Sources, Store};
 use ic_model::ModelId;
+use ic_serve::Gateway;
+use ic_session::{Location, usage};
 use secrecy::SecretString;
 
-use super::Args;
-use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::outbound::journal;
-use crate::site::Site;
+use super::args::CompileArgs;
 
 const DEFAULT_MODEL: &str = "anthropic:claude-sonnet-4-6";
 const DEFAULT_MAX_COST: f64 = 5.0;
 
 /// The model that compiles, and the one that pre-filters if the user has set one.
-pub(super) fn chosen(site: &Site, args: &Args) -> Result<(ModelId, Option<ModelId>)> {
-    let settings = Document::load_if_present(site.home.config_file())?;
+pub(super) fn chosen(location: &Location, args: &CompileArgs) -> Result<(ModelId, Option<ModelId>)> {
+    let settings = Document::load_if_present(location.home.config_file())?;
     let read = |key: &str| -> Result<Option<ModelId>, Problem> {
         let Some(settings) = &settings else { return Ok(None) };
-        let problem =
-            |cause| settings.problem_at(&[key], cause, format!("write a model such as {DEFAULT_MODEL}"));
+        let problem = |cause: ic_model::ModelIdError| {
+            settings.problem_at(&[key], cause.to_string(), format!("write a model such as {DEFAULT_MODEL}"))
+        };
         settings.deserialize_at::<Option<&str>>(&[key])?.map(str::parse).transpose().map_err(problem)
     };
     let model = match &args.model {
@@ -35,10 +35,10 @@ pub(super) fn chosen(site: &Site, args: &Args) -> Result<(ModelId, Option<ModelI
     Ok((model, read("prefilterModelId")?))
 }
 
-pub(super) fn open(gateway: &Arc<Gateway>, args: &Args) -> Result<Models> {
-    let settings = &gateway.loaded().settings;
+pub(super) fn open(gateway: &Arc<Gateway>, args: &CompileArgs) -> Result<Models> {
+    let settings = &gateway.session.configuration().settings;
     let cap = args.max_cost.or(settings.models.budget.cost_usd).unwrap_or(DEFAULT_MAX_COST);
-    let own_prices = Document::load_if_present(gateway.site.home.root().join("prices.yaml"))?;
+    let own_prices = Document::load_if_present(gateway.session.location.home.root().join("prices.yaml"))?;
     let setup = Setup {
         providers: Providers::load(None)?,
         prices: Prices::load(own_prices.as_ref())?,
@@ -49,10 +49,10 @@ pub(super) fn open(gateway: &Arc<Gateway>, args: &Args) -> Result<Models> {
         },
         allowed_tools: Vec::new(),
         routing: None,
-        dialer: gateway.remote.dialer.clone(),
+        dialer: gateway.session.remote.dialer.clone(),
     };
-    let user = User { settings, environment: &gateway.site.environment };
-    Models::new(setup, &user, journal(gateway)).map_err(usage)
+    let user = User { settings, environment: &gateway.session.location.environment };
+    Models::new(setup, &user, model_journal(&gateway.session)).map_err(usage)
 }
 
 struct User<'a> {
@@ -66,7 +66,8 @@ impl Sources for User<'_> {
         let is_compatible =
             variables.iter().any(|it| it == "OPENAI_API_KEY") && self.base_url("OPENAI_BASE_URL").is_some();
         let placeholder = || is_compatible.then(|| "ic-gateway-has-no-key".into());
-        self.settings.model_key(variables, self.environment).or_else(placeholder)
+        users_model_key(self.settings, self.environment, &AgentUrls::default(), variables)
+            .or_else(placeholder)
     }
 
     fn base_url(&self, variable: &str) -> Option<(String, String)> {

@@ -1,21 +1,17 @@
-//! The running servers, as the compiler sees them. A look-up takes the same road as an agent's call.
+//! The running servers, as the compiler sees them. A look-up passes the same pipeline as an agent's call.
 
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures_util::future::LocalBoxFuture;
-use ic_audit::printable;
+use ic_base::text::printable;
 use ic_compile::{Listing, LookUps, Tool};
 use ic_mcp::{ListKind, raw};
 use ic_policy::{Decision, ToolFacts};
+use ic_serve::{Gateway, Tenant, call_tool};
+use ic_servers::{Server, result_texts};
+use ic_session::{Peer, server_facts, usage};
 use serde_json::Value;
-
-use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::loading::facts;
-use crate::local_client::{blocks, call_tool};
-use crate::servers::Server;
-use crate::tenant::{Peer, Tenant};
 
 pub(super) struct Servers(Arc<Tenant>);
 
@@ -23,10 +19,10 @@ impl Servers {
     pub(super) async fn start(gateway: &Arc<Gateway>) -> Self {
         // A named client of the same name would bring its own policy.
         let mut principal = String::from("compile");
-        while gateway.loaded().settings.clients.contains_key(&principal) {
+        while gateway.session.configuration().settings.clients.contains_key(&principal) {
             principal.push('_');
         }
-        let tenant = gateway.tenant(&principal, Peer::Command);
+        let tenant = gateway.tenant(&principal, Peer::CompileCommand);
         tenant.roster.settled().await;
         Self(tenant)
     }
@@ -44,14 +40,14 @@ impl Servers {
         }
         Ok(servers
             .iter()
-            .map(|server| Listing { server: facts(&server.config), tools: tools(server) })
+            .map(|server| Listing { server: server_facts(&server.config), tools: tools(server) })
             .collect())
     }
 }
 
 fn tools(server: &Server) -> Vec<Tool> {
-    let offer = server.offer();
-    let tools = offer.items(ListKind::Tools).map(|(name, tool)| Tool {
+    let lists = server.lists();
+    let tools = lists.items(ListKind::Tools).map(|(name, tool)| Tool {
         facts: ToolFacts {
             name: name.clone(),
             input_schema: tool.read("inputSchema").unwrap_or_default(),
@@ -66,7 +62,7 @@ impl LookUps for Servers {
     fn tools(&self, server: &str) -> Option<Vec<Tool>> {
         let server =
             self.0.roster.servers().into_iter().find(|it| it.config.name == server && it.is_ready())?;
-        let (rules, mut tools) = (server.offer().rules.clone(), tools(&server));
+        let (rules, mut tools) = (server.lists().rules.clone(), tools(&server));
         tools.retain(|tool| rules.standing(&tool.facts.name).decision.is_none_or(|it| it == Decision::Allow));
         Some(tools)
     }
@@ -84,7 +80,7 @@ impl LookUps for Servers {
             let (name, _) = route.ok_or("there is no such tool")?;
             let reply = call_tool(&self.0, name, &raw(arguments)).await.map_err(|error| error.to_string())?;
             let result = reply.map_err(|error| error.to_string())?;
-            let text = blocks(&result).join("\n");
+            let text = result_texts(&result).join("\n");
             if result.read("isError") == Some(true) { Err(text) } else { Ok(text) }
         })
     }

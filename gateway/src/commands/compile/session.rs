@@ -8,48 +8,48 @@ use ic_base::{Document, Source};
 use ic_compile::{Bench, Compiler, Constitution, Folder, LookUps, Proposal};
 use ic_mitm::model::Spend;
 use ic_model::Model;
+use ic_serve::Gateway;
+use ic_session::{ApprovalMode, Configuration, Location, Options, Untrusted, server_facts, untrusted, usage};
 
+use super::args::{CompileArgs, CompileCommand};
+use super::failure::{INTERRUPTED, Interruption};
+use super::models;
 use super::servers::Servers;
-use super::{Args, Command, INTERRUPTED, Interruption, fault, models};
-use crate::exit::usage;
-use crate::gateway::Gateway;
-use crate::loading::{Loaded, facts};
-use crate::options::{ApprovalMode, Options};
-use crate::site::Site;
-use crate::trust::{self, Untrusted};
 
 /// Every server has stopped by the time this returns, so nothing confined can touch what is then written.
 pub(super) async fn propose(
-    command: &Command,
+    command: &CompileCommand,
     interruption: &mut Interruption,
 ) -> Result<(Folder, Proposal, Spend)> {
     let args = command.args();
-    let site = Site::open(options(args)?)?;
-    let (loaded, home) = (Loaded::read(&site)?, site.home.root().to_owned());
-    let named = args.constitution.as_ref().map(|file| site.absolute(file));
+    let location = Location::open(options(args)?)?;
+    let (configuration, home) = (Configuration::read(&location)?, location.home.root().to_owned());
+    let named = args.constitution.as_ref().map(|file| location.absolute(file));
     let constitution = Constitution::load(&home, named.as_deref())?;
-    let (id, prefilter_id) = models::chosen(&site, args)?;
-    let fallback = site.home.generated();
-    let output = args.output_dir.as_ref().map_or(fallback.clone(), |folder| site.absolute(folder));
-    let keep_out = [&home, &site.workspace, &site.environment.current_dir, &site.environment.user_home];
+    let (id, prefilter_id) = models::chosen(&location, args)?;
+    let fallback = location.home.generated();
+    let output = args.output_dir.as_ref().map_or(fallback.clone(), |folder| location.absolute(folder));
+    let keep_out =
+        [&home, &location.workspace, &location.environment.current_dir, &location.environment.user_home];
     let folder = Folder::lock(&output, &keep_out.map(|path| path.as_path())).map_err(fault)?;
-    let bench = bench(&site, &loaded, args, &folder)?;
+    let bench = bench(&location, &configuration, args, &folder)?;
 
     let documents = bench.invariants.iter().chain(&bench.scenarios).map(|it| it.source().clone());
     let sources: Vec<Source> =
         documents.chain(constitution.files().to_vec()).chain(folder.sources()?).collect();
-    let changes = trust::untrusted(&site, &sources)?;
+    let changes = untrusted(&location, &sources)?;
     if !changes.is_empty() {
         return Err(Untrusted(changes).into());
     }
     bench.check_files()?;
 
-    let gateway = Gateway::start_with(site, loaded)?;
+    let gateway = Gateway::start_with(location, configuration)?;
     let outcome = async {
         let models = models::open(&gateway, args)?;
         let deadline = Duration::from_secs(args.model_timeout);
-        let open =
-            |id| Model::new(models.clone(), gateway.audit.clone(), id, deadline, bench.scratch.clone());
+        let open = |id| {
+            Model::new(models.clone(), gateway.session.audit.clone(), id, deadline, bench.scratch.clone())
+        };
         let (model, prefilter) = (open(id), prefilter_id.map(open));
         let compiler = Compiler {
             model: &model,
@@ -75,9 +75,10 @@ pub(super) async fn propose(
     outcome.map(|(proposal, spend)| (folder, proposal, spend))
 }
 
-async fn work(command: &Command, gateway: &Arc<Gateway>, compiler: Compiler<'_>) -> Result<Proposal> {
+async fn work(command: &CompileCommand, gateway: &Arc<Gateway>, compiler: Compiler<'_>) -> Result<Proposal> {
     let servers = match command {
-        Command::CompilePolicy { no_mcp: true, .. } | Command::RefreshLists { no_mcp: true, .. } => None,
+        CompileCommand::CompilePolicy { no_mcp: true, .. }
+        | CompileCommand::RefreshLists { no_mcp: true, .. } => None,
         _ if command.args().config.is_none() => None,
         _ => Some(Servers::start(gateway).await),
     };
@@ -85,19 +86,19 @@ async fn work(command: &Command, gateway: &Arc<Gateway>, compiler: Compiler<'_>)
         |only: &Option<String>| servers.as_ref().map(|it| it.listings(only.as_deref())).transpose();
     let compiler = Compiler { look_ups: servers.as_ref().map(|it| it as &dyn LookUps), ..compiler };
     let proposal = match command {
-        Command::AnnotateTools { server, .. } => {
+        CompileCommand::AnnotateTools { server, .. } => {
             let listings = listings(server)?.ok_or_else(|| usage("no servers: pass --config FILE"))?;
             compiler.annotate_tools(&listings).await
         }
-        Command::CompilePolicy { server, .. } => {
+        CompileCommand::CompilePolicy { server, .. } => {
             compiler.compile_policy(&listings(server)?.unwrap_or_default(), server.as_deref()).await
         }
-        Command::RefreshLists { list, .. } => compiler.refresh_lists(list.as_deref()).await,
+        CompileCommand::RefreshLists { list, .. } => compiler.refresh_lists(list.as_deref()).await,
     };
     proposal.map_err(fault)
 }
 
-fn options(args: &Args) -> Result<Options> {
+fn options(args: &CompileArgs) -> Result<Options> {
     let options = Options {
         config: args.config.clone(),
         workspace: args.workspace.clone(),
@@ -113,20 +114,25 @@ fn options(args: &Args) -> Result<Options> {
     Ok(options)
 }
 
-fn bench(site: &Site, loaded: &Loaded, args: &Args, folder: &Folder) -> Result<Bench> {
-    let scratch = site.home.root().join("compile-cache");
+fn bench(
+    location: &Location,
+    configuration: &Configuration,
+    args: &CompileArgs,
+    folder: &Folder,
+) -> Result<Bench> {
+    let scratch = location.home.root().join("compile-cache");
     std::fs::create_dir_all(&scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
     let load = |files: &[std::path::PathBuf]| {
-        files.iter().map(|file| Document::load(site.absolute(file))).collect::<Result<Vec<_>, _>>()
+        files.iter().map(|file| Document::load(location.absolute(file))).collect::<Result<Vec<_>, _>>()
     };
     let mut invariants = load(&args.invariants)?;
-    invariants.extend(Document::load_if_present(site.home.root().join("invariants.yaml"))?);
+    invariants.extend(Document::load_if_present(location.home.root().join("invariants.yaml"))?);
     let context = ic_policy::Context {
-        user_home: site.environment.user_home.clone(),
-        workspace: site.workspace.clone(),
+        user_home: location.environment.user_home.clone(),
+        workspace: location.workspace.clone(),
         agent_workspace: None,
-        protected: [loaded.policy.protected_paths(), &[folder.path().to_owned()]].concat(),
+        protected: [configuration.policy.protected_paths(), &[folder.path().to_owned()]].concat(),
     };
-    let servers = loaded.servers.iter().map(facts).collect();
+    let servers = configuration.servers.iter().map(server_facts).collect();
     Ok(Bench { context, servers, scratch, invariants, scenarios: load(&args.scenarios)? })
 }

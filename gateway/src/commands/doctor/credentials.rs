@@ -1,25 +1,23 @@
 //! Which of a server's credentials are fakes, and which it really holds.
 
 use ic_config::Custody;
+use ic_servers::Server;
 use serde::Serialize;
 
-use crate::servers::Server;
-use crate::status;
-
 #[derive(Serialize)]
-pub(in crate::commands) struct Holding {
+pub(crate) struct Holding {
     /// A variable, or `args`.
     name: String,
-    pub(in crate::commands) real: bool,
+    pub(crate) real: bool,
     /// Where a fake turns real.
     hosts: Vec<String>,
     /// Completes "the server holds".
-    pub(in crate::commands) detail: String,
+    pub(crate) detail: String,
 }
 
 /// Empty for a server that is not running.
-pub(in crate::commands) fn holdings(server: &Server) -> Vec<Holding> {
-    let credentials = server.config.credentials(status::of_server(server).tier != "none");
+pub(crate) fn holdings(server: &Server) -> Vec<Holding> {
+    let credentials = server.config.credentials(!server.runs_unconfined());
     let holdings = credentials.into_iter().filter(|_| server.is_ready()).map(|credential| {
         let detail = credential.to_string();
         let (real, hosts) = match credential.custody {

@@ -2,6 +2,7 @@
 
 pub(super) mod credentials;
 mod engine;
+mod package_report;
 mod packages;
 mod report;
 
@@ -13,15 +14,14 @@ use anyhow::Result;
 use ic_approvals::{ServerState, ServerStatus};
 use ic_config::{Environment, Home};
 use ic_sandbox::Tier;
+use ic_serve::{Gateway, server_status};
+use ic_servers::{RunState, Server};
+use ic_session::{
+    ApprovalMode, CLI_PRINCIPAL, Configuration, LoadReport, Location, Options, Peer, Untrusted,
+};
 
 use self::report::{Finding, Report, ServerReport};
-use crate::gateway::Gateway;
-use crate::loading::{Findings, Loaded};
-use crate::options::{ApprovalMode, Options};
-use crate::site::Site;
-use crate::tenant::Peer;
-use crate::trust::Untrusted;
-use crate::{exit, status};
+use crate::exit;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -45,8 +45,8 @@ pub(super) async fn run(Args { options, docker, json }: Args) -> Result<ExitCode
     check_home(&mut report, &Home::locate(&environment));
     engine::check(&mut report, &environment, docker).await;
     // Nobody is asked about what a server tries while it is being checked.
-    match Site::open(Options { approvals: ApprovalMode::Deny, ..options }) {
-        Ok(site) => check_site(&mut report, site).await,
+    match Location::open(Options { approvals: ApprovalMode::Deny, ..options }) {
+        Ok(location) => check_site(&mut report, location).await,
         Err(fault) => add_fault(&mut report, &fault),
     }
     report.ok = report.problems.is_empty();
@@ -96,23 +96,23 @@ fn check_home(report: &mut Report, home: &Home) {
     }
 }
 
-async fn check_site(report: &mut Report, site: Site) {
-    report.workspace = Some(site.workspace.to_string_lossy().into_owned());
-    let mut findings = Findings::default();
-    let loaded = Loaded::survey(&site, &mut findings);
+async fn check_site(report: &mut Report, location: Location) {
+    report.workspace = Some(location.workspace.to_string_lossy().into_owned());
+    let mut findings = LoadReport::default();
+    let configuration = Configuration::survey(&location, &mut findings);
     report.warnings.extend(findings.warnings.iter().map(|warning| Finding::parse(warning)));
     findings.faults.iter().for_each(|fault| add_fault(report, fault));
-    let Some(loaded) = loaded else { return };
-    report.policy = Some(loaded.policy.name().to_owned());
-    packages::check(report, &site, &loaded).await;
-    if site.options.config.is_none() && site.options.command.is_empty() {
+    let Some(configuration) = configuration else { return };
+    report.policy = Some(configuration.policy.name().to_owned());
+    packages::check(report, &location, &configuration).await;
+    if location.options.config.is_none() && location.options.command.is_empty() {
         report.warnings.push(Finding::new("no server was checked", "pass --config FILE"));
     } else if findings.faults.is_empty() {
-        if let Err(fault) = check_servers(report, site).await {
+        if let Err(fault) = check_servers(report, location).await {
             add_fault(report, &fault);
         }
     } else {
-        let untried = loaded.servers.into_iter().map(|config| {
+        let untried = configuration.servers.into_iter().map(|config| {
             let detail = "not tried until the files load".into();
             let status =
                 ServerStatus { name: config.name, state: ServerState::Stopped, detail, ..Default::default() };
@@ -129,17 +129,17 @@ fn add_fault(report: &mut Report, fault: &anyhow::Error) {
     }
 }
 
-async fn check_servers(report: &mut Report, site: Site) -> Result<()> {
-    let gateway = Gateway::start(site)?;
-    let roster = gateway.tenant("cli", Peer::Command).roster.clone();
+async fn check_servers(report: &mut Report, location: Location) -> Result<()> {
+    let gateway = Gateway::start(location)?;
+    let roster = gateway.tenant(CLI_PRINCIPAL, Peer::Command).roster.clone();
     roster.settled().await;
     for server in roster.servers() {
-        let status = status::of_server(&server);
+        let status = server_status(&server);
         let name = &status.name;
         if status.state != ServerState::Ready {
-            let (cause, fix) = cause_and_fix(&gateway, &status.detail, server.is_local());
+            let (cause, fix) = cause_and_fix(&server, &status.detail);
             report.problems.push(Finding::new(format!("server `{name}` does not start: {cause}"), fix));
-        } else if status.tier == "none" {
+        } else if server.runs_unconfined() {
             let fix = match server.config.sandbox {
                 None => r#"replace "sandbox": false with the paths and hosts that it needs"#,
                 Some(_) => "run doctor with --sandbox-policy enforce to see why",
@@ -147,21 +147,22 @@ async fn check_servers(report: &mut Report, site: Site) -> Result<()> {
             report.warnings.push(Finding::new(format!("server `{name}` runs unconfined"), fix));
         }
         let (pack, credentials) =
-            (server.offer().rules.pack().map(str::to_owned), credentials::holdings(&server));
+            (server.lists().rules.pack().map(str::to_owned), credentials::holdings(&server));
         report.servers.push(ServerReport { status, pack, credentials });
     }
     gateway.shut_down().await;
     Ok(())
 }
 
-/// A reason that knows its own fix gives it after a semicolon.
-fn cause_and_fix<'a>(gateway: &Gateway, reason: &'a str, is_local: bool) -> (&'a str, String) {
+fn cause_and_fix<'a>(server: &Server, reason: &'a str) -> (&'a str, String) {
+    let has_run = matches!(server.state(), RunState::Failed(failure) if failure.has_run);
     match reason.rsplit_once("; ") {
-        Some((cause, fix)) if !reason.contains("after saying") => (cause, fix.into()),
-        _ if !is_local => (reason, "check its `url` and `headers`".into()),
-        _ if reason.contains("not found") => {
-            (reason, "install it, or write its full path in `command`".into())
+        _ if has_run && server.is_local() => {
+            (reason, format!("read its output in {}", server.session().server_log.path().display()))
         }
-        _ => (reason, format!("read its output in {}", gateway.session_log.path().display())),
+        // The gateway's own errors end with their fix, after a semicolon.
+        Some((cause, fix)) => (cause, fix.into()),
+        None if server.is_local() => (reason, "install it, or write its full path in `command`".into()),
+        None => (reason, "check its `url` and `headers`".into()),
     }
 }

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use ic_approvals::{ServerState, ServerStatus};
-use ic_audit::printable;
+use ic_base::text::printable;
 use ic_config::Problem;
 use ic_sandbox::{Tier, TierSupport};
 use serde::Serialize;
 
 use super::credentials::Holding;
-use super::packages::GateReport;
+use super::package_report::GateReport;
 
 #[derive(Default, Serialize)]
 pub(super) struct Report {

@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ic_authoring::{Finding, Level, Offline, Output, Report};
 use ic_base::Document;
 use ic_policy::analysis::{self, Example, Fault, Invariant};
 use ic_policy::{Problem, SystemResolver};
+use ic_session::Options;
 use serde_json::{Value, json};
 
-use super::offline::Offline;
-use super::report::{Finding, Level, Output, Report};
 use super::selection::Servers;
-use crate::options::Options;
 
 const COMMAND: &str = "policy check";
 

@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_audit::printable;
+use ic_authoring::{Offline, Opening, openings};
+use ic_base::text::printable;
 use ic_policy::SystemResolver;
 use ic_policy::analysis::{self, Change, Diff, Unknown};
+use ic_session::{Options, usage};
 use indexmap::{IndexMap, IndexSet};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::offline::Offline;
-use super::openings::{Opening, openings};
 use super::selection::Servers;
-use crate::exit::{self, usage};
-use crate::options::Options;
+use crate::exit;
 
 /// The text form counts the rest.
 const MAX_LISTED_TOOLS: usize = 8;

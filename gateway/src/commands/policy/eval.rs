@@ -4,11 +4,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ic_authoring::{Offline, parse_call};
 use ic_mcp::wire::{Line, LineReader};
+use ic_session::Options;
 use serde_json::json;
-
-use super::offline::{Offline, parse_call};
-use crate::options::Options;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,7 +22,8 @@ pub(crate) struct Args {
 /// A line that cannot be read is denied, so that output and input stay in step, and the exit code is 2.
 pub(super) async fn run(args: Args) -> Result<ExitCode> {
     let offline = Offline::load(args.options)?;
-    let mut lines = LineReader::new(tokio::io::stdin(), offline.loaded.settings.limits.max_message_bytes);
+    let mut lines =
+        LineReader::new(tokio::io::stdin(), offline.configuration.settings.limits.max_message_bytes);
     let (mut out, mut code) = (std::io::stdout(), ExitCode::SUCCESS);
     for number in 1_u64.. {
         let call = match lines.next().await {

@@ -4,15 +4,14 @@ use std::io::{IsTerminal, Read, Write, stdin};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_audit::printable;
+use ic_authoring::{Offline, parse_call};
+use ic_base::text::printable;
 use ic_policy::trace::{Pass, Ruling, Trace};
 use ic_policy::{Arguments, Role, RoleSource, ServerRequest, SystemResolver};
+use ic_session::{Options, usage};
 use serde_json::json;
 
-use super::offline::{Offline, parse_call};
 use super::selection::misspelling;
-use crate::exit::usage;
-use crate::options::Options;
 
 /// Of the rules that were tried in vain for one value, the text names this many.
 const MAX_TRIED_SHOWN: usize = 8;
@@ -64,7 +63,9 @@ fn read_call(offline: &Offline, name: Option<String>, arguments: Option<String>)
     let Some(name) = name else {
         anyhow::ensure!(!stdin().is_terminal(), "no call was given; {FORMS}");
         let mut text = Vec::new();
-        stdin().take(offline.loaded.settings.limits.max_message_bytes as u64).read_to_end(&mut text)?;
+        stdin()
+            .take(offline.configuration.settings.limits.max_message_bytes as u64)
+            .read_to_end(&mut text)?;
         return parse_call(&text).map_err(unreadable);
     };
     if name.trim_start().starts_with('{') && arguments.is_none() {
@@ -72,11 +73,11 @@ fn read_call(offline: &Offline, name: Option<String>, arguments: Option<String>)
     }
     // A server's own name may hold the separator.
     let configured = offline
-        .loaded
+        .configuration
         .servers
         .iter()
         .find_map(|config| Some((&*config.name, name.strip_prefix(&config.name)?.strip_prefix("__")?)));
-    let only = || match offline.loaded.servers.as_slice() {
+    let only = || match offline.configuration.servers.as_slice() {
         [only] => Some((&*only.name, &*name)),
         _ => None,
     };

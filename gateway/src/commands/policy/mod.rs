@@ -4,13 +4,9 @@ mod check;
 pub(super) mod diff;
 mod eval;
 mod explain;
-pub(super) mod offline;
-mod openings;
-mod place;
-mod recording;
+
 mod replay;
-mod replayer;
-pub(super) mod report;
+
 mod schema;
 mod selection;
 mod suggest;

@@ -4,12 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ic_authoring::{Finding, Level, LogItem, LoggedCall, Output, Replayer, Report, read_calls};
 use ic_policy::Verdict;
-
-use super::recording::{self, Entry, LoggedCall};
-use super::replayer::Replayer;
-use super::report::{Finding, Level, Output, Report};
-use crate::options::Options;
+use ic_session::Options;
 
 /// The rest are only counted.
 const MAX_FINDINGS: usize = 1000;
@@ -39,14 +36,14 @@ struct Tally {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let mut replayer = Replayer::new(args.options);
     let (mut tally, mut findings, mut workspace) = (Tally::default(), Vec::new(), None);
-    recording::read(&args.log, |place, entry| {
+    read_calls(&args.log, |place, entry| {
         let finding = match entry {
-            Entry::Unjudged => {
+            LogItem::Unjudged => {
                 tally.unjudged += 1;
                 None
             }
-            Entry::Lost(cause) => Some(undecidable(&mut tally, cause)),
-            Entry::Call(logged) => {
+            LogItem::Lost(cause) => Some(undecidable(&mut tally, cause)),
+            LogItem::Call(logged) => {
                 workspace.clone_from(&logged.workspace);
                 let finding =
                     match replayer.rules(&logged)?.replay(&logged.call.request(), &logged.recorded()) {

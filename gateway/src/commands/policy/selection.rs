@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use ic_authoring::Offline;
 use ic_base::nearest;
 use ic_policy::ServerRequest;
 use ic_policy::analysis::{Invariant, Scope, Server, ServerNames};
-
-use super::offline::Offline;
-use crate::exit::usage;
+use ic_session::usage;
 
 /// The gateway's own server, which no config lists.
 const BUILT_IN: &str = "proxy";
@@ -56,7 +55,7 @@ impl Servers {
 }
 
 fn configured(offline: &Offline) -> impl Iterator<Item = &str> {
-    offline.loaded.servers.iter().map(|server| server.name.as_str())
+    offline.configuration.servers.iter().map(|server| server.name.as_str())
 }
 
 /// What is wrong with a call to a server or tool that nothing knows, if its name is nearly that of one that is known.

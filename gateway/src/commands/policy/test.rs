@@ -4,14 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use ic_authoring::{Finding, Level, Offline, Output, Report};
 use ic_base::Document;
 use ic_policy::scenario::{self, Scenario};
+use ic_session::{Options, usage};
 
-use super::offline::Offline;
-use super::report::{Finding, Level, Output, Report};
 use super::selection::misspelling;
-use crate::exit::usage;
-use crate::options::Options;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -31,7 +29,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let offline = Offline::load(args.options)?;
     let documents = match args.files.as_slice() {
         [] => vec![own_scenarios(&offline)?],
-        files => files.iter().map(|file| read(&offline.site.absolute(file))).collect::<Result<_>>()?,
+        files => files.iter().map(|file| read(&offline.location.absolute(file))).collect::<Result<_>>()?,
     };
     let mut findings = Vec::new();
     for document in &documents {

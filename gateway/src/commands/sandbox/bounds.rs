@@ -6,10 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use ic_config::{Home, SandboxConfig};
+use ic_confine::real_path;
 use ic_sandbox::{Confinement, Guard};
 use tempfile::TempDir;
-
-use crate::confine::real;
 
 /// What srt keeps read-only in the current folder, because the host runs or obeys it.
 const HOST_FILES: [&str; 15] = [
@@ -31,9 +30,9 @@ const HOST_FILES: [&str; 15] = [
 ];
 
 pub(super) fn of(config: SandboxConfig, settings: Option<PathBuf>, home: &Home, cwd: &Path) -> Confinement {
-    let root = real(home.root());
+    let root = real_path(home.root());
     let outside_home = |path: &PathBuf| {
-        let target = real(path);
+        let target = real_path(path);
         let is_sealed = target.starts_with(&root) && !target.starts_with(root.join("sandbox"));
         if is_sealed {
             tracing::warn!("{} is in the gateway's home, so it stays hidden", path.display());

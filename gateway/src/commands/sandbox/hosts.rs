@@ -4,10 +4,10 @@ use std::net::TcpStream;
 
 use anyhow::Result;
 use ic_config::{Environment, SandboxConfig};
+use ic_egress::{hand_over, network_for};
 use ic_mitm::{DialError, Gate, HostRules, HostVerdict, Permit, Proxy, Refusal, Target};
 use ic_sandbox::{Destination, Network};
-
-use crate::confine::egress::{hand_over, network_for};
+use ic_session::users_dialer;
 
 pub(super) struct Hosts(Proxy<Listed>);
 
@@ -20,7 +20,7 @@ impl Hosts {
             return Ok(None);
         }
         let rules = HostRules::new(&config.allowed_domains, &config.denied_domains)?;
-        Ok(Some(Self(Proxy::new(Listed(rules), crate::site::dialer(environment)))))
+        Ok(Some(Self(Proxy::new(Listed(rules), users_dialer(environment)))))
     }
 
     pub(super) fn network(&self) -> Network {

@@ -8,18 +8,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use ic_audit::printable;
+use anyhow::{Context, Result};
+use ic_agent::Signals;
+use ic_base::text::printable;
 use ic_config::trust::{Run, TrustStore};
 use ic_config::{Environment, Home, SrtSettings};
+use ic_confine::Keeper;
 use ic_sandbox::{Enforced, Event, Launch};
-use tokio::process::{Child, Command};
+use ic_session::{SandboxOptions, SandboxPolicy, finish_run};
 
 use self::hosts::Hosts;
-use super::signals;
-use crate::confine::Keeper;
-use crate::options::{SandboxOptions, SandboxPolicy};
-use crate::trust;
 
 const DEFAULT_SETTINGS: &str = "~/.srt-settings.json";
 /// A command that ends sooner does not wait for its record to reach the disk.
@@ -53,7 +51,7 @@ pub(super) async fn run(args: Args) -> ExitCode {
 }
 
 async fn confine(args: Args) -> Result<i32> {
-    let mut signals = signals::catch()?;
+    let mut signals = Signals::catch()?;
     let environment = Environment::capture()?;
     let home = Home::open(&environment)?;
     let default = || Some(environment.absolute(DEFAULT_SETTINGS, "/".as_ref())).filter(|file| file.exists());
@@ -76,41 +74,41 @@ async fn confine(args: Args) -> Result<i32> {
         let mut launch = launch(&args, temporary.path(), environment.current_dir.clone());
         confinement.tier = args.options.sandbox_tier.into();
         let confined = Launch { confinement: Some(confinement), ..launch.clone() };
-        let (mut child, keeper, enforced) = match start(&confined).await {
+        let (mut child, keeper, enforced) = match Keeper::spawn(&confined, None, Duration::MAX).await {
             Err(obstacle) if args.options.sandbox_policy == SandboxPolicy::Warn => {
-                tracing::warn!("the command runs UNCONFINED, because {obstacle:#}");
+                tracing::warn!("the command runs UNCONFINED, because {obstacle}");
                 launch.env.retain(|(name, _)| name != "SANDBOX_RUNTIME");
-                start(&launch).await?
+                Keeper::spawn(&launch, None, Duration::MAX).await?
             }
             started => started?,
         };
         report(&enforced, args.debug);
-        let mut flush = std::pin::pin!(tokio::time::sleep(FLUSH_AFTER));
-        let mut is_flushed = false;
-        loop {
-            tokio::select! {
-                event = keeper.next_event() => match (event, &hosts) {
-                    (Event::Connection { stream, to }, Some(hosts)) => hosts.accept(stream, to),
-                    (Event::Blocked { what }, _) if args.debug => tracing::info!("refused {}", printable(&what)),
-                    (Event::Ended, _) => break,
-                    _ => {}
-                },
-                Some(caught) = signals.recv() => {
-                    // An unconfined command has a session of its own, which the terminal does not reach.
-                    if !caught.from_terminal || enforced.tier.is_none() || !bounds::has_terminal() {
-                        keeper.signal(caught.number);
-                    }
-                }
-                () = &mut flush, if !is_flushed => {
-                    is_flushed = true;
-                    runs.iter().for_each(|run| drop(tokio::task::spawn_blocking(run.flush())));
+        let on_event = |event| match (event, &hosts) {
+            (Event::Connection { stream, to }, Some(hosts)) => hosts.accept(stream, to),
+            (Event::Blocked { what }, _) if args.debug => tracing::info!("refused {}", printable(&what)),
+            _ => {}
+        };
+        let flush = async {
+            tokio::time::sleep(FLUSH_AFTER).await;
+            runs.iter().for_each(|run| drop(tokio::task::spawn_blocking(run.flush())));
+        };
+        let pass_on_signals = async {
+            loop {
+                let caught = signals.next().await;
+                // An unconfined command has a session of its own, which the terminal does not reach.
+                if !caught.from_terminal || enforced.tier.is_none() || !bounds::has_terminal() {
+                    keeper.signal(caught.number);
                 }
             }
+        };
+        tokio::select! {
+            () = keeper.serve(None, on_event) => {}
+            _ = futures_util::future::join(flush, pass_on_signals) => {}
         }
         child.wait().await?.code().context("the keeper was killed")
     };
     let outcome = outcome.await;
-    runs.into_iter().for_each(trust::finish);
+    runs.into_iter().for_each(finish_run);
     outcome
 }
 
@@ -135,21 +133,12 @@ fn launch(args: &Args, temporary: &Path, cwd: PathBuf) -> Launch {
     }
 }
 
-async fn start(launch: &Launch) -> Result<(Child, Keeper, Enforced)> {
-    let (command, control) = launch.prepare()?;
-    let child = Command::from(command).spawn()?;
-    let keeper = Keeper::new(control)?;
-    match keeper.started().await {
-        Ok(enforced) => Ok((child, keeper, enforced)),
-        Err(reason) => bail!("{}", printable(&reason)),
-    }
-}
-
 /// A path that the settings name and the tier does not honour is always worth a line.
 fn report(enforced: &Enforced, debug: bool) {
     if let Some(tier) = enforced.tier.filter(|_| debug) {
         tracing::info!("tier {tier}, Landlock ABI {}", enforced.abi);
     }
+
     for gap in enforced.gaps.iter().filter(|gap| debug || gap.is_unmet_request()) {
         tracing::warn!("{}", printable(&gap.to_string()));
     }

@@ -8,8 +8,6 @@ use ic_base::{Document, Format};
 use ic_config::{Environment, Settings, Source};
 use serde_json::{Value, json};
 
-use super::{File, schema};
-
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
@@ -46,8 +44,8 @@ fn the_built_in_policies_and_their_scenarios_are_valid() {
 fn the_samples_in_the_manual_are_valid() {
     for (page, file, marker, format) in [
         ("policy", File::Policy, "rules:", Format::Yaml),
-        ("policy-ci", File::Scenarios, "scenarios:\n", Format::Yaml),
-        ("configuration", File::Servers, "\"mcpServers\"", Format::Json),
+        ("policy", File::Scenarios, "scenarios:\n", Format::Yaml),
+        ("reference/servers", File::Servers, "\"mcpServers\"", Format::Json),
     ] {
         let text = std::fs::read_to_string(repository(&format!("docs/{page}.md"))).expect("a page");
         let blocks = text.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1));

@@ -1,0 +1,116 @@
+//! One run of an agent or a command: what `run` and `start` share, in either runtime.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use ic_config::{Provider, ServerConfig};
+use ic_confine::{PrivateHome, Variables};
+use ic_egress::{AgentBudget, AgentEgress};
+use ic_launch::{Running, Workload};
+use ic_serve::Gateway;
+use ic_servers::Siblings as _;
+use ic_session::{AGENT_PRINCIPAL, Configuration, Location, Options, Owner, Peer};
+use secrecy::ExposeSecret;
+
+use crate::adapter::format::Mode;
+use crate::adapter::render::{AgentPaths, ChosenAgent};
+use crate::extra_access::ExtraAccess;
+use crate::terminal::Streams;
+
+/// Which terminal the command can reach.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Terminal {
+    Users,
+    /// One of its own, with the picker over it.
+    Own,
+    /// None. What it prints for the user's is filtered.
+    OutputOnly,
+}
+
+/// What is to run.
+pub struct AgentCommand<'a> {
+    /// Approvals are bound to this name.
+    pub name: &'a str,
+    /// The command line of `run`. For `start` it is empty, and the adapter gives one.
+    pub words: &'a [String],
+    /// The adapter, whose files and variables the command gets.
+    pub(crate) choice: Option<&'a ChosenAgent>,
+    pub mode: Option<&'a Mode>,
+}
+
+pub struct Job<'a> {
+    pub gateway: &'a Arc<Gateway>,
+    pub command: AgentCommand<'a>,
+    pub budget: &'a AgentBudget,
+    pub extras: &'a ExtraAccess,
+    /// The agent's home, and a temporary folder for this run.
+    pub private: Arc<PrivateHome>,
+    /// Its current folder, unless it runs in a container.
+    pub cwd: &'a Path,
+    pub(crate) terminal: Terminal,
+}
+
+/// An agent that has started, with what must last as long as it does.
+pub struct Started {
+    pub(crate) running: Running,
+    /// `None` if it has the user's own streams.
+    pub(crate) streams: Option<Streams>,
+    pub(crate) egress: AgentEgress,
+    pub(crate) _listeners: ic_listen::Listeners,
+}
+
+/// Loads the files for `run` or `start`, and creates nothing yet.
+pub(crate) fn load_for_agent(options: Options) -> Result<(Location, Configuration)> {
+    if options.audits_to_stdout() {
+        bail!(
+            "--audit-log - cannot be used with `run` or `start`, where stdout is the command's; name a file"
+        );
+    }
+    let location = Location::open(Options { has_agent: true, ..options })?;
+    Configuration::read(&location).map(|configuration| (location, configuration))
+}
+
+impl Job<'_> {
+    pub fn location(&self) -> &Location {
+        &self.gateway.session.location
+    }
+
+    /// Starts the agent's proxy and its servers, and plans what it may touch. `endpoint` is the MCP listener's address.
+    pub(crate) async fn prepare(&self, endpoint: Option<SocketAddr>) -> Result<(AgentEgress, Workload)> {
+        let (session, name) = (&self.gateway.session, self.command.name);
+        let owner = Owner::of_agent(session, name);
+        let unasked = self.command.choice.iter().flat_map(|it| it.adapter.unasked_domains.clone()).collect();
+        let egress =
+            AgentEgress::start(owner.clone(), name, self.budget, self.private.temporary(), endpoint, unasked)
+                .await?;
+        self.gateway.offer_proxy_tools(&egress);
+        let servers_write = self.gateway.tenant(AGENT_PRINCIPAL, Peer::Listener).roster.write_grants();
+
+        let mut workload = Workload::new(owner, self.extras.as_config(self.location()), servers_write);
+        let configuration = session.configuration();
+        let usual = Provider::ALL.into_iter().filter_map(|provider| configuration.settings.api_key(provider));
+        workload.keys = egress.real_keys();
+        workload.keys.extend(usual.map(|key| key.expose_secret().to_owned()));
+        workload.keys.extend(configuration.servers.iter().flat_map(ServerConfig::secret_values));
+        Ok((egress, workload))
+    }
+
+    /// Writes the adapter's files. Returns the command line, and the gateway's `variables` as the adapter changes them.
+    pub(crate) fn configure(
+        &self,
+        inside: &AgentPaths,
+        variables: Variables,
+    ) -> Result<(Vec<String>, Variables)> {
+        let AgentCommand { words, choice, mode, .. } = self.command;
+        let Some(choice) = choice else { return Ok((words.to_vec(), variables)) };
+        let rendered = choice.render(mode, inside, &variables)?;
+        rendered.write_files(self.private.home())?;
+        Ok(([words, &rendered.command].concat(), rendered.variables))
+    }
+
+    pub(crate) fn cannot_start(&self) -> String {
+        format!("`{}` cannot be started", self.command.name)
+    }
+}

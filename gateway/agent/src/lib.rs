@@ -1,0 +1,24 @@
+//! Runs an agent or any command behind the gateway, for `run` and `start`.
+
+mod adapter;
+mod docker;
+mod extra_access;
+mod image;
+mod job;
+mod native;
+mod relay;
+mod run;
+mod running_agent;
+mod saved_run;
+mod signals;
+mod start;
+mod start_options;
+mod terminal;
+
+pub use crate::adapter::Adapters;
+pub use crate::adapter::home::write;
+pub use crate::extra_access::ExtraAccess;
+pub use crate::run::run_command;
+pub use crate::signals::{Interrupted, Signals};
+pub use crate::start::start_agent;
+pub use crate::start_options::StartOptions;

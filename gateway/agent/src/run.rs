@@ -1,0 +1,55 @@
+//! `run`: any command, confined, with the proxy and the MCP endpoint as its only ways out.
+
+use anyhow::{Context, Result};
+use ic_confine::{PrivateHome, Resident, real_path};
+use ic_egress::AgentBudget;
+use ic_serve::Gateway;
+use ic_session::Options;
+
+use crate::adapter::Adapters;
+use crate::adapter::render::ChosenAgent;
+use crate::extra_access::ExtraAccess;
+use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
+use crate::running_agent::run_job;
+use crate::signals::Signals;
+
+/// Returns the exit code of `options.command`. With an `agent`, the command gets that adapter's files and variables.
+pub async fn run_command(
+    mut options: Options,
+    agent: Option<&str>,
+    budget: &AgentBudget,
+    extras: &ExtraAccess,
+) -> Result<i32> {
+    let words = std::mem::take(&mut options.command);
+    let program = words.first().context("no command")?;
+    let mut signals = Signals::catch()?;
+    let (location, configuration) = load_for_agent(options)?;
+    let choose =
+        |name| ChosenAgent::new(Adapters::open(&location.home).load(name)?, None, &location, &configuration);
+    let choice = agent.map(choose).transpose()?;
+    let (name, resident) = match &choice {
+        Some(choice) => (&choice.adapter.name, Resident::Agent(&choice.adapter.name)),
+        None => (program, Resident::Program(program.rsplit('/').next().unwrap_or(program))),
+    };
+
+    let gateway = Gateway::start_with(location, configuration)?;
+    let outcome = async {
+        let location = &gateway.session.location;
+        let private =
+            PrivateHome::of(location, &gateway.session.configuration().policy, resident, false).await;
+        let here = &location.environment.current_dir;
+        let job = Job {
+            gateway: &gateway,
+            command: AgentCommand { name, words: &words, choice: choice.as_ref(), mode: None },
+            budget,
+            extras,
+            private: private.context("cannot make the private folders")?.into(),
+            cwd: if real_path(here).starts_with(&location.workspace) { here } else { &location.workspace },
+            terminal: Terminal::Users,
+        };
+        run_job(&job, None, &mut signals).await
+    };
+    let outcome = outcome.await;
+    gateway.shut_down().await;
+    outcome
+}

@@ -1,0 +1,156 @@
+//! `start`: a known agent, configured and confined, with its own permission prompts off.
+
+use anyhow::{Result, anyhow, bail};
+use ic_confine::{PrivateHome, connect_to_engine};
+use ic_egress::AgentBudget;
+use ic_serve::Gateway;
+use ic_session::{Configuration, Location, Options, SessionEvent};
+
+use crate::adapter::Adapters;
+use crate::adapter::format::Mode;
+use crate::adapter::render::ChosenAgent;
+use crate::docker::{Docker, name_workspace};
+use crate::extra_access::ExtraAccess;
+use crate::image::{ImageSource, NoImage};
+use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
+use crate::native::check_installed;
+use crate::running_agent::run_job;
+use crate::saved_run::{RunRecord, SavedRun};
+use crate::signals::Signals;
+use crate::start_options::{Runtime, StartOptions};
+use crate::terminal::has_terminal;
+
+/// Linux takes no argument of more than 128 KiB.
+const MAX_TASK_BYTES: usize = 120 << 10;
+
+/// Returns the agent's exit code. Whatever can be checked is checked before the first file is made.
+pub async fn start_agent(
+    mut args: StartOptions,
+    mut options: Options,
+    budget: &AgentBudget,
+    extras: &ExtraAccess,
+) -> Result<i32> {
+    let mode = mode(&args, std::mem::take(&mut options.command))?;
+    let mut signals = Signals::catch()?;
+    let (mut location, mut configuration) = load_for_agent(options)?;
+    let earlier = args.resume.as_deref().map(|id| SavedRun::resume(&location, id)).transpose()?;
+    if let Some(earlier) = &earlier {
+        earlier.check(args.agent.as_deref(), args.runtime)?;
+        args.agent = Some(earlier.record.agent.clone());
+        args.runtime = earlier.record.runtime;
+        args.model = args.model.or(earlier.record.model.clone());
+        args.image = args.image.or(earlier.record.image.clone());
+    }
+    let name = args.agent.as_ref().unwrap_or(&configuration.settings.agents.preferred);
+    let adapter = Adapters::open(&location.home).load(name)?;
+    adapter.arguments(&mode)?;
+    let choice = ChosenAgent::new(adapter, args.model.as_deref(), &location, &configuration)?;
+    // A pull or a build takes minutes.
+    let docker =
+        signals.unless_interrupted(choose_runtime(&args, extras, &choice, &location, &configuration)).await?;
+    let runtime = if docker.is_some() { Runtime::Docker } else { Runtime::Native };
+    if docker.is_some() {
+        configuration = name_workspace(&mut location, configuration)?;
+    }
+
+    let gateway = Gateway::start_with(location, configuration)?;
+    let outcome = async {
+        let (session, name) = (&gateway.session, &choice.adapter.name);
+        let saved = earlier.map_or_else(
+            || SavedRun::create(session, RunRecord::new(&session.location, name, runtime, &args)),
+            Ok,
+        )?;
+        let job = Job {
+            gateway: &gateway,
+            command: AgentCommand { name, words: &[], choice: Some(&choice), mode: Some(&mode) },
+            budget,
+            extras,
+            private: PrivateHome::in_folder(
+                &session.location,
+                &session.configuration().policy,
+                saved.folder(),
+                false,
+            )
+            .await?
+            .into(),
+            // Agents file their history by folder, so a resumed one must start where it did before.
+            cwd: &session.location.workspace,
+            terminal: if mode.interactive { Terminal::Own } else { Terminal::OutputOnly },
+        };
+        session.note(&SessionEvent::AgentChosen {
+            agent: name,
+            runtime: runtime.name(),
+            resume_id: &saved.id,
+        });
+        anyhow::Ok((run_job(&job, docker.as_ref(), &mut signals).await, saved))
+    };
+    let outcome = outcome.await;
+    gateway.shut_down().await;
+    let (code, saved) = outcome?;
+    match &code {
+        Ok(_) if choice.adapter.can_resume() => {
+            tracing::info!("to go on: ic-gateway start --resume {}", saved.id)
+        }
+        _ if mode.resumed => {}
+        _ => saved.discard(),
+    }
+    code
+}
+
+/// `after_dashes` is what follows `--`.
+fn mode(args: &StartOptions, after_dashes: Vec<String>) -> Result<Mode> {
+    let task = args.task.clone().or((!after_dashes.is_empty()).then(|| after_dashes.join(" ")));
+    match &task {
+        Some(task) if task.trim().is_empty() => bail!("the task is empty; say what to do, or leave it out"),
+        Some(task) if task.len() > MAX_TASK_BYTES => {
+            bail!(
+                "the task is over {} KiB; put it in a file, and name that in the task",
+                MAX_TASK_BYTES >> 10
+            )
+        }
+        None if !args.pty && !has_terminal() => {
+            bail!("there is no task and no terminal; give a task, as in `ic-gateway start \"fix the tests\"`")
+        }
+        _ if args.pty && !has_terminal() => {
+            bail!("--pty needs a terminal on stdin and stdout; leave it out and give a task")
+        }
+        _ => Ok(Mode { interactive: args.pty || task.is_none(), task, resumed: args.resume.is_some() }),
+    }
+}
+
+/// Settles `auto`, and checks that the runtime has what it needs. `None` is the native one.
+async fn choose_runtime(
+    args: &StartOptions,
+    extras: &ExtraAccess,
+    choice: &ChosenAgent,
+    location: &Location,
+    configuration: &Configuration,
+) -> Result<Option<Docker>> {
+    if args.runtime == Runtime::Native && args.image.is_some() {
+        bail!("--image needs a container; leave out --runtime native");
+    }
+    if args.runtime != Runtime::Native {
+        let is_choice = args.runtime == Runtime::Auto && args.image.is_none();
+        let found = async {
+            let source = ImageSource::of(&choice.adapter, args.image.as_deref())?;
+            anyhow::Ok((source, connect_to_engine(&location.environment).await?))
+        };
+        match found.await {
+            Ok((source, engine)) => {
+                if is_choice {
+                    tracing::info!("runtime docker, because engine {} answers", engine.version());
+                }
+                return Ok(Some(Docker::prepare(engine, source, location, configuration).await?));
+            }
+            Err(obstacle) if is_choice => {
+                let cause = obstacle.downcast_ref::<ic_docker::Error>().map(|error| error.cause_and_fix().0);
+                let cause = cause.or(obstacle.downcast_ref::<NoImage>().map(NoImage::cause));
+                tracing::info!("runtime native, because {}", cause.unwrap_or_else(|| obstacle.to_string()));
+            }
+            Err(obstacle) if args.image.is_some() || args.resume.is_some() => return Err(obstacle),
+            Err(obstacle) => bail!("{obstacle}, or pass --runtime native"),
+        }
+    }
+    check_installed(&choice.adapter, extras, location, configuration).await?;
+    Ok(None)
+}

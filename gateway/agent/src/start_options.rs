@@ -1,0 +1,55 @@
+//! What `start` is asked to run.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(clap::Args)]
+pub struct StartOptions {
+    /// What the agent is to do. Without one it runs interactively
+    pub task: Option<String>,
+
+    /// Which agent [default: `preferredDockerAgent` in config.json, else claude-code]
+    #[arg(long, short, value_name = "NAME")]
+    pub agent: Option<String>,
+
+    /// Run interactively, with approvals over the agent's screen [default with a terminal and no task]
+    #[arg(long)]
+    pub(crate) pty: bool,
+
+    /// Go on with an earlier run in this workspace, by its id or as `last`
+    #[arg(long, value_name = "ID")]
+    pub(crate) resume: Option<String>,
+
+    /// The agent's model, as NAME or PROVIDER:NAME
+    #[arg(long, short, value_name = "MODEL")]
+    pub model: Option<String>,
+
+    /// What confines the agent
+    #[arg(long, value_enum, default_value_t)]
+    pub runtime: Runtime,
+
+    /// An image that holds the agent, in place of the adapter's
+    #[arg(long, value_name = "IMAGE")]
+    pub(crate) image: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Runtime {
+    /// Docker if an engine answers, else native
+    #[default]
+    Auto,
+    /// A container
+    Docker,
+    /// The gateway's own sandbox
+    Native,
+}
+
+impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Docker => "docker",
+            Self::Native => "native",
+        }
+    }
+}

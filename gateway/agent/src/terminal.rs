@@ -1,0 +1,100 @@
+//! The user's terminal, while an agent runs on one of its own.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
+
+use anyhow::{Context, Result};
+use ic_console::{Approvals, Size, run_overlay};
+use ic_session::{Session, hold_messages};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::unix::pipe;
+
+use crate::relay::{Redirected, Relay};
+
+/// What stands between a confined command and the user's terminal.
+pub(crate) enum Streams {
+    /// A terminal of the command's own, with the picker over it.
+    Terminal(Pty),
+    Relayed(Relay),
+}
+
+impl Streams {
+    /// Also gives the command's stdin, stdout and stderr.
+    pub(crate) fn open(is_interactive: bool, redirected: Redirected) -> Result<(Self, [OwnedFd; 3])> {
+        if is_interactive {
+            let (ours, theirs) = Pty::open().context("cannot open a terminal for the agent")?;
+            Ok((Self::Terminal(ours), [theirs.try_clone()?, theirs.try_clone()?, theirs]))
+        } else {
+            let (relay, theirs) = Relay::start(redirected).context("cannot relay the agent's output")?;
+            Ok((Self::Relayed(relay), theirs))
+        }
+    }
+}
+
+pub(crate) fn has_terminal() -> bool {
+    io::stdin().is_terminal() && io::stdout().is_terminal()
+}
+
+/// Joins the user's terminal to the agent's, and shows this gateway's escalations over it.
+///
+/// It returns when `output` ends, with the terminal restored. Dropping it restores the terminal too. `resize` is
+/// called at once and on every change; start the agent's terminal at [`Size::of_terminal`]. The gateway's own
+/// messages are held back meanwhile.
+pub(crate) async fn attach(
+    session: &Session,
+    output: impl AsyncRead + Unpin,
+    input: impl AsyncWrite + Unpin,
+    resize: impl AsyncFnMut(Size),
+) -> Result<()> {
+    let _held = io::stderr().is_terminal().then(hold_messages);
+    let approvals =
+        session.approver.queue().map(|queue| Approvals::new(queue.clone(), session.location.home.root()));
+    run_overlay(output, input, resize, approvals).await.context("cannot use the terminal")
+}
+
+/// The gateway's end of a pseudo-terminal.
+pub(crate) struct Pty(OwnedFd);
+
+impl Pty {
+    /// Also gives the agent's end.
+    fn open() -> io::Result<(Self, OwnedFd)> {
+        let pair = nix::pty::openpty(None, &nix::sys::termios::tcgetattr(io::stdin())?)?;
+        // Unlike the originals, the copies close on `exec`.
+        let (ours, theirs) = (pair.master.try_clone()?, pair.slave.try_clone()?);
+        fcntl(&ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        Size::of_terminal().apply_to(&ours)?;
+        Ok((Self(ours), theirs))
+    }
+
+    pub(crate) async fn attach(&self, session: &Session) -> Result<()> {
+        let output = pipe::Receiver::from_owned_fd_unchecked(self.0.try_clone()?)?;
+        let input = pipe::Sender::from_owned_fd_unchecked(self.0.try_clone()?)?;
+        attach(session, output, input, async |size: Size| drop(size.apply_to(&self.0))).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// The log belongs to the whole process, so the test runs itself again to write one.
+    #[test]
+    fn the_last_200_warnings_are_held() {
+        const COUNT: &str = "WARNINGS_TO_HOLD";
+        if let Ok(count) = std::env::var(COUNT) {
+            diagnostics::install(diagnostics::LogFormat::Text);
+            let _held = hold_messages();
+            return (0..count.parse().unwrap()).for_each(|number: usize| tracing::warn!("{number}"));
+        }
+        for count in [200, 201] {
+            let mut again = Command::new(std::env::current_exe().unwrap());
+            again.arg("the_last_200_warnings_are_held").env(COUNT, count.to_string());
+            let expected: String =
+                (count - 200..count).map(|it| format!("ic-gateway: warning: {it}\n")).collect();
+            assert_eq!(String::from_utf8(again.output().unwrap().stderr).unwrap(), expected);
+        }
+    }
+}

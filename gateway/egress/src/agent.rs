@@ -1,0 +1,100 @@
+//! The way out of an agent, whether `run` confines it or it connects from elsewhere.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use ic_confine::Variables;
+use ic_mitm::model::Models;
+use ic_mitm::{HostRules, Interceptor};
+use ic_session::{Owner, SessionEvent, usage};
+
+use crate::egress::Egress;
+use crate::handlers::{Handlers, gate_packages};
+use crate::judge::{EgressRules, Unlisted};
+use crate::models::{RealKeys, agents_models, spend_summary};
+use crate::packages::gate::Packages;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct AgentBudget {
+    /// Refuse model requests once their estimated cost reaches this many US dollars
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub max_cost: Option<f64>,
+}
+
+pub fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("expected an amount above zero, such as 2.50")
+}
+
+pub struct AgentEgress {
+    pub egress: Egress,
+    /// The fake keys, certificates and settings for the agent's environment.
+    pub variables: Variables,
+    models: Models,
+    keys: RealKeys,
+}
+
+impl AgentEgress {
+    /// The agent must be able to read `folder`. `endpoint` is the gateway's own MCP listener, which is always open.
+    /// Nobody is asked about the `unasked` hosts.
+    pub async fn start(
+        owner: Owner,
+        program: &str,
+        budget: &AgentBudget,
+        folder: &Path,
+        endpoint: Option<SocketAddr>,
+        unasked: Vec<String>,
+    ) -> Result<Self> {
+        let (session, keys) = (owner.session.clone(), RealKeys::default());
+        let network = &session.configuration().settings.network;
+        let hosts = HostRules::new(&network.allowed_domains, &network.denied_domains).map_err(usage)?;
+        let (models, mut variables) = agents_models(&session, program, budget.max_cost, keys.clone())?;
+
+        let gated = gate_packages(&owner, &hosts, Some(folder), models.origins(), &mut variables).await?;
+        let (packages, logins) = gated.unzip();
+        keys.lock().extend(logins.into_iter().flatten());
+        if let Some(packages) = &packages {
+            packages.discover_on_loopback().await;
+        }
+        let handlers = Handlers { first: Some(Arc::new(models.clone())), when_admitted: None, packages };
+        let intercepted = handlers.intercept(&session.location, &Variables::new(), folder, &mut variables)?;
+
+        let origins = intercepted.iter().flat_map(|own| own.all.origins());
+        let origins: Vec<_> = origins.map(|origin| origin.to_string()).collect();
+        session
+            .record(&SessionEvent::Agent { program, intercepted: &origins, max_cost_usd: budget.max_cost })
+            .await?;
+        let egress = Egress::new(EgressRules {
+            owner,
+            hosts,
+            unlisted: Unlisted::Ask,
+            intercepted,
+            endpoint,
+            unasked,
+        });
+        Ok(Self { egress, variables, models, keys })
+    }
+
+    /// The real keys behind the fakes, and the registries' logins.
+    pub fn real_keys(&self) -> Vec<String> {
+        self.keys.lock().clone()
+    }
+
+    /// Ends the model requests that are still open, so that they are recorded and counted.
+    pub async fn close(&self) {
+        self.models.close().await;
+    }
+
+    /// Lines on its connections, its spend and its packages.
+    pub fn summary(&self) -> Vec<String> {
+        let packages = self.egress.packages().and_then(Packages::summary);
+        [Some(self.egress.summary()), spend_summary(self.models.spend()), packages]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+}

@@ -1,0 +1,148 @@
+//! One sandbox's way out: each connection is judged by host, recorded, and only then dialled.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ic_mitm::{Gate, HostVerdict, Proxy, Target};
+use ic_policy::ResolvedValue;
+use ic_sandbox::{Event, Network};
+use parking_lot::Mutex;
+
+use crate::hosts::{hand_over, rules_for_only};
+use crate::judge::{EgressRules, Judge, SharedJudge, Tally};
+use crate::packages::gate::Packages;
+
+/// The most hosts that `add_proxy_domain` keeps open.
+const MAX_ADDED_HOSTS: usize = 256;
+
+#[derive(Clone)]
+pub struct Egress {
+    judge: Arc<Judge>,
+    proxy: Proxy<SharedJudge>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AddHostError {
+    #[error("DENIED: {0} is in `deniedDomains`.")]
+    Denied(String),
+    #[error("{MAX_ADDED_HOSTS} hosts are open; remove one first.")]
+    TooMany,
+}
+
+/// Keeps a call's targets open until it is dropped.
+pub struct Lease(Arc<Judge>, Vec<Target>);
+
+impl Egress {
+    pub fn new(rules: EgressRules) -> Self {
+        let dialer = rules.owner.session.remote.dialer.clone();
+        let judge = Arc::new(Judge {
+            rules,
+            added: Mutex::default(),
+            tally: Mutex::default(),
+            leased: Mutex::default(),
+            last_refusal: Mutex::default(),
+        });
+        Self { proxy: Proxy::new(SharedJudge(judge.clone()), dialer), judge }
+    }
+
+    pub fn packages(&self) -> Option<&Packages> {
+        self.judge.packages()
+    }
+
+    /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
+    pub fn network(&self) -> Network {
+        let EgressRules { hosts, endpoint, intercepted, .. } = &self.judge.rules;
+        let (mut ports, mut addresses) = (hosts.ports(), hosts.literal_addresses());
+        addresses.extend(*endpoint);
+        for origin in intercepted.iter().flat_map(|own| own.all.origins()) {
+            ports.insert(origin.target.port());
+            addresses.extend(rules_for_only(&origin.target).literal_addresses());
+        }
+        Network::Proxied {
+            ports: ports.into_iter().collect(),
+            loopback_addresses: addresses.into_iter().filter(|address| address.ip().is_loopback()).collect(),
+        }
+    }
+
+    /// The same way out, for a listener. With a `user:password`, clients must show it.
+    pub fn proxy_server(&self, login: Option<&str>) -> Proxy<impl Gate + use<>> {
+        let dialer = self.judge.rules.owner.session.remote.dialer.clone();
+        login.map_or_else(
+            || self.proxy.clone(),
+            |login| Proxy::with_login(SharedJudge(self.judge.clone()), dialer, login),
+        )
+    }
+
+    /// Opens the target's host on ports 80 and 443. False if it was open already, or is intercepted.
+    pub fn add_host(&self, target: &Target) -> Result<bool, AddHostError> {
+        let (judge, host) = (&self.judge, target.host());
+        let is_intercepted = self.intercepted_hosts().contains(&host);
+        let mut added = judge.added.lock();
+        match judge.rules.hosts.judge(target) {
+            HostVerdict::Denied => Err(AddHostError::Denied(host)),
+            _ if added.len() >= MAX_ADDED_HOSTS => Err(AddHostError::TooMany),
+            HostVerdict::Unlisted if !is_intercepted => Ok(added.insert(host)),
+            _ => Ok(false),
+        }
+    }
+
+    /// Connections that are already open are not closed.
+    pub fn remove_host(&self, target: &Target) -> bool {
+        self.judge.added.lock().remove(&target.host())
+    }
+
+    pub fn added_hosts(&self) -> BTreeSet<String> {
+        self.judge.added.lock().clone()
+    }
+
+    pub fn intercepted_hosts(&self) -> BTreeSet<String> {
+        let origins = self.judge.rules.intercepted.iter().flat_map(|own| own.all.origins());
+        origins.map(|origin| origin.target.host()).collect()
+    }
+
+    pub fn summary(&self) -> String {
+        let Tally { allowed, refused, refused_hosts } = &*self.judge.tally.lock();
+        let hosts: Vec<_> = refused_hosts.iter().map(String::as_str).collect();
+        let hosts = if hosts.is_empty() { String::new() } else { format!(" ({})", hosts.join(", ")) };
+        format!("network: {allowed} allowed, {refused} refused{hosts}")
+    }
+
+    /// Serves a connection that the sandbox opened, or remembers a refusal in order to explain a failure with it.
+    pub fn handle(&self, event: Event) {
+        match event {
+            Event::Connection { stream, to } => hand_over(&self.proxy, stream, to),
+            Event::Blocked { what } => {
+                *self.judge.last_refusal.lock() =
+                    Some((Instant::now(), format!("The sandbox refused {what}.")))
+            }
+            _ => {}
+        }
+    }
+
+    /// Opens the hosts of a call's URLs, so that nobody is asked twice about one fetch.
+    pub fn lease(&self, values: &[ResolvedValue]) -> Option<Lease> {
+        let targets: Vec<_> = values
+            .iter()
+            .filter(|it| it.role.is_url())
+            .filter_map(|it| Target::of_url_or_remote(&it.value))
+            .collect();
+        (!targets.is_empty()).then(|| {
+            self.judge.leased.lock().extend(targets.iter().cloned());
+            Lease(self.judge.clone(), targets)
+        })
+    }
+
+    pub fn refusal_since(&self, since: Instant) -> Option<String> {
+        self.judge.last_refusal.lock().as_ref().filter(|(at, _)| *at >= since).map(|(_, text)| text.clone())
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut leased = self.0.leased.lock();
+        for target in &self.1 {
+            leased.extract_if(.., |other| other == target).next();
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Joins host rules to what a sandbox listens on, and its connections to a proxy.
+
+use ic_mitm::{Gate, HostRules, Proxy, Target};
+use ic_sandbox::{Destination, Network};
+
+pub fn network_for(rules: &HostRules) -> Network {
+    let loopback = rules.literal_addresses().into_iter().filter(|address| address.ip().is_loopback());
+    Network::Proxied { ports: rules.ports().into_iter().collect(), loopback_addresses: loopback.collect() }
+}
+
+pub fn hand_over(proxy: &Proxy<impl Gate>, stream: std::net::TcpStream, to: Destination) {
+    let Ok(stream) = stream.set_nonblocking(true).and_then(|()| tokio::net::TcpStream::from_std(stream))
+    else {
+        return;
+    };
+    let _ = stream.set_nodelay(true);
+    let proxy = proxy.for_client_at(stream.peer_addr().ok().map(|client| client.port()));
+    match to {
+        Destination::Proxy => drop(tokio::spawn(proxy.serve_proxy(stream))),
+        Destination::Host { host, port } => {
+            if let Ok(target) = Target::new(&host, port) {
+                tokio::spawn(proxy.serve_direct(stream, target));
+            }
+        }
+    }
+}
+
+/// Rules that list this one target, which also lets it be a private address.
+pub(crate) fn rules_for_only(target: &Target) -> HostRules {
+    HostRules::new(&[target.to_string()], &[""; 0]).unwrap_or_default()
+}

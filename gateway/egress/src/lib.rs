@@ -1,0 +1,25 @@
+//! A sandbox's way out: each connection is judged, and model, token and package traffic is inspected.
+
+mod agent;
+mod certificates;
+mod egress;
+mod handlers;
+mod hosts;
+mod judge;
+mod models;
+mod packages;
+mod registries;
+mod secrets;
+mod server;
+
+pub use crate::agent::{AgentBudget, AgentEgress, dollars};
+pub use crate::egress::{AddHostError, Egress};
+pub use crate::hosts::{hand_over, network_for};
+pub use crate::models::{has_model_key, model_journal, users_model_key};
+pub use crate::packages::gate::Packages;
+pub use crate::registries::client::PackageClient;
+pub use crate::registries::finder::{Asking, Finder, registries_setting};
+pub use crate::registries::found::{ClientRegistries, NamedBy, how_to_name_registry, unknown_ecosystems};
+pub use crate::registries::npm_roots::{give_npm_extra_roots_only, trim_npm_roots};
+pub use crate::secrets::Fakes;
+pub use crate::server::{installers_egress, servers_egress};

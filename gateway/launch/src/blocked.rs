@@ -1,0 +1,156 @@
+//! Tells a server's failure that the sandbox caused from any other, and says how to allow the action.
+//!
+//! The kernel does not report what it refuses, so this reads the error that the server made of it.
+
+use std::path::Path;
+
+use ic_confine::{Reach, real_path};
+use ic_mcp::raw;
+use ic_policy::ResolvedValue;
+use nix::unistd::{AccessFlags, access};
+
+use crate::running::Sandbox;
+use crate::workload::Workload;
+
+const READ_ONLY: [&str; 2] = ["erofs", "read-only file system"];
+/// Only the kernel gives these errors.
+const ERROR_CODES: [&str; 6] = ["eacces", "eperm", "errno 13]", "errno 1]", "os error 13)", "os error 1)"];
+/// These may also come from a database or a web service.
+const PHRASES: [&str; 2] = ["permission denied", "operation not permitted"];
+/// A masked folder looks empty.
+const ABSENCES: [&str; 2] = ["enoent", "no such file"];
+const MAX_READ_CHARS: usize = 4096;
+const MAX_LINES: usize = 4;
+const MAX_PATHS: usize = 32;
+
+/// `values` are those of the call that failed with `error`, and `since` is when it was sent.
+pub fn explain_failure(
+    sandbox: &Sandbox,
+    values: &[ResolvedValue],
+    since: std::time::Instant,
+    error: &str,
+) -> Option<String> {
+    let error = format!("{error:.MAX_READ_CHARS$}");
+    let explanation = sandbox.egress.refusal_since(since).or_else(|| {
+        // The other lines of a stack trace name files that were not refused.
+        let lines = error.lines().rev().filter_map(|line| Some((line, Sign::of(line)?)));
+        lines
+            .take(MAX_LINES)
+            .find_map(|(line, sign)| about_line(&sandbox.workload, &sandbox.reach, values, line, sign))
+    })?;
+    Some(format!("[SANDBOX BLOCKED] {explanation}"))
+}
+
+/// How a line of an error says that something failed.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    ReadOnly,
+    ErrorCode,
+    Phrase,
+    Absence,
+}
+
+impl Sign {
+    fn of(line: &str) -> Option<Self> {
+        let line = line.to_lowercase();
+        // A sign must start a word, or `filePermissions` would count as `eperm`.
+        let starts_word = |(at, _): (usize, _)| !line[..at].ends_with(char::is_alphabetic);
+        let says = |signs: &[&str]| signs.iter().any(|sign| line.match_indices(sign).any(starts_word));
+        let kinds: [(&[&str], _); 4] = [
+            (&READ_ONLY, Self::ReadOnly),
+            (&ERROR_CODES, Self::ErrorCode),
+            (&PHRASES, Self::Phrase),
+            (&ABSENCES, Self::Absence),
+        ];
+        kinds.into_iter().find(|(signs, _)| says(signs)).map(|(_, sign)| sign)
+    }
+
+    fn is_kernel_refusal(self) -> bool {
+        matches!(self, Self::ReadOnly | Self::ErrorCode)
+    }
+}
+
+fn about_line(
+    workload: &Workload,
+    reach: &Reach,
+    values: &[ResolvedValue],
+    line: &str,
+    sign: Sign,
+) -> Option<String> {
+    let judged = values.iter().filter(|value| value.role.is_path());
+    let judged = judged.map(|value| (&*value.value, Some(!value.role.reads())));
+    // A program's own name comes before the path that it complains of.
+    let words = line.rsplit(|c: char| c.is_whitespace() || "'\"`‘’,;:()[]".contains(c));
+    let named = words.filter(|word| word.starts_with('/')).map(|word| (word, None));
+    let mut candidates = judged.chain(named).take(MAX_PATHS).peekable();
+    if candidates.peek().is_none() && sign.is_kernel_refusal() {
+        return Some(format!(
+            "The server was refused something; `ic-gateway doctor` shows what it may touch. {}",
+            allow(workload, "allowWrite", "PATH".as_ref())
+        ));
+    }
+    candidates.find_map(|(path, writing)| {
+        let path = real_path(path.as_ref());
+        if !reach.can_read(&path) {
+            // What is hidden is not looked at, or the answer would tell the agent what is there.
+            return Some(about_path(workload, &path, true, writing.unwrap_or(sign == Sign::ReadOnly)));
+        }
+        let was_write = sign != Sign::Absence && writing.unwrap_or_else(|| !is_program(&path));
+        (was_write && !reach.can_write(&path) && user_could_write(&path, sign))
+            .then(|| about_path(workload, &path, false, true))
+    })
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+/// If the user could not write there either, the sandbox is not the cause. And `/api/users` may be no file at all.
+fn user_could_write(path: &Path, sign: Sign) -> bool {
+    path.ancestors().find(|step| step.exists()).is_some_and(|nearest| {
+        (nearest.parent().is_some() || sign.is_kernel_refusal()) && access(nearest, AccessFlags::W_OK).is_ok()
+    })
+}
+
+fn about_path(workload: &Workload, path: &Path, hidden: bool, writing: bool) -> String {
+    let (name, shown) = (&workload.owner.name, path.display());
+    let (policy, workspace) = (&workload.policy, &workload.location().workspace);
+    let sealed = || policy.protected_paths().iter().chain(policy.credential_stores());
+    let is_sealed = sealed().any(|sealed| path.starts_with(sealed));
+    let listed = |config: &ic_config::SandboxConfig| {
+        let lists = [("denyRead", &config.deny_read), ("denyWrite", &config.deny_write)];
+        lists
+            .into_iter()
+            .find(|(_, list)| list.iter().any(|denied| path.starts_with(real_path(denied))))
+            .map(|(key, _)| key)
+    };
+    let action = match (hidden, writing) {
+        (true, true) => "read or write",
+        (true, false) => "read",
+        (false, _) => "write",
+    };
+    let fix = if is_sealed {
+        "It is a protected path, which no setting opens.".to_owned()
+    } else if let Some(key) = listed(&workload.sandbox) {
+        format!("To allow it, take it out of `{key}` in that server's entry.")
+    } else if path.starts_with(workspace) && policy.workspace_read_only() {
+        "The policy makes the workspace read-only.".to_owned()
+    } else if writing {
+        // A write makes or replaces a name in the folder. But a folder such as the home is too much to advise.
+        let is_narrow = |folder: &&Path| !sealed().any(|sealed| sealed.starts_with(folder));
+        let folder = path.parent().filter(is_narrow).filter(|_| hidden || !path.is_dir()).unwrap_or(path);
+        let note =
+            if hidden || !folder.exists() { "Only what exists at its start can be granted. " } else { "" };
+        format!("{note}{}", allow(workload, "allowWrite", folder))
+    } else {
+        format!("{} For writing, the key is `allowWrite`.", allow(workload, "allowRead", path))
+    };
+    format!("The server `{name}` may not {action} {shown}. {fix}")
+}
+
+fn allow(workload: &Workload, key: &str, path: &Path) -> String {
+    let (name, path) = (&workload.owner.name, raw(&path.to_string_lossy()));
+    format!(
+        r#"To allow it, add to the entry of `{name}`: "sandbox": {{"filesystem": {{"{key}": [{path}]}}}}"#
+    )
+}

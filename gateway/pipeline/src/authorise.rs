@@ -1,0 +1,60 @@
+//! Takes a routed request through validation, the policy and approval, and records it before it leaves.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ic_confine::WritePermit;
+use ic_policy::{Decision, ResolvedValue};
+use ic_servers::{Instance, Schema};
+use ic_session::{Authorised, CallRecord};
+
+use crate::breaker::Breaker;
+use crate::escalate::seek_approval;
+use crate::restore::SecretOrigins;
+use crate::stop::Stop;
+use crate::subject::Subject;
+
+/// A request that may go, and where.
+pub(crate) struct Cleared<'a> {
+    pub(crate) call: Authorised<'a>,
+    pub(crate) instance: Arc<Instance>,
+    pub(crate) schema: Option<Arc<Schema>>,
+    pub(crate) values: Vec<ResolvedValue>,
+    pub(crate) sets_working_dir: Option<PathBuf>,
+    pub(crate) _permit: Option<WritePermit>,
+}
+
+pub(crate) async fn authorise<'a>(
+    subject: &'a Subject<'_>,
+    breaker: &Breaker,
+    origins: &SecretOrigins,
+    record: &mut CallRecord<'_>,
+) -> Result<Cleared<'a>, Stop> {
+    let (server, name) = (subject.server, subject.call.name);
+    record.routed(&server.config.name, name);
+    // Waiting comes first, so that paths are resolved as late as they can be.
+    let instance = subject.instance().await;
+    let parsed = subject.parse()?;
+    let schema = subject.validate(parsed.arguments()).await?;
+    let mut judged = subject.judge(&parsed, record).await?;
+    let mut instance = instance?;
+
+    let limit = server.session().configuration().settings.circuit_breaker.filter(|_| schema.is_some());
+    let repeat =
+        limit.map(|limit| breaker.repeat(limit, (&server.config.name, name, parsed.arguments().value())));
+    if judged.judgement().verdict.decision == Decision::Escalate {
+        // Nobody is asked about a call that the breaker or a placeholder would then stop.
+        repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
+        origins.restore(subject, &judged)?;
+        (judged, instance) = Box::pin(seek_approval(subject, &parsed, judged, record)).await?;
+        // The tool may have changed during the wait, and so be withheld.
+        Box::pin(subject.validate(parsed.arguments())).await?;
+    }
+    repeat.map(|repeat| repeat.count()).transpose()?;
+
+    let secrets = origins.restore(subject, &judged)?;
+    let (values, sets_working_dir) =
+        (judged.judgement().values.clone(), judged.judgement().sets_working_dir.clone());
+    let call = record.authorise(judged, &secrets, instance.is_sandboxed()).await?;
+    Ok(Cleared { call, _permit: instance.permit(&values), instance, schema, values, sets_working_dir })
+}

@@ -1,0 +1,21 @@
+//! The path of every MCP call, from routing through the policy and approval to the reply.
+
+mod alias;
+mod authorise;
+mod breaker;
+mod disk;
+mod escalate;
+mod in_client;
+mod open_questions;
+mod pipeline;
+mod preview;
+mod questions;
+mod relay;
+mod restore;
+mod router;
+mod stop;
+mod subject;
+mod task_requests;
+mod tasks;
+
+pub use crate::router::Router;

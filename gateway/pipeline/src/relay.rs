@@ -1,0 +1,130 @@
+//! Carries one authorised call to its server and back, through however many rounds of input it takes.
+
+use std::time::Duration;
+
+use ic_mcp::server_edge::{Event, Failure, Origin};
+use ic_mcp::wire::Request;
+use ic_mcp::{Capabilities, Object, RpcError};
+use ic_servers::{Message, inbound};
+use tokio::time::{Instant, sleep_until};
+
+use crate::authorise::Cleared;
+use crate::open_questions::OpenQuestions;
+use crate::questions::Asker;
+use crate::stop::{Outcome, Stop};
+use crate::subject::Subject;
+use crate::tasks::Tasks;
+
+const MAX_ROUNDS: usize = 32;
+/// Progress renews a call's timeout, but not past this, or past the timeout itself if that is longer.
+const MAX_EXCHANGE: Duration = Duration::from_secs(3600);
+
+pub(crate) async fn relay(subject: &Subject<'_>, cleared: &Cleared<'_>, tasks: &Tasks) -> Outcome {
+    let asker = Asker { server: subject.server, roots: &cleared.instance.roots, caller: subject.caller };
+    let takes_input = matches!(subject.call.method, "tools/call" | "prompts/get" | "resources/read");
+    if let Some(level) = subject.caller.log_level() {
+        cleared.instance.want_logs(level).await;
+    }
+    let mut round = Object::new();
+    for number in 1..=MAX_ROUNDS {
+        let result = match exchange(subject, cleared, &round, &asker).await {
+            Err(Stop::Protocol(error))
+                if error.code() == RpcError::URL_ELICITATION_REQUIRED && takes_input =>
+            {
+                Box::pin(asker.send_to_urls(error)).await?;
+                continue;
+            }
+            outcome => outcome?,
+        };
+        match result.get("resultType").map(|kind| kind.get().trim_matches('"')) {
+            None => return Ok(result),
+            // Nobody is asked a question whose answer could not be sent.
+            Some("input_required") if takes_input && number == MAX_ROUNDS => break,
+            Some("input_required") if takes_input => round = Box::pin(asker.next_round(&result)).await?,
+            Some("task") if subject.call.method == "tools/call" && subject.caller.capabilities().tasks => {
+                return tasks.adopt(subject.server, &cleared.instance, result);
+            }
+            Some(kind) => {
+                return Err(Stop::Failed(format!(
+                    "Error: the server sent an unexpected `{kind:.40}` result"
+                )));
+            }
+        }
+    }
+    Err(Stop::Failed(format!("Error: the server still asked for input after {MAX_ROUNDS} rounds")))
+}
+
+/// One request to the server, with all that happens before its response.
+async fn exchange(
+    subject: &Subject<'_>,
+    cleared: &Cleared<'_>,
+    round: &Object<'_>,
+    asker: &Asker<'_>,
+) -> Outcome {
+    let Subject { server, caller, .. } = *subject;
+    let failed = |failure| Stop::from_server(&server.config.name, failure);
+    let declared = caller.capabilities();
+    let origin = Origin {
+        session: Some(caller.session_number()),
+        capabilities: Capabilities {
+            roots: declared.roots || server.is_local(),
+            tasks: declared.tasks && !cleared.instance.is_for_one_call(),
+            ..declared
+        },
+        log_level: caller.log_level(),
+        wants_progress: caller.wants_progress(),
+        input_schema: cleared.schema.as_ref().and_then(|schema| schema.value()),
+    };
+    let mut exchange = cleared.instance.send(&cleared.call, round, origin).map_err(failed)?;
+    let (patience, began) = (server.call_timeout(), Instant::now());
+    let (mut heard, last_moment) = (began, began + patience.max(MAX_EXCHANGE));
+    let (mut questions, mut lacking) = (OpenQuestions::new(asker), None);
+    loop {
+        let deadline = if questions.is_open() { last_moment } else { last_moment.min(heard + patience) };
+        let event = tokio::select! {
+            biased;
+            () = sleep_until(deadline) => {
+                let waited = began.elapsed().as_secs();
+                let cause = format!("timed out after {waited} s (limits.callTimeoutSeconds), and the call was cancelled");
+                return Err(failed(Failure::Lost(cause)));
+            }
+            answers = questions.answers(), if questions.is_open() => {
+                for (id, answer) in answers {
+                    let answer = answer.map_err(RpcError::from);
+                    lacking = answer.as_ref().err().filter(|error| error.code() == RpcError::MISSING_CAPABILITY).cloned();
+                    exchange.answer(&id, &answer);
+                }
+                heard = Instant::now();
+                continue;
+            }
+            event = exchange.next() => event,
+        };
+        match event {
+            Event::Done(outcome) => {
+                // A modern client can act on being told which capability the call failed for.
+                let went_wrong = outcome.as_ref().map_or(true, is_tool_error);
+                return match lacking.filter(|_| went_wrong && caller.revision().is_modern()) {
+                    Some(error) => Err(Stop::Protocol(error)),
+                    None => outcome.map_err(failed),
+                };
+            }
+            Event::Notification(Request { method, mut params }) => {
+                inbound(server, &Message::Other(&[]), &mut params);
+                match &*method {
+                    "notifications/progress" => {
+                        heard = Instant::now();
+                        caller.progress(params);
+                    }
+                    "notifications/message" => caller.log(&params),
+                    _ if !caller.revision().is_modern() => caller.notify(&method, &params),
+                    _ => {}
+                }
+            }
+            Event::Question(id, _) if questions.is_full() => {
+                exchange.answer(&id, &Err(RpcError::internal("too many requests are open at once")));
+            }
+            Event::Question(id, question) => questions.add(id, question),
+            Event::Withdrawn(id) => questions.withdraw(&id),
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Keeps the placeholders of masked secrets out of what is written.
+//!
+//! One that goes back to the file it came from becomes its secret again. Any other is refused, since it would
+//! either corrupt its target or carry the secret there. Only the server sees the restored arguments.
+
+use std::collections::{BTreeSet, HashMap};
+
+use ic_audit::{Redactor, edit_strings, placeholders};
+use ic_mcp::Object;
+use ic_policy::{ResolvedValue, Role};
+use ic_servers::{is_content_key, paths_among, read_named_file};
+use ic_session::{JudgedCall, RestoredSecrets};
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::value::RawValue;
+
+use crate::stop::Stop;
+use crate::subject::Subject;
+
+/// Past this many, the oldest is forgotten.
+const MAX_REMEMBERED: usize = 1024;
+/// Parts of a tool's name, in lower case and without `_` or `-`. `create_gist` has none.
+const WRITING_VERBS: [&str; 10] = [
+    "append",
+    "createfile",
+    "edit",
+    "insert",
+    "patch",
+    "replace",
+    "savefile",
+    "createtextfile",
+    "updatefile",
+    "write",
+];
+/// The other text that a tool may take and still do nothing but write its file.
+const WRITING_OPTIONS: [&str; 4] = ["command", "description", "encoding", "mode"];
+
+/// The secrets that files held when they were read, by path and placeholder, so that an edit can be taken back.
+#[derive(Default)]
+pub(crate) struct SecretOrigins(Mutex<IndexMap<(String, String), SecretString>>);
+
+impl SecretOrigins {
+    /// Notes the secrets in the files of a call whose result was masked.
+    pub(crate) fn remember(&self, redactor: &Redactor, values: &[ResolvedValue]) {
+        for path in paths_among(values) {
+            let secrets = secrets_by_placeholder(redactor, &read_named_file(path).unwrap_or_default());
+            let mut origins = self.0.lock();
+            origins.extend(secrets.into_iter().map(|(shown, secret)| ((path.to_owned(), shown), secret)));
+            let excess = origins.len().saturating_sub(MAX_REMEMBERED);
+            origins.drain(..excess);
+        }
+    }
+
+    /// The secrets that go back into the file which the call writes. Any other placeholder refuses the call.
+    pub(crate) fn restore(
+        &self,
+        subject: &Subject<'_>,
+        judged: &JudgedCall<'_>,
+    ) -> Result<RestoredSecrets, Stop> {
+        let (mut restored, values) = (RestoredSecrets::default(), &judged.judgement().values);
+        let Some(arguments) = judged.arguments().filter(|_| subject.call.method == "tools/call") else {
+            return Ok(restored);
+        };
+        let Some(first) = first_placeholder(arguments) else { return Ok(restored) };
+        let Some(path) = written_file(subject, arguments, values) else {
+            let only_reads = subject.server.lists().is_hinted_read_only(subject.call.name)
+                && values.iter().all(|it| it.role != Role::WritePath);
+            return if only_reads { Ok(restored) } else { Err(refusal(first, ELSEWHERE)) };
+        };
+        let content = read_named_file(path).unwrap_or_default();
+        let held = secrets_by_placeholder(subject.server.session().audit.redactor(), &content);
+        // A file may speak of placeholders, as a saved transcript does.
+        let content = String::from_utf8_lossy(&content);
+        let literal: BTreeSet<_> = placeholders(&content).map(|range| &content[range]).collect();
+
+        let origins = self.0.lock();
+        let mut stray = None;
+        edit_strings(arguments, |string| {
+            let found = placeholders(string.text).map(|range| &string.text[range]);
+            for shown in found.filter(|shown| !literal.contains(shown)) {
+                let secret = held.get(shown).or_else(|| origins.get(&(path.to_owned(), shown.to_owned())));
+                match secret.filter(|_| is_content_key(string.key)) {
+                    Some(secret) => drop(restored.0.insert(shown.to_owned(), secret.clone())),
+                    None => stray = stray.take().or(Some(shown.to_owned())),
+                }
+            }
+            Vec::new()
+        });
+        stray.map_or(Ok(restored), |shown| Err(refusal(&shown, ANOTHER_FILE)))
+    }
+}
+
+/// A server may store what a client answers, and nothing says where.
+pub(crate) fn check_answers(answers: &Object<'_>) -> Result<(), Stop> {
+    let found = answers.iter().find_map(|(_, answer)| first_placeholder(answer));
+    found.map_or(Ok(()), |shown| Err(refusal(shown, ELSEWHERE)))
+}
+
+const ELSEWHERE: &str = "It can go back only into the file that it came from, through a tool that writes or edits \
+                         that one file";
+const ANOTHER_FILE: &str = "It did not come from this file in this session. If the file holds the secret, read it \
+                            again and copy its placeholder exactly";
+
+fn refusal(shown: &str, cause: &str) -> Stop {
+    let text = format!(
+        "DENIED: {shown} is a placeholder for a secret, and nothing was sent. {cause}. Otherwise leave it out, \
+         refer to the secret by its variable's name, or ask the user to fill it in (rule: masked-secret)"
+    );
+    Stop::refused("masked-secret", text)
+}
+
+fn first_placeholder(json: &RawValue) -> Option<&str> {
+    placeholders(json.get()).next().map(|range| &json.get()[range])
+}
+
+fn secrets_by_placeholder(redactor: &Redactor, content: &[u8]) -> HashMap<String, SecretString> {
+    let secrets = redactor.secrets_in(content).into_iter();
+    secrets.map(|(range, shown)| (shown, String::from_utf8_lossy(&content[range]).as_ref().into())).collect()
+}
+
+/// The file, if the call has no other place to put its text. A tool that also takes a URL or a recipient has.
+fn written_file<'a>(
+    subject: &Subject<'_>,
+    arguments: &RawValue,
+    values: &'a [ResolvedValue],
+) -> Option<&'a str> {
+    let path = values.iter().find(|it| it.role.is_path())?.value.as_str();
+    let (server, name) = (subject.server, subject.call.name.to_ascii_lowercase().replace(['_', '-'], ""));
+    // The `write_file` of a server that was given hosts may well write to one of them.
+    let has_hosts = !server.config.secrets.is_empty()
+        || server.config.sandbox.as_ref().is_some_and(|sandbox| !sandbox.allowed_domains.is_empty());
+    let mut only_writes = server.is_local()
+        && (!has_hosts || server.lists().rules.is_in_pack(subject.call.name))
+        && WRITING_VERBS.iter().any(|verb| name.contains(verb))
+        && values.iter().all(|it| it.role == Role::None || it.value == path);
+    let mut names_a_file = false;
+    edit_strings(arguments, |string| {
+        let key = string.key.to_ascii_lowercase();
+        let is_path = key.contains("path") || key.contains("file");
+        names_a_file |= is_path;
+        only_writes &= string.is_key || is_path || is_content_key(&key) || WRITING_OPTIONS.contains(&&*key);
+        Vec::new()
+    });
+    (only_writes && names_a_file).then_some(path)
+}

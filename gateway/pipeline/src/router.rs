@@ -1,0 +1,63 @@
+//! The pipeline's door: which MCP method goes to which handler.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use ic_mcp::client_edge::{Caller, Service, Watch};
+use ic_mcp::wire::Request;
+use ic_mcp::{Capabilities, ListKind, Object, Reply, RpcError};
+use ic_servers::Roster;
+use ic_session::{Principal, SessionEvent};
+
+use crate::pipeline::Pipeline;
+
+/// Sends each method to its handler. A method that is not named here reaches no server.
+pub struct Router(Pipeline);
+
+impl Router {
+    pub fn new(roster: Arc<Roster>) -> Self {
+        Self(Pipeline::new(roster))
+    }
+}
+
+impl Service for Router {
+    fn greet(&self, capabilities: Capabilities) {
+        self.0.roster.principal.greet(capabilities);
+    }
+
+    fn rejected(&self, error: &RpcError) {
+        let Principal { session, name, .. } = &*self.0.roster.principal;
+        let detail = format!("{:.300}", session.sanitise(&error.to_string()));
+        session.note(&SessionEvent::MessageRefused { principal: name, detail: &detail });
+    }
+
+    fn instructions(&self) -> Option<String> {
+        self.0.roster.instructions()
+    }
+
+    fn handle<'a>(&'a self, request: &'a Request, caller: &'a Caller) -> BoxFuture<'a, Reply> {
+        let Self(pipeline) = self;
+        let params = &request.params;
+        match &*request.method {
+            "tools/call" => Box::pin(pipeline.call_tool(params, caller)),
+            "resources/read" => Box::pin(pipeline.read_resource(params, caller)),
+            "prompts/get" => Box::pin(pipeline.get_prompt(params, caller)),
+            "completion/complete" => Box::pin(pipeline.complete(params, caller)),
+            "tasks/get" | "tasks/update" | "tasks/cancel" if caller.revision().is_modern() => {
+                Box::pin(pipeline.continue_task(request, caller))
+            }
+            method => Box::pin(async move {
+                let kind = ListKind::of_method(method).ok_or_else(|| RpcError::method_not_found(method))?;
+                // The whole list is one page, so no cursor can be one of ours.
+                if params.string("cursor").is_some_and(|cursor| !cursor.is_empty()) {
+                    return Err(RpcError::invalid_params("unknown cursor"));
+                }
+                Ok(Object::new().with(kind.items_key(), &pipeline.roster.for_listing().await.list(kind)))
+            }),
+        }
+    }
+
+    fn watch<'a>(&'a self, uri: &'a str, caller: &'a Caller) -> BoxFuture<'a, Result<Watch, RpcError>> {
+        Box::pin(self.0.watch_resource(uri, caller))
+    }
+}

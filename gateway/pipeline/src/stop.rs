@@ -1,0 +1,141 @@
+//! The ways a call ends without a result, and how each is put to the client.
+
+use ic_mcp::server_edge::Failure;
+use ic_mcp::{Object, Reply, RpcError, raw};
+use ic_servers::{Message, Server, inbound, is_tool_error, result_texts};
+use ic_session::{CallRecord, NotAuthorised};
+use serde_json::json;
+
+pub(crate) type Outcome = Result<Object<'static>, Stop>;
+
+#[derive(Debug, Clone)]
+pub(crate) enum Stop {
+    /// The gateway said no. `text` starts with one of the stable prefixes, such as `DENIED:`.
+    /// `rule` is set where no verdict of the policy is the cause.
+    Refused { rule: Option<&'static str>, text: String },
+    /// A refusal for which MCP has an error of its own, such as for an unknown prompt.
+    Unknown { rule: &'static str, error: RpcError },
+    /// The server gave no answer.
+    Failed(String),
+    /// An error that reaches the client as it is.
+    Protocol(RpcError),
+}
+
+impl Stop {
+    pub(crate) fn refused(rule: &'static str, text: String) -> Self {
+        Self::Refused { rule: Some(rule), text }
+    }
+
+    pub(crate) fn withheld(tool: &str) -> Self {
+        let text = format!(
+            "DENIED: {tool:.200} is new or has changed, and is withheld until the user accepts it \
+             with `ic-gateway lock` (rule: tool-withheld)"
+        );
+        Self::refused("tool-withheld", text)
+    }
+
+    pub(crate) fn by_verdict(text: String) -> Self {
+        Self::Refused { rule: None, text }
+    }
+
+    pub(crate) fn from_server(server: &str, failure: Failure) -> Self {
+        match failure {
+            Failure::Server(error) => Self::Protocol(error),
+            Failure::Lost(cause) => {
+                Self::Failed(format!("Error: no answer from the server `{server}`: {cause}"))
+            }
+        }
+    }
+
+    pub(crate) fn into_tool_result(self) -> Reply {
+        match self {
+            Self::Refused { text, .. } | Self::Failed(text) => Ok(Object::new()
+                .with("content", &json!([{"type": "text", "text": text}]))
+                .with("isError", &true)),
+            other => Err(other.into()),
+        }
+    }
+}
+
+impl From<Stop> for RpcError {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Refused { text, .. } => Self::new(Self::REFUSED, text),
+            Stop::Failed(text) => Self::internal(text),
+            Stop::Unknown { error, .. } | Stop::Protocol(error) => error,
+        }
+    }
+}
+
+/// If the server reported an error, puts in front of it whatever `preface` makes of its text.
+pub(crate) fn preface_error(outcome: &mut Outcome, preface: impl FnOnce(&str) -> Option<String>) {
+    match outcome {
+        Ok(result) if is_tool_error(result) => {
+            let Some(preface) = preface(&result_texts(result).join("\n")) else { return };
+            let mut content: Vec<Object> = result.read("content").unwrap_or_default();
+            match content.first_mut().and_then(|block| Some((block.string("text")?, block))) {
+                Some((text, block)) => block.set("text", &format!("{preface}\n{text}")),
+                None => content.insert(0, Object::new().with("type", "text").with("text", &preface)),
+            }
+            let content = raw(&content);
+            result.set("content", &content);
+        }
+        Err(Stop::Protocol(error)) => {
+            let text = error.to_string();
+            if let Some(preface) = preface(&text) {
+                error.as_object_mut().set("message", &format!("{preface}\n{text}"));
+            }
+        }
+        _ => {}
+    }
+}
+
+impl From<NotAuthorised> for Stop {
+    fn from(error: NotAuthorised) -> Self {
+        match error {
+            NotAuthorised::NotAllowed => Self::by_verdict(format!("DENIED: {error}")),
+            NotAuthorised::Unrecorded(_) => {
+                Self::refused("audit-unavailable", format!("DENIED: {error} (rule: audit-unavailable)"))
+            }
+        }
+    }
+}
+
+/// Closes the record of a request, with its result if it has one that may report an error.
+pub(crate) fn end_record(record: CallRecord<'_>, outcome: Result<Option<&Object>, &Stop>) {
+    let stop = match outcome {
+        Ok(Some(result)) if is_tool_error(result) => return record.failed(&result_texts(result).join("\n")),
+        Ok(_) => return record.succeeded(),
+        Err(stop) => stop,
+    };
+    let text = RpcError::from(stop.clone()).to_string();
+    match stop {
+        Stop::Refused { rule, .. } => record.refused(*rule, &text),
+        Stop::Unknown { rule, .. } => record.refused(Some(rule), &text),
+        Stop::Failed(_) | Stop::Protocol(_) => record.failed(&text),
+    }
+}
+
+pub(crate) fn recorded(record: CallRecord<'_>, outcome: Outcome) -> Outcome {
+    end_record(record, outcome.as_ref().map(Some));
+    outcome
+}
+
+/// Passes a server's answer through [`inbound`]. `message` describes a result that is no error.
+/// Returns whether a secret was masked.
+pub(crate) fn inbound_outcome(server: &Server, message: &Message<'_>, outcome: &mut Outcome) -> bool {
+    match outcome {
+        Ok(result) if is_tool_error(result) => inbound(server, &Message::Failure, result),
+        Ok(result) => inbound(server, message, result),
+        Err(Stop::Protocol(error)) => inbound(server, &Message::Failure, error.as_object_mut()),
+        Err(Stop::Failed(text)) => {
+            *text = server.session().sanitise(text);
+            false
+        }
+        Err(Stop::Refused { .. } | Stop::Unknown { .. }) => false,
+    }
+}
+
+pub(crate) fn required_string(params: &Object, key: &str) -> Result<String, RpcError> {
+    params.string(key).ok_or_else(|| RpcError::invalid_params(format!("`{key}` must be a string")))
+}

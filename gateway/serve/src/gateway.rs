@@ -1,0 +1,169 @@
+//! One running gateway: its session, and a tenant for each principal.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use ic_egress::AgentEgress;
+use ic_servers::BuiltIn;
+use ic_session::{
+    ApprovalMode, Configuration, Location, Peer, Principal, Session, SessionEvent, Untrusted, usage,
+};
+use ic_tools::ProxyTools;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::lock_watch::follow_lock_file;
+use crate::status::gateway_status;
+use crate::tenant::{Tenant, Tenants};
+use crate::workspace_watch::WorkspaceWatch;
+
+pub struct Gateway {
+    pub session: Arc<Session>,
+    watch: WorkspaceWatch,
+    tenants: Arc<Tenants>,
+    built_ins: Mutex<Vec<Arc<dyn BuiltIn>>>,
+    /// Notified when a person has approved the changed files that a reload left out.
+    reload_wanted: Arc<Notify>,
+}
+
+impl Gateway {
+    /// Loads everything and opens the logs. No server starts until a tenant is asked for.
+    pub fn start(location: Location) -> Result<Arc<Self>> {
+        if location.options.config.is_none()
+            && location.options.command.is_empty()
+            && !location.options.has_agent
+        {
+            return Err(usage("no servers: pass --config FILE or `-- COMMAND...`, or try `ic-gateway demo`"));
+        }
+        let configuration = Configuration::read(&location)?;
+        Self::start_with(location, configuration)
+    }
+
+    /// For a command that has more to check between the loading and the first file that is made.
+    pub fn start_with(location: Location, configuration: Configuration) -> Result<Arc<Self>> {
+        let (session, tenants) = (Session::open(location, configuration)?, Arc::<Tenants>::default());
+        let watch = WorkspaceWatch::begin(&session.location)?;
+        watch.include_grants(&session.location, &session.configuration().servers)?;
+        if session.location.options.approvals == ApprovalMode::Ask {
+            let weak = (Arc::downgrade(&session), Arc::downgrade(&tenants));
+            session.open_approvals(move || {
+                let alive = weak.0.upgrade().zip(weak.1.upgrade());
+                alive.map(|(session, tenants)| gateway_status(&session, &tenants.all())).unwrap_or_default()
+            });
+        }
+        follow_lock_file(&session, &tenants);
+        Ok(Arc::new(Self {
+            session,
+            watch,
+            tenants,
+            built_ins: Mutex::default(),
+            reload_wanted: Arc::default(),
+        }))
+    }
+
+    /// The principal's own servers and policy, started on first use.
+    pub fn tenant(&self, principal: &str, peer: Peer) -> Arc<Tenant> {
+        let mut tenants = self.tenants.0.lock();
+        if let Some(tenant) = tenants.get(principal) {
+            return tenant.clone();
+        }
+        let tenant =
+            Tenant::start(Principal::new(self.session.clone(), principal, peer), &self.built_ins.lock());
+        tenants.insert(principal.to_owned(), tenant.clone());
+        tenant
+    }
+
+    pub(crate) fn tenants(&self) -> Vec<Arc<Tenant>> {
+        self.tenants.all()
+    }
+
+    /// Offers every principal the `proxy` tools, with which it can ask for more hosts for this agent.
+    pub fn offer_proxy_tools(&self, agent: &AgentEgress) {
+        self.built_ins.lock().push(Arc::new(ProxyTools(agent.egress.clone())));
+        self.apply();
+    }
+
+    /// Stops the servers of a principal that may call no more.
+    pub(crate) fn dismiss(&self, principal: &str) {
+        let tenant = self.tenants.0.lock().remove(principal);
+        tenant.inspect(|tenant| tenant.stop());
+    }
+
+    /// Reads every file again. If any is bad, all that was in force stays so.
+    ///
+    /// It does not yield once the new files are in force, so the caller can follow before anything more is served.
+    pub async fn reload(&self) {
+        let (session, wanted) = (&self.session, self.reload_wanted.clone());
+        let configuration = match session
+            .read_again()
+            .await
+            .and_then(|next| self.watch.include_grants(&session.location, &next.servers).map(|()| next))
+        {
+            Ok(configuration) => Arc::new(configuration),
+            Err(error) => {
+                tracing::error!("not reloaded, so the previous policy and servers stay in force: {error:#}");
+                self.watch.ask(
+                    session,
+                    error.downcast_ref().map_or(&[], |Untrusted(changes)| changes),
+                    wanted,
+                );
+                return session.note(&SessionEvent::ReloadFailed { detail: &error.to_string() });
+            }
+        };
+        self.watch.ask(session, configuration.skipped_dotenv.as_slice(), wanted);
+        session.put_in_force(configuration.clone());
+        self.apply();
+        let policy = configuration.policy.name();
+        session.note(&SessionEvent::Reload { policy, policy_digest: configuration.policy.digest() });
+        tracing::info!("reloaded; policy {policy}");
+    }
+
+    /// Returns when a person has approved the changed files that a reload left out.
+    pub async fn reload_wanted(&self) {
+        self.reload_wanted.notified().await;
+    }
+
+    /// Stops every server, waits for their processes to end, and closes the log.
+    pub async fn shut_down(&self) {
+        self.tenants().iter().for_each(|tenant| tenant.stop());
+        // Calls that were just cancelled write their last line when the runtime drops them.
+        tokio::task::yield_now().await;
+        let all_ended = self.session.wait_for_processes().await;
+        self.watch.end(&self.session, all_ended).await;
+        let audit = self.session.audit.clone();
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || audit.close()).await {
+            tracing::error!("{error}");
+        }
+    }
+
+    fn apply(&self) {
+        let built_ins = self.built_ins.lock().clone();
+        self.tenants().iter().for_each(|tenant| tenant.roster.apply(&built_ins));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ic_testing::Scene;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dismissed_principal_is_freed_with_its_servers() {
+        let scene = Scene::new();
+        scene.write("servers.json", r#"{"mcpServers": {"only": {"command": "no-such-program"}}}"#);
+        let gateway = Gateway::start(scene.location()).unwrap();
+        let tenant = gateway.tenant("client", Peer::Listener);
+        tenant.roster.settled().await;
+        let (roster, server) = (Arc::downgrade(&tenant.roster), Arc::downgrade(&tenant.roster.servers()[0]));
+        drop(tenant);
+        assert!(roster.strong_count() > 0 && server.strong_count() > 0);
+
+        gateway.dismiss("client");
+        // The server's supervisor lets go of it when it next runs.
+        for _ in 0..100 {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!((roster.strong_count(), server.strong_count()), (0, 0));
+    }
+}

@@ -1,0 +1,162 @@
+//! One principal's servers, and what they offer between them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use ic_config::ServerConfig;
+use ic_mcp::ListKind;
+use ic_session::Principal;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use crate::built_in::BuiltIn;
+use crate::catalog::{self, Catalog};
+use crate::server::{Server, Siblings};
+use crate::supervisor::supervise;
+
+/// How long lists wait for slow servers once the first is ready. Latecomers arrive as a list change.
+const STRAGGLER_WAIT: Duration = Duration::from_secs(5);
+
+pub struct Roster {
+    pub principal: Arc<Principal>,
+    /// In the config's order.
+    servers: Mutex<Vec<Arc<Server>>>,
+    /// Also marked changed whenever a server's state is.
+    catalog: watch::Sender<Arc<Catalog>>,
+
+    first_ready: std::sync::OnceLock<Instant>,
+    listed: AtomicBool,
+}
+
+impl Roster {
+    /// It has no servers until [`Self::apply`].
+    pub fn new(principal: Principal) -> Arc<Self> {
+        Arc::new(Self {
+            principal: principal.into(),
+            servers: Mutex::default(),
+            catalog: watch::Sender::default(),
+            first_ready: std::sync::OnceLock::new(),
+            listed: AtomicBool::new(false),
+        })
+    }
+
+    /// Starts, restarts and stops servers until they match the configuration. Calls under way finish where they began.
+    pub fn apply(self: &Arc<Self>, built_ins: &[Arc<dyn BuiltIn>]) {
+        let configuration = self.principal.session.configuration();
+        let (policy, mut previous) = (configuration.policy_of(&self.principal.name), self.servers());
+        let built_ins = built_ins.iter().map(|it| (ServerConfig::built_in(it.name()), Some(it.clone())));
+        let wanted = configuration.servers.iter().map(|config| (config.clone(), None)).chain(built_ins);
+        let servers = wanted.map(|(config, built_in)| {
+            let old = previous.extract_if(.., |server| server.config.name == config.name).next();
+            match old {
+                Some(old) if old.adopt(&config, policy) => old,
+                old => {
+                    let siblings = Arc::downgrade(self);
+                    let server =
+                        Server::new(self.principal.clone(), siblings, built_in, config, policy.clone(), old);
+                    tokio::spawn(supervise(server.clone()));
+                    server
+                }
+            }
+        });
+        *self.servers.lock() = servers.collect();
+        previous.iter().for_each(|server| server.stop());
+        self.apply_lock();
+    }
+
+    /// Follows a change of the lock that is in force.
+    pub fn apply_lock(&self) {
+        self.servers().iter().for_each(|server| server.apply_lock());
+        self.rebuild(&[]);
+    }
+
+    pub fn stop(&self) {
+        self.servers().iter().for_each(|server| server.stop());
+    }
+
+    pub fn servers(&self) -> Vec<Arc<Server>> {
+        self.servers.lock().clone()
+    }
+
+    /// Takes in a change of any server's state or lists. `announced` are the lists that a server said had changed.
+    fn rebuild(&self, announced: &[ListKind]) {
+        let servers = self.servers();
+        // The built-in server is ready at once, and must not cut short the wait for the user's own.
+        if servers.iter().any(|server| server.is_ready() && server.built_in.is_none()) {
+            self.first_ready.get_or_init(Instant::now);
+        }
+        let catalog = Arc::new(Catalog::merge(&servers));
+        let before = self.catalog.send_replace(catalog.clone());
+        // Until a client has asked for a list, it need not be told that the list has changed.
+        let differs = |kind| self.listed.load(Relaxed) && catalog.list(kind).get() != before.list(kind).get();
+        let mut changed: Vec<_> =
+            ListKind::ALL.into_iter().filter(|kind| announced.contains(kind) || differs(*kind)).collect();
+        changed.dedup_by_key(|kind| kind.changed_notification());
+        changed.into_iter().for_each(|kind| self.principal.audience.list_changed(kind));
+    }
+
+    pub fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.borrow().clone()
+    }
+
+    /// Waits until no server is on its first start or is reading its lists again. Both have deadlines.
+    pub async fn settled(&self) -> Arc<Catalog> {
+        self.until(|_| self.is_settled()).await
+    }
+
+    /// The catalog to answer a list request from.
+    pub async fn for_listing(&self) -> Arc<Catalog> {
+        self.until(|_| self.first_ready.get().is_some() || self.is_settled()).await;
+        if let Some(first_ready) = self.first_ready.get() {
+            let _ = timeout_at(*first_ready + STRAGGLER_WAIT, self.settled()).await;
+        }
+        self.listed.store(true, Relaxed);
+        self.catalog()
+    }
+
+    /// Looks something up, and waits for it while a server that may yet offer it is not settled.
+    pub async fn find<T>(&self, lookup: impl Fn(&Catalog) -> Option<T>) -> Option<T> {
+        if let Some(found) = lookup(&self.catalog.borrow()) {
+            return Some(found);
+        }
+        lookup(&*self.until(|catalog| lookup(catalog).is_some() || self.is_settled()).await)
+    }
+
+    pub fn withholds(&self, shown: &str) -> bool {
+        self.servers().iter().any(|server| catalog::withholds(server, shown))
+    }
+
+    /// The servers' descriptions, and the instructions of those that are up.
+    pub fn instructions(&self) -> Option<String> {
+        let describe = |server: &Arc<Server>| {
+            let lists = server.lists();
+            let text = lists.instructions().or(server.config.description.as_deref())?;
+            Some(format!("## {}\n{text}", server.config.name))
+        };
+        let sections: Vec<_> = self.servers().iter().filter_map(describe).collect();
+        (!sections.is_empty()).then(|| sections.join("\n\n"))
+    }
+
+    fn is_settled(&self) -> bool {
+        self.servers.lock().iter().all(|server| server.is_settled())
+    }
+
+    async fn until(&self, condition: impl Fn(&Catalog) -> bool) -> Arc<Catalog> {
+        let _ = self.catalog.subscribe().wait_for(|catalog| condition(catalog)).await;
+        self.catalog()
+    }
+}
+
+impl Siblings for Roster {
+    fn changed(&self, announced: &[ListKind]) {
+        self.rebuild(announced);
+    }
+
+    fn write_grants(&self) -> Vec<PathBuf> {
+        self.servers().iter().flat_map(|server| server.write_grants()).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! The one way to get an approval: a standing grant if there is one, and otherwise a person.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use futures_util::future::BoxFuture;
+use ic_approvals::{Approval, GrantId, Id, Kind, Outcome, Preview, Queue, Refusal, Request, Ticket};
+
+#[derive(Default)]
+pub struct Approver {
+    /// Empty if nobody is to be asked.
+    queue: OnceLock<Queue>,
+}
+
+pub struct Question<'a> {
+    pub request: Request,
+    /// Makes the request's preview. It runs only if a person has to be asked.
+    pub preview: Option<BoxFuture<'a, Result<Option<Preview>, Unapproved>>>,
+    /// An earlier request that was approved, but whose files have changed since. No grant answers for it.
+    pub replaces: Option<Id>,
+}
+
+/// Proof of an approval. Only [`Approver::ask`] makes one.
+pub struct Approved(Basis);
+
+enum Basis {
+    Grant(GrantId),
+    Answer(Approval),
+}
+
+/// Each message is a whole sentence for the program that was refused.
+#[derive(Debug, thiserror::Error)]
+pub enum Unapproved {
+    #[error("Nobody can be asked.")]
+    NobodyToAsk,
+    #[error("Nobody can be asked: {0}.")]
+    NotQueued(Refusal),
+    #[error("{0}")]
+    CannotShow(String),
+    #[error("A person denied it. {}", .note.as_deref().unwrap_or_default())]
+    Denied { id: Id, note: Option<String> },
+    #[error("The request for approval timed out.")]
+    TimedOut(Id),
+    #[error("Request {0} waits in `ic-gateway approvals`; try again once it is approved.")]
+    Pending(Id),
+}
+
+impl Approver {
+    pub(crate) fn ask_through(&self, queue: Queue) {
+        let _ = self.queue.set(queue);
+    }
+
+    /// For the front ends that answer. `None` if nobody is to be asked.
+    pub fn queue(&self) -> Option<&Queue> {
+        self.queue.get()
+    }
+
+    /// `wait` waits for the person's answer. If it gives `None`, the request stays open for a later try.
+    pub async fn ask<F: Future<Output = Option<Outcome>>>(
+        &self,
+        Question { mut request, preview, replaces }: Question<'_>,
+        wait: impl FnOnce(Ticket) -> F,
+    ) -> Result<Approved, Unapproved> {
+        let queue = self.queue().ok_or(Unapproved::NobodyToAsk)?;
+        if request.kind != Kind::Trust
+            && replaces.is_none()
+            && let Some(grant) = queue.granted_async(&request).await
+        {
+            return Ok(Approved(Basis::Grant(grant)));
+        }
+        if let Some(preview) = preview {
+            request.preview = preview.await?;
+        }
+        let ticket = queue.ask_anew(request, replaces).map_err(Unapproved::NotQueued)?;
+        let id = ticket.id();
+        match wait(ticket).await {
+            Some(Outcome::Approved(approval)) => Ok(Approved(Basis::Answer(approval))),
+            Some(Outcome::Denied { note }) => Err(Unapproved::Denied { id, note }),
+            Some(Outcome::TimedOut) => Err(Unapproved::TimedOut(id)),
+            Some(Outcome::Refused(refusal)) => Err(Unapproved::NotQueued(refusal)),
+            None => Err(Unapproved::Pending(id)),
+        }
+    }
+}
+
+impl From<Request> for Question<'_> {
+    fn from(request: Request) -> Self {
+        Self { request, preview: None, replaces: None }
+    }
+}
+
+impl Approved {
+    /// `None` if a standing grant covered the request, so that nobody was asked.
+    pub fn answer(&self) -> Option<&Approval> {
+        if let Basis::Answer(approval) = &self.0 { Some(approval) } else { None }
+    }
+
+    /// The grant that covered the request, or that the answer created.
+    pub fn grant(&self) -> Option<GrantId> {
+        match &self.0 {
+            Basis::Grant(grant) => Some(*grant),
+            Basis::Answer(approval) => approval.grant,
+        }
+    }
+}
+
+impl fmt::Display for Approved {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Basis::Grant(grant) => write!(f, "approved by grant {grant}"),
+            Basis::Answer(approval) => write!(f, "approved by {} in request {}", approval.by, approval.id),
+        }
+    }
+}
+
+/// Withdraws a request when its asker goes away. A bare ticket leaves the request open.
+pub struct WithdrawOnDrop(Option<Ticket>);
+
+impl WithdrawOnDrop {
+    pub fn new(ticket: Ticket) -> Self {
+        Self(Some(ticket))
+    }
+
+    pub fn ticket(&mut self) -> Option<&mut Ticket> {
+        self.0.as_mut()
+    }
+
+    pub fn leave_open(mut self) {
+        self.0.take();
+    }
+}
+
+impl Drop for WithdrawOnDrop {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.0.take() {
+            ticket.cancel();
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! Reads the settings, the server list and the policies: all that SIGHUP replaces. If one file is bad, none is used.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result};
+use ic_config::trust::Change;
+use ic_config::{LoadContext, Problem, ServerConfig, ServerList, Settings, Source, Transport};
+use ic_mcp::Revision;
+use ic_policy::{Context, DomainPattern, Policy, PolicySource, ServerFacts, SystemResolver};
+use parking_lot::Mutex;
+
+use crate::location::Location;
+use crate::lock::file::{Lock, LockFile, Stamp};
+use crate::lock::pins::Pins;
+use crate::package_rules::PackageRules;
+use crate::principal_names::is_built_in_principal;
+use crate::trust::{Untrusted, untrusted};
+use crate::usage::usage;
+
+pub struct Configuration {
+    pub settings: Settings,
+    pub servers: Vec<ServerConfig>,
+    pub policy: Arc<Policy>,
+    pub package_rules: PackageRules,
+    /// The policies of the named clients that have their own.
+    client_policies: BTreeMap<String, Arc<Policy>>,
+    /// An untrusted `.env`, which was left out.
+    pub skipped_dotenv: Option<Change>,
+    /// `None` without a lock file. Unlike the rest, it is replaced as soon as its file is.
+    lock: Mutex<Option<Arc<Lock>>>,
+    pub lock_stamp: Option<Stamp>,
+}
+
+/// All that is wrong with the files, the first fault first.
+#[derive(Default)]
+pub struct LoadReport {
+    pub faults: Vec<anyhow::Error>,
+    pub warnings: Vec<String>,
+}
+
+impl LoadReport {
+    fn keep<T>(&mut self, result: Result<T, impl Into<anyhow::Error>>) -> Option<T> {
+        result.map_err(|fault| self.faults.push(fault.into())).ok()
+    }
+
+    fn warn(&mut self, warnings: &[impl ToString]) {
+        self.warnings.extend(warnings.iter().map(ToString::to_string));
+    }
+}
+
+impl Configuration {
+    /// Warnings go to stderr.
+    pub fn read(location: &Location) -> Result<Self> {
+        let mut findings = LoadReport::default();
+        let configuration = Self::survey(location, &mut findings);
+        findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        match findings.faults.into_iter().next() {
+            Some(fault) => Err(fault),
+            None => configuration.context("nothing was loaded"),
+        }
+    }
+
+    /// Reads on past a fault. The result must not be put in force if there was one.
+    pub fn survey(location: &Location, findings: &mut LoadReport) -> Option<Self> {
+        let environment = &location.environment;
+        let defaults =
+            || Settings::from_source(Source::new(location.home.config_file(), ""), environment).ok();
+        let mut settings = findings.keep(Settings::load(&location.home, environment)).or_else(defaults)?;
+        let dotenv = add_dotenv(location, &mut settings);
+        let skipped_dotenv = findings.keep(dotenv).flatten();
+        if let Some(change) = &skipped_dotenv {
+            let problem = change.problem();
+            findings.warn(&[Problem { cause: format!("{}, so it is skipped", problem.cause), ..problem }]);
+        }
+        findings.warn(&settings.warnings);
+        findings.keep(check_client_names(&settings));
+        let package_rules = PackageRules::new(&settings.packages, location.home.config_file());
+        findings.keep(package_rules.parsed());
+        let list = findings.keep(read_servers(location, &settings)).unwrap_or_default();
+        findings.warn(&list.warnings);
+
+        let context = findings.keep(policy_context(location, &list.files))?;
+        let mut files = list.files.clone();
+        let lock_file = LockFile::path(location).and_then(|path| findings.keep(LockFile::read(&path)));
+        let lock = lock_file.as_ref().and_then(|file| findings.keep(file.parse())?);
+        let lock_stamp = lock_file.as_ref().and_then(|file| file.stamp);
+        files.extend(lock_file.map(|file| file.source));
+        let mut load = |named: Option<&str>| {
+            let policy = findings.keep(read_policy(location, named, &context))?;
+            findings.warn(policy.warnings());
+            files.extend_from_slice(policy.files());
+            Some(policy)
+        };
+        let policy = load(location.options.policy.as_deref());
+        let clients = settings.clients.iter();
+        let client_policies = clients
+            .filter_map(|(name, client)| Some((name.clone(), load(Some(client.policy.as_ref()?))?)))
+            .collect();
+        check_trust(location, files, findings);
+        for server in &list.servers {
+            findings
+                .faults
+                .extend(check_server(&list, server, policy.as_deref()).into_iter().map(Into::into));
+        }
+        Some(Self {
+            settings,
+            servers: list.servers,
+            policy: policy?,
+            package_rules,
+            client_policies,
+            skipped_dotenv,
+            lock: Mutex::new(lock.map(Arc::new)),
+            lock_stamp,
+        })
+    }
+
+    /// `None` if no lock applies. A listed server that the lock file lacks has empty pins.
+    pub fn pins_of(&self, server: &str) -> Option<Arc<Pins>> {
+        let lock = self.lock.lock().clone()?;
+        let is_listed = self.servers.iter().any(|config| config.name == server);
+        is_listed.then(|| lock.servers.get(server).cloned().unwrap_or_default())
+    }
+
+    /// Returns the lock that was in force before.
+    pub fn replace_lock(&self, lock: Option<Arc<Lock>>) -> Option<Arc<Lock>> {
+        std::mem::replace(&mut self.lock.lock(), lock)
+    }
+
+    pub fn policy_of(&self, principal: &str) -> &Arc<Policy> {
+        self.client_policies.get(principal).unwrap_or(&self.policy)
+    }
+
+    pub fn secret_values(&self) -> Vec<String> {
+        self.servers
+            .iter()
+            .flat_map(ServerConfig::secret_values)
+            .chain(self.settings.secret_values())
+            .collect()
+    }
+}
+
+/// What the policy needs to know of a server.
+pub fn server_facts(config: &ServerConfig) -> ServerFacts {
+    let sandbox = config.sandbox.clone().unwrap_or_default();
+    let has_hosts = !sandbox.allowed_domains.is_empty() || !config.secrets.is_empty();
+    ServerFacts {
+        name: config.name.clone(),
+        local: matches!(config.transport, Transport::Stdio { .. }),
+        pack: config.pack.clone(),
+        trust_hints: config.trust_hints,
+        has_network: config.sandbox.is_none() || (sandbox.network != ic_config::Network::Off && has_hosts),
+        allowed_domains: sandbox.allowed_domains,
+        denied_domains: sandbox.denied_domains,
+    }
+}
+
+/// Policies and grants are looked up by name, so a client with a built-in name would share them.
+fn check_client_names(settings: &Settings) -> Result<()> {
+    match settings.clients.keys().find(|name| is_built_in_principal(name)) {
+        Some(name) => {
+            Err(usage(format!("`{name}` is the name of a built-in principal; rename it in `clients`")))
+        }
+        None => Ok(()),
+    }
+}
+
+fn read_servers(location: &Location, settings: &Settings) -> Result<ServerList> {
+    let Some(file) = &location.options.config else {
+        let mut list = ServerList::default();
+        list.servers.extend(ServerConfig::from_command(&location.options.command));
+        return Ok(list);
+    };
+    let context = LoadContext {
+        environment: &location.environment,
+        workspace: &location.workspace,
+        settings,
+        own_executable: &location.executable,
+    };
+    Ok(ServerList::load(&location.absolute(file), &context)?)
+}
+
+fn policy_context(location: &Location, config_files: &[Source]) -> Result<Context> {
+    let dotenvs = [&location.environment.current_dir, &location.workspace].map(|folder| folder.join(".env"));
+    // `--audit-log /dev/null` must not make that device a protected path, since every sandbox needs it.
+    let is_null = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real.as_os_str() == "/dev/null");
+    let protected: Vec<PathBuf> = [location.home.root().to_owned(), location.executable.clone()]
+        .into_iter()
+        // A folder named `.env` is a virtualenv, not a file of secrets.
+        .chain(dotenvs.into_iter().filter(|path| !path.is_dir()))
+        .chain(location.audit_file().filter(|file| !is_null(file)))
+        .chain(LockFile::path(location))
+        .chain(location.environment.moved_logins().filter(|file| file.exists()))
+        .chain(config_files.iter().map(|file| file.path().to_owned()))
+        .chain(location.options.protect.iter().map(|path| location.absolute(path)))
+        .collect();
+    let agent_workspace = location.options.agent_workspace.clone();
+    if agent_workspace.as_ref().is_some_and(|path| !path.is_absolute() || path.parent().is_none()) {
+        return Err(usage("--agent-workspace must be an absolute path below /, such as /workspace"));
+    }
+    Ok(Context {
+        user_home: location.environment.user_home.clone(),
+        workspace: location.workspace.clone(),
+        agent_workspace,
+        protected,
+    })
+}
+
+fn read_policy(location: &Location, named: Option<&str>, context: &Context) -> Result<Arc<Policy>> {
+    let generated = location.home.generated();
+    let source = match named {
+        Some(named) => PolicySource::parse(named),
+        None if PolicySource::is_in_folder(&generated) => PolicySource::parse(&generated),
+        None => PolicySource::parse("default"),
+    };
+    let policy = Policy::load(&source.with_fallback(generated), context, &SystemResolver)?;
+    Ok(Arc::new(policy))
+}
+
+/// Returns the change for which the file was left out, if it was.
+fn add_dotenv(location: &Location, settings: &mut Settings) -> Result<Option<Change>> {
+    let Some(dotenv) = Settings::find_dotenv(&location.environment)? else { return Ok(None) };
+    let change = untrusted(location, std::slice::from_ref(&dotenv))?.pop();
+    if change.is_none() {
+        settings.add_dotenv(&dotenv);
+    }
+    Ok(change)
+}
+
+fn check_trust(location: &Location, mut files: Vec<Source>, findings: &mut LoadReport) {
+    files.sort_by(|a, b| a.path().cmp(b.path()));
+    files.dedup();
+    let mut changes = findings.keep(untrusted(location, &files)).unwrap_or_default();
+    // A policy folder loads even if some of its files are gone, so a deletion there is a change too.
+    let folders: BTreeSet<_> = files.iter().filter_map(|file| file.path().parent()).collect();
+    for folder in
+        folders.into_iter().filter(|folder| !location.only_decides && PolicySource::is_in_folder(folder))
+    {
+        changes.extend(findings.keep(location.trust_store().deleted_in(folder)).unwrap_or_default());
+    }
+    if location.only_decides {
+        findings.warn(&changes.iter().map(Change::problem).collect::<Vec<_>>());
+    } else if !changes.is_empty() {
+        findings.faults.push(Untrusted(changes).into());
+    }
+}
+
+/// The checks on a server entry that need more than the entry itself.
+fn check_server(list: &ServerList, server: &ServerConfig, policy: Option<&Policy>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    let mut refuse = |keys: &[&str], cause: String, choices: &[&str]| {
+        problems.push(list.problem_in(
+            &server.name,
+            keys,
+            &cause,
+            &format!("use one of {}", choices.join(", ")),
+        ));
+    };
+    if let (Some(pack), Some(packs)) = (&server.pack, policy.map(Policy::pack_names))
+        && !packs.contains(&pack.as_str())
+    {
+        refuse(&["pack"], format!("unknown pack `{pack}`"), &packs);
+    }
+    if let Some(revision) = server.protocol.as_ref().filter(|text| Revision::parse(text).is_none()) {
+        let known = Revision::ALL.map(Revision::as_str);
+        refuse(&["protocolVersion"], format!("unknown protocol version `{revision}`"), &known);
+    }
+    let Some(sandbox) = &server.sandbox else { return problems };
+    for (key, domains) in
+        [("allowedDomains", &sandbox.allowed_domains), ("deniedDomains", &sandbox.denied_domains)]
+    {
+        for domain in domains.iter().filter(|domain| domain.parse::<DomainPattern>().is_err()) {
+            let forms = ["example.com", "*.example.com", "example.com:8443", "example.com/owner/repository"];
+            refuse(&["sandbox", "network", key], format!("`{domain}` is not a domain pattern"), &forms);
+        }
+    }
+    problems
+}

@@ -1,0 +1,92 @@
+//! The agent or server in whose name something is recorded, or put to a person.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ic_approvals::{Binding, Id, Request, Ticket};
+use ic_audit::AuditError;
+use ic_config::ServerConfig;
+use ic_policy::Policy;
+
+use crate::approver::{Approved, Unapproved};
+use crate::events::{AuditEvent, OwnedEvent};
+use crate::launch_key::launch_key;
+use crate::principal_names::AGENT_PRINCIPAL;
+use crate::session::Session;
+
+#[derive(Clone)]
+pub struct Owner {
+    pub session: Arc<Session>,
+    pub principal: String,
+    pub name: String,
+    pub is_agent: bool,
+    /// What runs. Approvals and grants hold only while this stays the same.
+    launch: String,
+}
+
+impl Owner {
+    pub fn of_agent(session: &Arc<Session>, program: &str) -> Self {
+        let (principal, name) = (AGENT_PRINCIPAL.into(), AGENT_PRINCIPAL.into());
+        Self { session: session.clone(), principal, name, is_agent: true, launch: program.to_owned() }
+    }
+
+    pub fn of_server(session: &Arc<Session>, principal: &str, config: &ServerConfig) -> Self {
+        let (principal, name) = (principal.to_owned(), config.name.clone());
+        Self { session: session.clone(), principal, name, is_agent: false, launch: launch_key(config) }
+    }
+
+    /// The policy that is now in force for it.
+    pub fn policy(&self) -> Arc<Policy> {
+        self.session.configuration().policy_of(&self.principal).clone()
+    }
+
+    /// Fills in who asks, and the circumstances in which the answer holds.
+    pub fn request(&self, policy: &Policy, request: Request) -> Request {
+        let binding = Binding {
+            workspace: self.session.location.workspace.to_string_lossy().into_owned(),
+            launch: self.launch.clone(),
+            policy: policy.digest().to_owned(),
+        };
+        Request { principal: self.principal.clone(), server: self.name.clone(), binding, ..request }
+    }
+
+    /// Asks, and waits for at most `patience`. `on_wait` is told the id if a person has to answer.
+    pub async fn ask(
+        &self,
+        request: Request,
+        patience: Duration,
+        on_wait: impl FnOnce(Id),
+    ) -> Result<Approved, Unapproved> {
+        let wait = |mut ticket: Ticket| {
+            on_wait(ticket.id());
+            async move { tokio::time::timeout(patience, ticket.wait()).await.ok() }
+        };
+        self.session.approver.ask(self.request(&self.policy(), request).into(), wait).await
+    }
+
+    /// How long a connection or a download is held for an answer.
+    pub fn usual_patience(&self) -> Duration {
+        self.session.configuration().settings.approvals.hold
+    }
+
+    /// See [`Session::record`].
+    pub async fn record(&self, event: &impl AuditEvent) -> Result<(), AuditError> {
+        self.session.record(&self.owned(event)).await.map(drop)
+    }
+
+    /// See [`Session::note`].
+    pub fn note(&self, event: &impl AuditEvent) {
+        self.session.note(&self.owned(event));
+    }
+
+    /// Writes something that a server said to the session log, and returns it as written.
+    pub fn log(&self, text: &str) -> String {
+        let text = self.session.sanitise(text);
+        self.session.server_log.write(&self.name, &text);
+        text
+    }
+
+    fn owned<'a, E>(&'a self, event: &'a E) -> OwnedEvent<'a, E> {
+        OwnedEvent { principal: &self.principal, server_name: &self.name, event }
+    }
+}

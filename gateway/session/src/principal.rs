@@ -1,0 +1,60 @@
+//! One client of the gateway, or one group of clients that share a token or a socket.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ic_mcp::Capabilities;
+use ic_mcp::client_edge::Audience;
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::metrics::Metrics;
+use crate::session::Session;
+
+/// How long a server's handshake waits to learn what the client can do.
+const GREETING_WAIT: Duration = Duration::from_secs(1);
+
+/// Who is at the other end, as far as that is known at the start.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Peer {
+    /// The one client that started the gateway. Servers are told what it can do.
+    Stdio,
+    /// Any number of clients, present and future.
+    Listener,
+    /// One of the gateway's own commands, which can be asked for nothing.
+    Command,
+}
+
+pub struct Principal {
+    pub session: Arc<Session>,
+    pub name: String,
+    pub peer: Peer,
+    /// The open connections that get this principal's notifications.
+    pub audience: Arc<Audience>,
+    pub metrics: Metrics,
+    /// `None` until a stdio client has said what it can do.
+    capabilities: watch::Sender<Option<Capabilities>>,
+}
+
+impl Principal {
+    pub fn new(session: Arc<Session>, name: &str, peer: Peer) -> Self {
+        let capabilities = watch::Sender::new(match peer {
+            Peer::Stdio => None,
+            Peer::Listener => Some(Capabilities::ANY_INPUT),
+            Peer::Command => Some(Capabilities::default()),
+        });
+        let (audience, metrics) = (Arc::default(), Metrics::new(name));
+        Self { session, name: name.to_owned(), peer, audience, metrics, capabilities }
+    }
+
+    pub fn greet(&self, capabilities: Capabilities) {
+        self.capabilities.send_if_modified(|known| known.is_none() && known.replace(capabilities).is_none());
+    }
+
+    /// What to tell a legacy server that its client can do, which it hears only once.
+    pub async fn client_capabilities(&self) -> Capabilities {
+        let mut known = self.capabilities.subscribe();
+        let _ = timeout(GREETING_WAIT, known.wait_for(Option::is_some)).await;
+        self.capabilities.borrow().unwrap_or(Capabilities::ANY_INPUT)
+    }
+}

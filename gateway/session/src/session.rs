@@ -1,0 +1,171 @@
+//! What every layer of a running gateway shares: its configuration, its logs and its approver.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use ic_approvals::{Queue, Status};
+use ic_audit::{AuditError, AuditLog, Destination, Recorded, Redactor, SESSION_LOG_NAME};
+use ic_base::text::printable;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use crate::approver::Approver;
+use crate::configuration::Configuration;
+use crate::events::{AuditEvent, LogOpening};
+use crate::folder::{SessionFolder, new_session_id, prune_sessions};
+use crate::grant_migration::migrate_grants;
+use crate::location::Location;
+use crate::server_log::ServerLog;
+use crate::usage::usage;
+
+/// Long enough to close a server's input, then send it SIGTERM, then SIGKILL.
+const SHUTDOWN_WAIT: Duration = Duration::from_secs(5);
+const PRUNE_PAUSE: Duration = Duration::from_secs(60 * 60);
+
+pub struct Session {
+    pub id: String,
+    pub location: Location,
+    pub folder: SessionFolder,
+    pub audit: Arc<AuditLog>,
+    /// `None` when the log goes to stdout.
+    pub audit_file: Option<PathBuf>,
+    pub server_log: ServerLog,
+    pub remote: ic_remote::Context,
+    pub approver: Approver,
+
+    configuration: Mutex<Arc<Configuration>>,
+    /// Each live server process, container or remote session holds a receiver.
+    processes: watch::Sender<()>,
+}
+
+impl Session {
+    /// Creates the session's folder and opens its logs.
+    pub fn open(location: Location, configuration: Configuration) -> Result<Arc<Self>> {
+        let id = new_session_id();
+        let path = location.home.sessions().join(&id);
+        let unwritable =
+            |error| usage(format!("cannot write in {}: {error}; set IRONCURTAIN_HOME", path.display()));
+        let folder = SessionFolder::create(path.clone()).map_err(unwritable)?;
+        let server_log = ServerLog::create(&path).map_err(unwritable)?;
+        let destination = match location.audit_file() {
+            Some(file) => Destination::Shared(file),
+            None if location.options.audits_to_stdout() => Destination::Stdout,
+            None => Destination::Private(path.join(SESSION_LOG_NAME)),
+        };
+        let audit_file = match &destination {
+            Destination::Shared(file) | Destination::Private(file) => Some(file.clone()),
+            Destination::Stdout => None,
+        };
+        let opening = LogOpening {
+            session_id: &id,
+            gateway_version: env!("CARGO_PKG_VERSION"),
+            workspace: &location.workspace.to_string_lossy(),
+            policy: configuration.policy.name(),
+            policy_digest: configuration.policy.digest(),
+        };
+        let redactor = Redactor::new(configuration.settings.audit_redaction, configuration.secret_values());
+        let audit = AuditLog::open_sealed(destination, &opening, redactor, location.home.root()).map_err(
+            |error| usage(format!("{error}; no call runs unrecorded, so fix this or change --audit-log")),
+        )?;
+        tracing::info!(
+            "policy {}, workspace {}, audit log {}",
+            configuration.policy.name(),
+            location.workspace.display(),
+            audit_file.as_ref().map_or("on stdout".into(), |file| file.to_string_lossy()),
+        );
+
+        migrate_grants(&location, &configuration.servers);
+        let session = Arc::new(Self {
+            id,
+            remote: location.remote_context(),
+            location,
+            folder,
+            audit: Arc::new(audit.in_parts_of(configuration.settings.logs.rotate_bytes)),
+            audit_file,
+            server_log,
+            approver: Approver::default(),
+
+            configuration: Mutex::new(Arc::new(configuration)),
+            processes: watch::Sender::new(()),
+        });
+        tokio::spawn(keep_pruning(Arc::downgrade(&session)));
+        Ok(session)
+    }
+
+    /// Lets people be asked from now on. The picker and the console show what `status` returns.
+    pub fn open_approvals(&self, status: impl Fn() -> Status + Send + Sync + 'static) {
+        let (location, settings) = (&self.location, &self.configuration().settings);
+        let notifier = settings.approvals.notify.then(|| ic_approvals::find_notifier(&location.workspace));
+        let opened = Queue::open(ic_approvals::Options {
+            home: location.home.root().to_owned(),
+            user_home: Some(location.environment.user_home.clone()),
+            timeout: settings.escalation_timeout,
+            notifier: notifier.flatten(),
+            audit: self.audit.clone(),
+            status: Box::new(status),
+        });
+        match opened {
+            Ok(queue) => self.approver.ask_through(queue),
+            Err(error) => tracing::warn!("nobody can be asked, so every escalation is refused: {error}"),
+        }
+    }
+
+    pub fn configuration(&self) -> Arc<Configuration> {
+        self.configuration.lock().clone()
+    }
+
+    /// Reads every file again, on another thread. Nothing changes until [`Self::put_in_force`].
+    pub async fn read_again(&self) -> Result<Configuration> {
+        let location = self.location.clone();
+        let read = move || {
+            Configuration::read(&location)
+                .inspect(|configuration| migrate_grants(&location, &configuration.servers))
+        };
+        tokio::task::spawn_blocking(read).await?
+    }
+
+    pub fn put_in_force(&self, configuration: Arc<Configuration>) {
+        self.audit.redactor().add_secrets(configuration.secret_values());
+        *self.configuration.lock() = configuration;
+    }
+
+    /// Holds up [`Self::wait_for_processes`] until the result is dropped.
+    pub fn track_process(&self) -> watch::Receiver<()> {
+        self.processes.subscribe()
+    }
+
+    /// Returns whether they all ended in time.
+    pub async fn wait_for_processes(&self) -> bool {
+        tokio::time::timeout(SHUTDOWN_WAIT, self.processes.closed()).await.is_ok()
+    }
+
+    /// Records an action before it happens. If this fails, the action must be refused.
+    pub async fn record<E: AuditEvent>(&self, event: &E) -> Result<Recorded, AuditError> {
+        self.audit.record_async(E::KIND, event).await
+    }
+
+    /// Records something that has already happened, and so cannot be refused for want of a log.
+    pub fn note<E: AuditEvent>(&self, event: &E) {
+        drop(self.audit.note_async(E::KIND, event));
+    }
+
+    /// Masks the secrets in text from a server or an agent, and makes it safe for a terminal.
+    pub fn sanitise(&self, text: &str) -> String {
+        printable(&self.audit.redactor().mask_text(text)).into_owned()
+    }
+}
+
+/// Removes old sessions now and then every hour, on another thread.
+async fn keep_pruning(session: Weak<Session>) {
+    while let Some(session) = session.upgrade() {
+        let keep = session.configuration().settings.logs.keep;
+        let (all, own) = (session.location.home.sessions(), session.folder.path.clone());
+        drop(session);
+        if let Some(cutoff) = keep.and_then(|keep| SystemTime::now().checked_sub(keep)) {
+            tokio::task::spawn_blocking(move || prune_sessions(&all, &own, cutoff));
+        }
+        tokio::time::sleep(PRUNE_PAUSE).await;
+    }
+}
