@@ -22,6 +22,6 @@ pub use diff::line_diff;
 pub use document::{Document, Format};
 pub use explain::nearest;
 pub use jsonc::JSON_SYNTAX;
-pub use problem::{Problem, inert};
+pub use problem::Problem;
 pub use source::{MAX_FILE_BYTES, Source};
 pub use stock::is_stock_value;

@@ -46,8 +46,3 @@ impl fmt::Display for Problem {
 }
 
 impl std::error::Error for Problem {}
-
-/// The same as [`printable`], as an owned string.
-pub fn inert(text: &str) -> String {
-    printable(text).into_owned()
-}

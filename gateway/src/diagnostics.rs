@@ -1,9 +1,7 @@
 //! The gateway's own messages, on stderr: plain lines for a person or JSON for a collector.
 
 use std::fmt;
-use std::io::Write;
 
-use ic_agent::write;
 use ic_session::{Stderr, are_messages_held};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -52,5 +50,30 @@ where
         write!(out, "ic-gateway: {label}")?;
         context.format_fields(out.by_ref(), event)?;
         writeln!(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// The log belongs to the whole process, so the test runs itself again to write one.
+    #[test]
+    fn the_last_200_warnings_are_held() {
+        const COUNT: &str = "WARNINGS_TO_HOLD";
+        if let Ok(count) = std::env::var(COUNT) {
+            install(LogFormat::Text);
+            let _held = ic_session::hold_messages();
+            return (0..count.parse().unwrap()).for_each(|number: usize| tracing::warn!("{number}"));
+        }
+        for count in [200, 201] {
+            let mut again = Command::new(std::env::current_exe().unwrap());
+            again.arg("the_last_200_warnings_are_held").env(COUNT, count.to_string());
+            let expected: String =
+                (count - 200..count).map(|it| format!("ic-gateway: warning: {it}\n")).collect();
+            assert_eq!(String::from_utf8(again.output().unwrap().stderr).unwrap(), expected);
+        }
     }
 }

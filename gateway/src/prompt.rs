@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use ic_agent::write;
-
 pub(crate) fn ask(prompt: &str) -> io::Result<String> {
     write!(io::stderr(), "{prompt}")?;
     let mut answer = String::new();

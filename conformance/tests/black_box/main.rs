@@ -11,6 +11,7 @@ mod approvals_one_call;
 mod approvals_races;
 mod approvals_support;
 mod audit;
+mod audit_waits;
 mod bad_input;
 mod bridging;
 mod bridging_questions;

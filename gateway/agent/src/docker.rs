@@ -10,7 +10,6 @@ use ic_egress::AgentEgress;
 use ic_launch::{Mounted, Running, Sandbox};
 use ic_serve::listeners_with_defaults;
 use ic_session::{AGENT_PRINCIPAL, Configuration, LoadReport, Location};
-use secrecy::ExposeSecret;
 
 use crate::adapter::render::AgentPaths;
 use crate::image::ImageSource;
@@ -28,7 +27,7 @@ const MCP_SOCKET: &str = "mcp.sock";
 const INHERITED: [&str; 7] = ["TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "TZ", "CI"];
 
 /// An engine that has the agent's image.
-pub struct Docker {
+pub(crate) struct Docker {
     engine: Engine,
     image: Image,
 }
@@ -56,7 +55,7 @@ impl Docker {
         Ok(Self { image: source.get(&engine, location, &configuration.settings).await?, engine })
     }
 
-    pub async fn start(&self, job: &Job<'_>, signals: &mut Signals) -> Result<Started> {
+    pub(crate) async fn start(&self, job: &Job<'_>, signals: &mut Signals) -> Result<Started> {
         let (location, private) = (job.location(), &job.private);
         let (egress, workload) = signals.unless_interrupted(job.prepare(None)).await?;
         let Mounted { mut view, confinement, left_out } =
@@ -120,7 +119,7 @@ fn move_proxy_files(folder: &Path, variables: &Variables) -> std::io::Result<()>
     for file in variables.values().map(Path::new).filter(|file| file.starts_with(folder)) {
         let text = read_plain(file, MAX_PROXY_FILE_BYTES).ok().and_then(|it| String::from_utf8(it).ok());
         if let Some(text) = text.filter(|text| text.contains(&*old)) {
-            replace_unsynced(file, &text.replace(&*old, PROXY_FILES), 0o644)?;
+            replace_unsynced(file, text.replace(&*old, PROXY_FILES), 0o644)?;
         }
     }
     Ok(())

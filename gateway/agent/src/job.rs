@@ -30,7 +30,7 @@ pub(crate) enum Terminal {
 }
 
 /// What is to run.
-pub struct AgentCommand<'a> {
+pub(crate) struct AgentCommand<'a> {
     /// Approvals are bound to this name.
     pub name: &'a str,
     /// The command line of `run`. For `start` it is empty, and the adapter gives one.
@@ -40,7 +40,7 @@ pub struct AgentCommand<'a> {
     pub mode: Option<&'a Mode>,
 }
 
-pub struct Job<'a> {
+pub(crate) struct Job<'a> {
     pub gateway: &'a Arc<Gateway>,
     pub command: AgentCommand<'a>,
     pub budget: &'a AgentBudget,
@@ -53,7 +53,7 @@ pub struct Job<'a> {
 }
 
 /// An agent that has started, with what must last as long as it does.
-pub struct Started {
+pub(crate) struct Started {
     pub(crate) running: Running,
     /// `None` if it has the user's own streams.
     pub(crate) streams: Option<Streams>,
@@ -73,7 +73,7 @@ pub(crate) fn load_for_agent(options: Options) -> Result<(Location, Configuratio
 }
 
 impl Job<'_> {
-    pub fn location(&self) -> &Location {
+    pub(crate) fn location(&self) -> &Location {
         &self.gateway.session.location
     }
 

@@ -22,3 +22,4 @@ pub use crate::run::run_command;
 pub use crate::signals::{Interrupted, Signals};
 pub use crate::start::start_agent;
 pub use crate::start_options::StartOptions;
+pub use crate::terminal::has_terminal;

@@ -1,7 +1,7 @@
 //! What `--resume` goes back to: the agent's home, and beside it a record that the agent cannot reach.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 

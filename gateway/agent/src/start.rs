@@ -1,6 +1,6 @@
 //! `start`: a known agent, configured and confined, with its own permission prompts off.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use ic_confine::{PrivateHome, connect_to_engine};
 use ic_egress::AgentBudget;
 use ic_serve::Gateway;

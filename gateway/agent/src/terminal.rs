@@ -32,7 +32,8 @@ impl Streams {
     }
 }
 
-pub(crate) fn has_terminal() -> bool {
+/// Whether a person can both see and type.
+pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
@@ -71,30 +72,5 @@ impl Pty {
         let output = pipe::Receiver::from_owned_fd_unchecked(self.0.try_clone()?)?;
         let input = pipe::Sender::from_owned_fd_unchecked(self.0.try_clone()?)?;
         attach(session, output, input, async |size: Size| drop(size.apply_to(&self.0))).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::Command;
-
-    use super::*;
-
-    /// The log belongs to the whole process, so the test runs itself again to write one.
-    #[test]
-    fn the_last_200_warnings_are_held() {
-        const COUNT: &str = "WARNINGS_TO_HOLD";
-        if let Ok(count) = std::env::var(COUNT) {
-            diagnostics::install(diagnostics::LogFormat::Text);
-            let _held = hold_messages();
-            return (0..count.parse().unwrap()).for_each(|number: usize| tracing::warn!("{number}"));
-        }
-        for count in [200, 201] {
-            let mut again = Command::new(std::env::current_exe().unwrap());
-            again.arg("the_last_200_warnings_are_held").env(COUNT, count.to_string());
-            let expected: String =
-                (count - 200..count).map(|it| format!("ic-gateway: warning: {it}\n")).collect();
-            assert_eq!(String::from_utf8(again.output().unwrap().stderr).unwrap(), expected);
-        }
     }
 }

@@ -91,22 +91,20 @@ impl ApprovalLog {
 
     /// Adds the line for a step towards running a call. The step must not take effect until the receipt is `Ok`.
     pub(crate) fn record(&self, pending: &Pending, event: Event) -> Receipt {
-        self.0.record_async(ic_audit::Kind::Approval, &Line::about(pending, event))
+        self.0.record(ic_audit::Kind::Approval, &Line::about(pending, event))
     }
 
     /// Adds the line for an event that lets nothing run, and so takes effect even if the log fails.
     pub(crate) fn note(&self, pending: &Pending, event: Event) {
-        self.0.note_async(ic_audit::Kind::Approval, &Line::about(pending, event));
+        self.0.note(ic_audit::Kind::Approval, &Line::about(pending, event));
     }
 
     pub(crate) fn revoked(&self, grant: &Grant, by: &str) {
         let (server_name, tool_name, principal) =
             (&grant.scope.server, &grant.scope.tool, &grant.scope.principal);
         let event = Event::Revoked { by };
-        self.0.note_async(
-            ic_audit::Kind::Approval,
-            &Line { id: grant.id, server_name, tool_name, principal, event },
-        );
+        self.0
+            .note(ic_audit::Kind::Approval, &Line { id: grant.id, server_name, tool_name, principal, event });
     }
 
     /// Records a revocation in a session log of its own. This blocks.

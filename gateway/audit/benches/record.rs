@@ -34,7 +34,7 @@ fn main() -> Outcome<()> {
         ("1 MB of objects", json!({"rows": objects})),
     ] {
         let fields = intent(&arguments)?;
-        let record = median(|| Ok(log.record_async(Kind::Intent, &fields).wait().map(drop)?))?;
+        let record = median(|| Ok(log.record(Kind::Intent, &fields).wait().map(drop)?))?;
         let floor = median(|| {
             black_box(Sha256::digest(fields.get()));
             Ok(plain.write_all(fields.get().as_bytes())?)

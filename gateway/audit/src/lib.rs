@@ -21,7 +21,7 @@ mod writer;
 
 pub use chain::{FORMAT_VERSION, Kind};
 pub use error::{AuditError, FieldsError};
-pub use ic_base::text::printable;
+
 pub use json_edit::{JsonText, edit_strings};
 pub use lines::MAX_LINE_BYTES;
 pub use log::{AuditLog, Receipt, Recorded};

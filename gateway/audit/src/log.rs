@@ -169,24 +169,14 @@ impl AuditLog {
     ///
     /// `fields` must serialize as an object with no `seq`, `prevHash`, `timestamp` or `kind`.
     #[must_use = "the action must wait until its line is written"]
-    pub fn record_async(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
+    pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
         self.add(Timing::BeforeAction, kind, fields)
     }
 
     /// Adds the line for something that has already happened, so the receipt may be dropped. If the line cannot
     /// be written, the error is logged, and the line is counted as missing until a retry succeeds.
-    pub fn note_async(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
+    pub fn note(&self, kind: Kind, fields: &impl Serialize) -> Receipt {
         self.add(Timing::AfterAction, kind, fields)
-    }
-
-    /// Blocks until the line is written.
-    pub fn record(&self, kind: Kind, fields: &impl Serialize) -> Result<Recorded, AuditError> {
-        self.record_async(kind, fields).wait()
-    }
-
-    /// Blocks until the line is written.
-    pub fn note(&self, kind: Kind, fields: &impl Serialize) -> Result<(), AuditError> {
-        self.note_async(kind, fields).wait().map(drop)
     }
 
     /// False from when a note cannot be written until a retry or a later note succeeds.
@@ -339,10 +329,10 @@ mod tests {
         let destination = Destination::Shared(folder.path().join("log"));
         let log = AuditLog::open(destination, &json!({}), Redactor::new(false, [""; 0])).unwrap();
         log.output.queued_bytes.store((256 << 20) - 1, Relaxed);
-        log.record_async(Kind::Intent, &json!({})).wait().unwrap();
+        log.record(Kind::Intent, &json!({})).wait().unwrap();
         log.output.queued_bytes.fetch_add(1, Relaxed);
-        assert!(matches!(log.record_async(Kind::Intent, &json!({})).wait(), Err(AuditError::QueueFull)));
-        (0..3).for_each(|_| drop(log.note_async(Kind::Call, &json!({}))));
+        assert!(matches!(log.record(Kind::Intent, &json!({})).wait(), Err(AuditError::QueueFull)));
+        (0..3).for_each(|_| drop(log.note(Kind::Call, &json!({}))));
         assert!(!log.is_recording());
         assert!(matches!(log.close(), Err(AuditError::Incomplete { missing: 3, .. })));
     }

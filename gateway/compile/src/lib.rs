@@ -28,5 +28,5 @@ pub use constitution::Constitution;
 pub use difference::difference;
 pub use error::Error;
 pub use folder::Folder;
-pub use tool::{Listing, LookUps, Tool};
+pub use tool::{FailedLookUp, Listing, LookUps, Tool};
 pub use verify::Bench;

@@ -139,7 +139,7 @@ impl Compiler<'_> {
                 };
             let outcome = servers.call(server, &tool, &arguments).await;
             has_read |= outcome.is_ok();
-            let (key, text) = outcome.map_or_else(|text| ("error", text), |text| ("result", text));
+            let (key, text) = outcome.map_or_else(|failed| ("error", failed.0), |text| ("result", text));
             tracing::info!("{}", shown(format_args!("list {}: {key} from {server} {tool}", definition.name)));
             let call = clipped(&format!("{tool} {arguments}"), 2000);
             results.push(json!({"call": call, key: clipped(&text, MAX_RESULT_CHARS)}));

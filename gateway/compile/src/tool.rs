@@ -22,18 +22,21 @@ pub struct Tool {
     pub description: String,
 }
 
+/// A refusal or a tool's error, in the words that the model is shown.
+pub struct FailedLookUp(pub String);
+
 /// The running servers, behind the gateway's own pipeline.
 pub trait LookUps {
     /// The tools that `readonly` may allow. `None` if the server is not running.
     fn tools(&self, server: &str) -> Option<Vec<Tool>>;
 
-    /// The result's text, or that of the refusal or the error.
+    /// The text of the tool's result.
     fn call<'a>(
         &'a self,
         server: &'a str,
         tool: &'a str,
         arguments: &'a Value,
-    ) -> LocalBoxFuture<'a, Result<String, String>>;
+    ) -> LocalBoxFuture<'a, Result<String, FailedLookUp>>;
 }
 
 impl Tool {

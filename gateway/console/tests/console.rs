@@ -178,9 +178,9 @@ async fn a_grant_is_listed_and_revoked() {
     let answer = json!({"grant": {"lifetime": "session", "reach": "exact"}});
     let grant = console.json(&format!("POST /api/requests/{}", ticket.id()), answer).await["grant"].take();
     console.state_when(0, |state| state["grants"][0]["id"] == grant).await;
-    assert!(console.queue.granted_async(&ticket.pending().request).await.is_some());
+    assert!(console.queue.granted(&ticket.pending().request).await.is_some());
     console.json(&format!("POST /api/grants/{}/revoke", grant.as_str().unwrap()), json!({})).await;
-    assert!(console.queue.granted_async(&ticket.pending().request).await.is_none());
+    assert!(console.queue.granted(&ticket.pending().request).await.is_none());
 }
 
 #[tokio::test]
@@ -193,7 +193,7 @@ async fn hostile_text_arrives_escaped_and_the_log_is_followed() {
 
     let call =
         json!({"toolName": HOSTILE, "arguments": "é".repeat(9000), "policyDecision": {"status": "deny"}});
-    console.audit.record_async(Kind::Call, &call).wait().unwrap();
+    console.audit.record(Kind::Call, &call).wait().unwrap();
     let entries = console.state_when(2, |state| state["entries"] != json!([])).await["entries"].take();
     assert_eq!(entries.as_array().unwrap().len(), 1);
     assert_eq!((&entries[0]["verdict"], &entries[0]["subject"]), (&json!("deny"), &json!(ESCAPED)));
@@ -206,11 +206,7 @@ async fn a_log_that_outruns_the_console_leaves_a_marked_gap_and_no_repeats() {
     console.state_when(0, |state| state["entries"] != json!([])).await;
     for burst in [1100, 3000] {
         for n in 0..burst {
-            console
-                .audit
-                .record_async(Kind::Call, &json!({"toolName": format!("{burst}-{n}")}))
-                .wait()
-                .unwrap();
+            console.audit.record(Kind::Call, &json!({"toolName": format!("{burst}-{n}")})).wait().unwrap();
         }
         let last = format!("{burst}-{}", burst - 1);
         let entries = |state: &Value| state["entries"].as_array().unwrap().clone();

@@ -32,9 +32,3 @@ pub enum ModelIdError {
     #[error("`{0}` is not a model's name")]
     BadName(String),
 }
-
-impl From<ModelIdError> for String {
-    fn from(error: ModelIdError) -> Self {
-        error.to_string()
-    }
-}

@@ -37,7 +37,7 @@ pub(crate) async fn ask(principal: &Principal, caller: &Caller, pending: &Pendin
         _ => return None,
     };
     let error =
-        principal.session.approver.queue()?.answer_async(pending.id, answer.clone(), "client").await.err()?;
+        principal.session.approver.queue()?.answer(pending.id, answer.clone(), "client").await.err()?;
     if let Answer::Deny { note } = answer {
         return Some(Outcome::Denied { note });
     }

@@ -197,7 +197,7 @@ impl<'a> Asker<'a> {
         // Some decoders ignore case, and would show `Message` in place of the labelled text.
         params.retain(|key, _| key == "message" || key.to_uppercase() != "MESSAGE");
         let lines = params.string("message").unwrap_or_default();
-        let lines: Vec<_> = lines.lines().map(ic_audit::printable).collect();
+        let lines: Vec<_> = lines.lines().map(ic_base::text::printable).collect();
         params.set(
             "message",
             &format!("The MCP server \"{}\" asks: {}", self.server.config.name, lines.join("\n> ")),

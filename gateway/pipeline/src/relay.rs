@@ -5,7 +5,7 @@ use std::time::Duration;
 use ic_mcp::server_edge::{Event, Failure, Origin};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, Object, RpcError};
-use ic_servers::{Message, inbound};
+use ic_servers::{Message, inbound, is_tool_error};
 use tokio::time::{Instant, sleep_until};
 
 use crate::authorise::Cleared;

@@ -12,7 +12,7 @@ use ic_servers::{is_content_key, paths_among, read_named_file};
 use ic_session::{JudgedCall, RestoredSecrets};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde_json::value::RawValue;
 
 use crate::stop::Stop;

@@ -1,6 +1,5 @@
 //! Brings an accepted lock file into force in a running gateway.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;

@@ -1,6 +1,5 @@
 //! The bearer tokens of HTTP clients: the main one, and one for each client named in `config.json`.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};

@@ -229,7 +229,7 @@ impl Server {
         };
 
         let has_opened_host = match self.session().approver.queue() {
-            Some(queue) => queue.has_opened_host_async(&self.principal.name, &self.config.name).await,
+            Some(queue) => queue.has_opened_host(&self.principal.name, &self.config.name).await,
             None => false,
         };
         if self.runs_unconfined() || has_opened_host { with_network } else { &lists.rules }.clone()

@@ -64,7 +64,7 @@ impl Approver {
         let queue = self.queue().ok_or(Unapproved::NobodyToAsk)?;
         if request.kind != Kind::Trust
             && replaces.is_none()
-            && let Some(grant) = queue.granted_async(&request).await
+            && let Some(grant) = queue.granted(&request).await
         {
             return Ok(Approved(Basis::Grant(grant)));
         }

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use ic_config::trust::Change;
 use ic_config::{LoadContext, Problem, ServerConfig, ServerList, Settings, Source, Transport};
 use ic_mcp::Revision;
-use ic_policy::{Context, DomainPattern, Policy, PolicySource, ServerFacts, SystemResolver};
+use ic_policy::{Context, Policy, PolicySource, ServerFacts, SystemResolver};
 use parking_lot::Mutex;
 
 use crate::location::Location;
@@ -265,15 +265,6 @@ fn check_server(list: &ServerList, server: &ServerConfig, policy: Option<&Policy
     if let Some(revision) = server.protocol.as_ref().filter(|text| Revision::parse(text).is_none()) {
         let known = Revision::ALL.map(Revision::as_str);
         refuse(&["protocolVersion"], format!("unknown protocol version `{revision}`"), &known);
-    }
-    let Some(sandbox) = &server.sandbox else { return problems };
-    for (key, domains) in
-        [("allowedDomains", &sandbox.allowed_domains), ("deniedDomains", &sandbox.denied_domains)]
-    {
-        for domain in domains.iter().filter(|domain| domain.parse::<DomainPattern>().is_err()) {
-            let forms = ["example.com", "*.example.com", "example.com:8443", "example.com/owner/repository"];
-            refuse(&["sandbox", "network", key], format!("`{domain}` is not a domain pattern"), &forms);
-        }
     }
     problems
 }

@@ -143,12 +143,12 @@ impl Session {
 
     /// Records an action before it happens. If this fails, the action must be refused.
     pub async fn record<E: AuditEvent>(&self, event: &E) -> Result<Recorded, AuditError> {
-        self.audit.record_async(E::KIND, event).await
+        self.audit.record(E::KIND, event).await
     }
 
     /// Records something that has already happened, and so cannot be refused for want of a log.
     pub fn note<E: AuditEvent>(&self, event: &E) {
-        drop(self.audit.note_async(E::KIND, event));
+        drop(self.audit.note(E::KIND, event));
     }
 
     /// Masks the secrets in text from a server or an agent, and makes it safe for a terminal.

@@ -4,15 +4,16 @@ use std::io::{self, Write as _};
 use std::process::ExitCode;
 
 use anyhow::bail;
+use ic_agent::has_terminal;
 use ic_approvals::{
     Answer, AnswerError, Client, Grant, Id, Lifetime, Overview, Pending, Reach, Request, Scope, view,
 };
-use ic_base::text::printable;
+use ic_base::text::{escape_in_json, printable};
 use ic_config::{Environment, Home};
+use ic_session::usage;
 use serde::Serialize;
 
-use super::sandbox::bounds::has_terminal;
-use crate::{exit, prompt};
+use crate::prompt;
 
 /// How the audit log names this route.
 const ROUTE: &str = "cli";
@@ -88,7 +89,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::new(Home::locate(&Environment::capture()?).root());
     match args.action {
         None if has_terminal() => ic_console::run_picker(client).await?,
-        None => return Err(exit::usage("the picker needs a terminal; a script can use `approvals list`")),
+        None => return Err(usage("the picker needs a terminal; a script can use `approvals list`")),
         Some(Action::List { json }) => list(&overview(&client).await, json)?,
         Some(Action::Grants { json }) => grants(&overview(&client).await.grants, json)?,
         Some(Action::Approve(options)) => approve(&client, options).await?,
@@ -182,13 +183,8 @@ fn print_block(heading: &str, lines: &[view::Line]) -> io::Result<()> {
 
 /// Prints plain ASCII, because JSON lets through bidi and C1 controls and this often lands in a terminal.
 fn print_json(value: &impl Serialize) -> io::Result<()> {
-    let mut ascii = String::new();
-    for unit in serde_json::to_string_pretty(value)?.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(b'\r') => ascii.push(' '),
-            Ok(byte @ ..0x7f) => ascii.push(byte.into()),
-            _ => ascii.push_str(&format!("\\u{unit:04x}")),
-        }
-    }
+    // Raw values keep the line ends that they came with.
+    let json = serde_json::to_string_pretty(value)?.replace('\r', " ");
+    let ascii = escape_in_json(&json, |character| character >= '\u{7f}');
     writeln!(io::stdout(), "{ascii}")
 }

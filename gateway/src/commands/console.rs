@@ -6,9 +6,8 @@ use std::process::ExitCode;
 
 use ic_config::{Environment, Home};
 use ic_console::Console;
+use ic_session::usage;
 use tokio::signal::unix::{SignalKind, signal};
-
-use crate::exit;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,7 +20,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let home = Home::locate(&Environment::capture()?);
     let console = Console::bind(home.root(), args.listen)
         .await
-        .map_err(|error| exit::usage(format!("cannot listen on {}: {error}", args.listen)))?;
+        .map_err(|error| usage(format!("cannot listen on {}: {error}", args.listen)))?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     writeln!(io::stdout(), "{}", console.url())?;
     tracing::info!("Open that link. Whoever has it can approve calls until you press Ctrl-C.");

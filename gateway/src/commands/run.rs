@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::builder::Resettable;
 use ic_agent::{ExtraAccess, run_command};
 use ic_egress::AgentBudget;

@@ -8,8 +8,9 @@ use anyhow::{Context as _, Result};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use ic_base::text::printable;
 use ic_config::{Environment, Home, LoadContext, Provider, Settings};
+
 use ic_egress::Finder;
-use ic_session::{Location, Options};
+use ic_session::{Location, Options, usage};
 use ic_setup::{ClientKind, Containers, FilePlan, Restored, Undone};
 use serde_json::{Value, json};
 
@@ -57,8 +58,7 @@ pub(crate) async fn run(args: &Args) -> Result<ExitCode> {
     let environment = Environment::capture()?;
     let named =
         environment.absolute(args.workspace.as_deref().unwrap_or(Path::new(".")), &environment.current_dir);
-    let project =
-        named.canonicalize().map_err(|error| exit::usage(format!("{}: {error}", named.display())))?;
+    let project = named.canonicalize().map_err(|error| usage(format!("{}: {error}", named.display())))?;
     let session = Session {
         args,
         home: Home::locate(&environment),
@@ -136,9 +136,9 @@ impl Session<'_> {
     }
 
     /// Offers to convert the `docker run` entries, if it may ask.
-    fn plan(&self, context: &LoadContext<'_>) -> Result<setup::Plan> {
+    fn plan(&self, context: &LoadContext<'_>) -> Result<ic_setup::Plan> {
         if !self.args.images {
-            let plan = setup::plan(&self.home, context, self.clients)?;
+            let plan = ic_setup::plan(&self.home, context, self.clients)?;
             let offered = plan.files.iter().flat_map(|file| &file.moved).filter(|moved| moved.could_be_image);
             let names: Vec<_> = offered.map(|moved| format!("`{}`", printable(&moved.name))).collect();
             let question = format!(
@@ -149,7 +149,7 @@ impl Session<'_> {
                 return Ok(plan);
             }
         }
-        Ok(setup::plan_with(&self.home, context, self.clients, Containers::AsImages)?)
+        Ok(ic_setup::plan_with(&self.home, context, self.clients, Containers::AsImages)?)
     }
 
     fn is_wanted(&self, file: &FilePlan) -> Result<bool> {
@@ -183,7 +183,7 @@ impl Session<'_> {
             .chain(model.as_ref().map(|_| "policyModelId"))
             .collect();
         if !saved.is_empty() {
-            setup::save_keys(&self.home, &keys, model.as_deref())?;
+            ic_setup::save_keys(&self.home, &keys, model.as_deref())?;
             self.say(&format!("Saved {} in {}", saved.join(", "), self.home.config_file().display()))?;
         }
         Ok(saved)
@@ -207,13 +207,13 @@ impl Session<'_> {
         if found.is_empty() || !(self.args.yes || confirm("Save these for the package gate?")?) {
             return Ok(None);
         }
-        setup::save_registries(&self.home, &found)?;
+        ic_setup::save_registries(&self.home, &found)?;
         self.say(&format!("Saved {KEY} in {}", self.home.config_file().display()))?;
         Ok(Some(KEY))
     }
 
     fn undo(&self) -> Result<(Value, bool)> {
-        let undone = setup::undo(&self.home, &self.project, self.clients)?;
+        let undone = ic_setup::undo(&self.home, &self.project, self.clients)?;
         if undone.is_empty() {
             self.say("There is no setup to undo.")?;
         }

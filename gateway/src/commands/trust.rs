@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use ic_agent::write;
+
 use ic_base::text::printable;
 use ic_config::Source;
 use ic_session::{Location, Options, usage};

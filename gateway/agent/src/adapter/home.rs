@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use ic_base::text::escape_in_json;
 use ic_base::{Document, Format};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, openat, renameat};
@@ -31,16 +32,12 @@ impl Syntax {
             return toml_edit::DocumentMut::from(toml_table(keys).into_table()).to_string();
         }
         // JSON is YAML too, once the characters that YAML forbids or takes for a line break are escaped.
-        let mut text = String::new();
-        for c in format!("{:#}\n", Value::Object(keys.clone())).chars() {
-            match c {
-                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
-                    text += &format!("\\u{:04x}", u32::from(c));
-                }
-                _ => text.push(c),
-            }
-        }
-        text
+        escape_in_json(&format!("{:#}\n", Value::Object(keys.clone())), |character| {
+            matches!(
+                character,
+                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+            )
+        })
     }
 }
 

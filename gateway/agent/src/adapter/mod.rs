@@ -62,8 +62,8 @@ impl Adapters {
             }
             [] => {
                 let (_, text) = BUILT_IN.iter().find(|(known, _)| *known == name).with_context(|| {
-                    let (name, known) =
-                        (printable(&name), printable(&Vec::from_iter(self.names()).join(", ")));
+                    let known = Vec::from_iter(self.names()).join(", ");
+                    let (name, known) = (printable(&name), printable(&known));
                     let file = self.folder.join(format!("{name}.yaml"));
                     format!("there is no agent `{name}`; choose one of {known}, or add {}", file.display())
                 })?;

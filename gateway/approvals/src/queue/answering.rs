@@ -19,19 +19,9 @@ const MAX_KEPT: usize = 64;
 impl Queue {
     /// Answers an open request, and gives the grant that this made. `by` names the route, for the log.
     /// Once the future has been polled, dropping it does not stop the answer.
-    pub async fn answer_async(
-        &self,
-        id: Id,
-        answer: Answer,
-        by: &str,
-    ) -> Result<Option<GrantId>, AnswerError> {
+    pub async fn answer(&self, id: Id, answer: Answer, by: &str) -> Result<Option<GrantId>, AnswerError> {
         let (queue, by) = (self.clone(), by.to_owned());
         off_thread(move || queue.answer_shown(id, None, answer, &by)).await
-    }
-
-    /// Blocks until the answer is recorded.
-    pub fn answer(&self, id: Id, answer: Answer, by: &str) -> Result<Option<GrantId>, AnswerError> {
-        self.answer_shown(id, None, answer, by)
     }
 
     /// Answers request `id`, if it is the one that was `shown`. This blocks on the log and on the grants file.

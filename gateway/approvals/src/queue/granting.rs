@@ -9,7 +9,7 @@ use crate::{Grant, GrantId, GrantsError, Kind, Request};
 
 impl Queue {
     /// The grant that covers an escalated request. Never ask about one that the policy denies.
-    pub async fn granted_async(&self, request: &Request) -> Option<GrantId> {
+    pub async fn granted(&self, request: &Request) -> Option<GrantId> {
         let for_session = covering(&self.state().session_grants, request);
         match for_session {
             Some(grant) => Some(grant),
@@ -19,24 +19,12 @@ impl Queue {
 
     /// Whether this server may have a way out that nobody will be asked about: a grant for a host, or a
     /// connection that was approved and may still be open.
-    pub async fn has_opened_host_async(&self, principal: &str, server: &str) -> bool {
+    pub async fn has_opened_host(&self, principal: &str, server: &str) -> bool {
         let is_its = |Grant { scope, .. }: &Grant| {
             scope.kind == Kind::Egress && scope.principal == principal && scope.server == server
         };
         let has_grant = self.lasting_grants().await.iter().any(is_its);
         has_grant || self.state().connected.contains(&(principal.to_owned(), server.to_owned()))
-    }
-
-    /// Blocks until the grants file is read.
-    pub fn granted(&self, request: &Request) -> Option<GrantId> {
-        futures_executor::block_on(tokio::task::coop::unconstrained(self.granted_async(request)))
-    }
-
-    /// Blocks until the grants file is read.
-    pub fn has_opened_host(&self, principal: &str, server: &str) -> bool {
-        futures_executor::block_on(tokio::task::coop::unconstrained(
-            self.has_opened_host_async(principal, server),
-        ))
     }
 
     async fn lasting_grants(&self) -> Vec<Grant> {

@@ -98,7 +98,7 @@ impl Ticket {
 
     /// The request has gone without an answer for this ticket. A new grant may cover it; otherwise it is reopened.
     async fn ask_again(&mut self) -> Option<Outcome> {
-        if let Some(grant) = self.queue.granted_async(&self.pending.request).await {
+        if let Some(grant) = self.queue.granted(&self.pending.request).await {
             return Some(Outcome::Approved(Approval::new(&self.pending, "grant".into(), Some(grant))));
         }
         let joined = self.queue.rejoin(self.pending.request.clone());

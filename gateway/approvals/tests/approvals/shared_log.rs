@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt as _;
-use ic_approvals::{Answer, AnswerError, Outcome, Refusal};
+use ic_approvals::{Answer, AnswerError, Outcome, Queue, Refusal};
 use ic_audit::{AuditLog, Destination, Kind, Redactor};
 use serde_json::{Value, json};
 
@@ -30,9 +30,9 @@ async fn a_call_runs_only_once_its_lines_are_written_and_nothing_else_waits() {
 
     let holder = lock(&path);
     let [mut approved, mut denied] = ["/data/a", "/data/b"].map(|path| gateway.ask(&write(path, "")));
-    let mut answering = pin!(gateway.queue.answer_async(approved.id(), Answer::Approve, "test"));
+    let mut answering = pin!(Queue::answer(&gateway.queue, approved.id(), Answer::Approve, "test"));
     assert!(answering.as_mut().now_or_never().is_none());
-    gateway.queue.answer_async(denied.id(), DENY, "test").await.unwrap();
+    Queue::answer(&gateway.queue, denied.id(), DENY, "test").await.unwrap();
     assert_eq!(gateway.queue.pending().len(), 1);
     assert!(approved.wait().now_or_never().is_none());
     drop(holder);
@@ -61,7 +61,7 @@ async fn a_request_whose_opening_line_fails_late_is_refused_and_cannot_be_approv
     fs::write(&path, whole.clone() + "not an entry\n").unwrap();
     let mut ticket = gateway.ask(&write("/data/a", ""));
     drop(holder);
-    log.record_async(Kind::Session, &json!({})).wait().unwrap_err();
+    log.record(Kind::Session, &json!({})).wait().unwrap_err();
     fs::write(&path, whole).unwrap();
 
     let answered = gateway.queue.answer(ticket.id(), Answer::Approve, "test");

@@ -32,11 +32,11 @@ impl Deref for BlockingQueue {
 
 impl BlockingQueue {
     pub(crate) fn answer(&self, id: Id, answer: Answer, by: &str) -> Result<Option<GrantId>, AnswerError> {
-        block_on(self.0.answer_async(id, answer, by))
+        block_on(self.0.answer(id, answer, by))
     }
 
     pub(crate) fn granted(&self, request: &Request) -> Option<GrantId> {
-        block_on(self.0.granted_async(request))
+        block_on(self.0.granted(request))
     }
 }
 

@@ -24,9 +24,9 @@ fn a_line_of_128_mib_is_written_with_192_bytes_set_aside_for_its_header() {
     let log =
         AuditLog::open(Destination::Private(file.path.clone()), &json!({}), Redactor::new(false, [""; 0]));
     let log = log.unwrap();
-    assert!(matches!(log.record_async(Kind::Call, &raw(&fields(most + 1))).wait(), Err(AuditError::TooLong)));
+    assert!(matches!(log.record(Kind::Call, &raw(&fields(most + 1))).wait(), Err(AuditError::TooLong)));
     let before = file.path.metadata().unwrap().len();
-    assert_eq!(log.record_async(Kind::Call, &raw(&fields(most))).wait().unwrap().seq(), 2);
+    assert_eq!(log.record(Kind::Call, &raw(&fields(most))).wait().unwrap().seq(), 2);
     assert!((most as u64..=128 << 20).contains(&(file.path.metadata().unwrap().len() - before)));
 }
 

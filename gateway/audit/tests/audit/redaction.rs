@@ -76,7 +76,7 @@ fn every_string_of_a_line_is_redacted_by_its_text() {
     let fields = format!(
         r#"{{"arguments":{{"added-later":["\u00e9\n\u0073k-{BODY}\t"]}},"reason":"added\u002dlater"}}"#
     );
-    log.record_async(Kind::Call, &raw(&fields)).wait().unwrap();
+    log.record(Kind::Call, &raw(&fields)).wait().unwrap();
     let want = r#""arguments":{"[REDACTED]":["\u00e9\nsk-A...WXYZ\t"]},"reason":"[REDACTED]"}"#;
     assert!(file.text().contains(want) && file.text().contains("x [REDACTED]"), "{}", file.text());
     assert!(file.report().ok);
@@ -162,7 +162,7 @@ proptest! {
         text in "(sk-|eyJ|://|Bearer |PRIVATE KEY-----|-----END|Comment:|4111|1111|123-45-6789|A1b2C3d4E5f6G7h8|[ :@.\"\\\\\né🙂n-]){0,24}"
     ) {
         let file = LogFile::new();
-        file.share().record_async(Kind::Call, &json!({"text": text})).wait().unwrap();
+        file.share().record(Kind::Call, &json!({"text": text})).wait().unwrap();
         let entry: serde_json::Value = serde_json::from_str(file.text().lines().last().unwrap()).unwrap();
         prop_assert_eq!(entry["text"].as_str().unwrap(), patterns().mask_text(&text));
     }

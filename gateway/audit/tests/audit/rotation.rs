@@ -17,7 +17,7 @@ fn rotating(file: &LogFile, destination: fn(PathBuf) -> Destination) -> AuditLog
 
 fn record(log: &AuditLog, numbers: std::ops::Range<u64>) {
     for n in numbers {
-        log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap();
+        log.record(Kind::Call, &json!({"n": n})).wait().unwrap();
     }
 }
 

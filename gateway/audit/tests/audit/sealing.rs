@@ -56,7 +56,7 @@ fn sealed_in(home: &Path, session: &str, destination: Destination) -> AuditLog {
 
 fn record(log: &AuditLog, count: u64) {
     for n in 1..=count {
-        log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap();
+        log.record(Kind::Call, &json!({"n": n})).wait().unwrap();
     }
 }
 
@@ -281,9 +281,9 @@ fn outcomes_wait_for_the_log_and_keep_their_order() {
     let file = LogFile::new();
     let log = file.sealed("one", Destination::Shared);
     let unblock = block(&file);
-    (1..=12).for_each(|n| drop(log.note_async(Kind::Call, &json!({"n": n})).wait().unwrap_err()));
+    (1..=12).for_each(|n| drop(log.note(Kind::Call, &json!({"n": n})).wait().unwrap_err()));
     unblock();
-    log.record_async(Kind::Intent, &json!({"n": 13})).wait().unwrap();
+    log.record(Kind::Intent, &json!({"n": 13})).wait().unwrap();
     log.close().unwrap();
     let entries: Vec<Value> = file.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(Vec::from_iter(entries.iter().filter_map(|it| it["n"].as_u64())), Vec::from_iter(1..=13));
@@ -295,7 +295,7 @@ fn outcomes_that_the_log_never_takes_are_kept_in_home_and_reported() {
     let file = LogFile::new();
     let log = file.sealed("one", Destination::Shared);
     let unblock = block(&file);
-    log.note_async(Kind::Call, &json!({"n": 1})).wait().unwrap_err();
+    log.note(Kind::Call, &json!({"n": 1})).wait().unwrap_err();
     let Err(AuditError::Incomplete { missing: 1, kept: Some(kept) }) = log.close() else { panic!() };
     unblock();
     let entry: Value = serde_json::from_slice(&fs::read(kept).unwrap()).unwrap();
@@ -310,9 +310,7 @@ fn a_closing_line_counts_what_could_not_wait() {
         AuditLog::open(Destination::Shared(file.path.clone()), &json!({}), Redactor::new(false, [""; 0]))
             .unwrap();
     let unblock = block(&file);
-    log.note_async(Kind::Call, &raw(&format!(r#"{{"text":"{}"}}"#, "x".repeat(64 << 20))))
-        .wait()
-        .unwrap_err();
+    log.note(Kind::Call, &raw(&format!(r#"{{"text":"{}"}}"#, "x".repeat(64 << 20)))).wait().unwrap_err();
     unblock();
     log.close().unwrap_err();
     let report = file.report();

@@ -25,7 +25,7 @@ impl LogFile {
         let file = Self::new();
         let log = file.share();
         for n in 1..=3 {
-            log.record_async(Kind::Call, &json!({"n": n})).wait().unwrap();
+            log.record(Kind::Call, &json!({"n": n})).wait().unwrap();
         }
         log.close().unwrap();
         file

@@ -26,7 +26,7 @@ fn numbers(text: &str) -> Vec<u64> {
 fn a_private_log_has_the_line_before_the_call_returns() {
     let file = LogFile::new();
     let log = AuditLog::open(Destination::Private(file.path.clone()), &json!({}), patterns()).unwrap();
-    let mut receipt = log.record_async(Kind::Intent, &json!({"n": 1}));
+    let mut receipt = log.record(Kind::Intent, &json!({"n": 1}));
     assert_eq!(numbers(&file.text()), [1]);
     assert!(!is_waiting(&mut receipt));
 }
@@ -37,9 +37,9 @@ fn lines_for_a_locked_file_are_queued_and_keep_their_order() {
     let log = file.share();
     let holder = File::open(&file.path).unwrap();
     holder.lock().unwrap();
-    log.note_async(Kind::Call, &json!({"n": 1}));
-    let mut receipt = log.record_async(Kind::Intent, &json!({"n": 2}));
-    log.note_async(Kind::Call, &json!({"n": 3}));
+    log.note(Kind::Call, &json!({"n": 1}));
+    let mut receipt = log.record(Kind::Intent, &json!({"n": 2}));
+    log.note(Kind::Call, &json!({"n": 3}));
     assert!(is_waiting(&mut receipt) && numbers(&file.text()).is_empty());
 
     holder.unlock().unwrap();
@@ -54,8 +54,8 @@ fn lines_for_a_full_pipe_are_queued_and_dropping_the_log_writes_them() {
     let (mut reader, writer) = std::io::pipe().unwrap();
     let pipe = Destination::Shared(format!("/dev/fd/{}", writer.as_raw_fd()).into());
     let log = AuditLog::open(pipe, &json!({}), patterns()).unwrap();
-    let mut receipt = log.record_async(Kind::Intent, &json!({"n": 1, "text": "x".repeat(2 << 20)}));
-    log.note_async(Kind::Call, &json!({"n": 2}));
+    let mut receipt = log.record(Kind::Intent, &json!({"n": 1, "text": "x".repeat(2 << 20)}));
+    log.note(Kind::Call, &json!({"n": 2}));
     assert!(is_waiting(&mut receipt));
 
     let mut text = String::new();

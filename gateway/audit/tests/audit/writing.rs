@@ -22,10 +22,10 @@ fn a_private_log_is_new_private_and_chained_as_documented() {
     let open =
         || AuditLog::open(Destination::Private(path.clone()), &json!({"policy": "default"}), patterns());
     let log = open().unwrap();
-    assert_eq!(log.record_async(Kind::Intent, &json!({})).wait().unwrap().seq(), 2);
+    assert_eq!(log.record(Kind::Intent, &json!({})).wait().unwrap().seq(), 2);
     log.close().unwrap();
     log.close().unwrap();
-    assert!(matches!(log.record_async(Kind::Call, &json!({})).wait(), Err(AuditError::Closed)));
+    assert!(matches!(log.record(Kind::Call, &json!({})).wait(), Err(AuditError::Closed)));
     assert!(matches!(open(), Err(AuditError::Open { .. })));
     assert_eq!((mode(&path), mode(path.parent().unwrap())), (0o600, 0o700));
 
@@ -47,7 +47,7 @@ fn raw_values_keep_their_spelling_and_cannot_split_a_line() {
     let file = LogFile::new();
     let deep = "[".repeat(500) + &"]".repeat(500);
     let fields = format!("{{\"arguments\":{{\"seq\":1e400,\r\n\"z\":\"\\ud83d\",\"a\":1.0,\"d\":{deep}}}}}");
-    file.share().record_async(Kind::Call, &raw(&fields)).wait().unwrap();
+    file.share().record(Kind::Call, &raw(&fields)).wait().unwrap();
     assert!(file.text().ends_with(&format!("{}\n", fields[1..].replace("\r\n", "  "))));
     assert!(file.report().ok && file.report().lines == 2);
 }
@@ -57,15 +57,9 @@ fn fields_that_would_forge_the_header_are_refused() {
     let file = LogFile::new();
     let log = file.share();
     for fields in [json!({"a": {}, "kind": "call"}), json!({"seq": 1}), json!([1]), json!("text")] {
-        assert!(
-            matches!(log.record_async(Kind::Call, &fields).wait(), Err(AuditError::Fields(_))),
-            "{fields}"
-        );
+        assert!(matches!(log.record(Kind::Call, &fields).wait(), Err(AuditError::Fields(_))), "{fields}");
     }
-    assert_eq!(
-        log.record_async(Kind::Call, &json!({"a": "seq", "b": [{"kind": 1}]})).wait().unwrap().seq(),
-        2
-    );
+    assert_eq!(log.record(Kind::Call, &json!({"a": "seq", "b": [{"kind": 1}]})).wait().unwrap().seq(), 2);
 }
 
 #[test]
@@ -77,7 +71,7 @@ fn writers_that_share_a_file_make_one_chain() {
         for log in logs.iter().chain(&logs) {
             scope.spawn(move || {
                 for n in 0..100 {
-                    log.record_async(Kind::Call, &json!({"text": "x".repeat(n * 100)})).wait().unwrap();
+                    log.record(Kind::Call, &json!({"text": "x".repeat(n * 100)})).wait().unwrap();
                     std::thread::yield_now();
                 }
             });
@@ -111,9 +105,9 @@ fn a_crash_at_any_byte_loses_nothing_even_during_recovery() {
 fn another_writers_crash_is_chained_over_and_still_guards_the_line_before() {
     let file = LogFile::new();
     let log = file.share();
-    log.record_async(Kind::Call, &json!({"n": 1})).wait().unwrap();
+    log.record(Kind::Call, &json!({"n": 1})).wait().unwrap();
     file.append("{\"se\0\0\0\0\0\0");
-    assert_eq!(log.record_async(Kind::Call, &json!({"n": 2})).wait().unwrap().seq(), 4);
+    assert_eq!(log.record(Kind::Call, &json!({"n": 2})).wait().unwrap().seq(), 4);
     assert!(file.report().ok && file.report().recovered_lines == 1);
     assert!(!verify(file.text().replace(r#""n":1"#, r#""n":9"#).as_bytes()).unwrap().ok);
 }
@@ -123,12 +117,12 @@ fn lines_cut_from_under_a_writer_leave_a_gap_and_a_deleted_file_stops_it() {
     let file = LogFile::new();
     let log = file.share();
     let first_line = file.text();
-    log.record_async(Kind::Call, &json!({})).wait().unwrap();
+    log.record(Kind::Call, &json!({})).wait().unwrap();
     fs::write(&file.path, first_line).unwrap();
-    log.record_async(Kind::Call, &json!({})).wait().unwrap();
+    log.record(Kind::Call, &json!({})).wait().unwrap();
     assert!(file.report().to_string().contains("line 2: seq is 3 where 2 is due"));
     fs::remove_file(&file.path).unwrap();
-    assert!(matches!(log.record_async(Kind::Call, &json!({})).wait(), Err(AuditError::Deleted)));
+    assert!(matches!(log.record(Kind::Call, &json!({})).wait(), Err(AuditError::Deleted)));
 }
 
 #[test]
@@ -149,10 +143,10 @@ fn a_lock_that_is_never_released_fails_the_write() {
     let holder = fs::File::open(&file.path).unwrap();
     holder.lock().unwrap();
     let start = Instant::now();
-    assert!(matches!(log.record_async(Kind::Call, &json!({})).wait(), Err(AuditError::Locked)));
+    assert!(matches!(log.record(Kind::Call, &json!({})).wait(), Err(AuditError::Locked)));
     assert!(start.elapsed() >= Duration::from_secs(5));
     holder.unlock().unwrap();
-    assert_eq!(log.record_async(Kind::Call, &json!({})).wait().unwrap().seq(), 2);
+    assert_eq!(log.record(Kind::Call, &json!({})).wait().unwrap().seq(), 2);
 }
 
 /// Runs itself again under a file size limit, which cuts a write short just as a full disk does.
@@ -172,9 +166,9 @@ fn a_write_that_fails_halfway_leaves_a_whole_chain() {
     for destination in [Destination::Private, Destination::Shared] {
         let file = LogFile::new();
         let log = AuditLog::open(destination(file.path.clone()), &json!({}), patterns()).unwrap();
-        let too_large = log.record_async(Kind::Call, &json!({"text": "x".repeat(100_000)})).wait();
+        let too_large = log.record(Kind::Call, &json!({"text": "x".repeat(100_000)})).wait();
         assert!(matches!(too_large, Err(AuditError::Write(_))));
-        assert_eq!(log.record_async(Kind::Call, &json!({})).wait().unwrap().seq(), 2);
+        assert_eq!(log.record(Kind::Call, &json!({})).wait().unwrap().seq(), 2);
         assert!(file.report().ok && file.report().lines == 2);
     }
 }

@@ -129,6 +129,6 @@ mod tests {
         assert!(!reach.can_write(&root.join("docs/a")) && !reach.can_read(&root.join("secret")));
 
         confinement.approved.push(Approved { path: "/etc/passwd".into(), access: Access::Read });
-        assert!(Mounts::of(&confinement).is_err_and(|why| why.contains("needs its own")));
+        assert!(Mounts::of(&confinement).is_err_and(|why| why.to_string().contains("needs its own")));
     }
 }

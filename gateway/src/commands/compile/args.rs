@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use futures_util::FutureExt;
 use ic_egress::dollars;
 use ic_model::ModelId;
 use ic_session::SandboxOptions;
@@ -50,7 +49,7 @@ pub(crate) enum CompileCommand {
     },
 }
 
-#[derive(clap::CompileArgs)]
+#[derive(clap::Args)]
 pub(crate) struct CompileArgs {
     /// The server list: mcp-servers.json, or a client's own config file
     #[arg(long, value_name = "FILE")]

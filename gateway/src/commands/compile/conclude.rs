@@ -10,7 +10,7 @@ use ic_policy::analysis::{Diff, Unknown};
 use serde_json::json;
 
 use super::args::CompileArgs;
-use super::failure::{INTERRUPTED, Interruption};
+use super::failure::{INTERRUPTED, Interruption, fault};
 use crate::commands::policy::diff;
 use crate::{exit, prompt};
 

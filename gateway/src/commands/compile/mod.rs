@@ -10,7 +10,7 @@ mod session;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use futures_util::FutureExt;
+
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::args::CompileCommand;

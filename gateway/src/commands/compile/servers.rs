@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use futures_util::future::LocalBoxFuture;
 use ic_base::text::printable;
-use ic_compile::{Listing, LookUps, Tool};
+use ic_compile::{FailedLookUp, Listing, LookUps, Tool};
 use ic_mcp::{ListKind, raw};
 use ic_policy::{Decision, ToolFacts};
 use ic_serve::{Gateway, Tenant, call_tool};
@@ -22,7 +22,7 @@ impl Servers {
         while gateway.session.configuration().settings.clients.contains_key(&principal) {
             principal.push('_');
         }
-        let tenant = gateway.tenant(&principal, Peer::CompileCommand);
+        let tenant = gateway.tenant(&principal, Peer::Command);
         tenant.roster.settled().await;
         Self(tenant)
     }
@@ -72,16 +72,18 @@ impl LookUps for Servers {
         server: &'a str,
         tool: &'a str,
         arguments: &'a Value,
-    ) -> LocalBoxFuture<'a, Result<String, String>> {
+    ) -> LocalBoxFuture<'a, Result<String, FailedLookUp>> {
         Box::pin(async move {
             let catalog = self.0.roster.catalog();
             let mut routes = catalog.routes(ListKind::Tools).iter();
             let route = routes.find(|(_, route)| route.server.config.name == server && *route.name == *tool);
-            let (name, _) = route.ok_or("there is no such tool")?;
-            let reply = call_tool(&self.0, name, &raw(arguments)).await.map_err(|error| error.to_string())?;
-            let result = reply.map_err(|error| error.to_string())?;
+            let (name, _) = route.ok_or_else(|| FailedLookUp("there is no such tool".into()))?;
+            let reply = call_tool(&self.0, name, &raw(arguments))
+                .await
+                .map_err(|error| FailedLookUp(error.to_string()))?;
+            let result = reply.map_err(|error| FailedLookUp(error.to_string()))?;
             let text = result_texts(&result).join("\n");
-            if result.read("isError") == Some(true) { Err(text) } else { Ok(text) }
+            if result.read("isError") == Some(true) { Err(FailedLookUp(text)) } else { Ok(text) }
         })
     }
 }

@@ -12,7 +12,7 @@ use ic_serve::Gateway;
 use ic_session::{ApprovalMode, Configuration, Location, Options, Untrusted, server_facts, untrusted, usage};
 
 use super::args::{CompileArgs, CompileCommand};
-use super::failure::{INTERRUPTED, Interruption};
+use super::failure::{INTERRUPTED, Interruption, fault};
 use super::models;
 use super::servers::Servers;
 

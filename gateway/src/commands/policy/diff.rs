@@ -12,6 +12,7 @@ use ic_policy::analysis::{self, Change, Diff, Unknown};
 use ic_session::{Options, usage};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
+use serde_json::json;
 
 use super::selection::Servers;
 use crate::exit;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use ic_agent::write;
+
 use ic_audit::is_redacted;
 use ic_authoring::{Draft, LogItem, LoggedCall, Place, Replayer, read_calls, render_yaml};
 use ic_base::text::printable;

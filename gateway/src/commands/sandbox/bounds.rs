@@ -48,12 +48,12 @@ pub(super) fn of(config: SandboxConfig, settings: Option<PathBuf>, home: &Home, 
         must_hide: vec![root.clone()],
         // It guards no names of its own, but makes the lists hold inside a writable folder.
         guard: Some(Guard::default()),
-        keep_terminal: has_terminal(),
+        keep_terminal: uses_terminal(),
         ..Confinement::default()
     }
 }
 
-pub(super) fn has_terminal() -> bool {
+pub(super) fn uses_terminal() -> bool {
     io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal()
 }
 

@@ -96,7 +96,7 @@ async fn confine(args: Args) -> Result<i32> {
             loop {
                 let caught = signals.next().await;
                 // An unconfined command has a session of its own, which the terminal does not reach.
-                if !caught.from_terminal || enforced.tier.is_none() || !bounds::has_terminal() {
+                if !caught.from_terminal || enforced.tier.is_none() || !bounds::uses_terminal() {
                     keeper.signal(caught.number);
                 }
             }

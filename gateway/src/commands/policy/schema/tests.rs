@@ -8,6 +8,8 @@ use ic_base::{Document, Format};
 use ic_config::{Environment, Settings, Source};
 use serde_json::{Value, json};
 
+use super::{File, schema};
+
 fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
