@@ -175,5 +175,6 @@ fn a_masked_secret_that_goes_back_to_its_file_is_no_change_in_the_diff() {
     let read = client.call("fx__read_file", json!({"path": path})).text().to_owned();
     assert_contains(&read, "[REDACTED");
     client.call(WRITE, json!({"path": path, "content": read.replace("old", "new")})).refusal(PENDING);
-    assert_eq!(the_request(&world)["preview"]["after"], "made-up-credential\nnew\n");
+    let preview = &the_request(&world)["preview"];
+    assert_eq!([&preview["before"], &preview["after"]], [&read, &read.replace("old", "new")]);
 }

@@ -178,7 +178,7 @@ fn such_a_write_asks_with_its_diff_even_when_it_is_the_commands_last_act() {
         let mut command = Process::spawn(run(&world, &[tier], "echo new >> .envrc").stdin(Stdio::null()));
         the_request(&world);
         let shown = world.run(&["approvals", "list"]).expect_code(0).stdout;
-        assert!(shown.contains(&file) && shown.contains("+new"), "{shown}");
+        assert!(shown.contains(&file) && shown.contains("+ new"), "{shown}");
         assert_eq!(text(&world, ".envrc").unwrap(), "old\n");
         answer(&world, verb, &[]);
         assert!(command.wait().success());

@@ -16,7 +16,7 @@ mod start_options;
 mod terminal;
 
 pub use crate::adapter::Adapters;
-pub use crate::adapter::home::write;
+
 pub use crate::extra_access::ExtraAccess;
 pub use crate::run::run_command;
 pub use crate::signals::{Interrupted, Signals};

@@ -104,6 +104,7 @@ impl Configuration {
                 .faults
                 .extend(check_server(&list, server, policy.as_deref()).into_iter().map(Into::into));
         }
+        findings.faults.extend(list.faults.into_iter().map(Into::into));
         Some(Self {
             settings,
             servers: list.servers,

@@ -99,7 +99,8 @@ impl<'a> Planner<'a> {
         for name in names {
             let at = [root, &[name]].concat();
             let written = self.document.value_at(&at).unwrap_or(&Value::Null);
-            let reason = match read_entry(self.document, self.dialect, root, name, self.context) {
+            let entry = read_entry(self.document, self.dialect, root, name, self.context);
+            let reason = match entry.and_then(EntryOutcome::without_fault) {
                 Ok(EntryOutcome::BuiltIn | EntryOutcome::Gateway) => continue,
                 _ if self.plan.entry_name.as_deref() == Some(name) => continue,
                 _ if disabled.contains(&name) => "it is disabled".to_owned(),
@@ -219,7 +220,7 @@ impl<'a> Planner<'a> {
             self.client_file.push(&["mcp", "allowed"], json!(entry_name))?;
         }
 
-        let but = if self.dialect == Dialect::ClaudeCode { ", except those that deny" } else { "" };
+        let but = if self.dialect == Dialect::ClaudeCode { ", except those that deny or ask" } else { "" };
         self.plan.notes.push(format!(
             "tools are renamed `SERVER__TOOL` under `{entry_name}`, so the client's own rules for the old names lapse{but}"
         ));

@@ -1,17 +1,13 @@
 //! The command line: one module for each command.
 
 mod approvals;
-
 mod audit;
 mod call;
 mod compile;
-
 mod connect;
 mod console;
 mod demo;
-
 mod doctor;
-
 mod health;
 mod join;
 mod lock;
@@ -22,7 +18,6 @@ mod run;
 mod sandbox;
 mod serve;
 mod setup;
-
 mod start;
 mod tools;
 mod trust;

@@ -280,7 +280,10 @@ fn process(words: &[&str]) -> io::Result<()> {
             let launch = launch(&script.join(" ").replace(',', ";"), &env::current_dir()?, confinement);
             let (mut keeper, control) = launch.spawn(Stdio::inherit(), Stdio::inherit(), Stdio::inherit())?;
             match control.recv_timeout(Duration::MAX)? {
-                Event::Started(enforced) => eprintln!("{enforced:?}"),
+                Event::Started(enforced) => {
+                    eprintln!("{enforced:?}");
+                    enforced.gaps.iter().for_each(|gap| eprintln!("{gap}"));
+                }
                 other => eprintln!("{other:?}"),
             }
             return keeper.wait()?.success().then_some(()).ok_or(io::Error::other("it failed"));

@@ -25,9 +25,9 @@ fn assert_refused(file: &str, entries: &[(&str, &str)], check: impl Fn(&World, &
     };
     run("example.test:8443").expect_code(0);
     for (entry, cause) in entries {
-        let stderr = run(entry).expect_code(2).stderr;
+        let report = run(entry).expect_code(1).stdout;
         for part in [format!("{file}:3: ").as_str(), *entry, *cause] {
-            assert_contains(&stderr, part);
+            assert_contains(&report, part);
         }
     }
 }

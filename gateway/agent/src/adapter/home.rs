@@ -58,7 +58,7 @@ fn toml_value(value: &Value) -> Option<toml_edit::Value> {
 }
 
 /// Text replaces the file. A map replaces its own top-level keys, and the agent's other keys stay.
-pub fn write(home: &Path, relative: &Path, content: &Value) -> io::Result<()> {
+pub(crate) fn write(home: &Path, relative: &Path, content: &Value) -> io::Result<()> {
     let name = Path::new(relative.file_name().unwrap_or_default());
     let mut parents = relative.parent().into_iter().flatten();
     let folder = parents.try_fold(File::open(home)?.into(), |parent, part| enter(&parent, part.as_ref()))?;

@@ -33,9 +33,18 @@ pub enum EntryOutcome {
     Unusable(Problem),
 }
 
+impl EntryOutcome {
+    pub fn without_fault(mut self) -> Result<Self, Problem> {
+        let fault = if let Self::Server(loaded) = &mut self { loaded.sandbox_fault.take() } else { None };
+        fault.map_or(Ok(self), Err)
+    }
+}
+
 pub struct LoadedServer {
     pub server: ServerConfig,
     pub usage: VariableUsage,
+    /// With one, `server` has the default sandbox and must not be served. It is only good for finding further faults.
+    pub(super) sandbox_fault: Option<Problem>,
     pub(super) warnings: Vec<Problem>,
     pub(super) env_file: Option<Source>,
 }
@@ -79,7 +88,10 @@ impl EntryReader<'_> {
             return Ok(EntryOutcome::Gateway);
         }
         let (call_timeout, start_timeout) = self.timeouts(&written)?;
-        let sandbox = self.sandbox(&written)?;
+        let (sandbox, sandbox_fault) = match self.sandbox(&written) {
+            Ok(sandbox) => (sandbox, None),
+            Err(fault) => (Some(SandboxConfig::default()), Some(fault)),
+        };
         let secrets = self.swapped_secrets(&written, &transport, sandbox.as_ref())?;
         let server = ServerConfig {
             well_known: swapped::well_known(&written, &transport, sandbox.as_ref(), &secrets)?,
@@ -108,6 +120,7 @@ impl EntryReader<'_> {
         let Self { variables, warnings, env_file, .. } = self;
         Ok(EntryOutcome::Server(Box::new(LoadedServer {
             server,
+            sandbox_fault,
             usage: variables.usage,
             warnings,
             env_file,

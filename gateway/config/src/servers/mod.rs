@@ -36,6 +36,8 @@ pub struct ServerList {
     /// In file order.
     pub servers: Vec<ServerConfig>,
     pub warnings: Vec<Problem>,
+    /// Faults that did not stop the reading. A list that has one must not be served.
+    pub faults: Vec<Problem>,
     /// The exact bytes that were loaded: the list, then each `envFile`. Paths are absolute.
     pub files: Vec<Source>,
     /// The keys that lead to each server's entry.
@@ -71,6 +73,7 @@ impl ServerList {
         for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
             match read_entry(&document, dialect, root, name, context)? {
                 EntryOutcome::Server(mut loaded) => {
+                    list.faults.extend(loaded.sandbox_fault);
                     if let Some(file) = switches.disabling(&loaded.server) {
                         let cause = format!("switches off the server `{name}`, so it is skipped");
                         list.warnings.push(Problem::new(file, cause, "enable it there, or remove its entry"));

@@ -67,7 +67,8 @@ impl Machine {
             settings: &self.settings()?,
             own_executable: Path::new(EXECUTABLE),
         };
-        ServerList::load(path, &context)
+        let mut list = ServerList::load(path, &context)?;
+        list.faults.pop().map_or(Ok(list), Err)
     }
 
     pub(crate) fn load(&self, path: &str, text: &str) -> Result<ServerList, Problem> {

@@ -113,7 +113,8 @@ fn past_a_search_limit_the_whole_workspace_is_covered() {
         ("mkdir -p .claude/skills; cd .claude/skills; seq 2 LIMIT | xargs mkdir", 2048, 2049),
         // Five to eight of the 64 are read without an include, depending on the environment.
         ("(echo '[include]'; seq -f path=more%g LIMIT) >> .git/config", 56, 60),
-        ("git config core.fsmonitor \"$(seq -s ' ' -f tools/%g LIMIT)\"", 2048, 2049),
+        // The machine's own settings may have a few such words too.
+        ("git config core.fsmonitor \"$(seq -s ' ' -f tools/%g LIMIT)\"", 2032, 2049),
     ] {
         for (count, is_covered) in [(within, false), (past, true)] {
             let project = Project::new();
