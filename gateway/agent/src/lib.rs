@@ -14,6 +14,7 @@ mod signals;
 mod start;
 mod start_options;
 mod terminal;
+mod working_copy;
 
 pub use crate::adapter::Adapters;
 

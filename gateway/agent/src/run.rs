@@ -10,8 +10,8 @@ use crate::adapter::Adapters;
 use crate::adapter::render::ChosenAgent;
 use crate::extra_access::ExtraAccess;
 use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
-use crate::running_agent::run_job;
 use crate::signals::Signals;
+use crate::working_copy::run_job;
 
 /// Returns the exit code of `options.command`. With an `agent`, the command gets that adapter's files and variables.
 pub async fn run_command(

@@ -22,7 +22,7 @@ const MAX_SHOWN_REFUSALS: usize = 5;
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
 /// Starts the job in a container if `docker` is given, and returns its exit code. An error means that it never ran.
-pub(crate) async fn run_job(job: &Job<'_>, docker: Option<&Docker>, signals: &mut Signals) -> Result<i32> {
+pub(crate) async fn supervise(job: &Job<'_>, docker: Option<&Docker>, signals: &mut Signals) -> Result<i32> {
     let session = &job.gateway.session;
     let Started { running, streams, egress, _listeners } = match docker {
         Some(docker) => docker.start(job, signals).await?,

@@ -14,11 +14,11 @@ use crate::extra_access::ExtraAccess;
 use crate::image::{ImageSource, NoImage};
 use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
 use crate::native::check_installed;
-use crate::running_agent::run_job;
 use crate::saved_run::{RunRecord, SavedRun};
 use crate::signals::Signals;
 use crate::start_options::{Runtime, StartOptions};
 use crate::terminal::has_terminal;
+use crate::working_copy::run_job;
 
 /// Linux takes no argument of more than 128 KiB.
 const MAX_TASK_BYTES: usize = 120 << 10;
