@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ic_guarded::OuterRoutes;
 use serde::{Deserialize, Serialize};
 
 /// The most that a guarded file may hold. A larger one can be neither read as a secret nor changed.
@@ -24,6 +25,8 @@ pub struct Guard {
     pub released: Vec<PathBuf>,
     /// Outside the grants, refuse `.env` files and the files that the user keeps from other users.
     pub closes_private_files: bool,
+    /// Set for a container, whose keeper sees no more of the host than the program does.
+    pub outer_routes: Option<OuterRoutes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod connect;
 mod dns;
 mod envelope;
+mod git;
 mod host_list;
 mod policy;
 mod registry;
@@ -17,7 +18,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-const TARGETS: [Target; 8] = [
+const TARGETS: [Target; 10] = [
     Target { name: "envelope", check: envelope::check, seeds: envelope::SEEDS },
     Target { name: "sse", check: sse::check, seeds: sse::SEEDS },
     Target { name: "connect", check: connect::check, seeds: connect::SEEDS },
@@ -26,6 +27,8 @@ const TARGETS: [Target; 8] = [
     Target { name: "registry_paths", check: registry::paths::check, seeds: registry::paths::SEEDS },
     Target { name: "registry_metadata", check: registry::metadata::check, seeds: registry::metadata::SEEDS },
     Target { name: "policy", check: policy::check, seeds: policy::SEEDS },
+    Target { name: "git_push", check: git::check_push, seeds: git::PUSHES },
+    Target { name: "git_index", check: git::check_index, seeds: git::INDEXES },
 ];
 
 impl Target {

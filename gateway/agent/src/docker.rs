@@ -4,10 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use ic_base::files::{read_plain, replace_unsynced};
-use ic_confine::{CONTAINER_HOME, ContainedProgram, Container, ContainerPlan, Variables, users_variables};
+use ic_confine::{
+    CONTAINER_HOME, ContainedProgram, Container, ContainerPlan, Mounts, Variables, users_variables,
+};
 use ic_docker::{Engine, Image, Mount};
 use ic_egress::AgentEgress;
-use ic_launch::{Mounted, Running, Sandbox};
+use ic_git::Repository;
+use ic_launch::{CONTAINER_SSH_AGENT, Mounted, Running, Sandbox};
 use ic_serve::listeners_with_defaults;
 use ic_session::{AGENT_PRINCIPAL, Configuration, LoadReport, Location};
 
@@ -37,7 +40,11 @@ pub(crate) fn name_workspace(location: &mut Location, configuration: Configurati
     if location.options.agent_workspace.is_some() {
         return Ok(configuration);
     }
-    location.options.agent_workspace = Some(WORKSPACE.into());
+    // Git finds the rest of such a repository by the host's paths.
+    let is_spread = Repository::find(location, &[]).is_ok_and(|found| found.is_some_and(|it| it.is_spread()));
+    let keeps_path = is_spread && !Mounts::is_containers_own(&location.workspace);
+    location.options.agent_workspace =
+        Some(if keeps_path { location.workspace.clone() } else { WORKSPACE.into() });
     // The warnings are dropped, because the first reading has printed them.
     let mut findings = LoadReport::default();
     let configuration = Configuration::survey(location, &mut findings);
@@ -96,6 +103,7 @@ async fn bring_up(
     let (address, mut ours) = (format!("unix:{}", socket_inside.display()), egress.variables.clone());
     move_proxy_files(job.private.temporary(), &ours)?;
     ours.insert("IC_GATEWAY_URL".into(), address.clone());
+    ours.extend(job.extras.ssh_agent.then(|| ("SSH_AUTH_SOCK".into(), CONTAINER_SSH_AGENT.into())));
     let mcp = container.own_command().iter().cloned().chain(["connect".into(), address]).collect();
     let inside = AgentPaths { home: CONTAINER_HOME.into(), workspace: workspace(location).to_owned(), mcp };
     let (command, ours) = job.configure(&inside, ours)?;

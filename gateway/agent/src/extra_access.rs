@@ -20,6 +20,10 @@ pub struct ExtraAccess {
     /// One more path that the command may write; repeatable
     #[arg(long, value_name = "PATH")]
     pub allow_write: Vec<PathBuf>,
+
+    /// Let the command use your SSH agent, for SSH remotes and signed commits
+    #[arg(long)]
+    pub ssh_agent: bool,
 }
 
 impl ExtraAccess {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use ic_config::{Provider, ServerConfig};
-use ic_confine::{PrivateHome, Variables};
+use ic_confine::{CONTAINER_HOME, PrivateHome, Variables};
 use ic_egress::{AgentBudget, AgentEgress};
+use ic_git::{GitSetup, SandboxHome};
 use ic_launch::{Running, Workload};
 use ic_serve::Gateway;
 use ic_servers::Siblings as _;
@@ -77,18 +78,40 @@ impl Job<'_> {
         &self.gateway.session.location
     }
 
-    /// Starts the agent's proxy and its servers, and plans what it may touch. `endpoint` is the MCP listener's address.
+    /// Starts the agent's proxy and its servers, and plans what it may touch. `endpoint` is the MCP listener's address,
+    /// which a container does not have.
     pub(crate) async fn prepare(&self, endpoint: Option<SocketAddr>) -> Result<(AgentEgress, Workload)> {
         let (session, name) = (&self.gateway.session, self.command.name);
         let owner = Owner::of_agent(session, name);
+        let mut sandbox = self.extras.as_config(self.location());
+        sandbox.ssh_agent = self.extras.ssh_agent;
+        if sandbox.ssh_agent && self.location().environment.get("SSH_AUTH_SOCK").is_none() {
+            bail!(
+                "--ssh-agent needs a running agent, but SSH_AUTH_SOCK is not set; start `ssh-agent` and run `ssh-add`"
+            );
+        }
+        let on_host = self.private.home();
+        let home = SandboxHome {
+            on_host,
+            inside: if endpoint.is_some() { on_host } else { CONTAINER_HOME.as_ref() },
+            in_container: endpoint.is_none(),
+        };
+        let servers =
+            session.configuration().servers.iter().flat_map(|it| it.sandbox.clone()).collect::<Vec<_>>();
+        let other_writers = servers.into_iter().flat_map(|sandbox| sandbox.allow_write).collect();
+        let git = GitSetup::prepare(&owner, &home, &mut sandbox, other_writers).await;
+
         let unasked = self.command.choice.iter().flat_map(|it| it.adapter.unasked_domains.clone()).collect();
-        let egress =
-            AgentEgress::start(owner.clone(), name, self.budget, self.private.temporary(), endpoint, unasked)
+        let folder = self.private.temporary();
+        let mut egress =
+            AgentEgress::start(owner.clone(), name, self.budget, folder, endpoint, unasked, git.remotes)
                 .await?;
+        let given = self.extras.variables(self.location());
+        egress.variables.extend(git.variables.into_iter().filter(|(name, _)| !given.contains_key(name)));
         self.gateway.offer_proxy_tools(&egress);
         let servers_write = self.gateway.tenant(AGENT_PRINCIPAL, Peer::Listener).roster.write_grants();
 
-        let mut workload = Workload::new(owner, self.extras.as_config(self.location()), servers_write);
+        let mut workload = Workload::new(owner, sandbox, servers_write);
         let configuration = session.configuration();
         let usual = Provider::ALL.into_iter().filter_map(|provider| configuration.settings.api_key(provider));
         workload.keys = egress.real_keys();

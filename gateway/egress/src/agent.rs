@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use ic_confine::Variables;
+use ic_git::Remotes;
 use ic_mitm::model::Models;
 use ic_mitm::{HostRules, Interceptor};
 use ic_session::{Owner, SessionEvent, usage};
 
 use crate::egress::Egress;
+use crate::git::{GitHosts, JoinedGitHosts};
 use crate::handlers::{Handlers, gate_packages};
 use crate::judge::{EgressRules, Unlisted};
 use crate::models::{RealKeys, agents_models, spend_summary};
@@ -36,11 +38,12 @@ pub struct AgentEgress {
     pub variables: Variables,
     models: Models,
     keys: RealKeys,
+    git: Option<JoinedGitHosts>,
 }
 
 impl AgentEgress {
     /// The agent must be able to read `folder`. `endpoint` is the gateway's own MCP listener, which is always open.
-    /// Nobody is asked about the `unasked` hosts.
+    /// Nobody is asked about the `unasked` hosts. The agent may fetch from `remotes`, and ask to push to them.
     pub async fn start(
         owner: Owner,
         program: &str,
@@ -48,6 +51,7 @@ impl AgentEgress {
         folder: &Path,
         endpoint: Option<SocketAddr>,
         unasked: Vec<String>,
+        remotes: Option<Arc<Remotes>>,
     ) -> Result<Self> {
         let (session, keys) = (owner.session.clone(), RealKeys::default());
         let network = &session.configuration().settings.network;
@@ -60,8 +64,11 @@ impl AgentEgress {
         if let Some(packages) = &packages {
             packages.discover_on_loopback().await;
         }
-        let handlers = Handlers { first: Some(Arc::new(models.clone())), when_admitted: None, packages };
-        let intercepted = handlers.intercept(&session.location, &Variables::new(), folder, &mut variables)?;
+        let roots = remotes.as_ref().map(|remotes| remotes.root_certificates.clone()).unwrap_or_default();
+        let git = remotes.map(|remotes| Arc::new(GitHosts::new(owner.clone(), remotes)));
+        let first = Some(Arc::new(models.clone()) as _);
+        let handlers = Handlers { first, git: git.clone().map(|it| it as _), when_admitted: None, packages };
+        let intercepted = handlers.intercept(&session.location, &roots, folder, &mut variables)?;
 
         let origins = intercepted.iter().flat_map(|own| own.all.origins());
         let origins: Vec<_> = origins.map(|origin| origin.to_string()).collect();
@@ -76,7 +83,8 @@ impl AgentEgress {
             endpoint,
             unasked,
         });
-        Ok(Self { egress, variables, models, keys })
+        let git = git.map(|hosts| JoinedGitHosts::new(hosts, &egress));
+        Ok(Self { egress, variables, models, keys, git })
     }
 
     /// The real keys behind the fakes, and the registries' logins.
@@ -84,9 +92,13 @@ impl AgentEgress {
         self.keys.lock().clone()
     }
 
-    /// Ends the model requests that are still open, so that they are recorded and counted.
+    /// Ends the model requests that are still open, so that they are recorded and counted, and notes the
+    /// git remotes that the agent added.
     pub async fn close(&self) {
         self.models.close().await;
+        if let Some(git) = &self.git {
+            git.close().await;
+        }
     }
 
     /// Lines on its connections, its spend and its packages.

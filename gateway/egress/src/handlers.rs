@@ -18,6 +18,8 @@ use crate::registries::pointing::point_clients;
 pub(crate) struct Handlers {
     /// The model proxy or a server's secrets. It gets its hosts even if they are registries too.
     pub(crate) first: Option<Arc<dyn Interceptor>>,
+    /// For the hosts of the project's git remotes. It hands a registry's requests on to the package gate.
+    pub(crate) git: Option<Arc<dyn Interceptor>>,
     /// It gets a host that no other handler lists, once the host rules or a person have admitted it.
     pub(crate) when_admitted: Option<Arc<dyn Interceptor>>,
     pub(crate) packages: Option<Arc<Packages>>,
@@ -34,8 +36,9 @@ impl Handlers {
         folder: &Path,
         variables: &mut Variables,
     ) -> Result<Option<Intercepted>> {
-        let Self { first, when_admitted, packages } = self;
-        let list: Vec<_> = first.into_iter().chain(packages.clone().map(|gate| gate as _)).collect();
+        let Self { first, git, when_admitted, packages } = self;
+        let list: Vec<_> =
+            first.into_iter().chain(git).chain(packages.clone().map(|gate| gate as _)).collect();
         if list.is_empty() {
             return Ok(None);
         }

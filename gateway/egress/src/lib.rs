@@ -3,6 +3,7 @@
 mod agent;
 mod certificates;
 mod egress;
+mod git;
 mod handlers;
 mod hosts;
 mod judge;

@@ -37,7 +37,7 @@ pub async fn servers_egress(
         variables.retain(|name, _| !fakes.env.contains_key(name));
     }
     let (first, when_admitted) = fakes.interceptors(&packages).map(<(_, _)>::from).unzip();
-    let handlers = Handlers { first, when_admitted, packages };
+    let handlers = Handlers { first, git: None, when_admitted, packages };
     let intercepted = handlers.intercept(&owner.session.location, &fakes.env, folder, &mut variables)?;
     Ok((egress(owner, hosts, sandbox.network.into(), intercepted), variables))
 }

@@ -15,4 +15,4 @@ pub use crate::command::ServerCommand;
 pub use crate::resolve::resolve_agent;
 pub use crate::running::{MAX_RECORDED_REFUSALS, Running, Sandbox};
 pub use crate::server::start_server;
-pub use crate::workload::{Mounted, Workload};
+pub use crate::workload::{CONTAINER_SSH_AGENT, Mounted, Workload};

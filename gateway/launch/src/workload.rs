@@ -15,7 +15,7 @@ use ic_session::{Location, Owner};
 use tokio::task::spawn_blocking;
 
 /// Where a container finds the user's SSH agent.
-pub(crate) const CONTAINER_SSH_AGENT: &str = "/run/ssh-agent.sock";
+pub const CONTAINER_SSH_AGENT: &str = "/run/ssh-agent.sock";
 
 /// Who runs, and what they may touch. The same value plans a kernel sandbox and a container.
 #[derive(Clone)]
@@ -109,13 +109,21 @@ impl Workload {
             confinement
                 .hidden
                 .extend(ic_docker::socket_path(|name| location.environment.get(name), Path::exists));
-            if let Some(target) = workspace_at {
-                let view =
-                    ContainerView::with_workspace_at(&target, &location.workspace, confinement.clone())?;
-                return Ok(Mounted { view, confinement, left_out: Vec::new() });
-            }
-            let mounts = Mounts::of(&confinement)?;
-            let mut view = ContainerView::of(&mounts, &confinement)?;
+            let (mut view, confinement, left_out) = match workspace_at {
+                Some(target) => {
+                    let view =
+                        ContainerView::with_workspace_at(&target, &location.workspace, confinement.clone())?;
+                    (view, confinement, Vec::new())
+                }
+                None => {
+                    let mounts = Mounts::of(&confinement)?;
+                    (
+                        ContainerView::of(&mounts, &confinement)?,
+                        mounts.as_enforced(confinement),
+                        mounts.left_out,
+                    )
+                }
+            };
             if let Some(socket) = this.ssh_agent() {
                 let known_hosts = location.environment.user_home.join(".ssh/known_hosts");
                 let files =
@@ -124,7 +132,7 @@ impl Workload {
                     view.share(Mount::read_only(real_path(source), target), &Confinement::default())?;
                 }
             }
-            Ok(Mounted { view, confinement: mounts.as_enforced(confinement), left_out: mounts.left_out })
+            Ok(Mounted { view, confinement, left_out })
         })
         .await?
     }

@@ -62,6 +62,7 @@ impl ProxyListener {
             folder,
             None,
             Vec::new(),
+            None,
         )
         .await?;
         gateway.offer_proxy_tools(&agent);

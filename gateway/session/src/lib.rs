@@ -29,8 +29,8 @@ pub use crate::call_record::{Authorised, CallRecord, NotAuthorised};
 pub use crate::configuration::{Configuration, LoadReport, server_facts};
 pub use crate::enforcement::{ContainerFacts, Enforcement};
 pub use crate::events::{
-    CallResult, CallStatus, ConnectionEvent, EscalationResult, GuardEvent, InstallEvent, InstallStep,
-    PolicyDecision, RoleValue, ServerEvent, SessionEvent, WithheldChange,
+    AuditEvent, CallResult, CallStatus, ConnectionEvent, EscalationResult, GuardEvent, InstallEvent,
+    InstallStep, PolicyDecision, RoleValue, ServerEvent, SessionEvent, WithheldChange,
 };
 pub use crate::location::{Location, users_dialer};
 pub use crate::lock::difference::{ChangeKind, Difference, Part};

@@ -2,8 +2,10 @@
 
 use std::iter::Peekable;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Setting {
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setting {
     /// In lower case, as is `key`.
     pub section: String,
     pub subsection: Option<Vec<u8>>,
@@ -13,13 +15,13 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
-    pub(crate) fn name(&self) -> (&str, &str) {
+    pub fn name(&self) -> (&str, &str) {
         (&self.section, &self.key)
     }
 }
 
 /// `None` where git would stop with an error, and for a NUL, where git would cut a name or a value short.
-pub(crate) fn parse(config: &[u8]) -> Option<Vec<Setting>> {
+pub fn parse(config: &[u8]) -> Option<Vec<Setting>> {
     let config = config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config);
     if config.contains(&0) {
         return None;

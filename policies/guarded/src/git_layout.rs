@@ -3,11 +3,15 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::disk::Disk;
+use ic_base::files::read_plain;
+use serde::{Deserialize, Serialize};
+
+use crate::disk::{Disk, MAX_FILE_BYTES};
+use crate::git_config;
 use crate::names::{folded, is_below_hooks, is_git_hook};
 
 /// How the host reads a file, which says what a harmless change to it is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum FileKind {
     /// A script, or settings of which any may name one.
     Code,
@@ -36,6 +40,26 @@ pub(crate) const FOLDERS: [&str; 5] = ["hooks", "rebase-merge", "sequencer", "mo
 /// What git obeys in a folder once that has a `HEAD`, hooks apart.
 pub fn files_beside_head() -> impl Iterator<Item = PathBuf> {
     FILES.iter().map(|(names, _)| names.iter().collect())
+}
+
+/// The git folder that a `.git` file names, with no link resolved.
+pub fn named_git_folder(dot_git: &Path) -> Option<PathBuf> {
+    let content = read_plain(dot_git, MAX_FILE_BYTES as u64).ok()?;
+    Some(dot_git.parent()?.join(pointer(&content, "gitdir: ")?))
+}
+
+/// The work tree that a git folder takes for its own, with no link resolved.
+pub fn work_tree_of(git_folder: &Path) -> Option<PathBuf> {
+    let read = |name| read_plain(&git_folder.join(name), MAX_FILE_BYTES as u64).ok();
+    if git_folder.parent()?.ends_with("worktrees") && !git_folder.ends_with(".git") {
+        return git_folder.join(pointer(&read("gitdir")?, "")?).parent().map(Path::to_owned);
+    }
+    let settings = ["config", "config.worktree"].into_iter().filter_map(read);
+    let mut settings = settings.filter_map(|config| git_config::parse(&config)).flatten();
+    match settings.rfind(|setting| setting.name() == ("core", "worktree")) {
+        Some(setting) => Some(git_folder.join(as_path(&setting.value?))),
+        None => git_folder.parent().filter(|_| git_folder.ends_with(".git")).map(Path::to_owned),
+    }
 }
 
 /// Recognises git folders by their names, by their contents, and by the links and settings that point at them.

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 use crate::disk::Disk;
+use crate::git_config::Setting;
 use crate::git_layout::{FileKind, GitLayout};
 use crate::names::{self, folded};
 use crate::routes::{Route, RouteFinder, RouteRole, UserSettings};
@@ -26,7 +29,17 @@ const MAX_CACHED: usize = 16_384;
 pub struct HostExecuted {
     pub(crate) disk: Disk,
     pub(crate) user: UserSettings,
+    outer_routes: Vec<Route>,
     cache: Mutex<RouteCache>,
+}
+
+/// What leads the host into a workspace from files that a container does not have: the user's own, and those in the
+/// folders above.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OuterRoutes {
+    routes: Vec<Route>,
+    /// A relative `core.hooksPath` of the user's also holds in a repository that is yet to be made.
+    hooks_paths: Vec<Setting>,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +60,8 @@ impl HostExecuted {
         git_configs.extend(variable("XDG_CONFIG_HOME").map(|folder| folder.join("git/config")));
         let own = Self {
             disk: Disk { workspace: workspace.components().collect(), mount: None },
-            user: UserSettings { home: None, git_configs },
+            user: UserSettings { home: None, git_configs, unseen: Vec::new() },
+            outer_routes: Vec::new(),
             cache: Mutex::default(),
         };
         match variable("HOME") {
@@ -72,6 +86,25 @@ impl HostExecuted {
     pub fn seen_at(mut self, mount: &Path) -> Self {
         self.disk.mount = Some(mount.to_owned());
         Self { cache: Mutex::default(), ..self }
+    }
+
+    /// Adds this workspace's outer routes, as they are now, to `outer`.
+    pub fn gather_outer_routes(&self, outer: &mut OuterRoutes) {
+        let workspace = &self.disk.workspace;
+        let mut finder = RouteFinder::new(&self.disk, &self.user);
+        finder.follow_user();
+        workspace.ancestors().skip(1).for_each(|folder| finder.follow_folder(folder));
+        outer.hooks_paths = finder.settings(self.user.git_configs.clone());
+        outer.hooks_paths.retain(|setting| setting.name() == ("core", "hookspath"));
+        let is_related = |it: &Route| it.path.starts_with(workspace) || workspace.starts_with(&it.path);
+        outer.routes.extend(finder.found.into_iter().filter(is_related));
+    }
+
+    /// For a process that cannot find these routes by itself.
+    #[must_use]
+    pub fn with_outer_routes(mut self, outer: &OuterRoutes) -> Self {
+        self.user.unseen.clone_from(&outer.hooks_paths);
+        Self { outer_routes: outer.routes.clone(), cache: Mutex::default(), ..self }
     }
 
     /// The names, in lower case, that make a file or a folder worth guarding in any place. [`Self::covers`] knows
@@ -144,6 +177,7 @@ impl HostExecuted {
     fn refill(&self, cache: &mut RouteCache) {
         let mut finder = RouteFinder::new(&self.disk, &self.user);
         finder.follow_user();
+        finder.found.extend_from_slice(&self.outer_routes);
         let sources = cache.sources.take().unwrap_or_else(|| self.survey());
         *cache = RouteCache { routes: finder.found, sources: Some(Vec::new()), ..RouteCache::default() };
         for source in [&self.disk.workspace].into_iter().chain(&sources) {

@@ -6,6 +6,7 @@
 mod disk;
 mod env_file;
 mod git_config;
+mod git_index;
 mod git_layout;
 mod git_settings;
 mod harmless;
@@ -14,8 +15,10 @@ mod names;
 mod routes;
 
 pub use env_file::{is_env_file, is_in_packages};
-pub use git_layout::files_beside_head;
-pub use host_executed::HostExecuted;
+pub use git_config::{Setting as GitSetting, parse as parse_git_config};
+pub use git_index::{GitIndex, IndexEntry, MAX_INDEX_BYTES};
+pub use git_layout::{files_beside_head, named_git_folder, work_tree_of};
+pub use host_executed::{HostExecuted, OuterRoutes};
 
 /// The variables through which [`HostExecuted::new`] finds the user's git settings.
 pub const VARIABLES: [&str; 4] = ["HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"];

@@ -4,6 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use crate::disk::{Disk, Resolved};
 use crate::git_config::{self, Setting};
 use crate::git_layout::{self, FileKind, as_path, pointer};
@@ -26,7 +28,7 @@ const MAX_COMMAND_PATHS: usize = 2048;
 const SHELL_FILES: [&str; 7] =
     [".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile", ".vimrc"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum RouteRole {
     File(FileKind),
     /// A link on the way to something else.
@@ -45,7 +47,7 @@ pub(crate) enum RouteRole {
 }
 
 /// A path that a link or a setting leads the host to, and what the host does with it.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Route {
     pub path: PathBuf,
     pub folded: String,
@@ -57,6 +59,8 @@ pub(crate) struct Route {
 pub(crate) struct UserSettings {
     pub home: Option<PathBuf>,
     pub git_configs: Vec<PathBuf>,
+    /// Settings from configs that this process cannot read.
+    pub unseen: Vec<Setting>,
 }
 
 pub(crate) struct RouteFinder<'a> {
@@ -159,8 +163,8 @@ impl<'a> RouteFinder<'a> {
     }
 
     /// The settings of these files and of all that they include. A condition may hold later, so each counts.
-    fn settings(&mut self, files: Vec<PathBuf>) -> Vec<Setting> {
-        let (mut files, mut settings) = (VecDeque::from(files), Vec::new());
+    pub(crate) fn settings(&mut self, files: Vec<PathBuf>) -> Vec<Setting> {
+        let (mut files, mut settings) = (VecDeque::from(files), self.user.unseen.clone());
         let (mut seen, mut count) = (HashSet::new(), 0);
         while let Some(file) = files.pop_front() {
             // Includes are relative to the folder, so a link to the same file from another folder is read again.

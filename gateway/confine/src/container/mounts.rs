@@ -74,7 +74,8 @@ impl Mounts {
         Ok(Self { paths, left_out })
     }
 
-    pub(crate) fn is_containers_own(path: &Path) -> bool {
+    /// Whether nothing of the host's can be mounted at this path.
+    pub fn is_containers_own(path: &Path) -> bool {
         NEVER_INSIDE.iter().any(|own| path.starts_with(own))
             || NEVER_INSIDE.iter().chain(&NEVER_OVER).any(|own| Path::new(own).starts_with(path))
     }

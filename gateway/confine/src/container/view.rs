@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use ic_docker::Mount;
+use ic_guarded::HostExecuted;
 use ic_sandbox::{Confinement, Expect, Guard, GuardedFolder};
 
 use super::mounts::Mounts;
@@ -103,6 +104,10 @@ impl ContainerView {
             self.guard
                 .folders
                 .push(GuardedFolder { path: mount.target.clone(), on_host: mount.source.clone() });
+            let outer = self.guard.outer_routes.get_or_insert_default();
+            if mount.writable {
+                HostExecuted::new(&mount.source).gather_outer_routes(outer);
+            }
             self.guard.secrets.extend(inside(&guard.secrets));
             self.guard.revealed.extend(inside(&guard.revealed));
             self.guard.released.extend(inside(&guard.released));

@@ -52,7 +52,10 @@ pub(super) struct FileGuard<'a> {
 
 impl<'a> FileGuard<'a> {
     pub(super) fn new(guard: Guard, permitted: Vec<PathBuf>, control: &'a Channel) -> Self {
-        let executed = guard.folders.iter().map(|it| HostExecuted::new(&it.on_host).seen_at(&it.path));
+        let outer = guard.outer_routes.clone().unwrap_or_default();
+        let executed = guard.folders.iter();
+        let executed =
+            executed.map(|it| HostExecuted::new(&it.on_host).seen_at(&it.path).with_outer_routes(&outer));
         Self {
             executed: executed.collect(),
             guard,

@@ -1,0 +1,72 @@
+//! Tells which of the user's git settings a sandbox must not get.
+
+use ic_audit::Redactor;
+use ic_guarded::GitSetting;
+
+use crate::settings::{name_of, subsection_of, value_of};
+
+/// Sections that are about logins, and the includes, which git has resolved already.
+const CLOSED_SECTIONS: [&str; 6] = ["credential", "ic-gateway", "imap", "include", "includeif", "sendemail"];
+/// The rest of `http` holds headers, cookies, client certificates and proxies, none of which works inside.
+const HTTP_KEYS: [&str; 6] =
+    ["postbuffer", "version", "lowspeedlimit", "lowspeedtime", "followredirects", "useragent"];
+/// Other programs keep their logins in git's config, under keys such as `github.token`.
+const SECRET_WORDS: [&str; 6] = ["token", "secret", "passw", "credential", "cookie", "oauth"];
+const SECRET_ENDINGS: [&str; 5] = ["key", "pass", "auth", "pat", "pwd"];
+/// In an alias or another command line, what follows one of these is a secret.
+const SECRET_LEADS: [&str; 7] =
+    ["authorization:", "bearer ", "token=", "token:", "password=", "secret=", "_key="];
+
+const CLOSED_ALIAS: &str =
+    "!echo 'ic-gateway: this alias holds a credential, so it runs only outside' >&2; false";
+
+/// The settings as a sandbox may have them. `known` has the secrets that the gateway holds.
+pub(crate) fn without_credentials(settings: &[GitSetting], known: &Redactor) -> Vec<GitSetting> {
+    let redactors = [known, &Redactor::new(true, [""; 0])];
+    let holds_secret = |text: &str| {
+        let lower = text.to_ascii_lowercase();
+        let is_literal = |rest: &str| !rest.trim_start_matches(['"', '\'', ' ']).starts_with('$');
+        SECRET_LEADS.iter().any(|lead| lower.split(lead).skip(1).any(is_literal))
+            || text.split_whitespace().any(|word| without_login(word) != word)
+            || redactors.iter().any(|redactor| redactor.mask_text(text) != text)
+    };
+    let passed = settings.iter().filter(|it| !is_about_logins(it)).cloned().filter_map(|mut setting| {
+        match setting.name() {
+            // Every commit shows these, however much they look like a secret.
+            ("user", "name" | "email" | "signingkey") => return Some(setting),
+            // The rewrite itself must stay, since it may turn an SSH remote into an HTTPS one.
+            ("url", _) => setting.subsection = Some(without_login(&subsection_of(&setting)).into()),
+            ("alias", _) if holds_secret(&value_of(&setting)) => setting.value = Some(CLOSED_ALIAS.into()),
+            _ => {}
+        }
+        (!holds_secret(&name_of(&setting)) && !holds_secret(&value_of(&setting))).then_some(setting)
+    });
+    passed.collect()
+}
+
+fn is_about_logins(setting: &GitSetting) -> bool {
+    match setting.name() {
+        ("http", key) => !HTTP_KEYS.contains(&key),
+        ("core", "gitproxy") | ("remote", "proxy") => true,
+        ("user", "signingkey")
+        | ("interactive", "singlekey")
+        | ("alias" | "color" | "pager" | "pretty", _) => false,
+        (section, key) => {
+            CLOSED_SECTIONS.contains(&section)
+                || SECRET_WORDS.iter().any(|word| key.contains(word))
+                || SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending))
+        }
+    }
+}
+
+/// The URL without its password. Over HTTP the user goes too, since a token often stands there.
+pub(crate) fn without_login(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
+    let authority = rest.split('/').next().unwrap_or(rest);
+    match authority.rfind('@') {
+        Some(at) if scheme.contains("http") || authority[..at].contains(':') => {
+            format!("{scheme}://{}", &rest[at + 1..])
+        }
+        _ => url.into(),
+    }
+}
