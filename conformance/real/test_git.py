@@ -285,6 +285,14 @@ def test_only_the_users_remotes_get_the_login(world: World, place: Place, host: 
     place.inside("git fetch planted")
 
 
+def test_git_work_during_another_run_casts_no_doubt_on_a_remote(place: Place, host: GitHost) -> None:
+    place.outside("git clone -q $(git remote get-url origin) clone")
+    host.signed_in.clear()
+    place.inside("git -C clone commit -q --allow-empty -m second")
+    place.inside("git fetch", folder=place.world.workspace / "clone")
+    assert host.signed_in
+
+
 def test_the_rest_of_a_remotes_host_is_like_any_host(world: World, place: Place, host: GitHost) -> None:
     place.inside(f"git ls-remote {host.create('team/other')}", fails=True)
     assert "[SANDBOX BLOCKED]" in place.errors

@@ -55,6 +55,11 @@ impl GitSetup {
             list.extend(Some(repository.common.clone()).filter(can_grant));
             let files = [repository.links_of_other_work_trees(), repository.files_above()].concat();
             sandbox.allow_read.extend(files.into_iter().filter(can_grant));
+            let is_moved =
+                location.options.agent_workspace.as_ref().is_some_and(|it| *it != location.workspace);
+            if home.in_container && is_moved && repository.is_outside() {
+                warn("git may not find its folder while the workspace has another path; leave out --agent-workspace".into());
+            }
         }
 
         let mut setup = Self { variables: users_variables(location, &IDENTITY), remotes: None };

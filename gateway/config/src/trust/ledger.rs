@@ -1,5 +1,7 @@
 //! What is known of one workspace: its trusted files, and when confined processes could write there.
 
+mod written;
+
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
 use std::io::ErrorKind;

@@ -6,7 +6,6 @@
 mod diff;
 mod host_files;
 mod ledger;
-mod written;
 
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
