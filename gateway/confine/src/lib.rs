@@ -22,9 +22,11 @@ pub use crate::key_files::hide_key_files;
 pub use crate::private_home::{PrivateHome, Resident};
 pub use crate::program::clients::UsersPrograms;
 pub use crate::program::places::{MAX_LINKS, PathTrust};
+pub use crate::program::pointers::head_of;
 pub use crate::program::search::{Search, is_program};
 pub use crate::program::step::run_step;
-pub use crate::program::toolchain::{Program, Toolchain, head_of};
+pub use crate::program::toolchain::{Program, Toolchain};
+pub use crate::program::users_tools::UsersTools;
 pub use crate::reach::{Reach, real_path};
 pub use crate::system::is_system;
 pub use crate::variables::{

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use ic_confine::{PathTrust, Program, Search, Toolchain, UsersPrograms};
+use ic_confine::{PathTrust, Program, Search, Toolchain, UsersPrograms, UsersTools};
 use ic_session::Location;
 
 use crate::command::ServerCommand;
@@ -42,7 +42,7 @@ pub(crate) async fn resolve_server(
     Ok(toolchain.into_program(path, command.args.to_vec()))
 }
 
-/// An agent's command runs as it is written, even if it is a launcher such as `npx`.
+/// An agent's command runs as it is written, even if it is a launcher such as `npx`. It may run any of the user's tools.
 pub async fn resolve_agent(
     location: &Location,
     places: &PathTrust,
@@ -54,7 +54,9 @@ pub async fn resolve_agent(
 
     let search = Search::new(path, &places.user_home);
     let clients = UsersPrograms::new(location, search.clone().trusted(places));
+    let tools = UsersTools::find(location, places, &search);
     let mut toolchain = Toolchain::new(places, &clients, search);
+    toolchain.add_users_tools(tools);
     let path = toolchain.locate(name, here).with_context(|| format!("`{name}` was not found on PATH"))?;
     let path = toolchain.add_program(&path, true).await?;
     toolchain.add_arguments(args, here).await?;

@@ -53,6 +53,16 @@ impl<'a> UsersPrograms<'a> {
 
     /// What the program prints.
     pub async fn ask(&self, program: &Path, args: &[&str]) -> Result<String, StepError> {
+        // After any `pip install`, even with `--help`, pyenv's shim rewrites the shims, and fails if it cannot.
+        let shims = program.parent().filter(|folder| folder.ends_with("shims"));
+        let pyenv = shims.map(|shims| shims.with_file_name("bin/pyenv")).filter(|it| search::is_program(it));
+        let Some((pyenv, name)) = pyenv.zip(program.file_name().and_then(|name| name.to_str())) else {
+            return self.run(program, args).await;
+        };
+        self.run(self.run(&pyenv, &["which", name]).await?.trim().as_ref(), args).await
+    }
+
+    async fn run(&self, program: &Path, args: &[&str]) -> Result<String, StepError> {
         let location = self.location;
         let scratch = tempfile::tempdir_in(location.home.root()).map_err(StepError::NoFolder)?;
         let is_setting = |name: &str| SETTINGS.iter().any(|start| name.to_uppercase().starts_with(start));

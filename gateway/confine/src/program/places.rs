@@ -12,7 +12,7 @@ pub const MAX_LINKS: usize = 40;
 
 /// Version managers' folders in the user's home. They hold published software and no secret, so even a
 /// pointer that an agent could have planted may open one.
-const TOOLCHAINS: [&str; 12] = [
+pub(super) const TOOLCHAINS: [&str; 12] = [
     ".nvm/versions",
     ".config/nvm/versions",
     ".fnm/node-versions",
@@ -87,6 +87,13 @@ impl PathTrust {
     /// The user's home, or a folder such as `~/.config` that is shared by many programs.
     pub(crate) fn is_too_wide(&self, folder: &Path) -> bool {
         self.user_home.starts_with(folder) || self.secrets.iter().any(|secret| secret.starts_with(folder))
+    }
+
+    /// What the programs in `prefix/bin` are likely to need.
+    pub(crate) fn parts_of_prefix(&self, prefix: &Path) -> Vec<PathBuf> {
+        let whole = ["bin", "include", "lib", "lib64", "libexec", "share", "ssl", "pyvenv.cfg"];
+        let parts = if self.is_too_wide(prefix) { &["lib"][..] } else { &whole };
+        parts.iter().map(|part| prefix.join(part)).filter(|part| part.exists()).collect()
     }
 
     /// The version manager's folder that holds a resolved path.

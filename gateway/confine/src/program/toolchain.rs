@@ -5,20 +5,17 @@
 
 use std::path::{Path, PathBuf};
 
-use ic_base::files::read_start;
-
 use super::clients::UsersPrograms;
 use super::places::{FollowedPath, PathTrust};
+use super::pointers::{MAX_INTERPRETERS, base_python, interpreter_of};
 use super::search::{self, Search, is_program};
 use super::siblings::modules_beside;
 use super::step::StepError;
+use super::users_tools::UsersTools;
 use crate::reach::real_path;
 use crate::system::is_system;
 use crate::variables::Variables;
 
-/// A script, its interpreter, that one's interpreter, and so on.
-const MAX_INTERPRETERS: usize = 6;
-const MAX_POINTER_BYTES: u64 = 4096;
 /// Even an untrusted script may name one of these, because it is looked up on the user's own PATH.
 const INTERPRETERS: [&str; 7] = ["node", "python", "python3", "bun", "deno", "ruby", "uv"];
 const MANIFESTS: [&str; 9] = [
@@ -67,19 +64,34 @@ pub struct Toolchain<'a> {
     search: Search,
     readable: Vec<PathBuf>,
     variables: Variables,
+    /// The managers whose shims run inside, and so choose the project's own versions.
+    working_shims: &'static [&'static str],
 }
 
 impl<'a> Toolchain<'a> {
     /// The version managers on PATH are open from the start, for programs that a wrapper script runs.
     pub fn new(places: &'a PathTrust, clients: &'a UsersPrograms<'a>, search: Search) -> Self {
         let routes: Vec<_> = search.path.iter().map(|folder| places.follow(folder)).collect();
-        let mut this = Self { places, clients, search, readable: Vec::new(), variables: Variables::new() };
+        let mut this = Self {
+            places,
+            clients,
+            search,
+            readable: Vec::new(),
+            variables: Variables::new(),
+            working_shims: &[],
+        };
         for route in routes {
             if !this.open_toolchain(&route) && route.trusted && !route.real.starts_with(&places.user_home) {
                 this.open_programs_in(&route);
             }
         }
         this
+    }
+
+    pub fn add_users_tools(&mut self, tools: UsersTools) {
+        self.readable.extend(tools.readable);
+        self.variables.extend(tools.variables);
+        self.working_shims = &["asdf", "mise"];
     }
 
     /// A command's name or path, as a full path.
@@ -185,7 +197,8 @@ impl<'a> Toolchain<'a> {
         let shim = path.parent().zip(path.file_name()).and_then(|(folder, name)| {
             let (_, manager) = SHIMS.iter().find(|(shims, _)| folder.ends_with(shims))?;
             let is_users = self.places.follow(folder).trusted && name != *manager && path.is_file();
-            Some((folder, *manager, name.to_str()?)).filter(|_| is_users)
+            Some((folder, *manager, name.to_str()?))
+                .filter(|_| is_users && !self.working_shims.contains(manager))
         });
         let Some((folder, manager, name)) = shim else { return Ok(path.to_owned()) };
         let manager = Some(folder.with_file_name("bin").join(manager))
@@ -221,9 +234,7 @@ impl<'a> Toolchain<'a> {
     }
 
     fn open_prefix(&mut self, prefix: &Path) {
-        let whole = ["bin", "include", "lib", "lib64", "libexec", "share", "ssl", "pyvenv.cfg"];
-        let parts = if self.places.is_too_wide(prefix) { &["lib"][..] } else { &whole };
-        self.readable.extend(parts.iter().map(|part| prefix.join(part)).filter(|part| part.exists()));
+        self.readable.extend(self.places.parts_of_prefix(prefix));
     }
 
     /// Returns whether what the file says can be trusted.
@@ -291,7 +302,7 @@ impl<'a> Toolchain<'a> {
     /// If the file is in a virtualenv's `bin`, opens that, and returns its base interpreter and the trust in it.
     fn open_virtualenv(&mut self, file: &Path, trusted: bool) -> Option<(PathBuf, bool)> {
         let root = file.parent()?.parent()?;
-        let settings = head_of(&root.join("pyvenv.cfg"), MAX_POINTER_BYTES)?;
+        root.join("pyvenv.cfg").is_file().then_some(())?;
         let route = self.places.follow(root);
         let trusted = trusted && route.trusted && self.places.follow(&root.join("pyvenv.cfg")).trusted;
         if trusted && !self.places.is_too_wide(&route.real) {
@@ -300,35 +311,10 @@ impl<'a> Toolchain<'a> {
             let project = route.real.parent().filter(|it| is_project(it) && !self.places.is_too_wide(it));
             self.readable.extend(project.map(Path::to_owned));
         }
-        let home = settings.lines().find_map(|line| line.strip_prefix("home")?.trim().strip_prefix('='))?;
-        Some((Path::new(home.trim()).join("python3"), trusted)).filter(|(base, _)| base.is_absolute())
+        Some((base_python(root)?, trusted))
     }
 }
 
 fn is_project(folder: &Path) -> bool {
     MANIFESTS.iter().any(|manifest| folder.join(manifest).is_file())
-}
-
-/// The path after `#!`, or the name that `env` is to look up.
-fn interpreter_of(script: &Path) -> Option<String> {
-    let head = head_of(script, MAX_POINTER_BYTES)?;
-    let mut lines = head.strip_prefix("#!")?.lines();
-    let mut words = lines.next()?.split_whitespace();
-    let first = words.next()?;
-    // pip and uv start a Python whose path is long or has a space from a second line.
-    if let Some(line) = lines.next().and_then(|line| line.strip_prefix("'''exec' ")) {
-        return shlex::split(line)?.into_iter().next();
-    }
-    let name = if first.ends_with("/env") {
-        words.find(|it| !it.starts_with('-') && !it.contains('='))?
-    } else {
-        first
-    };
-    Some(name.to_owned())
-}
-
-/// The text at the start of a file. `None` if it is empty, or is not a regular file.
-pub fn head_of(path: &Path, max_bytes: u64) -> Option<String> {
-    let head = read_start(path, max_bytes).ok().filter(|head| !head.is_empty())?;
-    Some(String::from_utf8_lossy(&head).into_owned())
 }
