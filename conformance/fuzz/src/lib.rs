@@ -8,6 +8,7 @@ mod host_list;
 mod policy;
 mod registry;
 mod runtime;
+mod snapshot;
 mod sse;
 
 pub struct Target {
@@ -18,7 +19,7 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-const TARGETS: [Target; 10] = [
+const TARGETS: [Target; 11] = [
     Target { name: "envelope", check: envelope::check, seeds: envelope::SEEDS },
     Target { name: "sse", check: sse::check, seeds: sse::SEEDS },
     Target { name: "connect", check: connect::check, seeds: connect::SEEDS },
@@ -29,6 +30,7 @@ const TARGETS: [Target; 10] = [
     Target { name: "policy", check: policy::check, seeds: policy::SEEDS },
     Target { name: "git_push", check: git::check_push, seeds: git::PUSHES },
     Target { name: "git_index", check: git::check_index, seeds: git::INDEXES },
+    Target { name: "snapshot", check: snapshot::check, seeds: snapshot::SEEDS },
 ];
 
 impl Target {

@@ -42,6 +42,11 @@ impl Home {
         self.root.join("sessions")
     }
 
+    /// One store of snapshots per workspace.
+    pub fn snapshots(&self) -> PathBuf {
+        self.root.join("snapshots/v1")
+    }
+
     /// The sockets of running gateways.
     pub fn run(&self) -> PathBuf {
         self.root.join("run")

@@ -17,7 +17,7 @@ pub struct SessionFolder {
     _in_use: File,
 }
 
-pub(crate) fn new_session_id() -> String {
+pub fn new_session_id() -> String {
     format!("{}-{:.8}", jiff::Timestamp::now().strftime(TIME_FORMAT), uuid::Uuid::new_v4().to_string())
 }
 

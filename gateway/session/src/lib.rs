@@ -32,6 +32,7 @@ pub use crate::events::{
     AuditEvent, CallResult, CallStatus, ConnectionEvent, EscalationResult, GuardEvent, InstallEvent,
     InstallStep, PolicyDecision, RoleValue, ServerEvent, SessionEvent, WithheldChange,
 };
+pub use crate::folder::new_session_id;
 pub use crate::location::{Location, users_dialer};
 pub use crate::lock::difference::{ChangeKind, Difference, Part};
 pub use crate::lock::file::{Lock, LockFile, Stamp, file_stamp};

@@ -21,6 +21,7 @@ mod setup;
 mod start;
 mod tools;
 mod trust;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -64,6 +65,12 @@ enum Command {
     Run(run::Args),
     /// Start Claude Code, Codex, Goose or your own agent, configured and confined
     Start(start::Args),
+    /// Show what a run changed in the workspace
+    Diff(undo::diff::Args),
+    /// Bring the workspace back to where it was before a run
+    Undo(undo::restore::Args),
+    /// List past runs
+    Sessions(undo::sessions::Args),
     /// List the tools, and how the policy treats each
     Tools(tools::Args),
     /// Call one tool through the policy
@@ -121,6 +128,9 @@ impl Cli {
             Command::Man(args) => manual::man(args, Self::command()),
             Command::Run(args) => run::run(args).await,
             Command::Start(args) => start::run(args).await,
+            Command::Diff(args) => undo::diff::run(args),
+            Command::Undo(args) => undo::restore::run(args),
+            Command::Sessions(args) => undo::sessions::run(args),
             Command::Tools(args) => tools::run(args).await,
             Command::Call(args) => call::run(args).await,
             Command::Demo => demo::run().await,

@@ -56,6 +56,21 @@ pub struct SettingsFile {
     pub(super) limits: Option<Limits>,
     pub(super) circuit_breaker: Option<Breaker>,
     pub(super) logs: Option<Logs>,
+    pub(super) undo: Option<Undo>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = only_these_keys)]
+pub(super) struct Undo {
+    /// Take a snapshot before each `run` and `start`. Default: true.
+    pub(super) enabled: Option<bool>,
+    /// How long a snapshot stays. Default: 14.
+    #[schemars(range(min = 1, max = 36_500))]
+    pub(super) keep_days: Option<Whole>,
+    /// For one workspace's snapshots; one may take half. Default: 2048.
+    #[schemars(range(min = 1, max = 1_048_576))]
+    pub(super) max_megabytes: Option<Whole>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -44,6 +44,7 @@ pub struct Settings {
     pub network: SandboxConfig,
     pub limits: Limits,
     pub logs: Logs,
+    pub undo: UndoSettings,
     pub docker_resources: DockerResources,
     /// `None` when it is switched off.
     pub circuit_breaker: Option<CircuitBreaker>,
@@ -88,6 +89,14 @@ pub struct Logs {
     pub rotate_bytes: u64,
     /// How long an unused session folder stays. `None` is for ever.
     pub keep: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UndoSettings {
+    pub enabled: bool,
+    pub keep: Duration,
+    /// Of one workspace's snapshots.
+    pub max_bytes: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -183,6 +192,7 @@ impl Settings {
         let seconds = |written, default| Duration::from_secs(number(written, default));
         let (approvals, limits) = (file.approvals.unwrap_or_default(), file.limits.unwrap_or_default());
         let (logs, breaker) = (file.logs.unwrap_or_default(), file.circuit_breaker.unwrap_or_default());
+        let undo = file.undo.unwrap_or_default();
         let file::Resources { memory_mb, cpus } = file.docker_resources.unwrap_or_default();
         Ok(Self {
             server_credentials,
@@ -204,6 +214,11 @@ impl Settings {
             logs: Logs {
                 rotate_bytes: number(logs.rotate_bytes, 256 << 20),
                 keep: logs.keep_days.map(|days| Duration::from_secs(days.0 * DAY_SECONDS)),
+            },
+            undo: UndoSettings {
+                enabled: undo.enabled.unwrap_or(true),
+                keep: Duration::from_secs(number(undo.keep_days, 14) * DAY_SECONDS),
+                max_bytes: number(undo.max_megabytes, 2048) << 20,
             },
             docker_resources: DockerResources {
                 memory_mb: memory_mb.map(|megabytes| megabytes as u32),
