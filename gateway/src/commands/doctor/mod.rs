@@ -1,10 +1,12 @@
 //! `ic-gateway doctor`: checks this machine, the files and each server, and gives the fix for each problem.
 
+mod apparmor;
 pub(super) mod credentials;
 mod engine;
 mod package_report;
 mod packages;
 mod report;
+mod tools;
 
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
@@ -32,15 +34,23 @@ pub(crate) struct Args {
     #[arg(long)]
     docker: bool,
 
+    /// Offer to install the AppArmor profile that allows the namespaces tier
+    #[arg(long, conflicts_with = "json")]
+    fix: bool,
+
     /// Print a JSON object
     #[arg(long)]
     json: bool,
 }
 
 /// Exits 1 if it finds a problem. A warning is not one.
-pub(super) async fn run(Args { options, docker, json }: Args) -> Result<ExitCode> {
+pub(super) async fn run(Args { options, docker, fix, json }: Args) -> Result<ExitCode> {
     let mut report = Report::default();
+    if fix && let Err(fault) = apparmor::offer_profile(&options) {
+        add_fault(&mut report, &fault);
+    }
     check_kernel(&mut report, options.sandbox.sandbox_tier.into());
+    apparmor::check(&mut report);
     let environment = Environment::capture()?;
     check_home(&mut report, &Home::locate(&environment));
     engine::check(&mut report, &environment, docker).await;
@@ -105,6 +115,9 @@ async fn check_site(report: &mut Report, location: Location) {
     let Some(configuration) = configuration else { return };
     report.policy = Some(configuration.policy.name().to_owned());
     packages::check(report, &location, &configuration).await;
+    if findings.faults.is_empty() {
+        tools::check(report, &location, &configuration).await;
+    }
     if location.options.config.is_none() && location.options.command.is_empty() {
         report.warnings.push(Finding::new("no server was checked", "pass --config FILE"));
     } else if findings.faults.is_empty() {

@@ -26,6 +26,8 @@ pub(super) struct Report {
     pub(super) workspace: Option<String>,
     pub(super) policy: Option<String>,
     pub(super) packages: Option<GateReport>,
+    /// The user's tools that answer inside a sandbox as they do outside.
+    pub(super) tools: Vec<String>,
     pub(super) servers: Vec<ServerReport>,
     pub(super) problems: Vec<Finding>,
     pub(super) warnings: Vec<Finding>,
@@ -76,6 +78,7 @@ impl Report {
         rows(out, "Workspace", &self.workspace)?;
         rows(out, "Policy", &self.policy)?;
         rows(out, "Package gate", self.packages.iter().flat_map(GateReport::lines))?;
+        rows(out, "Same inside", (!self.tools.is_empty()).then(|| self.tools.join(", ")))?;
         for server in &self.servers {
             writeln!(out)?;
             self.print_server(out, server)?;
