@@ -33,8 +33,7 @@ impl Repository {
     /// `granted` are the folders that the user opened by name, in which any repository is taken.
     pub fn find(location: &Location, granted: &[PathBuf]) -> Result<Option<Self>, Unopened> {
         let workspace = &location.workspace;
-        // In a repository above the workspace, git would take the hidden files for deleted.
-        let Some(found) = workspace.ancestors().take(1).find_map(|top| Self::at(top, workspace)) else {
+        let Some(found) = workspace.ancestors().find_map(|top| Self::at(top, workspace)) else {
             return Ok(None);
         };
         let is_granted = granted.iter().any(|folder| found.common.starts_with(canonical(folder)));

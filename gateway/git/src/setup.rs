@@ -78,11 +78,9 @@ impl GitSetup {
             }
         };
         let remotes = Remotes::open(session, git, repository.clone(), &settings, &places).await;
-        // An env file that is there already is read with fakes, which must not be staged.
-        let protected = policy
-            .protected_paths()
-            .iter()
-            .filter(|path| !path.file_name().is_some_and(is_env_file) || path.exists());
+        // An env file can be read, with fakes, and the keeper sees to it that those are not staged.
+        let protected =
+            policy.protected_paths().iter().filter(|path| !path.file_name().is_some_and(is_env_file));
         let protected: Vec<_> = protected.cloned().collect();
         let files = HomeFiles {
             home,

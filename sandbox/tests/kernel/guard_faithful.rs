@@ -88,7 +88,7 @@ fn everyday_git_asks_nothing() {
 
 fn copies_and_archives_take_the_stand_in_whole() {
     let script = "cp -a api copy; cat copy/.env; tar cf t.tar api; tar xOf t.tar; git init -q; git add -A
-        git show :api/.env; test -f api/.env; rm -r copy";
+        git show :copy/.env; git ls-files api/.env; test -f api/.env; rm -r copy";
     for tier in TIERS {
         let scene = Scene::new();
         scene.add("home/work/api/.env");
@@ -199,7 +199,9 @@ fn no_odd_name_or_link_reveals_a_secret() {
 fn a_committed_stand_in_does_not_let_git_overwrite_the_secret() {
     for tier in TIERS {
         let scene = Scene::new();
-        let first = "git init -qb main; git add -A; git commit -qm one; echo KEY=real > .env; touch -d 2020-01-01 .env";
+        // The keeper cannot correct a split index, so only there can a stand-in be committed.
+        let first = "git init -qb main; git config core.splitIndex true; git add -A; git commit -qm one
+            echo KEY=real > .env; touch -d 2020-01-01 .env";
         outside(&scene, first);
         assert_eq!(inside(&scene, "git checkout -qb work; git add -A; git commit -qm two", tier).code, 0);
         let seen = outside(&scene, "git fsck; git status --short; git checkout -q main || cat .env");

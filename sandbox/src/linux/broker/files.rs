@@ -260,6 +260,9 @@ impl<'a> FileBroker<'a> {
             if is_secret && !self.guards.is_revealed(path) && !file.kind().is_char_device() {
                 return self.open_secret(call, file, flags);
             }
+            if !writes && let Some(copy) = self.index_for_git(call, &file)? {
+                return Ok(reply_with(copy, flags));
+            }
         }
         match file.kind() {
             FileType::CharacterDevice if file.status.st_rdev == makedev(OWN_TERMINAL.0, OWN_TERMINAL.1) => {

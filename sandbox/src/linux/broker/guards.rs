@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::staging::Staging;
 use crate::messages::Notice;
 use crate::os::{Channel, in_memory};
-use crate::{Answer, Change, Content, Guard, Question, QuestionId};
+use crate::{Answer, Change, Content, Guard, GuardedFolder, Question, QuestionId};
 
 const MAX_OPEN_QUESTIONS: usize = 64;
 const MAX_STAND_INS: usize = 64;
@@ -46,6 +46,8 @@ pub(super) struct FileGuard<'a> {
     known: HashSet<QuestionId>,
     secret: HashSet<QuestionId>,
     stand_ins: HashMap<QuestionId, Vec<u8>>,
+    /// For each content that was asked about on git's behalf, whether its stand-in differs from it.
+    has_fakes: HashMap<QuestionId, bool>,
     /// The files, with their contents, that a person let the program write.
     written: HashSet<QuestionId>,
 }
@@ -66,6 +68,7 @@ impl<'a> FileGuard<'a> {
             known: HashSet::new(),
             secret: HashSet::new(),
             stand_ins: HashMap::new(),
+            has_fakes: HashMap::new(),
             written: HashSet::new(),
         }
     }
@@ -79,6 +82,29 @@ impl<'a> FileGuard<'a> {
 
     pub(super) fn is_inside(&self, path: &Path) -> bool {
         self.around(path).next().is_some()
+    }
+
+    /// What the program calls the guarded folders.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &Path> {
+        self.guard.folders.iter().map(|folder| folder.path.as_path())
+    }
+
+    /// What the program calls a path that git may have stored on the host.
+    pub(super) fn seen_name(&self, path: &Path) -> PathBuf {
+        let seen =
+            |it: &GuardedFolder| Some(it.path.iter().chain(path.strip_prefix(&it.on_host).ok()?).collect());
+        self.guard.folders.iter().find_map(seen).unwrap_or_else(|| path.into())
+    }
+
+    /// Whether the host may have a folder at this path that the program does not see there.
+    pub(super) fn may_be_hidden(&self, path: &Path) -> bool {
+        let real = path.canonicalize();
+        let is_seen =
+            |path: &Path| self.is_inside(path) || self.guard.own.iter().any(|own| path.starts_with(own));
+        match self.guard.outer_routes {
+            Some(_) => !is_seen(real.as_deref().unwrap_or(path)),
+            None => real.is_ok_and(|real| !is_seen(&real)),
+        }
     }
 
     pub(super) fn closes_private_files(&self) -> bool {
@@ -166,6 +192,38 @@ impl<'a> FileGuard<'a> {
             }
             Answer::Refuse => Err(Errno::ACCESS.into()),
         }
+    }
+
+    /// Whether the program would read fakes in place of this content. If so, the user is told once that git does not
+    /// see the file's changes.
+    pub(super) fn hides_from_git(&mut self, path: &Path, content: &[u8]) -> Result<bool, NotCarriedOut> {
+        let id = digest(&[content]);
+        if self.known.contains(&id) {
+            return Ok(false);
+        }
+        if let Some(&has_fakes) = self.has_fakes.get(&id) {
+            return Ok(has_fakes);
+        }
+        if self.has_fakes.len() == MAX_KNOWN_CONTENTS {
+            return Ok(true);
+        }
+        let has_fakes = match self.stand_in(path, content) {
+            Err(NotCarriedOut::Asked) => return Err(NotCarriedOut::Asked),
+            answer => answer.map_or(true, |stand_in| stand_in.is_some_and(|it| it != content)),
+        };
+        self.has_fakes.insert(id, has_fakes);
+        if has_fakes {
+            self.tell_kept_from_git(path);
+        }
+        Ok(has_fakes)
+    }
+
+    pub(super) fn tell_kept_from_git(&self, path: &Path) {
+        let what = format!(
+            "letting git stage {}, which is read with fakes; to stage the real file, name it in --allow-read",
+            path.display()
+        );
+        let _ = self.control.try_send(&Notice::Blocked(what));
     }
 
     /// Refuses to change, move or remove a secret file, unless its content is no secret.

@@ -8,6 +8,7 @@ mod contents;
 mod drafts;
 mod files;
 mod git_folders;
+mod git_index;
 mod guards;
 mod handler;
 mod metadata;

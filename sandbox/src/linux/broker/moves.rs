@@ -14,7 +14,7 @@ use rustix::io::Errno;
 
 use super::call::{FolderEntry, Reply, SystemCall};
 use super::files::FileBroker;
-use super::git_folders::{check_new_head, distrust_stand_ins, holds_settings, is_head};
+use super::git_folders::{check_new_head, check_work_tree_record, holds_settings, is_head};
 use super::guards::NotCarriedOut;
 use super::request::FileRequest;
 use super::staging::Staging;
@@ -56,6 +56,7 @@ impl FileBroker<'_> {
         entry.kind().ok_or(Errno::NOENT)?;
         self.check_name(&entry.path)?;
         self.wait_for_drafts(&entry.path)?;
+        check_work_tree_record(&entry.path, &self.guards)?;
         let is_unwritten =
             || entry.locate().is_ok_and(|it| it.is_some_and(|it| self.drafts.holds_place(&it)));
         let is_guarded = self.is_guarded(entry) && !is_unwritten();
@@ -134,8 +135,8 @@ impl FileBroker<'_> {
         if flags.contains(RenameFlags::EXCHANGE) {
             is_guarded |= self.check_move(to, from)?;
         }
-        if to.name == "index" && !self.faked.is_empty() {
-            distrust_stand_ins(from, &self.faked)?;
+        if to.name == "index" {
+            self.correct_index(from, to)?;
         }
         match renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
             // Two mounts of the sandbox's may be one file system outside it.
