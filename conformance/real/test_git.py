@@ -299,6 +299,12 @@ def test_the_rest_of_a_remotes_host_is_like_any_host(world: World, place: Place,
     assert not host.signed_in
 
 
+def test_a_remotes_host_is_judged_as_usual_on_its_other_ports(world: World, place: Place) -> None:
+    place.outside(f"{FIRST}; git remote add origin https://forge.test/site.git")
+    place.inside("git ls-remote git@forge.test:site.git", fails=True)
+    assert [(it["port"], it["rule"]) for it in world.audit("egress")] == [(22, "unlisted-domain")]
+
+
 def test_no_helper_runs_from_the_workspace(world: World, place: Place, host: GitHost) -> None:
     ran = world.root / "ran"
     for name in ("helper", "bin/git-credential-store", "bin/git-credential-own"):

@@ -95,8 +95,10 @@ impl Interceptors {
                 (origin.clone(), Arc::clone(interceptor), self.authority.clone());
             return Some(Ok(Permit(Route::Intercept(Interception { origin, interceptor, authority }))));
         }
+        let is_same_name =
+            |own: &Target| own.host == target.host && own.address().is_none() && !own.is_loopback();
         let (_, origin) =
-            find(&|own| own.host == target.host && own.address().is_none() && !own.is_loopback())?;
+            listed.iter().find(|(own, origin)| is_same_name(&origin.target) && own.closes_other_ports())?;
         let reason = format!("the gateway inspects this host, so it can be reached only as {origin}");
         Some(Err(Refusal { reason }))
     }

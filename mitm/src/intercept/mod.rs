@@ -27,6 +27,11 @@ pub trait Interceptor: Send + Sync + 'static {
     fn allows_encoded_slash(&self) -> bool {
         false
     }
+
+    /// Whether its hosts are refused on their other ports. If not, those are judged like any other target.
+    fn closes_other_ports(&self) -> bool {
+        true
+    }
 }
 
 /// One connection that an interceptor answers.

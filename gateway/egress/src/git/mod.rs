@@ -201,6 +201,11 @@ impl Interceptor for GitHosts {
     fn allows_encoded_slash(&self) -> bool {
         true
     }
+
+    /// A forge serves SSH too.
+    fn closes_other_ports(&self) -> bool {
+        false
+    }
 }
 
 fn service_of(remote: &Remote, head: &Parts) -> Option<Service> {
