@@ -62,6 +62,17 @@ def test_each_form_of_the_index_survives(world: World, place: Place, init: str) 
     assert place.outside("git fsck --no-dangling; git ls-files -t; git status --short") == before
 
 
+@everywhere
+def test_no_checkout_leaves_hidden_files_behind(world: World, place: Place) -> None:
+    app = monorepo(world, place)
+    place.outside("git checkout -qb side; git add -A; git commit -qm second; git checkout -q main")
+    place.inside("git checkout -q side", folder=app, fails=True)
+    assert f"--allow-write {world.workspace}\n" in place.errors
+    assert place.outside("git status --short --branch") == "## main\n"
+    place.inside("git checkout -q side", f"--allow-write={world.workspace}", folder=app)
+    assert place.outside("git status --short --branch") == "## side\n"
+
+
 def test_removing_its_own_repository_does_not_open_the_one_above(world: World, place: Place) -> None:
     monorepo(world, place)
     place.outside("git init -q inner")
@@ -93,7 +104,9 @@ def test_fakes_are_never_committed(world: World, place: Place) -> None:
 def test_a_protected_file_with_changes_breaks_nothing(world: World, place: Place) -> None:
     policy = world.write("workspace/policy.yaml", "extends: default\n")
     place.outside(f"git init -q; echo 1 > file; {COMMIT}; echo '# private' >> policy.yaml")
-    script = "echo 2 > file; git diff --name-only; git add .; git commit -qam second; ! grep private policy.yaml"
+    script = (
+        "echo 2 > file; git diff --name-only; git add .; git commit -qam second; ! grep private policy.yaml"
+    )
     assert place.inside(script, f"--policy={policy}") == "file\n"
     assert place.outside("git status --short") == " M policy.yaml\n"
 

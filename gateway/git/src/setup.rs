@@ -63,7 +63,13 @@ impl GitSetup {
         }
 
         let mut setup = Self { variables: users_variables(location, &IDENTITY), remotes: None };
-        if repository.as_ref().is_some_and(|it| it.top != location.workspace) {
+        if let Some(top) = repository.as_ref().map(|it| &it.top).filter(|top| **top != location.workspace) {
+            if !sandbox.allow_write.iter().any(|folder| top.starts_with(real_path(folder))) {
+                let top = session.sanitise(&top.to_string_lossy());
+                tracing::info!(
+                    "git can change only this folder; to pull or check out the rest, pass --allow-write {top}"
+                );
+            }
             // The workspace may be a mount, and git stops looking for its folder at the edge of one.
             setup.variables.insert("GIT_DISCOVERY_ACROSS_FILESYSTEM".into(), "1".into());
         }

@@ -42,6 +42,10 @@ impl IndexEntry<'_> {
         self.more_flags = self.more_flags & !SKIP_WORK_TREE | if is_skipped { SKIP_WORK_TREE } else { 0 };
     }
 
+    pub fn object(&self) -> &[u8] {
+        &self.recorded[STATUS_BYTES..]
+    }
+
     /// Whether it is one side of a conflict.
     pub fn is_unmerged(&self) -> bool {
         self.flags & 0x3000 != 0

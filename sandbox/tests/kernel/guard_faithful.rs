@@ -197,15 +197,15 @@ fn no_odd_name_or_link_reveals_a_secret() {
 }
 
 fn a_committed_stand_in_does_not_let_git_overwrite_the_secret() {
-    for tier in TIERS {
+    for (tier, is_split) in TIERS.into_iter().flat_map(|tier| [(tier, false), (tier, true)]) {
         let scene = Scene::new();
-        // The keeper cannot correct a split index, so only there can a stand-in be committed.
-        let first = "git init -qb main; git config core.splitIndex true; git add -A; git commit -qm one
-            echo KEY=real > .env; touch -d 2020-01-01 .env";
-        outside(&scene, first);
-        assert_eq!(inside(&scene, "git checkout -qb work; git add -A; git commit -qm two", tier).code, 0);
-        let seen = outside(&scene, "git fsck; git status --short; git checkout -q main || cat .env");
-        assert_eq!(seen.output, " M .env\nKEY=real\n", "{seen:?}");
+        let first = "git add -A; git commit -qm one; echo KEY=real > .env; touch -d 2020-01-01 .env";
+        outside(&scene, &format!("git init -qb main; git config core.splitIndex {is_split}; {first}"));
+        let staged =
+            inside(&scene, "git checkout -qb work; git add -A; git commit -qm two --allow-empty", tier);
+        assert_eq!(staged.code != 0, is_split, "{staged:?}");
+        let seen = outside(&scene, "git status --short; git checkout -q main; cat .env");
+        assert_eq!(seen.output, "?? .env\nKEY=real\n", "{seen:?}");
     }
 }
 

@@ -30,12 +30,20 @@ struct WorkTree {
 }
 
 impl WorkTree {
+    fn is_shown(&self, name: &[u8]) -> bool {
+        self.shown.iter().any(|folder| holds(folder, name))
+    }
+
     fn is_hidden(&self, name: &[u8]) -> bool {
-        let holds = |folder: &Vec<u8>| {
-            folder.is_empty()
-                || name.strip_prefix(&folder[..]).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
-        };
-        !self.shown.iter().any(holds) || self.closed.iter().any(holds)
+        !self.is_shown(name) || self.closed.iter().any(|folder| holds(folder, name))
+    }
+
+    /// Whether `one` has a file outside the shown folders that `other` lacks, or has with other content. Git cannot
+    /// bring such a file up to date, so the host would find it changed.
+    fn differs_outside(&self, one: &GitIndex, other: &GitIndex) -> bool {
+        let mut outside =
+            one.entries.iter().filter(|entry| !entry.is_skipped() && !self.is_shown(&entry.name));
+        outside.any(|entry| other.named(&entry.name).iter().all(|its| its.object() != entry.object()))
     }
 
     fn path(&self, entry: &IndexEntry) -> PathBuf {
@@ -75,19 +83,38 @@ impl FileBroker<'_> {
         Ok(Some(copy))
     }
 
-    /// Call this before `new` takes the place of the index `old`. It takes our marks off, and undoes the staging of fakes.
-    pub(super) fn correct_index(&mut self, new: &FolderEntry, old: &FolderEntry) -> io::Result<()> {
+    /// Call this before `new` takes the place of `old`. If it is an index, this takes our marks off, and undoes the
+    /// staging of fakes.
+    pub(super) fn correct_index(
+        &mut self,
+        new: &FolderEntry,
+        old: &FolderEntry,
+    ) -> Result<(), NotCarriedOut> {
+        let is_shared = old.name.as_bytes().starts_with(b"sharedindex.");
+        if old.name != "index" && !is_shared {
+            return Ok(());
+        }
         let plain = |entry: &FolderEntry| entry.locate().map(|file| file.filter(|it| it.kind().is_file()));
         let Some(file) = plain(new)? else { return Ok(()) };
         let bytes = read_index(&file)?;
-        let Some((mut index, tree)) = GitIndex::parse(&bytes).zip(self.work_tree(&old.path)) else {
-            return distrust_stand_ins(&file, bytes.clone(), &self.faked);
+        let Some((mut index, tree)) =
+            GitIndex::parse(&bytes).filter(|_| !is_shared).zip(self.work_tree(&old.path))
+        else {
+            return check_holds_no_stand_in(&bytes, &self.faked);
         };
-        if self.faked.is_empty() && !index.entries.iter().any(IndexEntry::is_skipped) {
+        if self.faked.is_empty() && tree.is_shown(b"") && !index.entries.iter().any(IndexEntry::is_skipped) {
             return Ok(());
         }
         let old_bytes = plain(old)?.as_ref().map(read_index).transpose()?.unwrap_or_default();
         let before = GitIndex::parse(&old_bytes).filter(|it| it.checksum.len() == index.checksum.len());
+        if before.as_ref().is_some_and(|before| {
+            tree.differs_outside(before, &index) || tree.differs_outside(&index, before)
+        }) {
+            let top = tree.top.display();
+            return Err(NotCarriedOut::Refused(format!(
+                "letting git change hidden files of {top}; to allow it, name that folder in --allow-write"
+            )));
+        }
         let (mut entries, mut is_changed, mut is_unstaged) = (Vec::new(), false, false);
         for mut entry in std::mem::take(&mut index.entries) {
             let earlier = || before.as_ref().map_or(&[][..], |before| before.named(&entry.name));
@@ -111,7 +138,7 @@ impl FileBroker<'_> {
         if is_unstaged {
             index.forget_caches();
         }
-        if is_changed || is_unstaged { overwrite(&file, &with_checksum(&index)) } else { Ok(()) }
+        if is_changed || is_unstaged { Ok(overwrite(&file, &with_checksum(&index))?) } else { Ok(()) }
     }
 
     /// `None` unless some of the index's work tree is guarded.
@@ -136,6 +163,10 @@ impl FileBroker<'_> {
         let Some(file) = file.filter(is_secret) else { return Ok(false) };
         file.bytes().map_or(Ok(true), |content| self.guards.hides_from_git(&file.path, &content))
     }
+}
+
+fn holds(folder: &[u8], name: &[u8]) -> bool {
+    folder.is_empty() || name.strip_prefix(folder).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
 }
 
 fn has_secret_name(entry: &IndexEntry) -> bool {
@@ -165,37 +196,27 @@ fn overwrite(file: &PinnedFile, bytes: &[u8]) -> io::Result<()> {
 
 fn with_checksum(index: &GitIndex) -> Vec<u8> {
     let mut bytes = index.body();
-    let is_skipped = index.checksum.iter().all(|byte| *byte == 0);
-    bytes.extend(if is_skipped { index.checksum.to_vec() } else { checksum(&bytes, index.checksum.len()) });
+    let checksum = match index.checksum {
+        skipped if skipped.iter().all(|byte| *byte == 0) => skipped.to_vec(),
+        short if short.len() == Sha1::output_size() => Sha1::digest(&bytes).to_vec(),
+        _ => Sha256::digest(&bytes).to_vec(),
+    };
+    bytes.extend(checksum);
     bytes
 }
 
-fn checksum(body: &[u8], length: usize) -> Vec<u8> {
-    if length == Sha1::output_size() { Sha1::digest(body).to_vec() } else { Sha256::digest(body).to_vec() }
-}
-
 /// For an index that cannot be corrected. Git pairs the content that it read with the file's times. If that content was
-/// a stand-in, the host's git would take the real file for committed, and overwrite it at the next checkout. So the
-/// times are erased.
-fn distrust_stand_ins(file: &PinnedFile, mut bytes: Vec<u8>, faked: &[Stat]) -> io::Result<()> {
+/// a stand-in, the host's git would take the real file for committed, and overwrite it at the next checkout.
+fn check_holds_no_stand_in(index: &[u8], faked: &[Stat]) -> Result<(), NotCarriedOut> {
     // An entry has the time of the last write, in two words, and then the device and the inode.
-    let places = faked.iter().flat_map(|real| {
+    let is_held = |real: &Stat| {
         let (seconds, inode) = ((real.st_mtime as u32).to_be_bytes(), (real.st_ino as u32).to_be_bytes());
-        let bytes = &bytes;
-        let found = memchr::memmem::find_iter(bytes, &seconds).collect::<Vec<_>>();
-        found.into_iter().filter(move |&at| bytes.get(at + 12..at + 16) == Some(&inode))
-    });
-    let places: Vec<_> = places.collect();
-    if places.is_empty() {
-        return Ok(());
+        memchr::memmem::find_iter(index, &seconds).any(|at| index.get(at + 12..at + 16) == Some(&inode))
+    };
+    if faked.iter().any(is_held) {
+        return Err(NotCarriedOut::Refused(
+            "staging a file with fakes; run `git update-index --no-split-index` outside, and git will skip such files".into(),
+        ));
     }
-    // With `index.skipHash` the checksum is all zeros, and stays so.
-    let ends = [Sha1::output_size(), Sha256::output_size()].map(|length| bytes.len().saturating_sub(length));
-    let end = ends.into_iter().find(|&end| checksum(&bytes[..end], bytes.len() - end) == bytes[end..]);
-    places.into_iter().for_each(|at| bytes[at..at + 8].fill(0));
-    if let Some(end) = end {
-        let checksum = checksum(&bytes[..end], bytes.len() - end);
-        bytes[end..].copy_from_slice(&checksum);
-    }
-    overwrite(file, &bytes)
+    Ok(())
 }

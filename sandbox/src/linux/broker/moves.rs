@@ -135,9 +135,7 @@ impl FileBroker<'_> {
         if flags.contains(RenameFlags::EXCHANGE) {
             is_guarded |= self.check_move(to, from)?;
         }
-        if to.name == "index" {
-            self.correct_index(from, to)?;
-        }
+        self.correct_index(from, to)?;
         match renameat_with(&from.folder, &from.name, &to.folder, &to.name, flags) {
             // Two mounts of the sandbox's may be one file system outside it.
             Err(Errno::XDEV) => renameat_with(outside(from)?, &from.name, outside(to)?, &to.name, flags),
