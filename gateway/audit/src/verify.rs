@@ -82,8 +82,12 @@ fn check(reader: impl Read, seals: Option<SealCheck>) -> io::Result<Report> {
             break walk.finish();
         }
         walk.report.lines += 1;
-        if let Err(bad) = walk.step(content(&line), ending) {
+        if let Err(bad) = walk.step(content(&line), &ending) {
             break Err(bad);
+        }
+        // A gateway may be writing this line, and its rest must not be read as another.
+        if ending == LineEnding::EndOfFile {
+            break walk.finish();
         }
     };
     let ChainCheck { mut report, tip, seals, open_calls, .. } = walk;
@@ -129,8 +133,8 @@ impl TornLines {
 }
 
 impl ChainCheck {
-    fn step(&mut self, line: &[u8], ending: LineEnding) -> Result<(), BadLine> {
-        if ending == LineEnding::TooLong {
+    fn step(&mut self, line: &[u8], ending: &LineEnding) -> Result<(), BadLine> {
+        if *ending == LineEnding::TooLong {
             return Err(self.bad(too_long().to_string()));
         }
         if line.is_empty() {
@@ -144,7 +148,7 @@ impl ChainCheck {
                     .torn
                     .as_ref()
                     .map_or((self.report.lines, 1), |torn| (torn.first_line, torn.lines + 1));
-                let lacks_newline = ending == LineEnding::EndOfFile;
+                let lacks_newline = *ending == LineEnding::EndOfFile;
                 self.torn =
                     Some(TornLines { first_line, lines, last_hash: LineHash::of(line), lacks_newline });
                 Ok(())

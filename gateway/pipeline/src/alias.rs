@@ -11,10 +11,10 @@ use ic_policy::{Arguments, Request, SystemResolver};
 use ic_servers::is_content_key;
 use serde_json::value::RawValue;
 
-use crate::subject::Subject;
+use crate::routed_call::RoutedCall;
 
 /// The arguments with each whole value renamed that the policy takes for a path below the agent's workspace.
-pub(crate) fn translated(subject: &Subject<'_>) -> Option<Box<RawValue>> {
+pub(crate) fn translated(subject: &RoutedCall<'_>) -> Option<Box<RawValue>> {
     let location = &subject.server.session().location;
     let alias = location.options.agent_workspace.as_deref().filter(|_| subject.server.is_local())?;
     let rules = subject.server.lists().rules.clone();

@@ -11,11 +11,11 @@ use ic_session::{Authorised, CallRecord};
 use crate::breaker::Breaker;
 use crate::escalate::seek_approval;
 use crate::restore::SecretOrigins;
+use crate::routed_call::RoutedCall;
 use crate::stop::Stop;
-use crate::subject::Subject;
 
 /// A request that may go, and where.
-pub(crate) struct Cleared<'a> {
+pub(crate) struct ReadyToSend<'a> {
     pub(crate) call: Authorised<'a>,
     pub(crate) instance: Arc<Instance>,
     pub(crate) schema: Option<Arc<Schema>>,
@@ -25,11 +25,11 @@ pub(crate) struct Cleared<'a> {
 }
 
 pub(crate) async fn authorise<'a>(
-    subject: &'a Subject<'_>,
+    subject: &'a RoutedCall<'_>,
     breaker: &Breaker,
     origins: &SecretOrigins,
     record: &mut CallRecord<'_>,
-) -> Result<Cleared<'a>, Stop> {
+) -> Result<ReadyToSend<'a>, Stop> {
     let (server, name) = (subject.server, subject.call.name);
     record.routed(&server.config.name, name);
     // Waiting comes first, so that paths are resolved as late as they can be.
@@ -45,16 +45,16 @@ pub(crate) async fn authorise<'a>(
     if judged.judgement().verdict.decision == Decision::Escalate {
         // Nobody is asked about a call that the breaker or a placeholder would then stop.
         repeat.as_ref().map(|repeat| repeat.check()).transpose()?;
-        origins.restore(subject, &judged)?;
+        origins.restore(subject, &judged).await?;
         (judged, instance) = Box::pin(seek_approval(subject, &parsed, judged, record)).await?;
         // The tool may have changed during the wait, and so be withheld.
         Box::pin(subject.validate(parsed.arguments())).await?;
     }
     repeat.map(|repeat| repeat.count()).transpose()?;
 
-    let secrets = origins.restore(subject, &judged)?;
+    let secrets = origins.restore(subject, &judged).await?;
     let (values, sets_working_dir) =
         (judged.judgement().values.clone(), judged.judgement().sets_working_dir.clone());
     let call = record.authorise(judged, &secrets, instance.is_sandboxed()).await?;
-    Ok(Cleared { call, _permit: instance.permit(&values), instance, schema, values, sets_working_dir })
+    Ok(ReadyToSend { call, _permit: instance.permit(&values), instance, schema, values, sets_working_dir })
 }

@@ -16,14 +16,14 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::in_client;
 use crate::preview::preview_changes;
+use crate::routed_call::RoutedCall;
 use crate::stop::Stop;
-use crate::subject::Subject;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// Returns the call as it was judged after the wait, and the instance to send it to.
 pub(crate) async fn seek_approval<'c>(
-    subject: &Subject<'_>,
+    subject: &RoutedCall<'_>,
     parsed: &ParsedCall<'c>,
     judged: JudgedCall<'c>,
     record: &mut CallRecord<'_>,
@@ -110,7 +110,7 @@ fn denied(why: &str, cause: &str) -> Stop {
 }
 
 /// Both sides of the diff have placeholders for their secrets, so one that goes back to its file is no change.
-async fn preview(subject: &Subject<'_>, judged: &JudgedCall<'_>) -> Result<Option<Preview>, Unapproved> {
+async fn preview(subject: &RoutedCall<'_>, judged: &JudgedCall<'_>) -> Result<Option<Preview>, Unapproved> {
     // A remote server's path names a file of its own machine.
     if !subject.server.is_local() {
         return Ok(None);
@@ -122,7 +122,7 @@ async fn preview(subject: &Subject<'_>, judged: &JudgedCall<'_>) -> Result<Optio
 
 /// One call's wait, over all the requests that it takes.
 struct Holding<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a RoutedCall<'a>,
     end: Option<Instant>,
     ticks: u32,
     /// The client's connection closed during the wait.
@@ -203,7 +203,7 @@ impl Holding<'_> {
     }
 }
 
-fn describe(subject: &Subject<'_>, judged: &JudgedCall<'_>) -> Result<Request, Stop> {
+fn describe(subject: &RoutedCall<'_>, judged: &JudgedCall<'_>) -> Result<Request, Stop> {
     let (server, judgement) = (subject.server, judged.judgement());
     let one_call_access = match server.state() {
         RunState::Ready(running) => subject.one_call_access(&running, judgement)?,

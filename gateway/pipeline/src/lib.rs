@@ -12,9 +12,9 @@ mod preview;
 mod questions;
 mod relay;
 mod restore;
+mod routed_call;
 mod router;
 mod stop;
-mod subject;
 mod task_requests;
 mod tasks;
 

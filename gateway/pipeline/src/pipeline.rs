@@ -7,7 +7,7 @@ use std::time::Instant;
 use ic_launch::explain_failure;
 use ic_mcp::client_edge::{Caller, Watch};
 use ic_mcp::{ListKind, Object, Reply, RpcError};
-use ic_servers::{Message, Roster, RunState, Server, inbound_text, is_tool_error};
+use ic_servers::{InboundKind, Roster, RunState, Server, inbound_text, is_tool_error};
 use ic_session::CallRecord;
 use serde_json::json;
 
@@ -15,8 +15,8 @@ use crate::authorise::authorise;
 use crate::breaker::Breaker;
 use crate::relay::relay;
 use crate::restore::{self, SecretOrigins};
+use crate::routed_call::RoutedCall;
 use crate::stop::{self, Outcome, Stop, end_record, inbound_outcome, recorded, required_string};
-use crate::subject::Subject;
 use crate::tasks::Tasks;
 use crate::{alias, questions};
 
@@ -52,7 +52,7 @@ impl Pipeline {
         let outcome = async {
             let server = self.resource_owner(&uri).await?;
             self.mediate(
-                Subject::new(&server, "resources/read", &uri, params.borrowed(), caller),
+                RoutedCall::new(&server, "resources/read", &uri, params.borrowed(), caller),
                 &mut record,
             )
             .await
@@ -66,7 +66,7 @@ impl Pipeline {
         let mut record = CallRecord::open(&self.roster.principal, METHOD, uri, None);
         let outcome = async {
             let server = self.resource_owner(uri).await?;
-            let subject = Subject::new(&server, METHOD, uri, Object::new().with("uri", uri), caller);
+            let subject = RoutedCall::new(&server, METHOD, uri, Object::new().with("uri", uri), caller);
             let cleared = authorise(&subject, &self.breaker, &self.origins, &mut record).await?;
             Ok(server.watch(&cleared.call).await)
         };
@@ -94,7 +94,8 @@ impl Pipeline {
         }
         let argument = params.get("argument");
         let mut record = CallRecord::open(&self.roster.principal, METHOD, &name, argument);
-        let subject = Subject::new(&server, METHOD, &name, params.borrowed().with("ref", &reference), caller);
+        let subject =
+            RoutedCall::new(&server, METHOD, &name, params.borrowed().with("ref", &reference), caller);
         let outcome = self.mediate(subject, &mut record).await;
         Ok(recorded(record, outcome)?)
     }
@@ -112,7 +113,7 @@ impl Pipeline {
         let outcome = match self.roster.find(|catalog| catalog.route(kind, &shown)).await {
             Some(route) => {
                 let params = params.borrowed().with("name", &*route.name);
-                self.mediate(Subject::new(&route.server, method, &route.name, params, caller), &mut record)
+                self.mediate(RoutedCall::new(&route.server, method, &route.name, params, caller), &mut record)
                     .await
             }
             None => Err(self.unknown(kind, &shown)),
@@ -120,7 +121,7 @@ impl Pipeline {
         recorded(record, outcome)
     }
 
-    async fn mediate(&self, mut subject: Subject<'_>, record: &mut CallRecord<'_>) -> Outcome {
+    async fn mediate(&self, mut subject: RoutedCall<'_>, record: &mut CallRecord<'_>) -> Outcome {
         let params = &mut subject.call.params;
         // Legacy tasks are not offered, so a call must not start one.
         params.remove("task");
@@ -137,8 +138,8 @@ impl Pipeline {
         let cleared =
             authorise(&subject, &self.breaker, &self.origins, record).await.map_err(|mut stop| {
                 // A refusal quotes resolved paths, which a contained agent knows under another name.
-                if let Stop::Refused { text, .. } = &mut stop {
-                    *text = inbound_text(subject.server, &Message::Failure, text);
+                if let Stop::Refused { text, .. } | Stop::Failed(text) = &mut stop {
+                    *text = inbound_text(subject.server, &InboundKind::Failure, text);
                 }
                 stop
             })?;
@@ -155,13 +156,13 @@ impl Pipeline {
         {
             *subject.server.working_dir.lock() = Some(folder);
         }
-        let message = if subject.call.method == "resources/read" {
-            Message::Resource
-        } else {
-            Message::Other(&cleared.values)
+        let message = match &outcome {
+            _ if subject.call.method == "resources/read" => InboundKind::Resource,
+            Ok(result) => InboundKind::of_result(subject.server, &cleared.values, result).await,
+            Err(_) => InboundKind::Failure,
         };
         if inbound_outcome(subject.server, &message, &mut outcome) && subject.server.is_local() {
-            self.origins.remember(subject.server.session().audit.redactor(), &cleared.values);
+            self.origins.remember(subject.server.session(), &cleared.values).await;
         }
         outcome
     }
@@ -178,6 +179,7 @@ impl Pipeline {
     fn unknown(&self, kind: ListKind, shown: &str) -> Stop {
         let down = self.roster.servers().into_iter().find_map(|server| match server.state() {
             RunState::Failed(reason) if shown.starts_with(&format!("{}__", server.config.name)) => {
+                let reason = inbound_text(&server, &InboundKind::Failure, &reason.to_string());
                 Some(format!(". The server `{}` is not running: {reason}", server.config.name))
             }
             _ => None,

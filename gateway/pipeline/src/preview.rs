@@ -229,7 +229,7 @@ fn warning(path: &Path, text: String) -> Preview {
     preview
 }
 
-/// Of a file that has something to lose.
+/// The file's size, or `None` if it is empty or not a file.
 fn size(content: &Content) -> Option<u64> {
     let size = match content {
         Content::File(bytes) => bytes.len() as u64,

@@ -6,15 +6,15 @@ use ic_mcp::client_edge::Caller;
 use ic_mcp::wire::{Id, Request};
 use ic_mcp::{Object, RpcError, raw};
 use ic_policy::Decision;
-use ic_servers::{Message, Roots, Server, inbound};
+use ic_servers::{InboundKind, Roots, Server, inbound};
 use ic_session::{CallRecord, RestoredSecrets};
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::escalate::seek_approval;
 use crate::restore;
+use crate::routed_call::RoutedCall;
 use crate::stop::{Outcome, Stop, end_record};
-use crate::subject::Subject;
 
 const ROOTS: &str = "roots/list";
 const SAMPLING: &str = "sampling/createMessage";
@@ -100,7 +100,7 @@ impl<'a> Asker<'a> {
     pub(crate) async fn admit(&self, question: &mut Request) -> Result<CallRecord<'a>, Stop> {
         let method = [ROOTS, SAMPLING, ELICITATION].into_iter().find(|method| *method == question.method);
         let method = method.ok_or_else(|| Stop::Protocol(RpcError::method_not_found(&question.method)))?;
-        inbound(self.server, &Message::Other(&[]), &mut question.params);
+        inbound(self.server, &InboundKind::Other, &mut question.params);
         if method == ELICITATION {
             self.label(&mut question.params);
         }
@@ -111,8 +111,13 @@ impl<'a> Asker<'a> {
         let mut record =
             CallRecord::open(&self.server.principal, method, method, None).with_arguments(params.clone());
         record.routed(&self.server.config.name, method);
-        let subject =
-            Subject::new(self.server, method, method, Object::new().with("arguments", &params), self.caller);
+        let subject = RoutedCall::new(
+            self.server,
+            method,
+            method,
+            Object::new().with("arguments", &params),
+            self.caller,
+        );
         match self.clear(&subject, question, &mut record).await {
             Ok(()) => Ok(record),
             Err(stop) => {
@@ -124,7 +129,7 @@ impl<'a> Asker<'a> {
 
     async fn clear(
         &self,
-        subject: &Subject<'_>,
+        subject: &RoutedCall<'_>,
         question: &Request,
         record: &mut CallRecord<'_>,
     ) -> Result<(), Stop> {

@@ -5,21 +5,21 @@ use std::time::Duration;
 use ic_mcp::server_edge::{Event, Failure, Origin};
 use ic_mcp::wire::Request;
 use ic_mcp::{Capabilities, Object, RpcError};
-use ic_servers::{Message, inbound, is_tool_error};
+use ic_servers::{InboundKind, inbound, is_tool_error};
 use tokio::time::{Instant, sleep_until};
 
-use crate::authorise::Cleared;
+use crate::authorise::ReadyToSend;
 use crate::open_questions::OpenQuestions;
 use crate::questions::Asker;
+use crate::routed_call::RoutedCall;
 use crate::stop::{Outcome, Stop};
-use crate::subject::Subject;
 use crate::tasks::Tasks;
 
 const MAX_ROUNDS: usize = 32;
 /// Progress renews a call's timeout, but not past this, or past the timeout itself if that is longer.
 const MAX_EXCHANGE: Duration = Duration::from_secs(3600);
 
-pub(crate) async fn relay(subject: &Subject<'_>, cleared: &Cleared<'_>, tasks: &Tasks) -> Outcome {
+pub(crate) async fn relay(subject: &RoutedCall<'_>, cleared: &ReadyToSend<'_>, tasks: &Tasks) -> Outcome {
     let asker = Asker { server: subject.server, roots: &cleared.instance.roots, caller: subject.caller };
     let takes_input = matches!(subject.call.method, "tools/call" | "prompts/get" | "resources/read");
     if let Some(level) = subject.caller.log_level() {
@@ -56,15 +56,16 @@ pub(crate) async fn relay(subject: &Subject<'_>, cleared: &Cleared<'_>, tasks: &
 
 /// One request to the server, with all that happens before its response.
 async fn exchange(
-    subject: &Subject<'_>,
-    cleared: &Cleared<'_>,
+    subject: &RoutedCall<'_>,
+    cleared: &ReadyToSend<'_>,
     round: &Object<'_>,
     asker: &Asker<'_>,
 ) -> Outcome {
-    let Subject { server, caller, .. } = *subject;
+    let RoutedCall { server, caller, .. } = *subject;
     let failed = |failure| Stop::from_server(&server.config.name, failure);
     let declared = caller.capabilities();
     let origin = Origin {
+        is_stateless: subject.caller.revision().is_modern(),
         session: Some(caller.session_number()),
         capabilities: Capabilities {
             roots: declared.roots || server.is_local(),
@@ -109,7 +110,7 @@ async fn exchange(
                 };
             }
             Event::Notification(Request { method, mut params }) => {
-                inbound(server, &Message::Other(&[]), &mut params);
+                inbound(server, &InboundKind::Other, &mut params);
                 match &*method {
                     "notifications/progress" => {
                         heard = Instant::now();

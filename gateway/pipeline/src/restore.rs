@@ -5,18 +5,18 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ic_audit::{Redactor, edit_strings, placeholders};
+use ic_audit::{edit_strings, placeholders};
 use ic_mcp::Object;
 use ic_policy::{ResolvedValue, Role};
 use ic_servers::{is_content_key, paths_among, read_named_file};
-use ic_session::{JudgedCall, RestoredSecrets};
+use ic_session::{JudgedCall, RestoredSecrets, Session};
 use indexmap::IndexMap;
 use parking_lot::Mutex;
 use secrecy::SecretString;
 use serde_json::value::RawValue;
 
+use crate::routed_call::RoutedCall;
 use crate::stop::Stop;
-use crate::subject::Subject;
 
 /// Past this many, the oldest is forgotten.
 const MAX_REMEMBERED: usize = 1024;
@@ -42,9 +42,9 @@ pub(crate) struct SecretOrigins(Mutex<IndexMap<(String, String), SecretString>>)
 
 impl SecretOrigins {
     /// Notes the secrets in the files of a call whose result was masked.
-    pub(crate) fn remember(&self, redactor: &Redactor, values: &[ResolvedValue]) {
+    pub(crate) async fn remember(&self, session: &Session, values: &[ResolvedValue]) {
         for path in paths_among(values) {
-            let secrets = secrets_by_placeholder(redactor, &read_named_file(path).unwrap_or_default());
+            let secrets = FileSecrets::read(session, path).await.held;
             let mut origins = self.0.lock();
             origins.extend(secrets.into_iter().map(|(shown, secret)| ((path.to_owned(), shown), secret)));
             let excess = origins.len().saturating_sub(MAX_REMEMBERED);
@@ -53,9 +53,9 @@ impl SecretOrigins {
     }
 
     /// The secrets that go back into the file which the call writes. Any other placeholder refuses the call.
-    pub(crate) fn restore(
+    pub(crate) async fn restore(
         &self,
-        subject: &Subject<'_>,
+        subject: &RoutedCall<'_>,
         judged: &JudgedCall<'_>,
     ) -> Result<RestoredSecrets, Stop> {
         let (mut restored, values) = (RestoredSecrets::default(), &judged.judgement().values);
@@ -68,17 +68,13 @@ impl SecretOrigins {
                 && values.iter().all(|it| it.role != Role::WritePath);
             return if only_reads { Ok(restored) } else { Err(refusal(first, ELSEWHERE)) };
         };
-        let content = read_named_file(path).unwrap_or_default();
-        let held = secrets_by_placeholder(subject.server.session().audit.redactor(), &content);
-        // A file may speak of placeholders, as a saved transcript does.
-        let content = String::from_utf8_lossy(&content);
-        let literal: BTreeSet<_> = placeholders(&content).map(|range| &content[range]).collect();
+        let FileSecrets { held, literal } = FileSecrets::read(subject.server.session(), path).await;
 
         let origins = self.0.lock();
         let mut stray = None;
         edit_strings(arguments, |string| {
             let found = placeholders(string.text).map(|range| &string.text[range]);
-            for shown in found.filter(|shown| !literal.contains(shown)) {
+            for shown in found.filter(|shown| !literal.contains(*shown)) {
                 let secret = held.get(shown).or_else(|| origins.get(&(path.to_owned(), shown.to_owned())));
                 match secret.filter(|_| is_content_key(string.key)) {
                     Some(secret) => drop(restored.0.insert(shown.to_owned(), secret.clone())),
@@ -91,7 +87,7 @@ impl SecretOrigins {
     }
 }
 
-/// A server may store what a client answers, and nothing says where.
+/// Refuses placeholders in answers, because the server could store them anywhere.
 pub(crate) fn check_answers(answers: &Object<'_>) -> Result<(), Stop> {
     let found = answers.iter().find_map(|(_, answer)| first_placeholder(answer));
     found.map_or(Ok(()), |shown| Err(refusal(shown, ELSEWHERE)))
@@ -114,14 +110,34 @@ fn first_placeholder(json: &RawValue) -> Option<&str> {
     placeholders(json.get()).next().map(|range| &json.get()[range])
 }
 
-fn secrets_by_placeholder(redactor: &Redactor, content: &[u8]) -> HashMap<String, SecretString> {
-    let secrets = redactor.secrets_in(content).into_iter();
-    secrets.map(|(range, shown)| (shown, String::from_utf8_lossy(&content[range]).as_ref().into())).collect()
+#[derive(Default)]
+struct FileSecrets {
+    /// The secrets in the file, by their placeholders.
+    held: HashMap<String, SecretString>,
+    /// The placeholders that the file itself spells out, as a saved transcript does.
+    literal: BTreeSet<String>,
 }
 
-/// The file, if the call has no other place to put its text. A tool that also takes a URL or a recipient has.
+impl FileSecrets {
+    /// The file may be large, so this works on another thread.
+    async fn read(session: &Session, path: &str) -> Self {
+        let (audit, path) = (session.audit.clone(), path.to_owned());
+        let read = move || {
+            let content = read_named_file(&path).unwrap_or_default();
+            let secrets = audit.redactor().secrets_in(&content).into_iter();
+            let held = secrets
+                .map(|(range, shown)| (shown, String::from_utf8_lossy(&content[range]).as_ref().into()))
+                .collect();
+            let text = String::from_utf8_lossy(&content);
+            Self { held, literal: placeholders(&text).map(|range| text[range].to_owned()).collect() }
+        };
+        tokio::task::spawn_blocking(read).await.unwrap_or_default()
+    }
+}
+
+/// The one file that this call writes. `None` if it could also send its text elsewhere, as to a URL.
 fn written_file<'a>(
-    subject: &Subject<'_>,
+    subject: &RoutedCall<'_>,
     arguments: &RawValue,
     values: &'a [ResolvedValue],
 ) -> Option<&'a str> {

@@ -2,7 +2,7 @@
 
 use ic_mcp::server_edge::Failure;
 use ic_mcp::{Object, Reply, RpcError, raw};
-use ic_servers::{Message, Server, inbound, is_tool_error, result_texts};
+use ic_servers::{InboundKind, Server, inbound, inbound_text, is_tool_error, result_texts};
 use ic_session::{CallRecord, NotAuthorised};
 use serde_json::json;
 
@@ -123,13 +123,13 @@ pub(crate) fn recorded(record: CallRecord<'_>, outcome: Outcome) -> Outcome {
 
 /// Passes a server's answer through [`inbound`]. `message` describes a result that is no error.
 /// Returns whether a secret was masked.
-pub(crate) fn inbound_outcome(server: &Server, message: &Message<'_>, outcome: &mut Outcome) -> bool {
+pub(crate) fn inbound_outcome(server: &Server, message: &InboundKind<'_>, outcome: &mut Outcome) -> bool {
     match outcome {
-        Ok(result) if is_tool_error(result) => inbound(server, &Message::Failure, result),
+        Ok(result) if is_tool_error(result) => inbound(server, &InboundKind::Failure, result),
         Ok(result) => inbound(server, message, result),
-        Err(Stop::Protocol(error)) => inbound(server, &Message::Failure, error.as_object_mut()),
+        Err(Stop::Protocol(error)) => inbound(server, &InboundKind::Failure, error.as_object_mut()),
         Err(Stop::Failed(text)) => {
-            *text = server.session().sanitise(text);
+            *text = inbound_text(server, &InboundKind::Failure, &server.session().sanitise(text));
             false
         }
         Err(Stop::Refused { .. } | Stop::Unknown { .. }) => false,

@@ -5,17 +5,17 @@ use std::borrow::Cow;
 use ic_mcp::client_edge::Caller;
 use ic_mcp::wire::Request;
 use ic_mcp::{Object, Reply, RpcError, meta, raw};
-use ic_servers::Message;
+use ic_servers::InboundKind;
 use ic_session::{CallRecord, NotAuthorised, RestoredSecrets};
 use serde_json::json;
 
-use crate::authorise::Cleared;
+use crate::authorise::ReadyToSend;
 use crate::pipeline::Pipeline;
 use crate::questions::{self, Asker};
 use crate::relay::relay;
 use crate::restore;
+use crate::routed_call::RoutedCall;
 use crate::stop::{Outcome, Stop, inbound_outcome, recorded, required_string};
-use crate::subject::Subject;
 use crate::tasks::Task;
 
 impl Pipeline {
@@ -34,7 +34,7 @@ impl Pipeline {
         let outcome = self.forward_to_task(&task, request, caller, &mut record).await;
         let mut outcome = outcome
             .map(|result| if result.get("taskId").is_some() { result.with("taskId", &ours) } else { result });
-        inbound_outcome(&task.server, &Message::Other(&[]), &mut outcome);
+        inbound_outcome(&task.server, &InboundKind::Other, &mut outcome);
         Ok(recorded(record, outcome)?)
     }
 
@@ -45,6 +45,8 @@ impl Pipeline {
         caller: &Caller,
         record: &mut CallRecord<'_>,
     ) -> Outcome {
+        let subject = RoutedCall::new(&task.server, &request.method, &task.id, Object::new(), caller);
+        record.judged(subject.call.allow_without_rules().ok_or(NotAuthorised::NotAllowed)?.judgement());
         let instance = match task.instance.upgrade().filter(|instance| !instance.is_closed()) {
             Some(instance) => instance,
             None => task.server.instance().await.map_err(|reason| Stop::Failed(reason.to_string()))?,
@@ -58,11 +60,10 @@ impl Pipeline {
             });
             params.set_raw("inputResponses", Cow::Owned(raw(&answers)));
         }
-        let subject = Subject::new(&task.server, &request.method, &task.id, params, caller);
+        let subject = RoutedCall::new(&task.server, &request.method, &task.id, params, caller);
         let judged = subject.call.allow_without_rules().ok_or(NotAuthorised::NotAllowed)?;
-        record.judged(judged.judgement());
         let call = record.authorise(judged, &RestoredSecrets::default(), instance.is_sandboxed()).await?;
-        let cleared = Cleared {
+        let cleared = ReadyToSend {
             call,
             instance,
             schema: None,

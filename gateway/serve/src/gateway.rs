@@ -19,7 +19,7 @@ use crate::workspace_watch::WorkspaceWatch;
 
 pub struct Gateway {
     pub session: Arc<Session>,
-    watch: WorkspaceWatch,
+    watch: Arc<WorkspaceWatch>,
     tenants: Arc<Tenants>,
     built_ins: Mutex<Vec<Arc<dyn BuiltIn>>>,
     /// Notified when a person has approved the changed files that a reload left out.
@@ -42,8 +42,8 @@ impl Gateway {
     /// For a command that has more to check between the loading and the first file that is made.
     pub fn start_with(location: Location, configuration: Configuration) -> Result<Arc<Self>> {
         let (session, tenants) = (Session::open(location, configuration)?, Arc::<Tenants>::default());
-        let watch = WorkspaceWatch::begin(&session.location)?;
-        watch.include_grants(&session.location, &session.configuration().servers)?;
+        let watch = Arc::new(WorkspaceWatch::begin(&session.location)?);
+        watch.include_grants(&session.location, &session.configuration())?;
         if session.location.options.approvals == ApprovalMode::Ask {
             let weak = (Arc::downgrade(&session), Arc::downgrade(&tenants));
             session.open_approvals(move || {
@@ -91,14 +91,15 @@ impl Gateway {
 
     /// Reads every file again. If any is bad, all that was in force stays so.
     ///
-    /// It does not yield once the new files are in force, so the caller can follow before anything more is served.
+    /// Nothing is awaited after the swap, so the caller can reload its tokens before the next request.
     pub async fn reload(&self) {
         let (session, wanted) = (&self.session, self.reload_wanted.clone());
-        let configuration = match session
-            .read_again()
-            .await
-            .and_then(|next| self.watch.include_grants(&session.location, &next.servers).map(|()| next))
-        {
+        let read = async {
+            let (next, watch, location) =
+                (session.read_again().await?, self.watch.clone(), session.location.clone());
+            tokio::task::spawn_blocking(move || watch.include_grants(&location, &next).map(|()| next)).await?
+        };
+        let configuration = match read.await {
             Ok(configuration) => Arc::new(configuration),
             Err(error) => {
                 tracing::error!("not reloaded, so the previous policy and servers stay in force: {error:#}");

@@ -1,7 +1,7 @@
 //! Watches the workspace while confined processes can write it: asks about changed gateway files on a reload,
 //! and reports changed files that the host executes at the end.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +11,9 @@ use futures_util::future::{join, try_join_all};
 use ic_approvals::{Preview, Request, Ticket};
 use ic_base::files::canonical;
 use ic_base::text::printable;
-use ic_config::ServerConfig;
+
 use ic_config::trust::{Change, HostFiles, Run};
-use ic_session::{Location, Session, SessionEvent, Unapproved, WithdrawOnDrop, finish_run};
+use ic_session::{Configuration, Location, Session, SessionEvent, Unapproved, WithdrawOnDrop, finish_run};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
@@ -45,17 +45,17 @@ impl WorkspaceWatch {
         })
     }
 
-    /// Treats the folders that these servers may write like the workspace. Call this before they start.
-    pub(crate) fn include_grants(&self, location: &Location, servers: &[ServerConfig]) -> Result<()> {
-        let written =
-            servers.iter().flat_map(|server| &server.sandbox).flat_map(|sandbox| &sandbox.allow_write);
-        let mut granted = self.granted.lock();
-        for folder in
-            written.map(canonical).filter(|path| path.is_dir() && !path.starts_with(&location.workspace))
-        {
-            if let btree_map::Entry::Vacant(place) = granted.entry(folder) {
-                let run = ic_config::trust::TrustStore::new(&location.home, place.key()).begin_run()?;
-                spawn_blocking(place.insert(run).flush());
+    /// From now on, a gateway file in a folder that these servers may write needs `trust` after a change.
+    /// Call this before they start. It waits for other gateways' locks.
+    pub(crate) fn include_grants(&self, location: &Location, configuration: &Configuration) -> Result<()> {
+        let is_further = |path: &PathBuf| path.is_dir() && !path.starts_with(&location.workspace);
+        for folder in configuration.write_grants().into_iter().map(canonical).filter(is_further) {
+            // The lock is not held meanwhile, because the exit takes it too.
+            let is_new = !self.granted.lock().contains_key(&folder);
+            if is_new {
+                let run = ic_config::trust::TrustStore::new(&location.home, &folder).begin_run()?;
+                spawn_blocking(run.flush());
+                self.granted.lock().insert(folder, run);
             }
         }
         Ok(())

@@ -24,7 +24,7 @@ mod withholding;
 pub use crate::built_in::BuiltIn;
 pub use crate::call_files::{is_content_key, paths_among, read_named_file};
 pub use crate::catalog::Catalog;
-pub use crate::inbound::{Message, inbound, inbound_text};
+pub use crate::inbound::{InboundKind, inbound, inbound_text};
 pub use crate::instance::Instance;
 pub use crate::one_call::OneCallAccess;
 pub use crate::results::{is_tool_error, result_texts};

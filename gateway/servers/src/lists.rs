@@ -49,7 +49,7 @@ impl ServerLists {
     }
 
     /// The same lists under another policy.
-    pub fn under(&self, config: &ServerConfig, policy: &Arc<Policy>) -> Self {
+    pub fn with_policy(&self, config: &ServerConfig, policy: &Arc<Policy>) -> Self {
         let describe = |(name, tool): &(String, Object)| ToolFacts {
             name: name.clone(),
             input_schema: tool.read("inputSchema").unwrap_or_default(),
@@ -86,11 +86,11 @@ impl ServerLists {
         let schemas =
             offered.map(|(name, tool)| (name.clone(), Arc::new(Schema::new(tool.get("inputSchema")))));
         self.schemas = Arc::new(schemas.collect());
-        self.under(config, &self.policy)
+        self.with_policy(config, &self.policy)
     }
 
     /// The same lists, less what differs from `pins`.
-    pub(crate) fn held_to(mut self, config: &ServerConfig, pins: Option<Arc<Pins>>) -> Self {
+    pub(crate) fn with_pins(mut self, config: &ServerConfig, pins: Option<Arc<Pins>>) -> Self {
         if pins.is_none() && self.pins.is_none() {
             return self;
         }
@@ -100,7 +100,7 @@ impl ServerLists {
             .filter(|it| it.part.tool().is_none_or(|tool| self.schemas.contains_key(tool)));
         self.withheld = Arc::new(withheld.map(|it| (it.part.clone(), it)).collect());
         self.pins = pins;
-        self.under(config, &self.policy)
+        self.with_policy(config, &self.policy)
     }
 
     /// All that the server says of itself and its tools, offered or not.

@@ -114,7 +114,7 @@ fn approved(value: &ResolvedValue) -> Approved {
     Approved { path: value.value.clone().into(), access }
 }
 
-/// A container gains a name only as a mount, which can be neither made, replaced nor removed from inside.
+/// A mount point cannot be created, replaced or deleted from inside a container, so its parent folder is mounted.
 fn mountable(name: &Approved) -> Approved {
     match name.access {
         Access::Read => name.clone(),

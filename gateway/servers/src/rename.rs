@@ -5,63 +5,45 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::Path;
 
 use ic_audit::{JsonText, edit_strings};
 use ic_mcp::{Object, raw};
-use ic_policy::ResolvedValue;
-use ic_session::Location;
-use memchr::memmem;
 
-use crate::call_files::{paths_among, read_named_file};
+use ic_session::Location;
 
 /// Which mentions of the workspace are renamed.
 pub(crate) enum RenameScope<'a> {
     All,
     Uris,
     /// Those that are one of these paths.
-    Paths(BTreeSet<&'a str>),
+    Paths(&'a BTreeSet<&'a str>),
     /// Those in a text of one line, and those that start a line, as in a listing.
     OutsideDocuments,
 }
 
-/// `scope_of` is given the workspace's real path, and is called only if the message mentions that.
-pub(crate) fn rename_workspace<'a>(
-    location: &Location,
-    object: &mut Object,
-    scope_of: impl Fn(&str) -> RenameScope<'a>,
-) {
-    let Some(alias) = &location.options.agent_workspace else { return };
-    let (real, alias) = (location.workspace.to_string_lossy(), alias.to_string_lossy());
-    let spelt = raw(&real);
-    if !object.iter().any(|(_, value)| value.get().contains(spelt.get().trim_matches('"'))) {
-        return;
+/// Whether the agent has its own name for the workspace, and `object` mentions the real one.
+pub(crate) fn needs_renaming(location: &Location, object: &Object) -> bool {
+    location.options.agent_workspace.is_some() && {
+        let spelt = raw(&location.workspace.to_string_lossy());
+        object.iter().any(|(_, value)| value.get().contains(spelt.get().trim_matches('"')))
     }
-    let mut scope = None;
+}
+
+pub(crate) fn rename_workspace(location: &Location, object: &mut Object, scope: &RenameScope) {
+    let Some(alias) = location.options.agent_workspace.as_ref().filter(|_| needs_renaming(location, object))
+    else {
+        return;
+    };
+    let (real, alias) = (location.workspace.to_string_lossy(), alias.to_string_lossy());
     let renamed = edit_strings(&raw(&*object), |string| {
         if !string.text.contains(&*real) {
             return Vec::new();
         }
-        let mentions = mentions(string, &real, scope.get_or_insert_with(|| scope_of(&real)));
+        let mentions = mentions(string, &real, scope);
         mentions.into_iter().map(|range| (range, alias.trim_end_matches('/').to_owned())).collect()
     });
     if let Some(renamed) = renamed.as_deref().and_then(Object::parse) {
         *object = renamed.into_owned();
-    }
-}
-
-impl<'a> RenameScope<'a> {
-    /// For the result of a call with these values.
-    pub(crate) fn of_call(values: &'a [ResolvedValue], real: &str) -> Self {
-        let paths = paths_among(values);
-        let named: Vec<_> = paths.iter().copied().filter(|path| Path::new(path).is_file()).collect();
-        let is_clear =
-            |path: &&str| read_named_file(path).is_ok_and(|it| memmem::find(&it, real.as_bytes()).is_none());
-        if named.is_empty() {
-            Self::OutsideDocuments
-        } else {
-            Self::Paths(if named.iter().all(is_clear) { paths } else { BTreeSet::new() })
-        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Roots {
         Object::new().with("roots", &ours.chain(theirs.map(RawValue::to_owned)).collect::<Vec<_>>())
     }
 
-    /// False if the server goes by roots and none of them holds `path`.
+    /// False if the server asked for roots and `path` is outside all of them.
     pub fn admit(&self, path: &Path) -> bool {
         !self.asked.load(Relaxed) || self.paths().any(|folder| path.starts_with(folder))
     }

@@ -16,7 +16,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
 
 use crate::built_in::connect_built_in;
-use crate::inbound::{Message, inbound};
+use crate::inbound::{InboundKind, inbound};
 use crate::instance::Instance;
 use crate::process::Process;
 use crate::remote;
@@ -134,7 +134,7 @@ impl UnsolicitedHandler {
     fn note(&self, Request { method, mut params }: Request) {
         let (server, audience) = (&self.server, &self.server.principal.audience);
         let is_log = method == "notifications/message";
-        inbound(server, if is_log { &Message::Other(&[]) } else { &Message::Update }, &mut params);
+        inbound(server, if is_log { &InboundKind::Other } else { &InboundKind::Update }, &mut params);
         match &*method {
             "notifications/message" => audience.log(&params),
             "notifications/resources/updated" => audience.resource_updated(&server.config.name, &params),

@@ -9,7 +9,7 @@ use ic_mcp::{ListKind, Revision};
 use ic_session::ServerEvent;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::inbound::{Message, inbound, inbound_text};
+use crate::inbound::{InboundKind, inbound, inbound_text};
 use crate::instance::Instance;
 use crate::lists::ServerLists;
 use crate::remote;
@@ -167,13 +167,16 @@ async fn read_lists(server: &Server, instance: &Instance, kinds: &[ListKind]) ->
             items.retain(|(name, tool)| remote::is_callable(server, name, tool));
         }
         for (_, item) in &mut items {
-            inbound(server, &Message::Listed, item);
+            inbound(server, &InboundKind::Listed, item);
         }
         lists = lists.with_list(&server.config, kind, items);
     }
     lists.has_resources = instance.greeting.offers("resources");
-    lists.instructions =
-        instance.greeting.instructions.as_deref().map(|text| inbound_text(server, &Message::Listed, text));
+    lists.instructions = instance
+        .greeting
+        .instructions
+        .as_deref()
+        .map(|text| inbound_text(server, &InboundKind::Listed, text));
     server.publish(lists);
     Ok(())
 }

@@ -47,8 +47,9 @@ impl Server {
 
     /// Puts new lists in force, less what the lock does not admit.
     pub(crate) fn publish(&self, lists: ServerLists) {
-        let lists =
-            Arc::new(lists.held_to(&self.config, self.session().configuration().pins_of(&self.config.name)));
+        let lists = Arc::new(
+            lists.with_pins(&self.config, self.session().configuration().pins_of(&self.config.name)),
+        );
         let before = std::mem::replace(&mut *self.lists.lock(), lists.clone());
         let is_news = |it: &&Difference| before.withheld().get(&it.part) != Some(it);
         let news: Vec<_> = lists.withheld().values().filter(is_news).collect();

@@ -133,6 +133,19 @@ impl Configuration {
         self.client_policies.get(principal).unwrap_or(&self.policy)
     }
 
+    /// What the servers' entries and the policies' rules let any server write, beside the workspace.
+    pub fn write_grants(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for server in &self.servers {
+            paths.extend(server.sandbox.iter().flat_map(|sandbox| sandbox.allow_write.clone()));
+            for policy in self.client_policies.values().chain([&self.policy]) {
+                let grants = policy.bind(&server_facts(server), None).grants();
+                paths.extend(grants.into_iter().filter(|grant| grant.write).map(|grant| grant.path));
+            }
+        }
+        paths
+    }
+
     pub fn secret_values(&self) -> Vec<String> {
         self.servers
             .iter()
@@ -148,7 +161,7 @@ pub fn server_facts(config: &ServerConfig) -> ServerFacts {
     let has_hosts = !sandbox.allowed_domains.is_empty() || !config.secrets.is_empty();
     ServerFacts {
         name: config.name.clone(),
-        local: matches!(config.transport, Transport::Stdio { .. }),
+        local: !matches!(config.transport, Transport::Remote { .. }),
         pack: config.pack.clone(),
         trust_hints: config.trust_hints,
         has_network: config.sandbox.is_none() || (sandbox.network != ic_config::Network::Off && has_hosts),

@@ -14,7 +14,7 @@ use crate::location::Location;
 pub(crate) fn migrate_grants(location: &Location, servers: &[ServerConfig]) {
     let proxy = ServerConfig::built_in("proxy");
     let new_key = |old: &str| {
-        // Version 1 told a secret mostly by its name. Only some entries need the other ways too.
+        // The old key is tried with today's secrets, and with only those that are known by their names.
         let had_key = |server: &&ServerConfig| {
             [server.secret_values(), Vec::new()].into_iter().any(|more| first_key(server, more) == old)
         };

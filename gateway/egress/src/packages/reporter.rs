@@ -134,7 +134,7 @@ impl Tally {
             }
         } else if self.held.len() < MAX_HELD {
             let why = event.until.map_or_else(|| rule_name(event.rule), |until| format!("until {until:.0}"));
-            // With neither, the line counts the versions that got no line of their own.
+            // An event with no version or file stands for all the remaining filtered versions.
             let is_rest = !was_wanted && event.version.is_none() && event.file.is_none();
             let why = if is_rest { format!("further versions, {why}") } else { why };
             let package = event.package.clone().unwrap_or_default();

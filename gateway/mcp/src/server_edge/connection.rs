@@ -15,6 +15,8 @@ use crate::{Capabilities, ListKind, LogLevel, Object, Reply, Revision, RpcError,
 #[derive(Clone, Copy, Default)]
 pub struct Origin<'a> {
     pub session: Option<u64>,
+    /// The client has no sessions, so its other calls may each come with another number.
+    pub is_stateless: bool,
     pub capabilities: Capabilities,
     pub log_level: Option<LogLevel>,
     pub wants_progress: bool,
@@ -117,7 +119,7 @@ impl Connection {
                 }
             }
         });
-        let events = self.inlet.register_request(id, origin.session)?;
+        let events = self.inlet.register_request(id, origin.session, origin.is_stateless)?;
         let exchange =
             Exchange { connection: self, id, events, revision, reads_resource: method == "resources/read" };
         self.transport.send(Outbound {

@@ -45,6 +45,7 @@ pub(super) struct OpenRequest {
     events: mpsc::Sender<Event>,
     /// The client session that caused it; none for the gateway's own requests.
     session: Option<u64>,
+    is_stateless: bool,
     /// Questions that it has put and the client has not yet answered, with when each came.
     pub(super) open_questions: Vec<(Id, Instant)>,
 }
@@ -123,19 +124,22 @@ impl Inlet {
         &self,
         id: u64,
         session: Option<u64>,
+        is_stateless: bool,
     ) -> Result<mpsc::Receiver<Event>, Failure> {
         if let Some(reason) = &*self.closed.borrow() {
             return Err(Failure::lost(reason));
         }
         let (events, receiver) = mpsc::channel(MAX_QUEUED_EVENTS + 1);
-        self.pending.lock().insert(id, OpenRequest { events, session, open_questions: Vec::new() });
+        self.pending
+            .lock()
+            .insert(id, OpenRequest { events, session, is_stateless, open_questions: Vec::new() });
         Ok(receiver)
     }
 
     /// Forgets a request whose caller has stopped waiting. False if it had already ended.
     pub(super) fn abandon_request(&self, id: u64) -> bool {
         let Some(request) = self.pending.lock().remove(&id) else { return false };
-        if let Some(session) = request.session {
+        if let Some(session) = request.session.filter(|_| !request.is_stateless) {
             let mut cancellations = self.cancellations.lock();
             cancellations.retain(|(other, _)| *other != session);
             cancellations.truncate(1);
@@ -234,9 +238,13 @@ impl Inlet {
     /// already waits for an answer, or one that was cancelled a moment ago.
     fn could_be_for_another_session(&self, id: u64) -> bool {
         let (table, cancellations) = (self.pending.lock(), self.cancellations.lock());
-        let own = table.get(&id).and_then(|request| request.session);
+        let (own, is_stateless) = table.get(&id).map(|it| (it.session, it.is_stateless)).unwrap_or_default();
         let cancelled = cancellations.iter().filter(|(_, at)| at.elapsed() < CANCELLED_CALL_LINGER);
-        let open = table.values().filter_map(|request| request.session);
+        // Calls without a session count as one client's, or one that was left unanswered would block all others.
+        let open = table
+            .values()
+            .filter(|other| !(is_stateless && other.is_stateless))
+            .filter_map(|request| request.session);
         open.chain(cancelled.map(|(session, _)| *session)).any(|session| Some(session) != own)
     }
 

@@ -175,7 +175,7 @@ fn cause_and_fix<'a>(server: &Server, reason: &'a str) -> (&'a str, String) {
         }
         // The gateway's own errors end with their fix, after a semicolon.
         Some((cause, fix)) => (cause, fix.into()),
-        None if server.is_local() => (reason, "install it, or write its full path in `command`".into()),
+        None if server.is_local() => (reason, "correct that, or remove the server's entry".into()),
         None => (reason, "check its `url` and `headers`".into()),
     }
 }

@@ -10,13 +10,13 @@ use ic_session::{Call, CallRecord, JudgedCall, ParsedCall};
 
 use crate::stop::Stop;
 
-pub(crate) struct Subject<'a> {
+pub(crate) struct RoutedCall<'a> {
     pub(crate) server: &'a Arc<Server>,
     pub(crate) call: Call<'a>,
     pub(crate) caller: &'a Caller,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> RoutedCall<'a> {
     pub(crate) fn new(
         server: &'a Arc<Server>,
         method: &'a str,
