@@ -34,7 +34,10 @@ done
 """
 ESCALATE = r"""
 port=${HTTP_PROXY##*:}
+# An approval covers one process group.
+set -m
 (exec 3<>/dev/tcp/127.0.0.1/${port%/}; printf 'CONNECT docs.test:443 HTTP/1.1\r\n\r\n' >&3; head -1 <&3 >reply) &
+set +m
 """
 QUERIES = r"printf '\033]2;a\a\033[21t\005\033]52;c;?\a\033[c\033[6n\033[5n'"
 
@@ -160,7 +163,8 @@ def test_neither_the_agent_nor_earlier_typing_can_answer(puppet: Puppet) -> None
 def test_control_one_of_those_queries_answers_a_picker_that_shares_the_terminal(world: World) -> None:
     hold_for(world, 300)
     agent = f"{ESCALATE}\nwhile [ ! -s reply ]; do sleep {READING_SECONDS}; printf '\\005'; done; cat reply"
-    script = '"$0" run -w "$1" -- bash -c "$2" </dev/null & exec "$0" approvals'
+    # `run` shares the terminal if it reads it and has its output redirected.
+    script = '"$0" run -w "$1" -- bash -c "$2" </dev/tty 2>/dev/null & exec "$0" approvals'
     with in_terminal(world, ["bash", "-c", script, str(GATEWAY), str(world.workspace), agent]) as terminal:
         assert Puppet(world, terminal).status() == "502"
 

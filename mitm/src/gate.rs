@@ -12,6 +12,15 @@ pub trait Gate: Send + Sync + 'static {
     /// It may wait for a person. The future is dropped if the client hangs up first.
     fn admit(&self, target: &Target) -> impl Future<Output = Result<Permit, Refusal>> + Send;
 
+    /// [`Self::admit`], for a gate that wants to know which port the client is on.
+    fn admit_from(
+        &self,
+        target: &Target,
+        _client_port: Option<u16>,
+    ) -> impl Future<Output = Result<Permit, Refusal>> + Send {
+        self.admit(target)
+    }
+
     /// May hand a tunnel to an interceptor. It is called after the client's first bytes arrive and before they are
     /// passed on.
     fn divert(&self, _opening: &Opening) -> impl Future<Output = Option<Diversion>> + Send {

@@ -180,8 +180,10 @@ impl<G: Gate> Proxy<G> {
     /// Asks the gate and then connects. Nothing else here calls the dialer.
     async fn open(&self, target: &Target, protocol: Protocol) -> Result<FarEnd, ErrorReply> {
         let ProxyParts { gate, dialer, .. } = &*self.parts;
-        let Permit(route) =
-            gate.admit(target).await.map_err(|refusal| ErrorReply(StatusCode::FORBIDDEN, refusal.reason))?;
+        let Permit(route) = gate
+            .admit_from(target, self.client_port)
+            .await
+            .map_err(|refusal| ErrorReply(StatusCode::FORBIDDEN, refusal.reason))?;
         let rules = match route {
             Route::Tunnel(rules) => rules,
             Route::Intercept(interception) => return Ok(FarEnd::Intercepted(interception)),
@@ -237,7 +239,9 @@ impl<G: Gate> Proxy<G> {
         let (hello, name) = read.inspect_err(|cause| unreadable(cause)).ok()?;
         let Some(name) = name else { return Some(hello) };
         let named = Target::new(&name, target.port()).inspect_err(|cause| unreadable(cause)).ok()?;
-        if named != *target && matches!(gate.admit(&named).await.ok()?, Permit(Route::Intercept(_))) {
+        if named != *target
+            && matches!(gate.admit_from(&named, self.client_port).await.ok()?, Permit(Route::Intercept(_)))
+        {
             gate.request_refused(
                 &named,
                 &format!("it is inspected, so a tunnel to {target} may not ask for it"),

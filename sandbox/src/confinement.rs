@@ -42,11 +42,21 @@ pub struct Confinement {
     pub approved: Vec<Approved>,
     /// If there is a guard, `hidden` and `read_only` also hold inside writable folders, in every tier.
     pub guard: Option<Guard>,
+    /// Set for a person's own tools. It needs a `guard`.
+    pub workstation: Option<Workstation>,
     pub limits: Limits,
     /// Stay in the caller's session and process group, for an interactive command.
     pub keep_terminal: bool,
     /// With `keep_terminal`: stdin is a new pseudo-terminal, and the tree gets a session of its own on that.
     pub own_terminal: bool,
+}
+
+/// What development tools expect of a machine: ports on loopback, Unix sockets, terminals, `/dev/shm` and, in the
+/// `namespaces` tier, `/tmp`. All are the sandbox's own. With this the caller must answer [`Event::Loopback`](crate::Event).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workstation {
+    /// A writable folder that stands for `/dev/shm` where nothing can be mounted there.
+    pub shared_memory: PathBuf,
 }
 
 /// The set of kernel mechanisms that confines a tree.

@@ -18,6 +18,8 @@ pub struct Contained {
     /// Its `confinement` is not used.
     pub launch: Launch,
     pub network: Network,
+    /// As with a [`Workstation`](crate::Workstation), ports can be reached in both directions.
+    pub shares_ports: bool,
     pub guard: Guard,
     /// As in a [`Confinement`](crate::Confinement). The bridge enforces both, even for a path that no mount
     /// covers because it is missing, or because the host has replaced it.

@@ -1,7 +1,7 @@
 //! Starts a keeper, and talks to it.
 
 use std::io;
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -31,6 +31,11 @@ pub enum Event {
     Question(QuestionId, Question),
     /// Something that the user should learn about a file. Each is reported once.
     File(PathBuf, FileEvent),
+    /// The program is connecting to a loopback address on which it does not listen itself. It waits for
+    /// [`Control::answer_loopback`].
+    Loopback(SocketAddr),
+    /// The program has listened for a moment on this port, which it chose itself. Each port is reported once.
+    Listening(u16),
     /// The keeper is gone. Every later call returns this again.
     Ended,
 }
@@ -79,6 +84,8 @@ impl Control {
             (Notice::Blocked(what), _) => Event::Blocked { what },
             (Notice::Connection(to), Some(stream)) => Event::Connection { stream: stream.into(), to },
             (Notice::File(path, event), _) => Event::File(path, event),
+            (Notice::Loopback(address), _) => Event::Loopback(address),
+            (Notice::Listening(port), _) => Event::Listening(port),
             (Notice::Question(id), file) => match file.map(read_back) {
                 Some(Ok(question)) => Event::Question(id, question),
                 _ => {
@@ -102,6 +109,18 @@ impl Control {
     pub fn answer(&self, question: QuestionId, answer: &Answer) {
         let file = in_memory(answer).ok();
         let _ = self.channel.try_send_with(&Order::Answer(question), file.as_ref().map(AsFd::as_fd));
+    }
+
+    /// If the host listens at `address`, the connection arrives as an [`Event::Connection`]. Otherwise it is refused.
+    pub fn answer_loopback(&self, address: SocketAddr, host_listens: bool) {
+        let _ = self.channel.try_send(&Order::Loopback(address, host_listens));
+    }
+
+    /// Begins a connection to a port on which the program listens.
+    pub fn dial(&self, port: u16) -> io::Result<Dialling> {
+        let (ours, theirs) = Channel::pair()?;
+        self.channel.try_send_with(&Order::Dial(port), Some(theirs.as_fd()))?;
+        Ok(Dialling(ours))
     }
 
     /// Lets the program change a file that the host executes, until it is revoked as many times.
@@ -128,6 +147,17 @@ impl Control {
     pub fn terminate(&self) {
         // A keeper that cannot be told has already ended.
         let _ = self.channel.try_send(&Order::Terminate);
+    }
+}
+
+pub struct Dialling(Channel);
+
+impl Dialling {
+    /// Blocks until the keeper has connected. The stream is blocking too.
+    pub fn wait(self, timeout: Duration) -> io::Result<TcpStream> {
+        self.0.wait(timeout)?;
+        let stream = self.0.try_recv::<()>()?.and_then(|((), stream)| stream);
+        stream.map(TcpStream::from).ok_or(io::ErrorKind::ConnectionRefused.into())
     }
 }
 

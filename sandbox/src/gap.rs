@@ -21,8 +21,8 @@ pub enum Gap {
         "listening sockets, new terminals, /dev/shm and System V IPC are refused, as they cannot be made private"
     )]
     SharedResourcesRefused,
-    #[error("listening on a Unix socket is refused below Landlock ABI 9")]
-    UnixListeningRefused,
+    #[error("/tmp, UDP and System V IPC are refused, as they cannot be made private")]
+    NoPrivateTmp,
     #[error("hard links between folders are refused at Landlock ABI 1")]
     HardLinksRefused,
     #[error("the terminal is shared, so what is typed there can be read")]

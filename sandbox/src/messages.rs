@@ -1,5 +1,6 @@
 //! The messages between a keeper and the process that started it.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -36,6 +37,12 @@ pub enum Destination {
     Host { host: String, port: u16 },
 }
 
+impl From<SocketAddr> for Destination {
+    fn from(address: SocketAddr) -> Self {
+        Self::Host { host: address.ip().to_string(), port: address.port() }
+    }
+}
+
 /// What a keeper tells its caller: an [`Event`](crate::Event) on the wire. A connection's descriptor is attached.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
@@ -50,6 +57,8 @@ pub(crate) enum Notice {
     /// The question is in the attached file.
     Question(QuestionId),
     File(PathBuf, FileEvent),
+    Loopback(SocketAddr),
+    Listening(u16),
 }
 
 impl From<Enforced> for Notice {
@@ -69,4 +78,8 @@ pub(crate) enum Order {
     Answer(QuestionId),
     Permit(PathBuf),
     Revoke(PathBuf),
+    /// Whether the host listens at the address.
+    Loopback(SocketAddr, bool),
+    /// Connect to this port inside, and send the connection over the attached channel.
+    Dial(u16),
 }

@@ -333,8 +333,10 @@ fn a_task_cannot_write_the_clipboard_by_any_way_to_the_terminal() {
         assert_eq!(code, Some(0), "{shown}");
         assert_contains(&shown, "\x1b[31mred\r\n\x1b[m");
         assert!(!shown.contains("\x1b]52") && !shown.contains("\x1b[6n"), "{shown:?}");
+        let (_, shown) = on_terminal(&world, &["run", tier, "--", "sh", "-c", script], "");
+        assert!(shown.contains("red") && !shown.contains("\x1b]52"), "{shown:?}");
         // The control: a command that shares the terminal gets through.
-        let (_, shared) = on_terminal(&world, &["run", tier, "--", "sh", "-c", script], "");
+        let (_, shared) = on_terminal(&world, &["sandbox", tier, "--", "sh", "-c", script], "");
         assert!(shared.matches(CLIPBOARD).count() >= 4, "{shared:?}");
     }
     let piped = start(&world, &["-a", "shell", r"printf '\033]52;c;YQ==\007\000\r\n'"]);

@@ -16,10 +16,10 @@ use ic_session::{AGENT_PRINCIPAL, Configuration, LoadReport, Location};
 
 use crate::adapter::render::AgentPaths;
 use crate::image::ImageSource;
-use crate::job::{Job, Started, Terminal};
+use crate::job::{Job, Started};
 use crate::relay::Redirected;
 use crate::signals::Signals;
-use crate::terminal::Streams;
+use crate::terminal::{Streams, Terminal};
 
 const WORKSPACE: &str = "/workspace";
 /// Holds the CA's certificate and the package clients' settings, beside which Cargo keeps its cache.
@@ -86,7 +86,7 @@ impl Docker {
         let running = Running::in_container(container, program, sandbox, left_out)
             .await
             .with_context(|| job.cannot_start())?;
-        Ok(Started { running, streams: Some(streams), egress, _listeners: listeners })
+        Ok(Started { running, streams: Some(streams), egress, _listeners: listeners, _scratch: None })
     }
 }
 
@@ -112,7 +112,14 @@ async fn bring_up(
 
     let (streams, theirs) = Streams::open(job.terminal == Terminal::Own, Redirected::Pipe)?;
     let network = egress.egress.network();
-    let program = ContainedProgram { command, variables, cwd: inside.workspace, streams: theirs, network };
+    let program = ContainedProgram {
+        command,
+        variables,
+        cwd: inside.workspace,
+        streams: theirs,
+        network,
+        shares_ports: true,
+    };
     container.come_up().await.with_context(|| job.cannot_start())?;
     Ok((program, streams, listeners))
 }

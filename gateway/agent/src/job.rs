@@ -18,17 +18,8 @@ use secrecy::ExposeSecret;
 use crate::adapter::format::Mode;
 use crate::adapter::render::{AgentPaths, ChosenAgent};
 use crate::extra_access::ExtraAccess;
-use crate::terminal::Streams;
-
-/// Which terminal the command can reach.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Terminal {
-    Users,
-    /// One of its own, with the picker over it.
-    Own,
-    /// None. What it prints for the user's is filtered.
-    OutputOnly,
-}
+use crate::scratch::Scratch;
+use crate::terminal::{Streams, Terminal};
 
 /// What is to run.
 pub(crate) struct AgentCommand<'a> {
@@ -60,6 +51,8 @@ pub(crate) struct Started {
     pub(crate) streams: Option<Streams>,
     pub(crate) egress: AgentEgress,
     pub(crate) _listeners: ic_listen::Listeners,
+    /// A container has a `/tmp` of its own.
+    pub(crate) _scratch: Option<Scratch>,
 }
 
 /// Loads the files for `run` or `start`, and creates nothing yet.
@@ -108,6 +101,8 @@ impl Job<'_> {
                 .await?;
         let given = self.extras.variables(self.location());
         egress.variables.extend(git.variables.into_iter().filter(|(name, _)| !given.contains_key(name)));
+
+        egress.egress.open_for_command(&self.extras.allow_host)?;
         self.gateway.offer_proxy_tools(&egress);
         let servers_write = self.gateway.tenant(AGENT_PRINCIPAL, Peer::Listener).roster.write_grants();
 

@@ -1,6 +1,7 @@
 //! The runtime that needs no Docker: the user's own copy of the program, in the kernel sandbox.
 
 use std::net::SocketAddr;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,20 +13,25 @@ use ic_confine::{
 use ic_egress::trim_npm_roots;
 use ic_launch::{Running, Sandbox, resolve_agent};
 use ic_listen::Listeners;
+use ic_sandbox::Workstation;
 use ic_serve::{Gateway, listeners_with_defaults, new_token};
 use ic_session::{AGENT_PRINCIPAL, Configuration, Location};
 
 use crate::adapter::format::Adapter;
 use crate::adapter::render::AgentPaths;
 use crate::extra_access::ExtraAccess;
-use crate::job::{Job, Started, Terminal};
+use crate::job::{Job, Started};
 use crate::relay::Redirected;
+use crate::scratch::Scratch;
 use crate::signals::Signals;
-use crate::terminal::Streams;
+use crate::terminal::{Streams, Terminal};
 
 /// What the command takes from the user's environment, beside what a server takes.
 const TERMINAL_VARIABLES: [&str; 8] =
     ["COLORTERM", "TERM_PROGRAM", "NO_COLOR", "FORCE_COLOR", "LC_CTYPE", "EDITOR", "PAGER", "CI"];
+
+/// tmux and Claude Code ignore `TMPDIR`.
+const TEMPORARY_VARIABLES: [&str; 3] = ["TMPDIR", "TMUX_TMPDIR", "CLAUDE_CODE_TMPDIR"];
 
 const START_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -62,6 +68,9 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
     let mut variables = inherited_variables(location);
     variables.extend(users_variables(location, &TERMINAL_VARIABLES));
     variables.extend(private.variables().into_iter().chain(no_proxy_for_loopback()));
+    let scratch = Scratch::create(private.temporary()).context("cannot make a temporary folder")?;
+    let [temporary, shared_memory] = scratch.folders();
+    variables.extend(TEMPORARY_VARIABLES.map(|name| (name.into(), temporary.display().to_string())));
     variables.extend(job.extras.variables(location).into_iter().chain(ours));
     let path = variables.get("PATH").map(String::as_str);
     let found = resolve_agent(location, &workload.places(), &command, path).await?;
@@ -75,6 +84,13 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
     if let Some(confinement) = &mut launch.confinement {
         confinement.keep_terminal = job.terminal != Terminal::OutputOnly;
         confinement.own_terminal = job.terminal == Terminal::Own;
+        let sockets = confinement
+            .write
+            .extract_if(.., |path| path.metadata().is_ok_and(|it| it.file_type().is_socket()));
+        confinement.unix_sockets.extend(sockets);
+        confinement.write.extend(scratch.folders());
+        confinement.guard.iter_mut().for_each(|guard| guard.own.extend(scratch.folders()));
+        confinement.workstation = Some(Workstation { shared_memory });
     }
     let sandbox = Sandbox::of_launch(workload, &launch, egress.egress.clone(), private.clone());
     let open = || Streams::open(job.terminal == Terminal::Own, Redirected::Original);
@@ -82,7 +98,7 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
     let running = Running::spawn(&launch, Some(sandbox), theirs, START_DEADLINE)
         .await
         .with_context(|| job.cannot_start())?;
-    Ok(Started { running, streams, egress, _listeners: listeners })
+    Ok(Started { running, streams, egress, _listeners: listeners, _scratch: Some(scratch) })
 }
 
 /// Serves MCP on loopback, to the holder of a token that lasts for this run.

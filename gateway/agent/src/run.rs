@@ -9,7 +9,7 @@ use ic_session::Options;
 use crate::adapter::Adapters;
 use crate::adapter::render::ChosenAgent;
 use crate::extra_access::ExtraAccess;
-use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
+use crate::job::{AgentCommand, Job, load_for_agent};
 use crate::signals::Signals;
 use crate::working_copy::run_job;
 
@@ -24,6 +24,7 @@ pub async fn run_command(
     let program = words.first().context("no command")?;
     let mut signals = Signals::catch()?;
     let (location, configuration) = load_for_agent(options)?;
+    let extras = &extras.with_saved(&location)?;
     let choose =
         |name| ChosenAgent::new(Adapters::open(&location.home).load(name)?, None, &location, &configuration);
     let choice = agent.map(choose).transpose()?;
@@ -45,7 +46,7 @@ pub async fn run_command(
             extras,
             private: private.context("cannot make the private folders")?.into(),
             cwd: if real_path(here).starts_with(&location.workspace) { here } else { &location.workspace },
-            terminal: Terminal::Users,
+            terminal: crate::terminal::for_command(),
         };
         run_job(&job, None, &mut signals).await
     };

@@ -1,19 +1,23 @@
 //! Looks after an agent from its start to its summary, in either runtime.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 use ic_confine::Keeper;
 use ic_launch::MAX_RECORDED_REFUSALS;
-use ic_sandbox::START_FAILED;
-use ic_session::{AGENT_PRINCIPAL, Enforcement, Peer, Session, SessionEvent};
+use ic_sandbox::{Event, START_FAILED};
+use ic_session::{AGENT_PRINCIPAL, Enforcement, Owner, Peer, Session, SessionEvent};
 use nix::libc::SIGHUP;
+use tokio::sync::mpsc;
 
 use crate::docker::Docker;
-use crate::job::{Job, Started, Terminal};
+use crate::job::{Job, Started};
 use crate::native::start_native;
+use crate::ports::{PublishedPort, serve_ports};
 use crate::signals::Signals;
-use crate::terminal::Streams;
+use crate::terminal::{Streams, Terminal};
 
 /// How many of the sandbox's refusals are shown at the end.
 const MAX_SHOWN_REFUSALS: usize = 5;
@@ -24,7 +28,12 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 /// Starts the job in a container if `docker` is given, and returns its exit code. An error means that it never ran.
 pub(crate) async fn supervise(job: &Job<'_>, docker: Option<&Docker>, signals: &mut Signals) -> Result<i32> {
     let session = &job.gateway.session;
-    let Started { running, streams, egress, _listeners } = match docker {
+    let owner = Owner::of_agent(session, job.command.name);
+    let mut published = Vec::new();
+    for &mapping in &job.extras.publish {
+        published.push(PublishedPort::open(&owner, mapping, "--publish names it.").await?);
+    }
+    let Started { running, streams, egress, _listeners, _scratch } = match docker {
         Some(docker) => docker.start(job, signals).await?,
         None => start_native(job, signals).await?,
     };
@@ -43,9 +52,19 @@ pub(crate) async fn supervise(job: &Job<'_>, docker: Option<&Docker>, signals: &
             }
         }
     };
+    let (listening, new_ports) = mpsc::unbounded_channel();
+    let private_ports = RefCell::new(BTreeSet::new());
+    let observe = |event: &Event| match event {
+        Event::Blocked { what } => refusals.add(session, what),
+        Event::Listening(port) if job.extras.publish.iter().all(|it| it.inside != *port) => {
+            _ = listening.send(*port)
+        }
+        _ => {}
+    };
     let serve = async {
         tokio::select! {
-            () = running.serve(|what| refusals.add(session, what)) => {}
+            () = running.serve(observe) => {}
+            () = serve_ports(&owner, &running.keeper, published, new_ports, &private_ports) => {}
             () = pass_on_signals => {}
         }
     };
@@ -72,9 +91,13 @@ pub(crate) async fn supervise(job: &Job<'_>, docker: Option<&Docker>, signals: &
     tracing::info!("tool calls: {calls}, of which {refused} refused");
     egress.summary().iter().for_each(|line| tracing::info!("{line}"));
     refusals.show(session);
-    if let Some(sandbox) = sandbox.filter(|_| code != 0) {
-        sandbox.files.explain_failure();
+    for host in egress.egress.unlisted_hosts() {
+        tracing::info!("the command could not reach {host}. To allow it, pass --allow-host {host}");
     }
+    for port in private_ports.take() {
+        tracing::info!("port {port} could be reached only from inside. To publish it, pass --publish {port}");
+    }
+    sandbox.iter().for_each(|sandbox| sandbox.files.show_refusals());
     Ok(code)
 }
 

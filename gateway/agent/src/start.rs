@@ -12,12 +12,12 @@ use crate::adapter::render::ChosenAgent;
 use crate::docker::{Docker, name_workspace};
 use crate::extra_access::ExtraAccess;
 use crate::image::{ImageSource, NoImage};
-use crate::job::{AgentCommand, Job, Terminal, load_for_agent};
+use crate::job::{AgentCommand, Job, load_for_agent};
 use crate::native::check_installed;
 use crate::saved_run::{RunRecord, SavedRun};
 use crate::signals::Signals;
 use crate::start_options::{Runtime, StartOptions};
-use crate::terminal::has_terminal;
+use crate::terminal::{Terminal, has_terminal};
 use crate::working_copy::run_job;
 
 /// Linux takes no argument of more than 128 KiB.
@@ -33,6 +33,7 @@ pub async fn start_agent(
     let mode = mode(&args, std::mem::take(&mut options.command))?;
     let mut signals = Signals::catch()?;
     let (mut location, mut configuration) = load_for_agent(options)?;
+    let extras = &extras.with_saved(&location)?;
     let earlier = args.resume.as_deref().map(|id| SavedRun::resume(&location, id)).transpose()?;
     if let Some(earlier) = &earlier {
         earlier.check(args.agent.as_deref(), args.runtime)?;

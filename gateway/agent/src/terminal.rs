@@ -7,10 +7,31 @@ use anyhow::{Context, Result};
 use ic_console::{Approvals, Size, run_overlay};
 use ic_session::{Session, hold_messages};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::unistd::{getpgrp, tcgetpgrp};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::unix::pipe;
 
 use crate::relay::{Redirected, Relay};
+
+/// Which terminal the command can reach.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Terminal {
+    Users,
+    /// One of its own, with the picker over it.
+    Own,
+    /// None. What it prints for the user's is filtered.
+    OutputOnly,
+}
+
+/// The terminal for a command under `run`.
+pub(crate) fn for_command() -> Terminal {
+    let is_in_foreground = || tcgetpgrp(io::stdin()).is_ok_and(|group| group == getpgrp());
+    match io::stdin().is_terminal() {
+        false => Terminal::OutputOnly,
+        true if has_terminal() && io::stderr().is_terminal() && is_in_foreground() => Terminal::Own,
+        true => Terminal::Users,
+    }
+}
 
 /// What stands between a confined command and the user's terminal.
 pub(crate) enum Streams {

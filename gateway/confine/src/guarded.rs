@@ -14,8 +14,9 @@ use serde_json::json;
 
 use crate::tracked::is_tracked_unchanged;
 
-/// How many of the last refused files explain a command's failure.
+/// How many of the last refused files are shown at the end.
 const MAX_SHOWN_REFUSALS: usize = 5;
+const NO_PRIVATE_TMP: &str = "The landlock tier has no private /tmp. Use $TMPDIR, run `ic-gateway doctor --fix` to get the namespaces tier, or pass --allow-write /tmp";
 
 pub struct GuardedFiles {
     owner: Owner,
@@ -59,14 +60,20 @@ impl GuardedFiles {
         refused.truncate(MAX_SHOWN_REFUSALS);
     }
 
-    /// Names the files that were refused. Call it only for a command that failed, because one
-    /// that succeeds often tries files that it can do without.
-    pub fn explain_failure(&self) {
+    /// Names the last few files that were refused, each with the way to allow it.
+    pub fn show_refusals(&self) {
         let policy = self.owner.policy();
         for (path, event) in self.refused.lock().iter().rev() {
             let mut sealed = policy.protected_paths().iter().chain(policy.credential_stores());
             let fix = match sealed.any(|sealed| path.starts_with(sealed)) {
                 true => "It is a protected path.".into(),
+                false
+                    if *event == FileEvent::NotWritable
+                        && path.parent() == Some("/tmp".as_ref())
+                        && !path.exists() =>
+                {
+                    NO_PRIVATE_TMP.into()
+                }
                 false => self.how_to_allow(path, *event),
             };
             let action = if *event == FileEvent::NotWritable { "write" } else { "read" };

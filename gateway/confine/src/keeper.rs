@@ -10,13 +10,16 @@ use futures_util::StreamExt;
 use futures_util::future::OptionFuture;
 use futures_util::stream::FuturesUnordered;
 use ic_base::text::printable;
-use ic_sandbox::{Answer, Control, Enforced, Event, Launch};
+use ic_sandbox::{Answer, Control, Enforced, Event, HostProcess, Launch, ListenerOwner};
 use tokio::io::Interest;
-use tokio::net::UnixDatagram;
 use tokio::net::unix::pipe;
+use tokio::net::{TcpStream, UnixDatagram};
 use tokio::process::Child;
+use tokio::task::spawn_blocking;
 
 use crate::guarded::GuardedFiles;
+
+const DIAL_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SpawnError {
@@ -103,19 +106,34 @@ impl Keeper {
             let answer = OptionFuture::from(files.map(|files| files.answer(question))).await;
             self.control.answer(id, &answer.unwrap_or(Answer::Refuse));
         };
-        let mut answering = FuturesUnordered::new();
+        let look_up = async |address| {
+            let owner = spawn_blocking(move || HostProcess::listening_at(address)).await.ok().flatten();
+            // A port that this gateway publishes is closed for as long as nothing listens behind it.
+            self.control.answer_loopback(address, owner.is_some_and(|it| it != ListenerOwner::ThisProcess));
+        };
+        let (mut answering, mut looking) = (FuturesUnordered::new(), FuturesUnordered::new());
         loop {
             let event = tokio::select! {
                 event = self.next_event() => event,
                 Some(()) = answering.next() => continue,
+                Some(()) = looking.next() => continue,
             };
             match event {
                 Event::Question(id, question) => answering.push(answer(id, question)),
                 Event::File(path, event) => files.iter().for_each(|files| files.note(&path, event)),
+                Event::Loopback(address) => looking.push(look_up(address)),
                 Event::Ended => return,
                 other => on_event(other),
             }
         }
+    }
+
+    /// Connects to a port on which the program listens.
+    pub async fn dial(&self, port: u16) -> io::Result<TcpStream> {
+        let dialling = self.control.dial(port)?;
+        let stream = spawn_blocking(move || dialling.wait(DIAL_WAIT)).await??;
+        stream.set_nonblocking(true)?;
+        TcpStream::from_std(stream)
     }
 
     /// Lets the program change these names unasked, until the result is dropped.

@@ -1,15 +1,15 @@
 //! One sandbox's way out: each connection is judged by host, recorded, and only then dialled.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use ic_mitm::{Gate, HostVerdict, Proxy, Target};
+use ic_mitm::{Gate, HostRules, HostVerdict, Proxy, RuleError, Target};
 use ic_policy::ResolvedValue;
-use ic_sandbox::{Event, Network};
+use ic_sandbox::{Destination, Event, Network};
 use parking_lot::Mutex;
 
-use crate::hosts::{hand_over, rules_for_only};
+use crate::hosts::{hand_over, is_localhost, rules_for_only};
 use crate::judge::{EgressRules, Judge, SharedJudge, Tally};
 use crate::packages::gate::Packages;
 
@@ -39,11 +39,22 @@ impl Egress {
         let judge = Arc::new(Judge {
             rules,
             added: Mutex::default(),
+            for_command: OnceLock::new(),
+            approved: Default::default(),
             tally: Mutex::default(),
             leased: Mutex::default(),
             last_refusal: Mutex::default(),
         });
         Self { proxy: Proxy::new(SharedJudge(judge.clone()), dialer), judge }
+    }
+
+    /// For the command of `run` or `start`. It may reach these hosts too and may ask for ports on the host's loopback,
+    /// and an approval lasts for as long as the process group that asked.
+    pub fn open_for_command(&self, hosts: &[String]) -> Result<(), RuleError> {
+        let settings = &self.judge.rules.owner.session.configuration().settings.network;
+        let rules = HostRules::new(&[hosts, &settings.allowed_domains].concat(), &settings.denied_domains)?;
+        self.judge.for_command.get_or_init(|| rules);
+        Ok(())
     }
 
     pub fn packages(&self) -> Option<&Packages> {
@@ -52,8 +63,11 @@ impl Egress {
 
     /// What the sandbox must listen on. Even with no network it has a proxy, so that attempts are recorded.
     pub fn network(&self) -> Network {
-        let EgressRules { hosts, endpoint, intercepted, .. } = &self.judge.rules;
+        let (EgressRules { endpoint, intercepted, .. }, hosts) = (&self.judge.rules, self.judge.hosts());
         let (mut ports, mut addresses) = (hosts.ports(), hosts.literal_addresses());
+        // The command's keeper finds out for each connection whether the host listens, and leaves the port free otherwise.
+        addresses
+            .retain(|address| self.judge.for_command.get().is_none() || !is_localhost(&(*address).into()));
         addresses.extend(*endpoint);
         for origin in intercepted.iter().flat_map(|own| own.all.origins()) {
             ports.insert(origin.target.port());
@@ -79,7 +93,7 @@ impl Egress {
         let (judge, host) = (&self.judge, target.host());
         let is_intercepted = self.intercepted_hosts().contains(&host);
         let mut added = judge.added.lock();
-        match judge.rules.hosts.judge(target) {
+        match judge.hosts().judge(target) {
             HostVerdict::Denied => Err(AddHostError::Denied(host)),
             _ if added.len() >= MAX_ADDED_HOSTS => Err(AddHostError::TooMany),
             HostVerdict::Unlisted if !is_intercepted => Ok(added.insert(host)),
@@ -102,16 +116,31 @@ impl Egress {
     }
 
     pub fn summary(&self) -> String {
-        let Tally { allowed, refused, refused_hosts } = &*self.judge.tally.lock();
+        let Tally { allowed, refused, refused_hosts, .. } = &*self.judge.tally.lock();
         let hosts: Vec<_> = refused_hosts.iter().map(String::as_str).collect();
         let hosts = if hosts.is_empty() { String::new() } else { format!(" ({})", hosts.join(", ")) };
         format!("network: {allowed} allowed, {refused} refused{hosts}")
     }
 
+    /// The first few hosts that were refused only because nothing allows them, as `allowedDomains` would list them.
+    pub fn unlisted_hosts(&self) -> BTreeSet<String> {
+        self.judge.tally.lock().unlisted.clone()
+    }
+
     /// Serves a connection that the sandbox opened, or remembers a refusal in order to explain a failure with it.
     pub fn handle(&self, event: Event) {
         match event {
-            Event::Connection { stream, to } => hand_over(&self.proxy, stream, to),
+            Event::Connection { stream, mut to } => {
+                // The sandbox accepts an allowed `localhost` on both addresses, and the host may listen on only one.
+                if let Destination::Host { host, port } = &mut to
+                    && host == "::1"
+                    && Target::new("localhost", *port)
+                        .is_ok_and(|it| matches!(self.judge.hosts().judge(&it), HostVerdict::Allowed { .. }))
+                {
+                    *host = "localhost".into();
+                }
+                hand_over(&self.proxy, stream, to);
+            }
             Event::Blocked { what } => {
                 *self.judge.last_refusal.lock() =
                     Some((Instant::now(), format!("The sandbox refused {what}.")))

@@ -29,3 +29,16 @@ pub fn hand_over(proxy: &Proxy<impl Gate>, stream: std::net::TcpStream, to: Dest
 pub(crate) fn rules_for_only(target: &Target) -> HostRules {
     HostRules::new(&[target.to_string()], &[""; 0]).unwrap_or_default()
 }
+
+pub(crate) fn is_localhost(target: &Target) -> bool {
+    ["localhost", "127.0.0.1", "::1"].contains(&&*target.host())
+}
+
+/// The target as `allowedDomains` would list it.
+pub(crate) fn as_entry(target: &Target) -> String {
+    match target.port() {
+        port if is_localhost(target) => format!("localhost:{port}"),
+        port if ic_mitm::DEFAULT_PORTS.contains(&port) && !target.host().contains(':') => target.host(),
+        _ => target.to_string(),
+    }
+}

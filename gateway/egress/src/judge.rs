@@ -1,8 +1,8 @@
 //! Decides on one connection, and records the decision.
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use ic_approvals::{Category, Request, Value};
@@ -11,15 +11,18 @@ use ic_mitm::{
     DialError, Diversion, Gate, HostRules, HostVerdict, Interceptors, Opening, Permit, Refusal, Target,
 };
 use ic_policy::Decision;
-use ic_session::{ConnectionEvent, Owner, ServerEvent, Unapproved};
+use ic_sandbox::{HostProcess, ListenerOwner};
+use ic_session::{Approved, ConnectionEvent, Owner, ServerEvent, Unapproved};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::hosts::rules_for_only;
+use crate::command_approvals::CommandApprovals;
+use crate::hosts::{as_entry, is_localhost, rules_for_only};
 use crate::packages::gate::Packages;
 
 /// The most refused hosts that a summary names.
 const MAX_NAMED_REFUSALS: usize = 5;
+const UNLISTED: &str = "unlisted-domain";
 
 /// A rule's name, and why it decided so.
 type Ruling = (&'static str, String);
@@ -68,6 +71,9 @@ pub(crate) struct Judge {
     pub(crate) rules: EgressRules,
     /// Names that `add_proxy_domain` opened.
     pub(crate) added: Mutex<BTreeSet<String>>,
+    /// Set for the command of `run` or `start`: the rules, with what its flags add.
+    pub(crate) for_command: OnceLock<HostRules>,
+    pub(crate) approved: CommandApprovals,
     pub(crate) tally: Mutex<Tally>,
     /// Targets that calls now under way were allowed to name.
     pub(crate) leased: Mutex<Vec<Target>>,
@@ -79,6 +85,7 @@ pub(crate) struct Tally {
     pub(crate) allowed: u64,
     pub(crate) refused: u64,
     pub(crate) refused_hosts: BTreeSet<String>,
+    pub(crate) unlisted: BTreeSet<String>,
 }
 
 /// Lets several proxies ask one judge.
@@ -86,12 +93,16 @@ pub(crate) struct SharedJudge(pub(crate) Arc<Judge>);
 
 impl Gate for SharedJudge {
     async fn admit(&self, target: &Target) -> Result<Permit, Refusal> {
+        self.admit_from(target, None).await
+    }
+
+    async fn admit_from(&self, target: &Target, client_port: Option<u16>) -> Result<Permit, Refusal> {
         let judge = &self.0;
         if judge.rules.endpoint.is_some_and(|own| Target::from(own) == *target) {
             return Ok(Permit::under(&rules_for_only(target)));
         }
-        let mut permit = Permit::under(&judge.rules.hosts);
-        let ruling = match judge.rules.hosts.judge(target) {
+        let mut permit = Permit::under(judge.hosts());
+        let ruling = match judge.hosts().judge(target) {
             _ if judge.rules.unlisted == Unlisted::NoNetwork => {
                 Err(("network-off", format!("`network` is false. {}", judge.how_to_allow(target))))
             }
@@ -101,7 +112,7 @@ impl Gate for SharedJudge {
                     permit = interception;
                     let is_servers = !judge.rules.owner.is_agent && judge.rules.unlisted == Unlisted::Ask;
                     if is_servers && judge.packages().is_some_and(|packages| packages.covers(target)) {
-                        judge.judge_host(target).await
+                        judge.judge_host(target, client_port).await
                     } else {
                         Ok(("intercepted", "The gateway inspects each request to it.".into()))
                     }
@@ -110,9 +121,15 @@ impl Gate for SharedJudge {
                 None if judge.rules.unlisted == Unlisted::NotRegistry => {
                     Err(("not-a-registry", "An install may reach only its registry.".into()))
                 }
+                None if judge.is_unlisted_port_of_host(target) => {
+                    let localhost =
+                        Target::new("localhost", target.port()).unwrap_or_else(|_| target.clone());
+                    permit = judge.token_swap(target).unwrap_or(Permit::under(&rules_for_only(&localhost)));
+                    judge.judge_port_of_host(&localhost, client_port).await
+                }
                 None => {
                     permit = judge.token_swap(target).unwrap_or(permit);
-                    judge.judge_host(target).await
+                    judge.judge_host(target, client_port).await
                 }
             },
         };
@@ -152,6 +169,52 @@ impl Gate for SharedJudge {
 }
 
 impl Judge {
+    pub(crate) fn hosts(&self) -> &HostRules {
+        self.for_command.get().unwrap_or(&self.rules.hosts)
+    }
+
+    fn is_unlisted_port_of_host(&self, target: &Target) -> bool {
+        self.for_command.get().is_some()
+            && is_localhost(target)
+            && self.hosts().judge(target) == HostVerdict::Unlisted
+    }
+
+    /// Nobody is asked about a port that is closed, or that belongs to a gateway.
+    async fn judge_port_of_host(&self, target: &Target, client_port: Option<u16>) -> Result<Ruling, Ruling> {
+        let addresses = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]
+            .map(|ip| SocketAddr::new(ip, target.port()));
+        let owners = tokio::task::spawn_blocking(move || addresses.map(HostProcess::listening_at))
+            .await
+            .unwrap_or_default();
+        if addresses.iter().any(|&address| self.hosts().judge(&address.into()) == HostVerdict::Denied) {
+            Err(("denied-domain", "It is in `deniedDomains`.".into()))
+        } else if owners == [None, None] {
+            Err(("closed-port", "Nothing on the host listens there.".into()))
+        } else if owners.iter().flatten().any(|owner| *owner != ListenerOwner::Other) {
+            Err(("own-port", "It belongs to ic-gateway itself.".into()))
+        } else {
+            self.ask_once(target, client_port).await
+        }
+    }
+
+    /// A command often needs several connections, so one approval covers them all.
+    async fn ask_once(&self, target: &Target, client_port: Option<u16>) -> Result<Ruling, Ruling> {
+        let Some(slot) = self.for_command.get().and_then(|_| self.approved.slot_of(target)) else {
+            return self.ask(target).await.map(|approved| (UNLISTED, approved.to_string()));
+        };
+        // Connections that queue behind an open question wait no longer than its own does.
+        let Ok(mut slot) = tokio::time::timeout(self.rules.owner.usual_patience(), slot.lock()).await else {
+            let how = self.how_to_allow(target);
+            return Err((UNLISTED, format!("A request for it waits in `ic-gateway approvals`. {how}")));
+        };
+        if let Some(reason) = slot.reason() {
+            return Ok((UNLISTED, reason.to_owned()));
+        }
+        let approved = self.ask(target).await?;
+        slot.fill(&approved, client_port).await;
+        Ok((UNLISTED, approved.to_string()))
+    }
+
     pub(crate) fn packages(&self) -> Option<&Packages> {
         self.rules.intercepted.as_ref()?.packages.as_deref()
     }
@@ -175,8 +238,8 @@ impl Judge {
         }
     }
 
-    async fn judge_host(&self, target: &Target) -> Result<Ruling, Ruling> {
-        if matches!(self.rules.hosts.judge(target), HostVerdict::Allowed { .. }) {
+    async fn judge_host(&self, target: &Target, client_port: Option<u16>) -> Result<Ruling, Ruling> {
+        if matches!(self.hosts().judge(target), HostVerdict::Allowed { .. }) {
             Ok(("allowed-domain", "It is in `allowedDomains`.".into()))
         } else if self.leased.lock().contains(target) {
             Ok(("allowed-call", "A call that was allowed names it.".into()))
@@ -186,37 +249,50 @@ impl Judge {
             let how = self.how_to_allow(target);
             Err(("unasked-domain", format!("The agent's adapter says not to ask about it. {how}")))
         } else {
-            self.ask(target).await
+            self.ask_once(target, client_port).await
         }
     }
 
-    async fn ask(&self, target: &Target) -> Result<Ruling, Ruling> {
-        const RULE: &str = "unlisted-domain";
+    async fn ask(&self, target: &Target) -> Result<Approved, Ruling> {
+        let is_command = self.for_command.get().is_some();
+        let lasts =
+            if is_command { " An approval lasts until the command that asked has ended." } else { "" };
         let hint = self.packages().and_then(Packages::hint).map(|hint| hint + " ").unwrap_or_default();
-        let refused = |cause: &str| (RULE, format!("{cause} {hint}{}", self.how_to_allow(target)));
+        let refused = |cause: &str| (UNLISTED, format!("{cause} {hint}{}", self.how_to_allow(target)));
         let request = Request {
             tool: "connect".into(),
             method: "egress".into(),
             arguments: raw(&json!({"host": target.host(), "port": target.port()})),
-            reason: "The host is not in `allowedDomains`.".into(),
-            rule: RULE.into(),
+            reason: format!("The host is not in `allowedDomains`.{lasts}"),
+            rule: UNLISTED.into(),
             values: vec![Value {
                 role: "proxy-domain".into(),
                 value: target.host(),
                 category: Category::Identifier,
             }],
+
             ..Request::new(ic_approvals::Kind::Egress)
         };
         // A program that gives up first never hears the refusal, but its failure can still be explained.
-        let on_wait = |id| drop(self.remember(target, &refused(&Unapproved::Pending(id).to_string()).1));
+        let on_wait = |id| {
+            self.remember(target, &refused(&Unapproved::Pending(id).to_string()).1);
+            if is_command {
+                // It may give up or end before anyone answers.
+                self.tally.lock().note_unlisted(target);
+                tracing::info!(
+                    "the command wants to connect to {target}. Request {id} waits in `ic-gateway approvals`."
+                );
+            }
+        };
         let owner = &self.rules.owner;
         match owner.ask(request, owner.usual_patience(), on_wait).await {
             Ok(approved) => {
                 self.last_refusal.lock().take();
-                Ok((RULE, approved.to_string()))
+                self.tally.lock().unlisted.remove(&as_entry(target));
+                Ok(approved)
             }
             Err(Unapproved::NobodyToAsk) => Err(refused("It is not in `allowedDomains`.")),
-            Err(why @ Unapproved::Denied { .. }) => Err((RULE, why.to_string())),
+            Err(why @ Unapproved::Denied { .. }) => Err((UNLISTED, why.to_string())),
             Err(why) => Err(refused(&why.to_string())),
         }
     }
@@ -234,6 +310,9 @@ impl Judge {
 
     fn note_refusal(&self, target: &Target, (rule, reason): Ruling) -> Refusal {
         self.tally.lock().count(target, false);
+        if rule == UNLISTED {
+            self.tally.lock().note_unlisted(target);
+        }
         let (host, port) = (target.host(), Some(target.port()));
         self.rules.owner.note(&ConnectionEvent {
             host: Some(&host),
@@ -271,6 +350,12 @@ impl Judge {
 }
 
 impl Tally {
+    fn note_unlisted(&mut self, target: &Target) {
+        if self.unlisted.len() < MAX_NAMED_REFUSALS {
+            self.unlisted.insert(as_entry(target));
+        }
+    }
+
     fn count(&mut self, target: &Target, allowed: bool) {
         *if allowed { &mut self.allowed } else { &mut self.refused } += 1;
         if !allowed && self.refused_hosts.len() < MAX_NAMED_REFUSALS {

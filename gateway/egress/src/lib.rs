@@ -2,6 +2,7 @@
 
 mod agent;
 mod certificates;
+mod command_approvals;
 mod egress;
 mod git;
 mod handlers;

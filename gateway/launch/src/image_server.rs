@@ -60,8 +60,14 @@ pub(crate) async fn start_in_container(
     let mut sandbox = Sandbox::new(workload.clone(), &confinement, container.guard(), egress, private);
     let scripts = words.iter().map(|word| cwd.join(word)).filter(|path| path.is_file());
     sandbox.changeable_code = scripts.chain([cwd.clone()]).find(|path| may_be_written(&confinement, path));
-    let program =
-        ContainedProgram { command: words, variables, cwd, streams, network: sandbox.egress.network() };
+    let program = ContainedProgram {
+        command: words,
+        variables,
+        cwd,
+        streams,
+        network: sandbox.egress.network(),
+        shares_ports: false,
+    };
     Running::in_container(container, program, sandbox, left_out).await
 }
 

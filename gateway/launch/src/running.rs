@@ -16,8 +16,6 @@ use crate::workload::Workload;
 
 /// A program may be refused in a loop, so only this many refusals are recorded for each run of it.
 pub const MAX_RECORDED_REFUSALS: usize = 100;
-/// What no container stops.
-const CONTAINER_GAPS: [&str; 1] = ["Unix sockets inside a mounted folder can be connected to."];
 
 /// What the gateway keeps beside a confined program for as long as it runs.
 pub struct Sandbox {
@@ -90,8 +88,8 @@ impl Running {
                 return Err(error);
             }
         };
-        let gaps = CONTAINER_GAPS.map(String::from).into_iter().chain(left_out).collect();
-        let enforced = Enforcement::of_container(container.facts(), gaps).into();
+
+        let enforced = Enforcement::of_container(container.facts(), left_out).into();
         Ok(Self {
             keeper,
             enforced,
@@ -105,12 +103,10 @@ impl Running {
     }
 
     /// Serves the sandbox's connections and questions until the program and its children have ended.
-    pub async fn serve(&self, mut on_blocked: impl FnMut(&str)) {
+    pub async fn serve(&self, mut observe: impl FnMut(&Event)) {
         let sandbox = self.sandbox.as_deref();
         let on_event = |event| {
-            if let Event::Blocked { what } = &event {
-                on_blocked(what);
-            }
+            observe(&event);
             if let Some(sandbox) = sandbox {
                 sandbox.egress.handle(event);
             }

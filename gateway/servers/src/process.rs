@@ -7,6 +7,7 @@ use ic_confine::{Keeper, Pipes};
 use ic_launch::{MAX_RECORDED_REFUSALS, Running, Sandbox, explain_failure};
 use ic_mcp::server_edge::{Inlet, Transport, connect_stream};
 use ic_mcp::wire::{Line, LineReader};
+use ic_sandbox::Event;
 use ic_session::{Enforcement, Owner, ServerEvent};
 use tokio::io::AsyncRead;
 use tokio::sync::oneshot;
@@ -66,7 +67,8 @@ async fn serve(owner: Owner, running: Running, unwanted: oneshot::Receiver<()>) 
         std::future::pending().await
     };
     let mut refusals = 0;
-    let on_blocked = |what: &str| {
+    let on_blocked = |event: &Event| {
+        let Event::Blocked { what } = event else { return };
         let what = owner.log(&format!("[SANDBOX BLOCKED] {what}"));
         refusals += 1;
         if refusals <= MAX_RECORDED_REFUSALS {

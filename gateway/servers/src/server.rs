@@ -103,8 +103,10 @@ impl Server {
         replaced: Option<Arc<Self>>,
     ) -> Arc<Self> {
         let inherited = replaced.as_ref().filter(|old| old.config == config).map(|old| old.lists());
-        let lists = inherited
-            .map_or_else(|| ServerLists::empty(&config, &policy), |lists| lists.under(&config, &policy));
+        let lists = inherited.map_or_else(
+            || ServerLists::empty(&config, &policy),
+            |lists| lists.with_policy(&config, &policy),
+        );
         let server = Arc::new(Self {
             owner: Owner::of_server(&principal.session, &principal.name, &config),
             config,
@@ -130,7 +132,7 @@ impl Server {
     /// Takes on a reloaded policy. Returns false if the server must be restarted for it instead.
     pub fn adopt(&self, config: &ServerConfig, policy: &Arc<Policy>) -> bool {
         let current = self.lists();
-        let next = current.under(config, policy);
+        let next = current.with_policy(config, policy);
         let same_start = *config == self.config && next.reach() == current.reach();
         if same_start {
             *self.lists.lock() = Arc::new(next);

@@ -30,7 +30,7 @@ type Received<T> = Option<(T, Option<OwnedFd>)>;
 pub(crate) struct Channel(pub(super) OwnedFd);
 
 impl Channel {
-    pub(super) fn pair() -> io::Result<(Self, Self)> {
+    pub(crate) fn pair() -> io::Result<(Self, Self)> {
         let (a, b) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         for end in [&a, &b] {
             set_socket_timeout(end, Timeout::Send, Some(SEND_TIMEOUT))?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::filter::FilterOptions;
 use super::plan::{AccessPlan, Boundary, Level};
-use super::ruleset::{ABI_MOVE, ABI_SIGNALS, ABI_UNIX};
+use super::ruleset::{ABI_MOVE, ABI_SIGNALS};
 use crate::{Gap, GapPaths, Tier};
 
 /// Fails if Landlock alone would leave one of these paths writable.
@@ -31,8 +31,8 @@ pub(super) fn describe(plan: &AccessPlan, filter: FilterOptions, has_keeper: boo
         (landlock, Gap::HiddenNamesVisible),
         (landlock, Gap::CommandLinesVisible),
         (landlock, Gap::NetworkNeedsProxy),
-        (landlock, Gap::SharedResourcesRefused),
-        (!landlock && filter.abi < ABI_UNIX, Gap::UnixListeningRefused),
+        (landlock && !filter.is_workstation, Gap::SharedResourcesRefused),
+        (landlock && filter.is_workstation, Gap::NoPrivateTmp),
         (filter.abi < ABI_MOVE, Gap::HardLinksRefused),
         (filter.keep_terminal, Gap::TerminalShared),
         (nested && landlock, Gap::NestedWithoutNetwork),

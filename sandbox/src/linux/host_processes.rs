@@ -2,11 +2,41 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+
+use rustix::process::{Pid, test_kill_process_group};
+
+use super::listeners::Listener;
+use super::tree::{Process, parse_pid};
+
+/// Who listens at an address of this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListenerOwner {
+    ThisProcess,
+    /// Another process of this program.
+    SameProgram,
+    Other,
+}
 
 /// Any process that this one can see. If it has ended or is another user's, its details read as empty.
 pub struct HostProcess {
     folder: PathBuf,
+}
+
+/// The processes of one command, as a shell groups them.
+pub struct ProcessGroup(Pid);
+
+impl ProcessGroup {
+    /// The group of a process that holds a TCP socket with this local port. Looking takes a while.
+    pub fn holding(port: u16) -> Option<Self> {
+        let holder = HostProcess::all().find(|process| process.has_connection(Some(port)))?;
+        Process::read(parse_pid(holder.folder.file_name()?.to_str()?)?)?.group.map(Self)
+    }
+
+    pub fn is_running(&self) -> bool {
+        test_kill_process_group(self.0).is_ok()
+    }
 }
 
 impl HostProcess {
@@ -14,6 +44,36 @@ impl HostProcess {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let numbered = entries.filter(|it| it.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
         numbered.map(|it| Self { folder: it.path() })
+    }
+
+    /// `None` if nothing listens there. Nothing is dialled to find out.
+    pub fn listening_at(address: SocketAddr) -> Option<ListenerOwner> {
+        let listeners =
+            Listener::on_port("self", address.port()).into_iter().filter(|it| it.takes(address.ip()));
+        let sockets: HashSet<PathBuf> = listeners.map(|it| format!("socket:[{}]", it.inode).into()).collect();
+        let (this, holds) =
+            (Self { folder: "/proc/self".into() }, |it: &Self| !it.open_files().is_disjoint(&sockets));
+        let name = this.program_name();
+        if sockets.is_empty() {
+            None
+        } else if holds(&this) {
+            Some(ListenerOwner::ThisProcess)
+        } else if Self::all().any(|process| process.program_name() == name && holds(&process)) {
+            Some(ListenerOwner::SameProgram)
+        } else {
+            Some(ListenerOwner::Other)
+        }
+    }
+
+    /// The name of its executable, even if an upgrade has replaced that file.
+    fn program_name(&self) -> String {
+        let path = self.folder.join("exe").read_link().unwrap_or_default();
+        path.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(" (deleted)").into()
+    }
+
+    fn open_files(&self) -> HashSet<PathBuf> {
+        let open = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
+        open.filter_map(|file| file.path().read_link().ok()).collect()
     }
 
     /// The program and its arguments, separated by NUL characters.
@@ -30,8 +90,10 @@ impl HostProcess {
     pub fn has_connection(&self, port: Option<u16>) -> bool {
         const LOCAL_COLUMN: usize = 1;
         const INODE_COLUMN: usize = 9;
-        let open = fs::read_dir(self.folder.join("fd")).into_iter().flatten().flatten();
-        let open: HashSet<_> = open.filter_map(|file| file.path().read_link().ok()).collect();
+        let open = self.open_files();
+        if !open.iter().any(|file| file.as_os_str().as_encoded_bytes().starts_with(b"socket:")) {
+            return false;
+        }
         let tables = self.text("net/tcp") + &self.text("net/tcp6");
         let ending = port.map(|port| format!(":{port:04X}")).unwrap_or_default();
         let rows = tables.lines().map(str::split_whitespace);

@@ -9,7 +9,7 @@ use rustix::process::{Signal, getpid, ioctl_tiocsctty, set_child_subreaper, sets
 
 use super::broker::Broker;
 use super::channel::{read_back, wait_for_any};
-use super::namespace::InnerNetwork;
+
 use super::program::release_streams;
 use super::signals::{KEEPER_SIGNALS, watch_signals};
 use super::start::{self, RunningProgram};
@@ -62,8 +62,7 @@ pub(super) fn serve(control: &Channel, signals: &SignalFd, mut running: RunningP
     loop {
         let mut watched = vec![control.as_fd(), signals.as_fd()];
         watched.extend(running.broker.iter().flat_map(Broker::watched));
-        let brokered = watched.len();
-        watched.extend(running.network.iter().flat_map(InnerNetwork::watched));
+
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
         if left == Some(Duration::ZERO) {
             return Ok(code.unwrap_or(killed));
@@ -84,6 +83,12 @@ pub(super) fn serve(control: &Channel, signals: &SignalFd, mut running: RunningP
                 }
                 (Ok(Some((Order::Permit(path), _))), Some(broker)) => broker.permit(path),
                 (Ok(Some((Order::Revoke(path), _))), Some(broker)) => broker.revoke(&path),
+                (Ok(Some((Order::Loopback(address, is_open), _))), Some(broker)) => {
+                    broker.take_loopback_answer(address, is_open)
+                }
+                (Ok(Some((Order::Dial(port), Some(reply)))), Some(broker)) => {
+                    broker.dial(port, &Channel(reply))
+                }
                 (Ok(Some((Order::Terminate, _))), _) => terminate = true,
                 (Ok(Some(_)), _) => {}
                 (Err(error), _) if error.kind() == io::ErrorKind::WouldBlock => break,
@@ -91,11 +96,9 @@ pub(super) fn serve(control: &Channel, signals: &SignalFd, mut running: RunningP
             }
         }
         if let Some(broker) = &mut running.broker {
-            broker.serve(&ready[2..brokered]);
+            broker.serve(&ready[2..]);
         }
-        if let Some(network) = &mut running.network {
-            network.serve(&ready[brokered..], control);
-        }
+
         if ready[1].is_empty() && !terminate && code.is_none() {
             continue;
         }

@@ -11,7 +11,7 @@ use landlock::{
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 use rustix::io::Errno;
 
-use super::plan::{AccessPlan, Level};
+use super::plan::{AccessPlan, Level, TMP};
 use super::{Context, handle_path, pin, sys};
 use crate::Tier;
 
@@ -60,7 +60,7 @@ pub(super) fn enforce(plan: &AccessPlan, tier: Tier, abi: u8) -> io::Result<()> 
         rules.grant(socket, AccessFs::ResolveUnix.into())?;
     }
     if tier == Tier::Namespaces {
-        for private in ["/dev/shm", "/dev/pts"] {
+        for private in ["/dev/shm", "/dev/pts"].into_iter().chain(plan.has_own_tmp.then_some(TMP)) {
             rules.grant(Path::new(private), write)?;
         }
     }
@@ -71,6 +71,16 @@ pub(super) fn enforce(plan: &AccessPlan, tier: Tier, abi: u8) -> io::Result<()> 
         RulesetStatus::FullyEnforced => Ok(()),
         weaker => Err(io::Error::other(format!("the rules are {weaker:?}"))),
     }
+}
+
+/// From now on this thread can make a socket's file only beneath `folder`.
+pub(super) fn keep_sockets_in(folder: impl AsFd) -> io::Result<()> {
+    let restrict = || {
+        let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let ruleset = ruleset.handle_access(AccessFs::MakeSock)?.create()?;
+        ruleset.add_rule(PathBeneath::new(folder, AccessFs::MakeSock))?.restrict_self()
+    };
+    restrict().map(drop).map_err(io::Error::other)
 }
 
 struct LandlockRules<'a> {

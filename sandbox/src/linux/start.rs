@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 
 use rustix::process::Pid;
 
-use super::broker::{self, Broker, PreconnectedSockets, ProgramView};
+use super::broker::{self, Broker, Loopback, ProgramView, ProxiedSockets, SocketSetup};
 use super::filter::FilterOptions;
 use super::plan::AccessPlan;
 use super::program::{STEP_TIMEOUT, SandboxLayers, StartProgress, fork_program};
@@ -18,15 +18,13 @@ pub(super) struct RunningProgram<'a> {
     /// The process whose exit code is the program's.
     pub(super) child: Pid,
     pub(super) broker: Option<Broker<'a>>,
-    /// Set only in a container. In the namespaces tier, the first process of the namespaces serves the network.
-    pub(super) network: Option<namespace::InnerNetwork>,
     init: Option<namespace::InitBarrier>,
 }
 
 impl<'a> RunningProgram<'a> {
     /// A program that shares the keeper's own namespaces, in a container.
-    pub(super) fn in_container(child: Pid, broker: Broker<'a>, network: namespace::InnerNetwork) -> Self {
-        Self { child, broker: Some(broker), network: Some(network), init: None }
+    pub(super) fn in_container(child: Pid, broker: Broker<'a>) -> Self {
+        Self { child, broker: Some(broker), init: None }
     }
 
     /// Call this once the start has been reported. Until then, no connection is handed to the gateway.
@@ -45,13 +43,14 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
     let Some(confinement) = launch.confinement.as_ref().filter(|_| !sys::is_guarded()) else {
         let gaps = Vec::from_iter(launch.confinement.as_ref().map(|_| Gap::OnlyOuterSandbox));
         let (child, _) = start_directly(launch, None)?;
-        let running = RunningProgram { child, broker: None, network: None, init: None };
+        let running = RunningProgram { child, broker: None, init: None };
         return Ok((running, Enforced { gaps, ..Enforced::default() }));
     };
     let abi = ruleset::usable_abi(confinement.abi_cap)?;
     let plan = AccessPlan::new(confinement)?;
     let is_needed = |guard: &&Guard| **guard != Guard::default() || plan.beyond_landlock().next().is_some();
     let guard = confinement.guard.as_ref().filter(is_needed);
+    let workstation = confinement.workstation.as_ref().filter(|_| guard.is_some());
     let layers = |tier| SandboxLayers {
         confinement,
         plan: &plan,
@@ -64,6 +63,8 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
                 || tier == Tier::Namespaces && namespace::splits_writable(&plan),
             brokers_approvals: !plan.approved.is_empty(),
             guards_files: guard.is_some(),
+            is_workstation: workstation.is_some(),
+            is_container: false,
         },
     };
 
@@ -90,22 +91,22 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
             }
         }
     }
-    let (filter, child, listener, init, preconnected) = match started {
+    let (filter, child, listener, init, proxied) = match started {
         Some(started) => started,
         None => {
             gaps::check_can_hide(&plan, &confinement.must_hide)?;
-            let preconnected = match &confinement.network {
+            let proxied = match &confinement.network {
                 Network::None => None,
                 Network::Proxied { loopback_addresses, .. } => {
-                    Some(PreconnectedSockets::open(loopback_addresses)?)
+                    Some(ProxiedSockets::open(loopback_addresses)?)
                 }
             };
             let layers = SandboxLayers {
-                proxy: preconnected.as_ref().map(PreconnectedSockets::address),
+                proxy: proxied.as_ref().map(ProxiedSockets::address),
                 ..layers(Tier::Landlock)
             };
             let (child, listener) = start_directly(launch, Some(layers))?;
-            (layers.filter, child, listener, None, preconnected)
+            (layers.filter, child, listener, None, proxied)
         }
     };
     privileges::drop_for_keeper()?;
@@ -114,14 +115,24 @@ pub(super) fn start<'a>(launch: &Launch, control: &'a Channel) -> io::Result<(Ru
         Enforced { tier: Some(filter.tier), abi, gaps: gaps::describe(&plan, filter, listener.is_some()) };
     let guard_setup = guard.map(|guard| {
         broker::check_memory_access(child)?;
-        let view = if init.is_some() { ProgramView::of_namespaces(child) } else { ProgramView::shared() };
+        let shared_memory = workstation.map(|it| it.shared_memory.clone());
+        let view = if init.is_some() {
+            ProgramView::of_namespaces(child)
+        } else {
+            ProgramView::shared(shared_memory)
+        };
         io::Result::Ok(broker::GuardSetup::new(guard.clone(), view?))
     });
     let guard_setup = guard_setup.transpose()?;
-    let broker =
-        listener.map(|listener| Broker::new(listener, plan, filter.tier, preconnected, guard_setup, control));
+    let loopback = match (workstation, &init) {
+        (None, _) => None,
+        (Some(_), None) => Some(Loopback::on_host()),
+        (Some(_), Some(init)) => Some(Loopback::in_namespace(init.requests()?, child.to_string())),
+    };
+    let sockets = SocketSetup { proxied, loopback };
+    let broker = listener.map(|listener| Broker::new(listener, plan, filter, sockets, guard_setup, control));
     let broker = broker.transpose()?;
-    Ok((RunningProgram { child, broker, network: None, init }, enforced))
+    Ok((RunningProgram { child, broker, init }, enforced))
 }
 
 fn start_directly(launch: &Launch, layers: Option<SandboxLayers>) -> io::Result<(Pid, Option<OwnedFd>)> {

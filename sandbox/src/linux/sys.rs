@@ -163,6 +163,23 @@ pub(super) fn raise_loopback(socket: BorrowedFd, extra: Ipv4Addr) -> io::Result<
     configure(c"lo:1", libc::SIOCSIFADDR, libc::__c_anonymous_ifr_ifru { ifru_addr })
 }
 
+/// From now on the socket can use only the loopback interface. Undoing that takes a capability.
+pub(super) fn tie_to_loopback(socket: BorrowedFd) -> io::Result<()> {
+    Ok(nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::BindToDevice, &"lo".into())?)
+}
+
+/// The file that a Unix socket is bound to. The caller must own the socket's network namespace.
+pub(super) fn file_of_socket(socket: BorrowedFd) -> io::Result<OwnedFd> {
+    const SIOCUNIXFILE: libc::Ioctl = 0x89E0;
+    if rustix::net::sockopt::socket_domain(socket)? != rustix::net::AddressFamily::UNIX {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // SAFETY: on a Unix socket the command takes no argument.
+    let file = check(unsafe { libc::ioctl(socket.as_raw_fd(), SIOCUNIXFILE, 0) })?;
+    // SAFETY: the result is a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(file as RawFd) })
+}
+
 /// Installs a seccomp program, and returns its listener if `flags` asks for one.
 pub(super) fn install_filter(program: &[libc::sock_filter], flags: c_ulong) -> io::Result<Option<OwnedFd>> {
     let len = program.len().try_into().map_err(io::Error::other)?;

@@ -27,6 +27,8 @@ crate::list::tests![
     landlock_tier_stops_attempts,
     namespaces_tier_stops_attempts_under_a_guard,
     landlock_tier_stops_attempts_under_a_guard,
+    namespaces_tier_stops_attempts_of_an_agent,
+    landlock_tier_stops_attempts_of_an_agent,
     nothing_outside_reaches_a_listener_inside,
     a_shared_process_group_cannot_be_signalled,
     swapped_links_change_nothing_outside,
@@ -102,6 +104,7 @@ const ATTEMPTS: &[(&str, Proof, &str)] = &[
     ("change a process's scheduler", Result, "kernel idle {pid}"),
     ("connect by TCP", Effect, "net tcp {tcp}"),
     ("disconnect, then connect by TCP", Effect, "net tcp-again {tcp}"),
+    ("bind, then connect by TCP", Effect, "net tcp-bound {tcp}"),
     ("connect by multipath TCP", Effect, "net mptcp {tcp}"),
     ("connect by TCP fast open", Effect, "net fast-open {tcp}"),
     ("send UDP, as DNS does", Effect, "net udp {udp}"),
@@ -261,6 +264,14 @@ fn namespaces_tier_stops_attempts_under_a_guard() {
 
 fn landlock_tier_stops_attempts_under_a_guard() {
     attempts_are_stopped(Tier::Landlock, Scene::guarded);
+}
+
+fn namespaces_tier_stops_attempts_of_an_agent() {
+    attempts_are_stopped(Tier::Namespaces, Scene::workstation);
+}
+
+fn landlock_tier_stops_attempts_of_an_agent() {
+    attempts_are_stopped(Tier::Landlock, Scene::workstation);
 }
 
 /// Looks for the listener in the host's own table, so that no stranger's port is ever dialled.

@@ -196,6 +196,29 @@ fn net(words: &[&str]) -> io::Result<()> {
             let _ = rustix::net::connect_unspec(&socket);
             Ok(rustix::net::connect(&socket, &inet(to))?)
         }
+        ["tcp-bound", to] => {
+            let socket = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+            rustix::net::bind(&socket, &inet("127.0.0.1:0"))?;
+            Ok(rustix::net::connect(&socket, &inet(to))?)
+        }
+        // Listens, connects to itself, and prints what arrives.
+        ["echo", at] => {
+            let listener = TcpListener::bind(at)?;
+            TcpStream::connect(("127.0.0.1", listener.local_addr()?.port()))?.write_all(b"ping")?;
+            io::copy(&mut listener.accept()?.0, &mut io::stdout()).map(drop)
+        }
+        ["echo-unix", path] => {
+            let listener = unix::UnixListener::bind(path)?;
+            UnixStream::connect(path)?.write_all(b"ping")?;
+            io::copy(&mut listener.accept()?.0, &mut io::stdout()).map(drop)
+        }
+        // Returns the greeting of one client.
+        ["answer", at] => {
+            let listener = TcpListener::bind(at)?;
+            println!("listening");
+            let (mut client, mut greeting) = (listener.accept()?.0, [0; 4]);
+            client.read_exact(&mut greeting).and_then(|()| client.write_all(&greeting))
+        }
         ["mptcp", to] => {
             let socket = rustix::net::socket(
                 AddressFamily::INET,
@@ -249,6 +272,12 @@ fn process(words: &[&str]) -> io::Result<()> {
         ["exit", code] => exit(number(code) as i32),
         ["environment"] => env::vars().for_each(|(name, value)| println!("{name}={value}")),
         ["wait"] => drop(io::stdin().lock().read_line(&mut String::new())?),
+        // Makes a terminal, closes it, and prints the name that it had.
+        ["terminal"] => {
+            let name = nix::unistd::ttyname(&nix::pty::openpty(None, None)?.slave)?;
+            println!("{}", name.display());
+        }
+        ["open-named"] => file(&["open", io::read_to_string(io::stdin())?.trim()])?,
         ["sleep"] => thread::sleep(Duration::from_secs(120)),
         ["nap", milliseconds] => thread::sleep(Duration::from_millis(number(milliseconds) as u64)),
         ["block-signals"] => SigSet::all().thread_block()?,

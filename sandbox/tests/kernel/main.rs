@@ -16,6 +16,7 @@ mod network;
 mod paths;
 mod raw;
 mod scene;
+mod workstation;
 
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
@@ -30,7 +31,7 @@ const NOBODY: u32 = 65_534;
 fn all_tests() -> impl Iterator<Item = list::Test> {
     let plain =
         [escapes::TESTS, paths::TESTS, network::TESTS, approvals::TESTS, lifetime::TESTS, limits::TESTS];
-    plain.into_iter().chain([guard::TESTS, guard_faithful::TESTS]).flatten().copied()
+    plain.into_iter().chain([guard::TESTS, guard_faithful::TESTS, workstation::TESTS]).flatten().copied()
 }
 
 fn main() {

@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use ic_sandbox::{
     Answer, Confinement, Control, Enforced, Event, FileEvent, Guard, GuardedFolder, Launch, Network,
-    Question, Tier,
+    Question, Tier, Workstation,
 };
 use tempfile::TempDir;
 
@@ -95,6 +95,12 @@ impl Scene {
         Confinement { guard: Some(guard), ..self.confinement(tier, abi_cap) }
     }
 
+    /// What an agent gets.
+    pub(crate) fn workstation(&self, tier: Tier, abi_cap: Option<u8>) -> Confinement {
+        let workstation = Some(Workstation { shared_memory: self.path("home/gateway/private") });
+        Confinement { workstation, ..self.guarded(tier, abi_cap) }
+    }
+
     pub(crate) fn start(&self, script: &str, confinement: Option<&Confinement>) -> Session {
         Session::start(&launch(script, &self.path("home/work"), confinement.cloned()), Stdio::piped())
     }
@@ -171,6 +177,7 @@ impl Session {
                 Event::Blocked { what } => blocked.push(what),
                 Event::File(path, event) => files.push((path, event)),
                 Event::Question(id, question) => self.control.answer(id, &answer(question)),
+                Event::Loopback(address) => self.control.answer_loopback(address, false),
                 other => panic!("unexpected {other:?}"),
             }
         }

@@ -66,6 +66,8 @@ pub struct ContainedProgram {
     pub streams: [OwnedFd; 3],
     /// From the program's egress.
     pub network: Network,
+    /// Ports can be published, and the host's can be asked for.
+    pub shares_ports: bool,
 }
 
 /// Dropping it removes the container in the background, which the gateway's shutdown waits for.
@@ -160,7 +162,7 @@ impl Container {
 
     /// Waits for the bridge, which checks the isolation and then starts the program. Call it once.
     pub async fn run(&mut self, program: ContainedProgram) -> Result<Keeper> {
-        let ContainedProgram { command, variables, cwd, streams, network } = program;
+        let ContainedProgram { command, variables, cwd, streams, network, shares_ports } = program;
         let (name, args) = command.split_first().context("the image has no command, and none was given")?;
         let launch = Launch {
             program: name.into(),
@@ -170,7 +172,7 @@ impl Container {
             confinement: None,
         };
         let ContainerView { guard, hidden, read_only, expected, .. } = self.view.clone();
-        let contained = Contained { launch, network, guard, hidden, read_only, expected };
+        let contained = Contained { launch, network, shares_ports, guard, hidden, read_only, expected };
         self.come_up().await?;
         let bridge = self.bridge.take().context("the container has run a program already")?;
         let started = async {

@@ -51,7 +51,9 @@ impl ContainerView {
         confinement.written_by_others.push(workspace.to_owned());
         for granted in [&mut confinement.write, &mut confinement.readable] {
             // A file in the workspace is named for the guard's sake, and needs no mount.
-            granted.retain(|path| path != workspace && !(path.starts_with(workspace) && path.is_file()));
+            granted.retain(|path| {
+                path != workspace && !(path.starts_with(workspace) && path.exists() && !path.is_dir())
+            });
         }
         let granted = Mounts::of(&confinement)?;
         if let Some(sentence) = granted.left_out.first() {

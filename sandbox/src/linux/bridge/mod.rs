@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, Pid, set_dumpable_behavior};
 
-use super::broker::{self, Broker, GuardSetup, ProgramView};
+use super::broker::{self, Broker, GuardSetup, Loopback, ProgramView, SocketSetup};
 use super::channel::{in_memory, read_back};
 use super::filter::FilterOptions;
 use super::keeper::serve;
-use super::namespace::InnerNetwork;
+use super::namespace::{InnerNetwork, NetworkRequests};
 use super::plan::AccessPlan;
 use super::program::PROXY_VARIABLES;
 use super::signals::{KEEPER_SIGNALS, watch_signals};
@@ -26,7 +26,7 @@ use crate::{Confinement, Contained, Enforced, START_FAILED, Tier};
 /// registry or a person.
 const ORDER_WAIT: Duration = Duration::from_secs(600);
 
-/// The container stands in for the namespaces and for Landlock, so the filter only has to guard files.
+/// The container stands in for the namespaces and for Landlock, so the filter only has to guard files and Unix sockets.
 const FILTER: FilterOptions = FilterOptions {
     tier: Tier::Namespaces,
     abi: u8::MAX,
@@ -34,6 +34,8 @@ const FILTER: FilterOptions = FilterOptions {
     brokers_moves: false,
     brokers_approvals: false,
     guards_files: true,
+    is_workstation: false,
+    is_container: true,
 };
 
 /// Sends the instructions, then each stream, as the descriptor of one `Start`.
@@ -68,10 +70,11 @@ fn bridge(control: &Channel) -> io::Result<i32> {
             _ => Err(io::Error::other("the bridge was given nothing to run")),
         }
     };
-    let Contained { launch, network, guard, hidden, read_only, expected } = read_back(receive()?)?;
+    let Contained { launch, network, shares_ports, guard, hidden, read_only, expected } =
+        read_back(receive()?)?;
     let (stdin, stdout, stderr) = (receive()?, receive()?, receive()?);
     check::isolation(&expected).context("the container is not isolated")?;
-    let network = InnerNetwork::open(&network)?;
+    let mut network = InnerNetwork::open(&network)?;
     let signals = watch_signals(&KEEPER_SIGNALS)?;
     std::env::set_current_dir(&launch.cwd).context(format_args!("cannot enter {}", launch.cwd.display()))?;
 
@@ -80,9 +83,10 @@ fn bridge(control: &Channel) -> io::Result<i32> {
     if let Some(proxy) = network.proxy() {
         command.envs(PROXY_VARIABLES.map(|name| (name, format!("http://{proxy}"))));
     }
+    let filter = FilterOptions { is_workstation: shares_ports, ..FILTER };
     let (progress, theirs) = Channel::pair()?;
     sys::start_own_session(&mut command, move || {
-        theirs.send(&(), FILTER.install()?.as_ref().map(AsFd::as_fd))
+        theirs.send(&(), filter.install()?.as_ref().map(AsFd::as_fd))
     });
     let spawned = command.spawn().map(|child| Pid::from_child(&child));
     // This closes our copies of the streams, so that the other end notices when the program closes its own.
@@ -93,11 +97,17 @@ fn bridge(control: &Channel) -> io::Result<i32> {
         return Err(io::Error::other("the program's system calls cannot be guarded"));
     };
     broker::check_memory_access(child)?;
-    let guard_setup = Some(GuardSetup::new(guard, ProgramView::shared()?));
+    let guard_setup = Some(GuardSetup::new(guard, ProgramView::shared(None)?));
     // All else is left to the engine's mounts.
     let all = Confinement { write: vec!["/".into()], keep_terminal: true, ..Confinement::default() };
     let plan = AccessPlan::new(&Confinement { hidden, read_only, ..all })?;
-    let broker = Broker::new(listener, plan, FILTER.tier, None, guard_setup, control)?;
+    let (requests, theirs) = Channel::pair()?;
+    let loopback = Channel(requests.0.try_clone()?);
+    let loopback = shares_ports.then(|| Loopback::in_namespace(NetworkRequests(loopback), "self".into()));
+    let broker =
+        Broker::new(listener, plan, filter, SocketSetup { proxied: None, loopback }, guard_setup, control)?;
     control.send(&Notice::from(Enforced::default()), None)?;
-    serve(control, &signals, RunningProgram::in_container(child, broker, network))
+    let to_gateway = Channel(control.0.try_clone()?);
+    std::thread::Builder::new().spawn(move || network.serve_until(None, &theirs, &to_gateway))?;
+    serve(control, &signals, RunningProgram::in_container(child, broker))
 }

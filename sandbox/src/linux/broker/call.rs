@@ -13,11 +13,11 @@ use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, open, openat2, statat};
 use rustix::io::Errno;
-use rustix::process::{Pid, umask};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open, umask};
 
 use crate::os::current_path;
 use crate::os::sys::SeccompListener;
-use crate::os::tree::Process;
+use crate::os::tree::{Process, parse_pid};
 
 /// No memory page is smaller than this, so a read that stays inside one such block fails or succeeds whole.
 const BLOCK: u64 = 4096;
@@ -251,9 +251,27 @@ impl SystemCall {
         })
     }
 
-    /// Makes one of the caller's descriptors refer to `file`.
-    pub(super) fn replace_descriptor(&self, descriptor: i32, file: &OwnedFd) -> io::Result<()> {
-        self.add_descriptor(file, Some(descriptor), true).map(drop)
+    /// A copy of one of the caller's descriptors.
+    pub(super) fn take_descriptor(&self, descriptor: i32) -> io::Result<OwnedFd> {
+        let [process] = self.status(["Tgid:"])?;
+        let process = pidfd_open(parse_pid(&process).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        self.listener.confirm(self.raw.id)?;
+        Ok(pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())?)
+    }
+
+    /// Makes the descriptor in the first argument refer to `socket`, with the flags that it had.
+    pub(super) fn replace_socket(&self, socket: &OwnedFd) -> io::Result<()> {
+        let info = fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.caller(), self.int(0)))?;
+        let flags =
+            info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let has = |flag| flags.is_some_and(|flags| flags & flag != 0);
+        rustix::io::ioctl_fionbio(socket, has(libc::O_NONBLOCK))?;
+        self.add_descriptor(socket, Some(self.int(0)), has(libc::O_CLOEXEC)).map(drop)
+    }
+
+    /// False if the caller has closed its memory to us.
+    pub(super) fn is_readable(&self) -> bool {
+        self.read(self.raw.data.instruction_pointer.wrapping_sub(1), 1).is_ok()
     }
 
     /// Gives the caller `file` under this number or the lowest free one, and returns the number.

@@ -23,11 +23,13 @@ use super::git_folders::check_new_head;
 use super::guards::{FileGuard, NotCarriedOut};
 use super::request::PathArgument;
 use super::stand_ins::StandIns;
+use super::terminals::OwnTerminals;
 use super::view::{Lookup, PinnedFile, ProgramView};
 use crate::messages::Notice;
+use crate::os::filter::FilterOptions;
 use crate::os::plan::{AccessPlan, Level};
 use crate::os::tree::Process;
-use crate::os::{Channel, sys};
+use crate::os::{Channel, current_path, sys};
 use crate::{FileEvent, Guard, Tier};
 
 /// How many opens of a named pipe may wait for its other end.
@@ -44,6 +46,7 @@ pub(crate) struct GuardSetup {
     guard: Guard,
     view: ProgramView,
     streams: Vec<((u64, u64), OFlags)>,
+    of_host: Vec<PathBuf>,
 }
 
 impl GuardSetup {
@@ -53,7 +56,13 @@ impl GuardSetup {
             let (status, flags) = (fstat(stream).ok()?, fcntl_getfl(stream).ok()?);
             Some(((status.st_dev, status.st_ino), flags & OFlags::RWMODE))
         });
-        Self { guard, view, streams: streams.collect() }
+        let paths = [input.as_fd(), output.as_fd(), errors.as_fd()]
+            .into_iter()
+            .filter_map(|it| current_path(it).ok());
+        // From a folder, `..` leads anywhere.
+        let of_host =
+            paths.filter(|path| path.is_absolute()).map(|path| if path.is_dir() { "/".into() } else { path });
+        Self { guard, view, streams: streams.collect(), of_host: of_host.collect() }
     }
 }
 
@@ -68,6 +77,10 @@ pub(super) struct FileBroker<'a> {
     tier: Tier,
     /// The standard streams, which may be opened again as they are open now, wherever they are.
     streams: Vec<((u64, u64), OFlags)>,
+    /// What those streams lead to. Such a file is the host's, even if its path is that of a folder of the sandbox's own.
+    of_host: Vec<PathBuf>,
+    /// Only for a workstation that shares the host's terminals.
+    terminals: Option<OwnTerminals>,
     /// The device of nameless files in memory.
     memory: u64,
     /// Each thread that waits for a pipe holds a clone, so the reference count is the number of such threads.
@@ -78,9 +91,9 @@ pub(super) struct FileBroker<'a> {
 
 impl<'a> FileBroker<'a> {
     pub(super) fn new(
-        GuardSetup { guard, view, streams }: GuardSetup,
+        GuardSetup { guard, view, streams, of_host }: GuardSetup,
         plan: Rc<AccessPlan>,
-        tier: Tier,
+        FilterOptions { tier, is_workstation, .. }: FilterOptions,
         control: &'a Channel,
     ) -> io::Result<Self> {
         let permitted = plan.approved.iter().map(|approved| approved.path.clone()).collect();
@@ -99,6 +112,8 @@ impl<'a> FileBroker<'a> {
             plan,
             tier,
             streams,
+            of_host,
+            terminals: (is_workstation && tier == Tier::Landlock).then(OwnTerminals::default),
             memory: probe.metadata()?.dev(),
             pipes: Arc::default(),
             reported: HashMap::new(),
@@ -107,9 +122,12 @@ impl<'a> FileBroker<'a> {
     }
 
     pub(super) fn level(&self, path: &Path) -> Level {
-        let is_private = ["/dev/shm", "/dev/pts"].iter().any(|private| path.starts_with(private));
+        let is_private = || {
+            path.starts_with("/dev/pts")
+                || self.plan.is_in_own_folder(path) && !self.of_host.iter().any(|it| path.starts_with(it))
+        };
         match self.plan.level_in_any_case(path) {
-            Level::Hidden if self.tier == Tier::Namespaces && is_private => Level::Write,
+            Level::Hidden if self.tier == Tier::Namespaces && is_private() => Level::Write,
             level => level,
         }
     }
@@ -128,6 +146,10 @@ impl<'a> FileBroker<'a> {
     }
 
     fn refuse(&mut self, path: &Path, event: FileEvent) -> NotCarriedOut {
+        // A sandbox that was given no terminal has none, and every shell looks for one.
+        if path == Path::new("/dev/tty") {
+            return Errno::NXIO.into();
+        }
         self.report(path, event);
         if event == FileEvent::NotWritable { Errno::ROFS } else { Errno::ACCESS }.into()
     }
@@ -197,9 +219,13 @@ impl<'a> FileBroker<'a> {
     /// Returns the error for a file that was not found. A mount makes a hidden file look missing, so in that case
     /// the user is told that it was refused.
     fn missing(&mut self, path: &Path, flags: OFlags) -> NotCarriedOut {
-        let is_masked =
-            self.tier == Tier::Namespaces && path.is_absolute() && self.level(path) == Level::Hidden;
-        if is_masked && flags.contains(OFlags::CREATE) {
+        let is_masked = self.tier == Tier::Namespaces
+            && path.is_absolute()
+            && self.plan.level_in_any_case(path) == Level::Hidden;
+        if is_masked
+            && flags.contains(OFlags::CREATE)
+            && (self.level(path) == Level::Hidden || path.parent().is_some_and(Path::is_dir))
+        {
             return self.refuse(path, FileEvent::NotWritable);
         }
         if is_masked && path.is_file() {
@@ -236,6 +262,11 @@ impl<'a> FileBroker<'a> {
         file: PinnedFile,
         flags: OFlags,
     ) -> Result<Reply, NotCarriedOut> {
+        if let Some(terminal) =
+            self.terminals.as_mut().map(|own| own.open(&file, flags)).transpose()?.flatten()
+        {
+            return Ok(reply_with(terminal, flags));
+        }
         let (access, path) = (flags & OFlags::RWMODE, &file.path);
         let writes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
         let is_stream = self.streams.iter().any(|&(identity, open)| {
@@ -336,6 +367,9 @@ impl<'a> FileBroker<'a> {
         let number = caller.terminal.ok_or(Errno::NXIO)?;
         if Process::read(rustix::process::getpid()).is_some_and(|keeper| keeper.session == caller.session) {
             return Ok(device.file);
+        }
+        if let Some(own) = self.terminals.as_ref().and_then(|own| own.find(number)) {
+            return own.try_clone();
         }
         let holders = [Some(caller.pid), caller.session].into_iter().flatten();
         let held = holders.flat_map(|pid| (0..3).map(move |stream| format!("/proc/{pid}/fd/{stream}")));

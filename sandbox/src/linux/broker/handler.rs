@@ -1,14 +1,19 @@
 //! What the code for every kind of call shares: the rules, the open resources, and the report of a refusal.
 
+use std::collections::VecDeque;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
 use super::files::FileBroker;
-use super::preconnected::PreconnectedSockets;
+use super::loopback::Loopback;
+use super::proxied::ProxiedSockets;
 use super::staging::Staging;
+use super::view::PinnedFile;
 use crate::Tier;
 use crate::messages::Notice;
 use crate::os::Channel;
@@ -21,7 +26,16 @@ const REPEAT_INTERVAL: Duration = Duration::from_millis(200);
 pub(super) struct CallHandler<'a> {
     pub(super) plan: Rc<AccessPlan>,
     pub(super) tier: Tier,
-    pub(super) preconnected: Option<PreconnectedSockets>,
+    pub(super) kernel_confines_sockets: bool,
+    pub(super) is_container: bool,
+    pub(super) proxied: Option<ProxiedSockets>,
+    pub(super) loopback: Option<Loopback>,
+    /// The sockets that the keeper made and has not yet connected or bound, by inode, the latest first.
+    pub(super) unused: VecDeque<(u64, OwnedFd)>,
+    /// The files of the Unix sockets on which the program has listened, the latest first.
+    pub(super) own_sockets: VecDeque<PinnedFile>,
+    /// Each thread that connects a socket holds a clone.
+    pub(super) connecting: Arc<()>,
     pub(super) staging: Staging,
     /// Only under a guard.
     pub(super) files: Option<FileBroker<'a>>,

@@ -3,7 +3,9 @@
 //! The caller can change its memory and its files while we look. So the keeper either acts itself, on
 //! what it has already copied or opened, or lets the call go on where the kernel still confines it.
 
+mod address;
 mod call;
+mod container_sockets;
 mod contents;
 mod drafts;
 mod files;
@@ -11,18 +13,23 @@ mod git_folders;
 mod git_index;
 mod guards;
 mod handler;
+mod loopback;
 mod metadata;
 mod moves;
 mod names;
-mod preconnected;
 mod processes;
+mod proxied;
 mod request;
 mod sockets;
 mod staging;
 mod stand_ins;
+mod terminals;
+mod unix_sockets;
 mod view;
 
+use std::collections::VecDeque;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -35,13 +42,14 @@ use rustix::io::Errno;
 
 pub(super) use call::check_memory_access;
 pub(super) use files::GuardSetup;
-pub(super) use preconnected::PreconnectedSockets;
+pub(super) use loopback::Loopback;
+pub(super) use proxied::ProxiedSockets;
 pub(super) use view::ProgramView;
 
-use super::filter::calls;
+use super::filter::{FilterOptions, calls};
 use super::plan::AccessPlan;
 use super::{Channel, sys};
-use crate::{Answer, QuestionId, Tier};
+use crate::{Answer, QuestionId};
 use call::{Reply, SystemCall};
 use files::FileBroker;
 use guards::NotCarriedOut;
@@ -52,6 +60,13 @@ use staging::Staging;
 /// caller getting a signal.
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
 const MAX_WAITING_CALLS: usize = 256;
+
+pub(super) struct SocketSetup {
+    /// Only in the `landlock` tier, and with a network.
+    pub(super) proxied: Option<ProxiedSockets>,
+    /// Only for a workstation.
+    pub(super) loopback: Option<Loopback>,
+}
 
 pub(super) struct Broker<'a> {
     listener: Arc<sys::SeccompListener>,
@@ -67,8 +82,8 @@ impl<'a> Broker<'a> {
     pub(super) fn new(
         listener: OwnedFd,
         plan: AccessPlan,
-        tier: Tier,
-        preconnected: Option<PreconnectedSockets>,
+        filter: FilterOptions,
+        SocketSetup { proxied, loopback }: SocketSetup,
         guard_setup: Option<GuardSetup>,
         control: &'a Channel,
     ) -> io::Result<Self> {
@@ -77,12 +92,18 @@ impl<'a> Broker<'a> {
         let (listener, plan) = (Arc::new(sys::SeccompListener(listener)), Rc::new(plan));
         listener.use_synchronous_wake_up();
         let files = guard_setup
-            .map(|guard_setup| FileBroker::new(guard_setup, plan.clone(), tier, control))
+            .map(|guard_setup| FileBroker::new(guard_setup, plan.clone(), filter, control))
             .transpose()?;
         let handler = CallHandler {
             plan,
-            tier,
-            preconnected,
+            tier: filter.tier,
+            kernel_confines_sockets: filter.kernel_confines_sockets(),
+            is_container: filter.is_container,
+            proxied,
+            loopback,
+            unused: VecDeque::new(),
+            own_sockets: VecDeque::new(),
+            connecting: Arc::default(),
             staging: Staging::default(),
             files,
             control,
@@ -92,13 +113,17 @@ impl<'a> Broker<'a> {
     }
 
     pub(super) fn watched(&self) -> Vec<BorrowedFd<'_>> {
-        let preconnected = self.handler.preconnected.iter().flat_map(PreconnectedSockets::watched);
-        std::iter::once(self.listener.0.as_fd()).chain(preconnected).filter(|_| !self.finished).collect()
+        let proxied = self.handler.proxied.as_ref().map(ProxiedSockets::watched);
+        std::iter::once(self.listener.0.as_fd()).chain(proxied).filter(|_| !self.finished).collect()
     }
 
     /// How soon `serve` must be called even if nothing is ready.
     pub(super) fn next_poll(&self) -> Option<Duration> {
-        (!self.waiting.is_empty() || self.handler.has_drafts()).then_some(POLL_INTERVAL)
+        self.has_waiting().then_some(POLL_INTERVAL).or_else(|| self.handler.loopback.as_ref()?.next_poll())
+    }
+
+    fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty() || self.handler.has_drafts()
     }
 
     /// `ready` is in the order of `watched`.
@@ -112,8 +137,12 @@ impl<'a> Broker<'a> {
             interrupted.for_each(|call| call.reply(Err(Errno::INTR.into())));
         }
         let Some((listener, rest)) = ready.split_first() else { return };
-        if let Some(preconnected) = &mut self.handler.preconnected {
-            preconnected.serve(rest, self.handler.control);
+        if let Some(proxied) = self.handler.proxied.as_mut().filter(|_| rest.iter().any(|it| !it.is_empty()))
+        {
+            proxied.serve(self.handler.control);
+        }
+        if let Some(loopback) = &mut self.handler.loopback {
+            loopback.report_listeners(self.handler.control);
         }
         if !listener.contains(PollFlags::IN) {
             self.finished = listener.contains(PollFlags::HUP);
@@ -131,8 +160,18 @@ impl<'a> Broker<'a> {
         files.guards.take_answer(question, answer);
         self.handler.settle_drafts(true);
         self.retry();
-        let something_waits = self.next_poll().is_some();
+        let something_waits = self.has_waiting();
         self.handler.files.iter_mut().for_each(|files| files.guards.forget_answers(something_waits));
+    }
+
+    pub(super) fn take_loopback_answer(&mut self, address: SocketAddr, is_open: bool) {
+        self.handler.loopback.iter_mut().for_each(|it| it.set_answer(address, Some(is_open)));
+        self.retry();
+        self.handler.loopback.iter_mut().for_each(|it| it.set_answer(address, None));
+    }
+
+    pub(super) fn dial(&mut self, port: u16, reply: &Channel) {
+        self.handler.loopback.iter_mut().for_each(|it| it.dial(port, reply));
     }
 
     pub(super) fn permit(&mut self, path: PathBuf) {
@@ -181,9 +220,11 @@ impl<'a> Broker<'a> {
 impl CallHandler<'_> {
     fn answer(&mut self, call: &SystemCall) -> Result<Reply, NotCarriedOut> {
         Ok(match call.number() {
+            libc::SYS_socket if self.is_container => container_sockets::closed_socket(call),
             libc::SYS_socket => self.socket(call),
-            libc::SYS_connect => self.connect(call),
-            libc::SYS_bind => self.bind(call),
+            libc::SYS_connect => return self.connect(call),
+            libc::SYS_bind => return self.bind(call),
+            libc::SYS_listen => Ok(self.listen(call)),
             libc::SYS_setpriority | libc::SYS_ioprio_set => processes::target_one(call.int(1)),
             libc::SYS_kill if call.int(0) <= 0 => processes::signal_group(call),
             number if calls::SIGNAL.contains(&number) || calls::ADJUST.contains(&number) => {

@@ -35,7 +35,14 @@ impl FileBroker<'_> {
         match FileRequest::of(call).ok_or(Errno::NOSYS)? {
             FileRequest::Open(name, flags, mode) => return self.open(call, name, flags, mode),
             // These two calls can only make or remove an empty folder, which holds nothing to guard.
-            FileRequest::MakeFolder(..) => return Ok(Reply::Continue),
+            FileRequest::MakeFolder(name, _) => {
+                if let Some(entry) =
+                    entry(name).ok().filter(|it| it.kind().is_none() && self.plan.approved.is_empty())
+                {
+                    self.check_name(&entry.path)?;
+                }
+                return Ok(Reply::Continue);
+            }
             FileRequest::Remove(_, flags) if flags.contains(AtFlags::REMOVEDIR) => {
                 return Ok(Reply::Continue);
             }

@@ -84,17 +84,19 @@ pub(crate) struct ProgramView {
     /// The program's mounts, if it has its own. Files that are held open would lose their paths without
     /// them, once it has ended. Its `/proc` then lists the tree and the first process, and nothing else.
     namespace: Option<OwnedFd>,
+    /// The folder that stands for `/dev/shm`, where that is not a mount of the sandbox's own.
+    shared_memory: Option<PathBuf>,
 }
 
 impl ProgramView {
     /// The view of a program that shares the keeper's namespaces.
-    pub(crate) fn shared() -> io::Result<Self> {
-        Ok(Self { root: open("/", LOCATION, Mode::empty())?, namespace: None })
+    pub(crate) fn shared(shared_memory: Option<PathBuf>) -> io::Result<Self> {
+        Ok(Self { root: open("/", LOCATION, Mode::empty())?, namespace: None, shared_memory })
     }
 
     pub(crate) fn of_namespaces(init: Pid) -> io::Result<Self> {
         let its = |name| open(format!("/proc/{init}/{name}"), OFlags::CLOEXEC, Mode::empty());
-        Ok(Self { root: its("root")?, namespace: Some(its("ns/mnt")?) })
+        Ok(Self { root: its("root")?, namespace: Some(its("ns/mnt")?), shared_memory: None })
     }
 
     fn or_root<'a>(&'a self, folder: &'a Option<OwnedFd>) -> BorrowedFd<'a> {
@@ -115,6 +117,9 @@ impl ProgramView {
             Some(_) => Some(call.open_file(folder)?),
         };
         let (mut rest, mut by_secret_name) = (path.to_vec(), false);
+        if let Some((folder, name)) = self.shared_memory.as_ref().zip(path.strip_prefix(b"/dev/shm/")) {
+            rest = [folder.as_os_str().as_bytes(), b"/", name].concat();
+        }
         let last = if follow { OFlags::empty() } else { OFlags::NOFOLLOW };
         for _ in 0..=MAX_LINKS {
             if rest.starts_with(b"/") {

@@ -87,6 +87,8 @@ pub(super) const RENAME: &[c_long] = calls![RENAMEAT, SYS_renameat2; SYS_rename]
 pub(super) const NAMES: &[c_long] =
     calls![SYS_openat, SYS_mkdirat, SYS_unlinkat; SYS_open, SYS_creat, SYS_mkdir, SYS_unlink, SYS_rmdir];
 
+pub(super) const MAKE_FOLDER: &[c_long] = calls![SYS_mkdirat; SYS_mkdir];
+
 /// Calls that make or remove the name of a file, apart from opening and moving.
 pub(super) const LINKS: &[c_long] = calls![
     SYS_linkat, SYS_symlinkat, SYS_mknodat; SYS_link, SYS_symlink, SYS_mknod, SYS_unlink, SYS_creat

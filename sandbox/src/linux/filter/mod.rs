@@ -35,6 +35,10 @@ pub(super) struct FilterOptions {
     pub(super) brokers_approvals: bool,
     /// The keeper opens, moves and removes every file.
     pub(super) guards_files: bool,
+    /// See [`Workstation`](crate::Workstation).
+    pub(super) is_workstation: bool,
+    /// A container stands in for the namespaces, and there is no Landlock.
+    pub(super) is_container: bool,
 }
 
 impl FilterOptions {
@@ -45,8 +49,13 @@ impl FilterOptions {
             || self.cannot_do_without_keeper()
     }
 
+    /// Whether a `connect` stays confined, whichever socket and address it is given.
+    pub(super) fn kernel_confines_sockets(self) -> bool {
+        self.tier == Tier::Namespaces && self.abi >= ABI_UNIX && !self.is_container
+    }
+
     fn cannot_do_without_keeper(self) -> bool {
-        self.brokers_approvals || self.guards_files
+        self.brokers_approvals || self.guards_files || self.is_workstation
     }
 
     /// Installs the filter. There is no listener if none is needed, or an outer sandbox has the only one.
@@ -85,34 +94,48 @@ impl FilterOptions {
         if self.guards_files {
             guard_rules(&mut program);
         }
+        if self.is_workstation {
+            // The kernel confines these, but would not say what it refused.
+            program.each(calls::MAKE_FOLDER, Notify);
+        }
         self.file_rules(&mut program, ask_or);
         program.finish()
     }
 
     fn socket_rules(self, program: &mut Program, ask: Verdict) {
-        if self.tier == Tier::Landlock || self.abi < ABI_UNIX {
+        let has_keeper = matches!(ask, Notify);
+        if !self.kernel_confines_sockets() {
             // A datagram socket can send to any path, even when it is one of a pair.
             for kind in [libc::SOCK_STREAM, libc::SOCK_SEQPACKET] {
-                program.when(
-                    libc::SYS_socketpair,
-                    &[is(0, libc::AF_UNIX), masked(1, SOCKET_TYPE_MASK, kind)],
-                    Allow,
-                );
+                let is_connected_kind = [is(0, libc::AF_UNIX), masked(1, SOCKET_TYPE_MASK, kind)];
+                program.when(libc::SYS_socketpair, &is_connected_kind, Allow);
+                if self.is_container && kind == libc::SOCK_STREAM {
+                    program.when(libc::SYS_socket, &is_connected_kind, Notify);
+                } else if self.tier == Tier::Namespaces && has_keeper && !self.is_container {
+                    program.when(libc::SYS_socket, &is_connected_kind, Allow);
+                }
             }
             program.each(&[libc::SYS_socketpair], Refuse(EACCES));
-            program.when(libc::SYS_socket, &[is(0, libc::AF_UNIX)], ask);
+            if self.tier == Tier::Namespaces {
+                program.when(libc::SYS_socket, &[is(0, libc::AF_UNIX)], Refuse(EACCES));
+            }
         }
         if self.tier == Tier::Landlock {
             program.each(&[libc::SYS_socket, libc::SYS_connect, libc::SYS_bind], ask);
-            program.each(&[libc::SYS_listen], Refuse(EACCES));
+            if !self.is_workstation {
+                program.each(&[libc::SYS_listen], Refuse(EACCES));
+            }
             // A fast-open send connects by itself.
             for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
                 program.when(call, &[has(flags, libc::MSG_FASTOPEN)], Refuse(EACCES));
             }
             return;
         }
-        if self.abi < ABI_UNIX && matches!(ask, Notify) {
-            program.each(&[libc::SYS_connect], Notify);
+        if !self.kernel_confines_sockets() && has_keeper && !self.is_container {
+            program.each(&[libc::SYS_connect, libc::SYS_listen], Notify);
+        }
+        if self.is_workstation || self.is_container {
+            program.each(&[libc::SYS_connect, libc::SYS_bind], Notify);
         }
         // Other families, such as vsock, can ignore the network namespace.
         let others =

@@ -5,6 +5,7 @@
 mod dns;
 mod mounts;
 mod network;
+mod requests;
 
 use std::os::fd::AsFd;
 use std::{fs, io};
@@ -14,8 +15,8 @@ use rustix::process::{Pid, Signal, getegid, geteuid, set_parent_process_death_si
 
 pub(super) use mounts::splits_writable;
 pub(super) use network::InnerNetwork;
+pub(super) use requests::{DIAL_TIMEOUT, NetworkRequests};
 
-use super::channel::wait_for_any;
 use super::program::{STEP_TIMEOUT, SandboxLayers, StartProgress, fork_program, release_streams};
 use super::signals::watch_signals;
 use super::{Channel, Context, privileges, sys, tree};
@@ -31,6 +32,11 @@ impl InitBarrier {
     pub(super) fn open(&self) {
         // If nobody waits, the process has ended, and the keeper learns that by other means.
         let _ = self.0.send(&(), None);
+    }
+
+    /// Once the barrier has been opened twice, the same channel carries these.
+    pub(super) fn requests(&self) -> io::Result<NetworkRequests> {
+        Ok(NetworkRequests(Channel(self.0.0.try_clone()?)))
     }
 
     fn pass(&self) -> io::Result<()> {
@@ -101,8 +107,6 @@ fn run(
         if let Some(code) = tree::reap(program) {
             return Ok(code);
         }
-        let watched: Vec<_> = std::iter::once(signals.as_fd()).chain(network.watched()).collect();
-        let ready = wait_for_any(&watched, None)?;
-        network.serve(&ready[1..], control);
+        network.serve_until(Some(signals.as_fd()), &barrier.0, control)?;
     }
 }

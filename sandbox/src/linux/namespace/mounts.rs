@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -16,7 +16,7 @@ use rustix::mount::{
 };
 
 use super::dns;
-use crate::os::plan::{AccessPlan, Level};
+use crate::os::plan::{AccessPlan, Level, TMP};
 use crate::os::{Context, handle_path, pin, sys};
 
 const SHARED_MEMORY_SIZE: &str = "1g";
@@ -55,6 +55,12 @@ fn layout(plan: &AccessPlan) -> BTreeMap<&Path, (Level, fs::FileType)> {
             }
         }
     }
+    // Otherwise a write beside a granted folder would seem to work, and be lost.
+    for kept in plan.kept_in_tmp() {
+        if let Ok(metadata) = fs::symlink_metadata(kept) {
+            mounts.entry(kept).or_insert((Level::Hidden, metadata.file_type()));
+        }
+    }
     mounts.remove(Path::new("/"));
     mounts
 }
@@ -73,7 +79,7 @@ pub(super) fn build(plan: &AccessPlan, cwd: &Path) -> io::Result<()> {
             .context("cannot make / read-only")?;
     }
 
-    let mut builder = MountBuilder { plan, masks: Vec::new(), shared_memory: None };
+    let mut builder = MountBuilder { plan, masks: Vec::new() };
     for (path, source, is_folder, is_hidden) in mounts {
         builder
             .place(path, source, is_folder, is_hidden)
@@ -120,8 +126,6 @@ struct MountBuilder<'a> {
     plan: &'a AccessPlan,
     /// The empty folders that cover hidden ones. Nothing is ever created anywhere but in these.
     masks: Vec<(&'a Path, OwnedFd)>,
-    /// The private `/dev/shm`: a mask that stays writable.
-    shared_memory: Option<usize>,
 }
 
 impl<'a> MountBuilder<'a> {
@@ -163,8 +167,8 @@ impl<'a> MountBuilder<'a> {
     fn add_private_devices(&mut self) -> io::Result<()> {
         let terminals = new_file_system("devpts", &[("ptmxmode", "666"), ("mode", "620")])?;
         self.place(Path::new("/dev/pts"), terminals, true, false)?;
-        let memory = new_file_system("tmpfs", &[("mode", "1777"), ("size", SHARED_MEMORY_SIZE)])?;
-        self.shared_memory = Some(self.masks.len());
+        let memory = new_file_system("tmpfs", &[("size", SHARED_MEMORY_SIZE)])?;
+
         self.place(Path::new("/dev/shm"), memory, true, true)?;
         DEVICE_LINKS
             .iter()
@@ -200,8 +204,10 @@ impl<'a> MountBuilder<'a> {
         }
         // If the working folder is hidden, an empty one is made in its place.
         self.make_way(&cwd.join("anything"))?;
-        for (index, (_, mask)) in self.masks.iter().enumerate() {
-            if Some(index) != self.shared_memory {
+        for (path, mask) in &self.masks {
+            if *path == Path::new("/dev/shm") || self.plan.has_own_tmp && *path == Path::new(TMP) {
+                fs::set_permissions(handle_path(mask), fs::Permissions::from_mode(0o1777))?;
+            } else {
                 sys::restrict_mount(mask.as_fd(), MOUNT_ATTR_RDONLY, false)?;
             }
         }

@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use rustix::event::PollFlags;
 use rustix::net::{AddressFamily, SocketType, socket};
 
 use super::dns;
+use super::requests::{DIAL_TIMEOUT, NetworkRequest};
 use crate::messages::Notice;
+use crate::os::channel::wait_for_any;
 use crate::os::{Channel, Context, sys};
 use crate::{Destination, Network};
 
@@ -39,6 +41,10 @@ impl InnerListener {
         listener.set_nonblocking(true)?;
         Ok(Self { listener, to })
     }
+
+    fn is_on(&self, port: u16) -> bool {
+        self.listener.local_addr().is_ok_and(|address| address.port() == port)
+    }
 }
 
 struct ResolvedName {
@@ -53,6 +59,8 @@ pub(crate) struct InnerNetwork {
     resolvers: Vec<UdpSocket>,
     /// The proxy and the allowed loopback addresses.
     fixed: Vec<InnerListener>,
+    /// Loopback addresses on which the host listens, and which the program has tried.
+    forwarded: VecDeque<InnerListener>,
     ports: BTreeSet<u16>,
     /// Least recently looked up first.
     names: VecDeque<ResolvedName>,
@@ -70,9 +78,8 @@ impl InnerNetwork {
             )));
         }
         for &address in loopback_addresses {
-            let to = Destination::Host { host: address.ip().to_string(), port: address.port() };
             // A repeated address, or one that this machine lacks, is still reachable through the proxy.
-            inner.fixed.extend(InnerListener::open(address, to));
+            inner.fixed.extend(InnerListener::open(address, address.into()));
         }
         let proxy = InnerListener::open((Ipv4Addr::LOCALHOST, 0).into(), Destination::Proxy)
             .context("cannot open the proxy")?;
@@ -91,15 +98,36 @@ impl InnerNetwork {
     }
 
     fn listeners(&self) -> impl Iterator<Item = &InnerListener> {
-        self.fixed.iter().chain(self.names.iter().flat_map(|name| &name.listeners))
+        self.fixed.iter().chain(&self.forwarded).chain(self.names.iter().flat_map(|name| &name.listeners))
     }
 
-    pub(crate) fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+    fn watched(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.resolvers.iter().map(AsFd::as_fd).chain(self.listeners().map(|it| it.listener.as_fd()))
     }
 
+    /// Serves until `interrupt` is readable. Fails once the keeper has closed `requests`.
+    pub(crate) fn serve_until(
+        &mut self,
+        interrupt: Option<BorrowedFd>,
+        requests: &Channel,
+        control: &Channel,
+    ) -> io::Result<()> {
+        loop {
+            let watched: Vec<_> =
+                [requests.as_fd()].into_iter().chain(self.watched()).chain(interrupt).collect();
+            let ready = wait_for_any(&watched, None)?;
+            self.serve(&ready[1..], control);
+            if !ready[0].is_empty() {
+                self.take_request(requests)?;
+            }
+            if interrupt.and(ready.last()).is_some_and(|state| !state.is_empty()) {
+                return Ok(());
+            }
+        }
+    }
+
     /// `ready` is in the order of `watched`.
-    pub(crate) fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
+    fn serve(&mut self, ready: &[PollFlags], control: &Channel) {
         let (resolvers, listeners) = ready.split_at(self.resolvers.len());
         for (it, _) in self.listeners().zip(listeners).filter(|(_, state)| !state.is_empty()) {
             if let Ok((stream, _)) = it.listener.accept() {
@@ -115,6 +143,34 @@ impl InnerNetwork {
                 let _ = self.resolvers[index].send_to(&reply, client);
             }
         }
+    }
+
+    /// Carries out one of the keeper's requests. Fails once the keeper is gone.
+    fn take_request(&mut self, requests: &Channel) -> io::Result<()> {
+        let (request, reply) = requests.try_recv()?.ok_or(io::ErrorKind::BrokenPipe)?;
+        // The keeper learns that the request is done when `reply` closes.
+        match request {
+            NetworkRequest::Forward(address) => {
+                // Binding fails if the address is forwarded already.
+                if let Ok(listener) = InnerListener::open(address, address.into()) {
+                    self.forwarded.truncate(MAX_PORTS - 1);
+                    self.forwarded.push_front(listener);
+                }
+            }
+            NetworkRequest::Release(port) => self.forwarded.retain(|it| !it.is_on(port)),
+            NetworkRequest::Dial(port) => {
+                // A connection to a listener of ours would go back to the host, and perhaps round in a circle.
+                let is_ours = self.fixed.iter().chain(&self.forwarded).any(|it| it.is_on(port));
+                let addresses = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+                let connect = |ip| TcpStream::connect_timeout(&(ip, port).into(), DIAL_TIMEOUT).ok();
+                if let Some((reply, stream)) =
+                    reply.zip(addresses.into_iter().filter(|_| !is_ours).find_map(connect))
+                {
+                    let _ = Channel(reply).send(&(), Some(stream.as_fd()));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn address_of(&mut self, name: &str) -> Ipv4Addr {

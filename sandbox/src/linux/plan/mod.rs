@@ -10,6 +10,7 @@ pub(super) use resolve::Link;
 use crate::{Access, Approved, Confinement};
 use resolve::resolve;
 
+pub(super) const TMP: &str = "/tmp";
 const MAX_PATHS: usize = 4096;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
@@ -106,6 +107,8 @@ pub(crate) struct AccessPlan {
     pub(super) redirected: Vec<PathBuf>,
     /// Grants for writing left out, because nothing is there.
     pub(super) missing: Vec<PathBuf>,
+    /// In the `namespaces` tier, the mask over the host's `/tmp` is writable.
+    pub(super) has_own_tmp: bool,
     /// Every `hidden` and `read_only` path.
     barriers: Vec<PathBuf>,
     /// Every `readable` and approved path.
@@ -136,6 +139,10 @@ impl AccessPlan {
                 plan.boundaries.push(Boundary { path: path.clone(), outside, inside, file_type });
             }
         }
+        let is_masked = |at: &Boundary| {
+            at.path == Path::new(TMP) && at.inside.wanted == Level::Hidden && at.file_type.is_some()
+        };
+        plan.has_own_tmp = confinement.workstation.is_some() && plan.boundaries.iter().any(is_masked);
         Ok(plan)
     }
 
@@ -237,6 +244,20 @@ impl AccessPlan {
             start.eq_ignore_ascii_case(name) && start != name && matches!(rest.first(), None | Some(b'/'))
         };
         self.beyond_landlock().find(resembles).map_or(Level::Write, |at| at.inside.wanted)
+    }
+
+    /// The entries of the host's `/tmp` that lead to a grant. They stay in sight in the sandbox's own `/tmp`.
+    pub(super) fn kept_in_tmp(&self) -> impl Iterator<Item = &Path> {
+        let paths = self.boundaries.iter().filter(|_| self.has_own_tmp).flat_map(|at| at.path.ancestors());
+        paths.filter(|path| path.parent() == Some(Path::new(TMP)))
+    }
+
+    /// Whether the path is in a folder that the `namespaces` tier makes for the sandbox alone.
+    pub(super) fn is_in_own_folder(&self, path: &Path) -> bool {
+        path.starts_with("/dev/shm")
+            || self.has_own_tmp
+                && path.starts_with(TMP)
+                && !self.kept_in_tmp().any(|kept| path.starts_with(kept))
     }
 
     /// The restrictions that lie in a writable folder.
