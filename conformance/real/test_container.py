@@ -139,7 +139,10 @@ def test_there_is_no_route_to_a_listener_outside(shell: Shell) -> None:
             "run", "--rm", "--network=host", BASE, "bash", "-c", f": </dev/tcp/127.0.0.1/{ports[0]}"
         )
         script = f"""
-            for port in {ports[0]} {ports[1]}; do (: </dev/tcp/127.0.0.1/$port) && echo dialled $port; done
+            (: </dev/tcp/127.0.0.1/{ports[0]}) && echo dialled {ports[0]}
+            # The gateway accepts this one, and then judges it.
+            (exec 3<>/dev/tcp/127.0.0.1/{ports[1]}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3) |
+                grep -q reached && echo dialled {ports[1]}
             exec 3<>/dev/tcp/127.0.0.1/${{HTTP_PROXY##*:}}
             printf 'GET http://{address}/ HTTP/1.1\\r\\nHost: {address}\\r\\n\\r\\n' >&3; head -c 12 <&3
         """
