@@ -17,7 +17,7 @@ mod server;
 pub use crate::agent::{AgentBudget, AgentEgress, dollars};
 pub use crate::egress::{AddHostError, Egress};
 pub use crate::hosts::{hand_over, network_for};
-pub use crate::models::{has_model_key, model_journal, users_model_key};
+pub use crate::models::{CONVERSATION_FILE, has_model_key, model_journal, users_model_key};
 pub use crate::packages::gate::Packages;
 pub use crate::registries::client::PackageClient;
 pub use crate::registries::finder::{Asking, Finder, registries_setting};

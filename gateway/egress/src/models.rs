@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
-use ic_base::Document;
+use ic_base::files::{PRIVATE, replace_unsynced};
+use ic_base::{Document, Problem};
 use ic_config::{AgentUrls, BudgetSettings, Environment, OpenRouterProfile, Settings};
 use ic_confine::Variables;
 use ic_mitm::model::{
@@ -15,6 +16,9 @@ use ic_mitm::model::{
 use ic_session::{Location, Session, usage};
 use parking_lot::Mutex;
 use secrecy::SecretString;
+
+/// In a session's folder. It holds the id of the conversation that the agent was last in.
+pub const CONVERSATION_FILE: &str = "conversation";
 
 /// The model proxy for an agent, and the variables that hold its fake keys. `keys` gets the real ones.
 pub(crate) fn agents_models(
@@ -36,9 +40,16 @@ pub(crate) fn agents_models(
         dialer: session.remote.dialer.clone(),
     };
     let Location { environment, workspace, .. } = &session.location;
-    let urls = AgentUrls::read(agent, environment, workspace).map_err(usage)?;
+    let urls = AgentUrls::read(agent, environment, workspace).unwrap_or_else(|problem| {
+        tracing::warn!(
+            "{}",
+            Problem { cause: format!("{}, so no base URL is read here", problem.cause), ..problem }
+        );
+        AgentUrls::default()
+    });
     let user = UsersSources { settings: &configuration.settings, environment, urls };
-    let models = Models::new(parts, &user, ModelJournal(session.clone(), keys)).map_err(usage)?;
+    let models =
+        Models::new(parts, &user, ModelJournal(session.clone(), keys, Mutex::default())).map_err(usage)?;
     let mut variables = Variables::from_iter(models.variables());
     if settings.openrouter.is_some() && agent == "claude-code" {
         send_claude_to_openrouter(&mut variables)?;
@@ -124,20 +135,22 @@ impl Sources for UsersSources<'_> {
         (!keys_only).then(|| match store {
             Store::ClaudeCode => self.environment.claude_login(),
             Store::AnthropicCli => self.environment.anthropic_login(),
+            Store::Codex => self.environment.codex_login(),
         })
     }
 }
 
 /// For requests that the gateway makes on its own account.
 pub fn model_journal(session: &Arc<Session>) -> impl Journal + use<> {
-    ModelJournal(session.clone(), Arc::default())
+    ModelJournal(session.clone(), Arc::default(), Mutex::default())
 }
 
 /// The real keys and logins that the gateway uses on a program's behalf.
 pub(crate) type RealKeys = Arc<Mutex<Vec<String>>>;
 
-/// Writes the model proxy's events to the audit log, and collects the keys that it reads.
-struct ModelJournal(Arc<Session>, RealKeys);
+/// Writes the model proxy's events to the audit log, and collects the keys that it reads. The last field is the
+/// conversation that it last noted.
+struct ModelJournal(Arc<Session>, RealKeys, Mutex<String>);
 
 impl Journal for ModelJournal {
     fn record<'a>(&'a self, event: &'a Event<'a>) -> BoxFuture<'a, io::Result<()>> {
@@ -157,6 +170,13 @@ impl Journal for ModelJournal {
         let mut keys = self.1.lock();
         if !keys.iter().any(|key| key == secret) {
             keys.push(secret.to_owned());
+        }
+    }
+
+    fn conversation(&self, id: &str) {
+        if std::mem::replace(&mut *self.2.lock(), id.to_owned()) != id {
+            // Without the file, `--resume` goes on with the newest conversation and says so.
+            let _ = replace_unsynced(&self.0.folder.path.join(CONVERSATION_FILE), id, PRIVATE);
         }
     }
 }

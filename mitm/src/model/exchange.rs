@@ -8,14 +8,15 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use http_body_util::channel::{Channel, Sender};
 use hyper::body::Body as _;
-use hyper::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, SET_COOKIE};
+use hyper::header::{ACCEPT, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue, SET_COOKIE};
 use hyper::http::request::Parts;
-use hyper::{Request, Response, StatusCode};
+use hyper::{HeaderMap, Request, Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::account::Charge;
+use super::conversation::conversation_in;
 use super::filter::{Filtered, filter};
 use super::keys::{self, KeylessRequest, RealKey};
 use super::provider::{ApiFormat, EndpointKind, path_under};
@@ -66,7 +67,10 @@ impl Exchange {
         let (status, may_be_billed) = match self.send(service, &admitted).await {
             Ok(response) => {
                 let status = response.status();
-                let kind = response.headers().get(CONTENT_TYPE).map(|it| it.as_bytes().to_ascii_lowercase());
+                // ChatGPT's backend can leave out the type of a stream.
+                let asked = admitted.head.headers.get(ACCEPT).filter(|_| status.is_success());
+                let kind = response.headers().get(CONTENT_TYPE).or(asked);
+                let kind = kind.map(|it| it.as_bytes().to_ascii_lowercase());
                 let is_stream = kind.is_some_and(|kind| kind.starts_with(b"text/event-stream"));
                 meter = Meter::new(self.api, is_stream, admitted.filtered.added_usage_event);
                 // The client sees the end of the body only after the charge below.
@@ -130,6 +134,7 @@ impl Exchange {
         let account = &self.shared.account;
         if self.handling == EndpointKind::Metered {
             account.step(self.api)?;
+            conversation_in(&head.headers).inspect(|id| account.journal.conversation(id));
         }
         let recorded = account
             .journal
@@ -168,16 +173,16 @@ impl Exchange {
         admitted: &Admitted<'_>,
     ) -> Result<Response<Body>, Refused> {
         let login = match &admitted.keyless.key.real {
-            RealKey::Fixed(key) => return self.send_with(service, admitted, key).await,
+            RealKey::Fixed(key) => return self.send_with(service, admitted, key, HeaderMap::new()).await,
             RealKey::Login(login) => login,
         };
         let journal = &*self.shared.account.journal;
         let token = login.token(None, journal).await;
-        let response = self.send_with(service, admitted, &token).await?;
+        let response = self.send_with(service, admitted, &token, login.headers().await).await?;
         if response.status() == StatusCode::UNAUTHORIZED {
             let renewed = login.token(Some(&token), journal).await;
             if renewed.expose_secret() != token.expose_secret() {
-                return self.send_with(service, admitted, &renewed).await;
+                return self.send_with(service, admitted, &renewed, login.headers().await).await;
             }
         }
         Ok(response)
@@ -188,8 +193,10 @@ impl Exchange {
         service: &ActiveProvider,
         Admitted { head, keyless, filtered }: &Admitted<'_>,
         real: &SecretString,
+        more_headers: HeaderMap,
     ) -> Result<Response<Body>, Refused> {
-        let (headers, query) = keyless.with_key(real)?;
+        let (mut headers, query) = keyless.with_key(real)?;
+        headers.extend(more_headers);
         let path =
             service.base_url.as_ref().map_or(head.uri.path(), |base| path_under(base, head.uri.path()));
         let mut request = Request::new(body::full(filtered.body.clone()));

@@ -23,6 +23,9 @@ pub trait Journal: Send + Sync + 'static {
 
     /// A real key has been read or issued, and must stay out of every log.
     fn hide(&self, secret: &str);
+
+    /// A request named the conversation that the agent is in. The id is letters, digits, `-` and `_`.
+    fn conversation(&self, _id: &str) {}
 }
 
 #[derive(Debug, Serialize)]

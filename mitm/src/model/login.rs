@@ -4,9 +4,12 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use base64::Engine as _;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use hyper::Request;
+use hyper::header::HeaderValue;
+use hyper::{HeaderMap, Request};
 use ic_base::{Document, files};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
@@ -29,15 +32,19 @@ const CLAUDE_CODE_CLIENT: &str = "9d1c250a-e61b-44d9-88ed-5944d1962f5e";
 /// The scope that Claude Code asks for. It is used for a saved login that lists no scopes.
 const CLAUDE_CODE_SCOPE: &str =
     "user:profile user:inference user:sessions:claude_code user:mcp_servers user:file_upload user:plugins";
+/// Codex's public client.
+const CODEX_CLIENT: &str = "app_EMoamEEZ73f0CkXaXp7hrann";
 /// The ages at which Claude Code takes over a lock on a renewal, and one on the file.
 const STALE_RENEWAL: Duration = Duration::from_secs(60);
 const STALE_WRITE: Duration = Duration::from_secs(15);
 
 struct FileLayout {
-    /// A JSON Pointer to the object that holds the three keys.
+    /// A JSON Pointer to the object that holds the keys below.
     section: &'static str,
-    keys: [&'static str; 3],
-    ticks_per_second: u64,
+    /// Of the access token and the refresh token.
+    keys: [&'static str; 2],
+    /// The key of the expiry, and its ticks in a second. `None` if only the access token says when it expires.
+    expiry: Option<(&'static str, u64)>,
 }
 
 impl Store {
@@ -45,14 +52,17 @@ impl Store {
         match self {
             Self::ClaudeCode => FileLayout {
                 section: "/claudeAiOauth",
-                keys: ["accessToken", "refreshToken", "expiresAt"],
-                ticks_per_second: 1000,
+                keys: ["accessToken", "refreshToken"],
+                expiry: Some(("expiresAt", 1000)),
             },
             Self::AnthropicCli => FileLayout {
                 section: "",
-                keys: ["access_token", "refresh_token", "expires_at"],
-                ticks_per_second: 1,
+                keys: ["access_token", "refresh_token"],
+                expiry: Some(("expires_at", 1)),
             },
+            Self::Codex => {
+                FileLayout { section: "/tokens", keys: ["access_token", "refresh_token"], expiry: None }
+            }
         }
     }
 }
@@ -63,6 +73,8 @@ struct LoginTokens {
     refresh: Option<SecretString>,
     /// In Unix seconds.
     expires_at: u64,
+    /// The ChatGPT workspace that the user chose when logging in.
+    account: Option<HeaderValue>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +83,7 @@ struct TokenResponse {
     refresh_token: Option<String>,
     expires_in: Option<u32>,
     scope: Option<String>,
+    id_token: Option<String>,
 }
 
 pub(super) struct Login {
@@ -124,13 +137,23 @@ impl Login {
                 }
             };
             if let Err(cause) = renewal.await {
+                let name = if self.source.store == Store::Codex { "ChatGPT" } else { "Claude" };
                 log.warn(&format!(
-                    "the Claude login needs attention: {cause}; log in again outside the gateway"
+                    "the {name} login needs attention: {cause}; log in again outside the gateway"
                 ));
             }
             state.last_grant = Some(Instant::now());
         }
         state.tokens.access.clone()
+    }
+
+    /// What the provider needs beside the token.
+    pub(super) async fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        if let Some(account) = self.state.lock().await.tokens.account.clone() {
+            headers.insert("chatgpt-account-id", account);
+        }
+        headers
     }
 
     /// Switches to the tokens in the file if another program has changed them. `None` if the file holds no login.
@@ -143,7 +166,7 @@ impl Login {
     }
 
     /// A refresh token works once, and a second use can revoke the login. These are Claude Code's locks,
-    /// in its order. For the other store, the first one still keeps two gateways apart.
+    /// in its order. For the other stores, the first one still keeps two gateways apart.
     async fn lock_renewal(&self) -> io::Result<Vec<FolderLock>> {
         let own = self.file.with_file_name(".oauth_refresh.lock");
         let mut locks = vec![FolderLock::take(own, STALE_RENEWAL).await?];
@@ -165,15 +188,17 @@ impl Login {
         log.record(&Event::Refresh { host }).await?;
         let grant = tokio::time::timeout(GRANT_DEADLINE, self.grant(refresh.expose_secret())).await??;
         log.hide(&grant.access_token);
-        grant.refresh_token.iter().for_each(|token| log.hide(token));
+        grant.refresh_token.iter().chain(&grant.id_token).for_each(|token| log.hide(token));
+        let stated = grant.expires_in.map(|seconds| now() + u64::from(seconds));
         state.tokens = LoginTokens {
+            expires_at: stated.or_else(|| expiry_in(&grant.access_token)).unwrap_or(now() + 3600),
             access: grant.access_token.into(),
             refresh: Some(grant.refresh_token.map_or(refresh, Into::into)),
-            expires_at: now() + u64::from(grant.expires_in.unwrap_or(3600)),
+            account: state.tokens.account.take(),
         };
         // The old token is spent, so the new one is saved even if the lock cannot be had.
         let _writing = FolderLock::take(self.file.with_file_name(".storage-write.lock"), STALE_WRITE).await;
-        let saved = self.save(state, grant.scope.as_deref());
+        let saved = self.save(state, grant.scope.as_deref(), grant.id_token);
         saved.map_err(|cause| format!("it was renewed but not saved ({cause})"))?;
         state.in_file = state.tokens.access.clone();
         Ok(())
@@ -201,6 +226,10 @@ impl Login {
                     profile.value_at(&["authentication", "client_id"]).ok_or("it has no client_id")?.clone();
                 request.header("anthropic-beta", "oauth-2025-04-20")
             }
+            Store::Codex => {
+                body["client_id"] = CODEX_CLIENT.into();
+                request
+            }
         };
         let request = request.header("user-agent", "ic-gateway").body(Bytes::from(body.to_string()))?;
         let response = HttpClient::new(&self.source.token_url, self.dialer.clone())?.send(request).await?;
@@ -213,8 +242,13 @@ impl Login {
     }
 
     /// Replaces the file in one step, for its owner alone, and keeps its other keys.
-    fn save(&self, LoginState { tokens, in_file, .. }: &LoginState, scope: Option<&str>) -> io::Result<()> {
-        let FileLayout { section, keys, ticks_per_second } = self.source.store.layout();
+    fn save(
+        &self,
+        LoginState { tokens, in_file, .. }: &LoginState,
+        scope: Option<&str>,
+        id_token: Option<String>,
+    ) -> io::Result<()> {
+        let FileLayout { section, keys, expiry } = self.source.store.layout();
         let path = self.file.canonicalize()?;
         let mut whole = Document::load(&path).map_err(|_| ErrorKind::InvalidData)?.value().clone();
         let section = whole.pointer_mut(section).and_then(Value::as_object_mut);
@@ -223,21 +257,24 @@ impl Login {
         };
         let section =
             section.filter(is_ours).ok_or_else(|| io::Error::other("another login has replaced it"))?;
-        let values = [
-            tokens.access.expose_secret().into(),
-            tokens.refresh.as_ref().map(ExposeSecret::expose_secret).into(),
-            Value::from(tokens.expires_at * ticks_per_second),
-        ];
+        let values = [Some(&tokens.access), tokens.refresh.as_ref()];
+        let values = values.map(|token| Value::from(token.map(ExposeSecret::expose_secret)));
         section.extend(keys.map(String::from).into_iter().zip(values));
+        section
+            .extend(expiry.map(|(key, ticks)| (key.into(), tokens.expires_at.saturating_mul(ticks).into())));
         if let (Store::ClaudeCode, Some(scope)) = (self.source.store, scope) {
             section.insert("scopes".into(), scope.split_whitespace().collect());
+        }
+        if self.source.store == Store::Codex {
+            section.extend(id_token.map(|token| ("id_token".into(), token.into())));
+            whole["last_refresh"] = jiff::Timestamp::now().to_string().into();
         }
         files::replace(&path, whole.to_string(), files::PRIVATE)
     }
 }
 
 fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<LoginTokens> {
-    let FileLayout { section, keys: [access, refresh, expires_at], ticks_per_second } = store.layout();
+    let FileLayout { section, keys: [access, refresh], expiry } = store.layout();
     let unreadable =
         |_: &_| log.warn(&format!("{} cannot be read, so its login is not used", file.display()));
     let document = Document::load_if_present(file).inspect_err(unreadable).ok()??;
@@ -245,8 +282,24 @@ fn read(store: Store, file: &Path, log: &dyn Journal) -> Option<LoginTokens> {
     let token = |key: &str| {
         section[key].as_str().filter(|it| !it.is_empty()).inspect(|it| log.hide(it)).map(SecretString::from)
     };
-    let expires_at = section[expires_at].as_u64().map_or(u64::MAX, |ticks| ticks / ticks_per_second);
-    Some(LoginTokens { access: token(access)?, refresh: token(refresh), expires_at })
+    let access = token(access)?;
+    let expires_at = match expiry {
+        Some((key, ticks_per_second)) => section[key].as_u64().map(|ticks| ticks / ticks_per_second),
+        None => expiry_in(access.expose_secret()),
+    };
+    let account = section["account_id"].as_str().filter(|_| store == Store::Codex);
+    Some(LoginTokens {
+        access,
+        refresh: token(refresh),
+        expires_at: expires_at.unwrap_or(u64::MAX),
+        account: account.and_then(|id| id.parse().ok()),
+    })
+}
+
+/// The `exp` of a JSON Web Token. The signature is the provider's to check.
+fn expiry_in(token: &str) -> Option<u64> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_u64()
 }
 
 fn now() -> u64 {

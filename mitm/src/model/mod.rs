@@ -2,6 +2,7 @@
 
 mod account;
 mod budget;
+mod conversation;
 mod exchange;
 mod filter;
 mod folder_lock;

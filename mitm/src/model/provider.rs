@@ -29,6 +29,9 @@ pub(super) struct Provider {
     /// Hosts to which its clients also send the key. Nothing is passed on to them.
     #[serde(default)]
     pub(super) other_hosts: Vec<ProviderHost>,
+    /// The host also serves other things, so it is left alone for a user who has no key.
+    #[serde(default)]
+    pub(super) only_with_key: bool,
     pub(super) base_url_variable: Option<String>,
     pub(super) format: ApiFormat,
     pub(super) keys: Vec<KeySpec>,
@@ -73,6 +76,8 @@ pub(super) struct KeySpec {
     #[serde(default)]
     pub(super) fake_prefix: String,
     #[serde(default)]
+    pub(super) fake_suffix: String,
+    #[serde(default)]
     pub(super) logins: Vec<LoginSource>,
 }
 
@@ -89,6 +94,7 @@ pub(super) struct LoginSource {
 pub enum Store {
     ClaudeCode,
     AnthropicCli,
+    Codex,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -186,6 +192,7 @@ impl Providers {
         let Some(own) = own else { return Ok(Self(all)) };
         check_version(own)?;
         let added = own.deserialize::<ProvidersFile>()?.providers;
+        all.retain(|_, it| !it.only_with_key || added.values().all(|own| own.host.0 != it.host.0));
         all.extend(added.clone());
         for (name, provider) in &added {
             let problem = |key, cause: String, fix| own.problem_at(&["providers", name, key], cause, fix);

@@ -7,7 +7,8 @@ providers:
     baseUrlVariable: ANTHROPIC_BASE_URL
     format: messages
     keys:
-      - {variables: [ANTHROPIC_API_KEY], in: [header:x-api-key], fakePrefix: sk-ant-api03-}
+      # Claude Code remembers an accepted key by its last 20 characters, and several runs share one home.
+      - {variables: [ANTHROPIC_API_KEY], in: [header:x-api-key], fakePrefix: sk-ant-api03-, fakeSuffix: -made-by-the-gateway}
       - {variables: [ANTHROPIC_AUTH_TOKEN], in: [bearer], fakePrefix: sk-ant-}
       - variables: [CLAUDE_CODE_OAUTH_TOKEN]
         in: [bearer]
@@ -42,6 +43,19 @@ providers:
     query: [client_version=*]
     metered: [POST /v1/responses, POST /v1/responses/compact, POST /v1/chat/completions chat-completions]
     passed: [GET /v1/models, GET /v1/models/*]
+
+  chatgpt:
+    host: chatgpt.com
+    onlyWithKey: true
+    baseUrlVariable: CHATGPT_BASE_URL
+    format: responses
+    keys:
+      - variables: [CHATGPT_ACCESS_TOKEN]
+        in: [bearer]
+        logins: [{store: codex, tokenUrl: "https://auth.openai.com/oauth/token"}]
+    query: [client_version=*]
+    metered: [POST /backend-api/codex/responses, POST /backend-api/codex/responses/compact]
+    passed: [GET /backend-api/codex/models]
 
   google:
     host: generativelanguage.googleapis.com

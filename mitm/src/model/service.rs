@@ -61,6 +61,9 @@ impl Models {
         for (name, provider) in providers.0 {
             let keys = provider.keys.iter().filter_map(|spec| find_key(spec, sources, &dialer, &journal));
             let keys: Vec<Key> = keys.collect();
+            if keys.is_empty() && provider.only_with_key {
+                continue;
+            }
             let variable = provider.base_url_variable.as_ref().filter(|_| !keys.is_empty());
             let (base_url, upstream) = match variable.and_then(|it| sources.base_url(it)) {
                 Some((setting, text)) => redirected(&text, &dialer).ok_or(BadBaseUrl(setting))?,
@@ -145,7 +148,13 @@ impl Models {
 
 impl Interceptor for Models {
     fn origins(&self) -> Vec<Origin> {
-        self.0.services.iter().flat_map(ActiveProvider::origins).cloned().collect()
+        let mut origins = Vec::new();
+        for origin in self.0.services.iter().flat_map(ActiveProvider::origins) {
+            if !origins.contains(origin) {
+                origins.push(origin.clone());
+            }
+        }
+        origins
     }
 
     fn handle<'a>(&'a self, origin: &'a Origin, request: Request<Body>) -> Answer<'a> {
@@ -184,7 +193,7 @@ fn find_key(spec: &KeySpec, sources: &impl Sources, dialer: &Dialer, journal: &i
         let login = logins.find_map(|it| Login::find(it, sources.login_file(it.store)?, dialer, journal))?;
         Some(RealKey::Login(login.into()))
     })?;
-    Some(Key { spec: spec.clone(), fake: fake_key(&spec.fake_prefix), real })
+    Some(Key { spec: spec.clone(), fake: fake_key(&spec.fake_prefix) + &spec.fake_suffix, real })
 }
 
 fn redirected(base_url: &str, dialer: &Dialer) -> Option<(Option<Url>, Upstream)> {

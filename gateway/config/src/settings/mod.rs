@@ -2,6 +2,7 @@
 
 mod agents;
 mod base_urls;
+mod codex_login;
 mod file;
 mod logins;
 mod models;

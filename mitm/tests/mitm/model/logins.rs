@@ -20,7 +20,8 @@ providers:
     keys:
       - variables: [TOKEN]
         in: [bearer]
-        logins: [{store: claude-code, tokenUrl: $MOCK/token}, {store: anthropic-cli, tokenUrl: $MOCK/token}]";
+        logins: [{store: claude-code, tokenUrl: $MOCK/token}, {store: anthropic-cli, tokenUrl: $MOCK/token},
+                 {store: codex, tokenUrl: $MOCK/token}]";
 
 fn write(home: &Path, file: &str, content: Value) {
     fs::create_dir_all(home.join(file).parent().unwrap()).unwrap();
@@ -78,6 +79,28 @@ async fn an_expired_or_rejected_token_is_renewed_once_and_saved() {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         assert!(run.log.hidden.take().ends_with(&["access-2".into(), "refresh-2".into()]));
     }
+}
+
+#[tokio::test]
+async fn a_chatgpt_login_is_renewed_when_its_token_expires_and_names_its_account() {
+    let home = tempfile::tempdir().unwrap();
+    // The middle of the token is `{"exp":1}`.
+    let tokens =
+        json!({"access_token": "a.eyJleHAiOjF9.c", "refresh_token": "refresh-1", "account_id": "mine"});
+    write(home.path(), ".codex/auth.json", json!({"tokens": tokens, "other": 1}));
+    let run = start(home.path(), true).await;
+    let headers = "authorization: Bearer $TOKEN|chatgpt-account-id: another";
+    assert_eq!(run.post(MESSAGES, headers, ASK).await.0, 200);
+    let [grant, request] = &run.arrived()[..] else { panic!("one grant, and then one request") };
+    assert!(grant.contains("app_EMoamEEZ73f0CkXaXp7hrann"), "{grant}");
+    assert!(request.contains(r#""chatgpt-account-id": "mine""#) && !request.contains("another"), "{request}");
+    let saved: Value =
+        serde_json::from_slice(&fs::read(home.path().join(".codex/auth.json")).unwrap()).unwrap();
+    assert_eq!(
+        saved["tokens"],
+        json!({"access_token": "access-2", "refresh_token": "refresh-2", "account_id": "mine"})
+    );
+    assert!(saved["last_refresh"].is_string() && saved["other"] == 1);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The model proxy against a scripted provider. Every key and login here is made up.
 
 mod budgets;
+mod conversations;
 mod keys;
 mod limits;
 mod logins;
@@ -33,6 +34,7 @@ struct Log {
     lines: Arc<Mutex<Vec<Value>>>,
     warnings: Events,
     hidden: Events,
+    conversations: Events,
     is_broken: bool,
 }
 
@@ -54,6 +56,10 @@ impl Journal for Log {
 
     fn hide(&self, secret: &str) {
         self.hidden.push(secret);
+    }
+
+    fn conversation(&self, id: &str) {
+        self.conversations.push(id);
     }
 }
 
@@ -90,6 +96,7 @@ impl Sources for User<'_> {
         Some(self.home?.join(match store {
             Store::ClaudeCode => ".claude/.credentials.json",
             Store::AnthropicCli => ".config/anthropic/credentials/default.json",
+            Store::Codex => ".codex/auth.json",
         }))
     }
 }
