@@ -24,6 +24,7 @@ pub use ic_base::{Problem, Source};
 pub use masking::Masks;
 pub use sandbox::{Network, SandboxConfig};
 pub use servers::schema::ServerListFile;
+pub use servers::{AgentsLists, FoundServer, FoundServers, ProjectEntry};
 pub use servers::{Credential, Custody, Held};
 pub use servers::{LoadContext, OAuthConfig, Prefix, RemoteKind, ServerConfig, ServerList, Transport};
 pub use settings::{

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
 use ic_config::trust::Change;
-use ic_config::{LoadContext, Problem, ServerConfig, ServerList, Settings, Source, Transport};
+use ic_config::{LoadContext, Problem, ProjectEntry, ServerConfig, ServerList, Settings, Source, Transport};
 use ic_mcp::Revision;
 use ic_policy::{Context, Policy, PolicySource, ServerFacts, SystemResolver};
 use parking_lot::Mutex;
 
+use crate::agents_servers;
 use crate::location::Location;
 use crate::lock::file::{Lock, LockFile, Stamp};
 use crate::lock::pins::Pins;
@@ -31,6 +32,10 @@ pub struct Configuration {
     /// `None` without a lock file. Unlike the rest, it is replaced as soon as its file is.
     lock: Mutex<Option<Arc<Lock>>>,
     pub lock_stamp: Option<Stamp>,
+    /// For the servers from an agent's own files, which may have several lock files.
+    agents_pins: BTreeMap<String, Arc<Pins>>,
+    pub projects_servers: Vec<ProjectEntry>,
+    warnings: Vec<String>,
 }
 
 /// All that is wrong with the files, the first fault first.
@@ -53,9 +58,19 @@ impl LoadReport {
 impl Configuration {
     /// Warnings go to stderr.
     pub fn read(location: &Location) -> Result<Self> {
+        Self::read_after(location, &[])
+    }
+
+    /// Reads the files again, now that `location` says more. No warning is repeated.
+    pub fn reread(self, location: &Location) -> Result<Self> {
+        Self::read_after(location, &self.warnings)
+    }
+
+    fn read_after(location: &Location, shown: &[String]) -> Result<Self> {
         let mut findings = LoadReport::default();
         let configuration = Self::survey(location, &mut findings);
-        findings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let new = findings.warnings.iter().filter(|warning| !shown.contains(warning));
+        new.for_each(|warning| tracing::warn!("{warning}"));
         match findings.faults.into_iter().next() {
             Some(fault) => Err(fault),
             None => configuration.context("nothing was loaded"),
@@ -81,7 +96,16 @@ impl Configuration {
         let list = findings.keep(read_servers(location, &settings)).unwrap_or_default();
         findings.warn(&list.warnings);
 
-        let context = findings.keep(policy_context(location, &list.files))?;
+        let lists = location.options.agents_lists.as_ref().filter(|_| location.options.config.is_none());
+        let found =
+            lists.map(|lists| agents_servers::find(location, lists, &load_context(location, &settings)));
+        let found = found.unwrap_or_default();
+        findings.warn(&found.warnings);
+
+        // The agent's own files are not protected, since it reads its other settings there.
+        let users = found.servers.iter().filter(|server| server.openings.is_none());
+        let protected: Vec<_> = list.files.iter().chain(users.flat_map(|it| &it.env_file)).cloned().collect();
+        let context = findings.keep(policy_context(location, &protected))?;
         let mut files = list.files.clone();
         let lock_file = LockFile::path(location).and_then(|path| findings.keep(LockFile::read(&path)));
         let lock = lock_file.as_ref().and_then(|file| findings.keep(file.parse())?);
@@ -100,26 +124,37 @@ impl Configuration {
             .collect();
         check_trust(location, files, findings);
         for server in &list.servers {
-            findings
-                .faults
-                .extend(check_server(&list, server, policy.as_deref()).into_iter().map(Into::into));
+            for (key, cause, fix) in check_server(server, policy.as_deref()) {
+                findings.faults.push(list.problem_in(&server.name, &[key], &cause, &fix).into());
+            }
         }
         findings.faults.extend(list.faults.into_iter().map(Into::into));
+        let policy = policy?;
+        let chosen = agents_servers::choose(location, found.servers, |server| {
+            match check_server(server, Some(&policy)).pop() {
+                Some((_, cause, fix)) => Err((cause, fix)),
+                None => Ok(policy.bind(&server_facts(server), None).grants()),
+            }
+        });
+        findings.warn(&chosen.warnings);
         Some(Self {
             settings,
-            servers: list.servers,
-            policy: policy?,
+            servers: list.servers.into_iter().chain(chosen.servers).collect(),
+            policy,
             package_rules,
             client_policies,
             skipped_dotenv,
             lock: Mutex::new(lock.map(Arc::new)),
             lock_stamp,
+            agents_pins: chosen.pins,
+            projects_servers: found.projects_entries,
+            warnings: findings.warnings.clone(),
         })
     }
 
     /// `None` if no lock applies. A listed server that the lock file lacks has empty pins.
     pub fn pins_of(&self, server: &str) -> Option<Arc<Pins>> {
-        let lock = self.lock.lock().clone()?;
+        let Some(lock) = self.lock.lock().clone() else { return self.agents_pins.get(server).cloned() };
         let is_listed = self.servers.iter().any(|config| config.name == server);
         is_listed.then(|| lock.servers.get(server).cloned().unwrap_or_default())
     }
@@ -186,26 +221,31 @@ fn read_servers(location: &Location, settings: &Settings) -> Result<ServerList> 
         list.servers.extend(ServerConfig::from_command(&location.options.command));
         return Ok(list);
     };
-    let context = LoadContext {
+    Ok(ServerList::load(&location.absolute(file), &load_context(location, settings))?)
+}
+
+fn load_context<'a>(location: &'a Location, settings: &'a Settings) -> LoadContext<'a> {
+    LoadContext {
         environment: &location.environment,
         workspace: &location.workspace,
         settings,
         own_executable: &location.executable,
-    };
-    Ok(ServerList::load(&location.absolute(file), &context)?)
+    }
 }
 
 fn policy_context(location: &Location, config_files: &[Source]) -> Result<Context> {
     let dotenvs = [&location.environment.current_dir, &location.workspace].map(|folder| folder.join(".env"));
     // `--audit-log /dev/null` must not make that device a protected path, since every sandbox needs it.
     let is_null = |path: &PathBuf| path.canonicalize().is_ok_and(|real| real.as_os_str() == "/dev/null");
+    let moved_codex_login =
+        location.environment.get("CODEX_HOME").map(|_| location.environment.codex_login());
     let protected: Vec<PathBuf> = [location.home.root().to_owned(), location.executable.clone()]
         .into_iter()
         // A folder named `.env` is a virtualenv, not a file of secrets.
         .chain(dotenvs.into_iter().filter(|path| !path.is_dir()))
         .chain(location.audit_file().filter(|file| !is_null(file)))
         .chain(LockFile::path(location))
-        .chain(location.environment.moved_logins().filter(|file| file.exists()))
+        .chain(location.environment.moved_logins().chain(moved_codex_login).filter(|file| file.exists()))
         .chain(config_files.iter().map(|file| file.path().to_owned()))
         .chain(location.options.protect.iter().map(|path| location.absolute(path)))
         .collect();
@@ -260,25 +300,20 @@ fn check_trust(location: &Location, mut files: Vec<Source>, findings: &mut LoadR
     }
 }
 
-/// The checks on a server entry that need more than the entry itself.
-fn check_server(list: &ServerList, server: &ServerConfig, policy: Option<&Policy>) -> Vec<Problem> {
+/// The checks on a server entry that need more than the entry itself. A fault is a key, a cause and a fix.
+fn check_server(server: &ServerConfig, policy: Option<&Policy>) -> Vec<(&'static str, String, String)> {
     let mut problems = Vec::new();
-    let mut refuse = |keys: &[&str], cause: String, choices: &[&str]| {
-        problems.push(list.problem_in(
-            &server.name,
-            keys,
-            &cause,
-            &format!("use one of {}", choices.join(", ")),
-        ));
+    let mut refuse = |key, cause: String, choices: &[&str]| {
+        problems.push((key, cause, format!("use one of {}", choices.join(", "))));
     };
     if let (Some(pack), Some(packs)) = (&server.pack, policy.map(Policy::pack_names))
         && !packs.contains(&pack.as_str())
     {
-        refuse(&["pack"], format!("unknown pack `{pack}`"), &packs);
+        refuse("pack", format!("unknown pack `{pack}`"), &packs);
     }
     if let Some(revision) = server.protocol.as_ref().filter(|text| Revision::parse(text).is_none()) {
         let known = Revision::ALL.map(Revision::as_str);
-        refuse(&["protocolVersion"], format!("unknown protocol version `{revision}`"), &known);
+        refuse("protocolVersion", format!("unknown protocol version `{revision}`"), &known);
     }
     problems
 }

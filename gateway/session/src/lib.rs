@@ -1,5 +1,6 @@
 //! What every layer of a running gateway shares: its configuration, its logs, its principals and its approver.
 
+mod agents_servers;
 mod approver;
 mod call;
 mod call_record;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ic_config::AgentsLists;
 use ic_sandbox::Tier;
 
 #[derive(Clone, Default, clap::Args)]
@@ -44,6 +45,14 @@ pub struct Options {
     /// The gateway serves an agent's network traffic, so it may start with no servers.
     #[arg(skip)]
     pub has_agent: bool,
+
+    /// The agent's own files, whose servers are served if there is no `--config`.
+    #[arg(skip)]
+    pub agents_lists: Option<AgentsLists>,
+
+    /// The codes of the project's servers that the user accepts now.
+    #[arg(skip)]
+    pub trusted_servers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]

@@ -27,6 +27,8 @@ pub enum Dialect {
     Gemini,
     Goose,
     Codex,
+    #[serde(rename = "opencode")]
+    OpenCode,
 }
 
 impl Dialect {
@@ -48,6 +50,8 @@ impl Dialect {
         }
         Ok(if has("mcp_servers") {
             Self::Codex
+        } else if name == "opencode.json" || name == "opencode.jsonc" {
+            Self::OpenCode
         } else if has("servers") || root.pointer("/mcp/servers").is_some() {
             Self::VsCode
         } else if name == ".claude.json" || name == ".mcp.json" || (has("projects") && is_json(document)) {
@@ -76,6 +80,7 @@ impl Dialect {
             Self::VsCode => &["servers"],
             Self::Goose => &["extensions"],
             Self::Codex => &["mcp_servers"],
+            Self::OpenCode => &["mcp"],
             _ => &["mcpServers"],
         }
     }

@@ -78,7 +78,10 @@ impl EntryReader<'_> {
             return Ok(EntryOutcome::BuiltIn);
         }
         self.document.deserialize_at::<serde_json::Map<String, Value>>(&self.at)?;
-        let written: WrittenEntry = self.document.deserialize_at(&self.at)?;
+        let written: WrittenEntry = match self.variables.dialect {
+            Dialect::OpenCode => self.opencode_entry()?,
+            _ => self.document.deserialize_at(&self.at)?,
+        };
         self.check()?;
         let transport = self.transport(&written)?;
         if let Transport::Stdio { command, args, .. } = &transport
@@ -115,6 +118,7 @@ impl EntryReader<'_> {
             exclude_tools: written.exclude_tools.unwrap_or_default(),
             ask_tools: Vec::new(),
             known_secrets: std::mem::take(&mut self.variables.usage.secrets),
+            is_public: false,
         };
         self.warn_of_unresolved_variables();
         let Self { variables, warnings, env_file, .. } = self;

@@ -3,8 +3,12 @@
 mod context;
 pub(crate) mod dialect;
 pub(crate) mod entry;
+mod found;
 mod image;
 mod launch;
+mod listing;
+mod opencode;
+mod openings;
 mod reader;
 pub(crate) mod schema;
 mod server;
@@ -20,16 +24,14 @@ use ic_base::{Document, Format};
 use indexmap::IndexMap;
 
 pub use self::context::LoadContext;
-use self::dialect::{Dialect, names_at, project_key};
-use self::entry::{EntryOutcome, read_entry};
+use self::dialect::Dialect;
+use self::entry::EntryOutcome;
+pub use self::found::{AgentsLists, FoundServer, FoundServers, ProjectEntry};
+use self::listing::Listing;
 pub use self::server::{OAuthConfig, Prefix, RemoteKind, ServerConfig, Transport};
 pub use self::swapped::{Credential, Custody};
-use self::switches::Switches;
 pub use self::tokens::Held;
 use crate::{Problem, Source};
-
-/// A longer list is refused.
-const MAX_SERVERS: usize = 256;
 
 #[derive(Debug, Clone, Default)]
 pub struct ServerList {
@@ -46,43 +48,21 @@ pub struct ServerList {
 
 impl ServerList {
     pub fn load(path: &Path, context: &LoadContext<'_>) -> Result<Self, Problem> {
-        let LoadContext { environment, workspace, .. } = *context;
+        let environment = context.environment;
         let document = Document::load(environment.absolute(path, &environment.current_dir))?;
-        let dialect = Dialect::detect(&document)?;
-        let project = (dialect == Dialect::ClaudeCode)
-            .then(|| {
-                project_key(&document, workspace).or_else(|| project_key(&document, &environment.current_dir))
-            })
-            .flatten();
-
-        // A project's server replaces the user's server of the same name.
-        let project_root = project.map(|project| ["projects", project, "mcpServers"]);
-        let mut roots = IndexMap::new();
-        for root in [dialect.root(&document)].into_iter().chain(project_root.as_ref().map(|root| &root[..])) {
-            roots.extend(names_at(&document, root)?.into_iter().map(|name| (name, root)));
-        }
-        if roots.len() > MAX_SERVERS {
-            let cause = format!("lists {} servers, and the limit is {MAX_SERVERS}", roots.len());
-            return Err(Problem::new(document.path(), cause, "split them between several gateways"));
-        }
-
-        let disabled = dialect.disabled_names(&document, project)?;
+        let listing = Listing::new(&document, Dialect::detect(&document)?, context)?;
+        let roots = &listing.roots;
         let mut list = Self { files: vec![document.source().clone()], ..Self::default() };
-        let switches = Switches::read(dialect, document.path(), Some(workspace), environment, false);
-        list.warnings.extend(switches.problems.iter().cloned());
-        for (name, root) in roots.iter().filter(|(name, _)| !disabled.contains(name)) {
-            match read_entry(&document, dialect, root, name, context)? {
-                EntryOutcome::Server(mut loaded) => {
+        list.warnings.extend(listing.switches.problems.iter().cloned());
+        for (at, outcome) in listing.entries() {
+            match outcome? {
+                EntryOutcome::Server(loaded) => {
                     list.faults.extend(loaded.sandbox_fault);
-                    if let Some(file) = switches.disabling(&loaded.server) {
-                        let cause = format!("switches off the server `{name}`, so it is skipped");
-                        list.warnings.push(Problem::new(file, cause, "enable it there, or remove its entry"));
+                    if let Some(warning) = listing.switched_off(&loaded.server) {
+                        list.warnings.push(warning);
                         continue;
                     }
-                    loaded.server.exclude_tools.extend(switches.tools_under("deny", name));
-                    loaded.server.ask_tools = switches.tools_under("ask", name);
-                    let keys = root.iter().chain([name]).map(ToString::to_string);
-                    list.entries.insert(loaded.server.name.clone(), keys.collect());
+                    list.entries.insert(loaded.server.name.clone(), at.into_iter().map(Into::into).collect());
                     list.servers.push(loaded.server);
                     list.warnings.extend(loaded.warnings);
                     list.files.extend(loaded.env_file);

@@ -45,6 +45,8 @@ pub struct ServerConfig {
     pub unswapped: Vec<String>,
     /// Secrets that the transport's names do not give away, such as a credential inside an argument.
     pub(super) known_secrets: Vec<String>,
+    /// It holds only what a project's file says. A repository must not choose which words the log hides.
+    pub(super) is_public: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -129,6 +131,7 @@ impl ServerConfig {
             well_known: IndexMap::new(),
             unswapped: Vec::new(),
             known_secrets: Vec::new(),
+            is_public: false,
         }
     }
 
@@ -164,6 +167,7 @@ impl ServerConfig {
     /// Its credentials, and the values whose names look secret, for a redactor.
     pub fn secret_values(&self) -> Vec<String> {
         let (mut secrets, named) = match &self.transport {
+            _ if self.is_public => return Vec::new(),
             Transport::Stdio { args, env, .. } => (secrets_in_arguments(args), env),
             Transport::Remote { url, headers, .. } => (secrets_in("", url.as_str()), headers),
             Transport::BuiltIn => return Vec::new(),

@@ -75,6 +75,9 @@ fn is_withheld(name: &str, value: Option<&str>) -> bool {
 impl Variables<'_> {
     /// One pass: a value that itself looks like a variable stays as it is.
     pub(super) fn expand(&mut self, text: &str, place: Place<'_>) -> String {
+        if self.dialect == Dialect::OpenCode {
+            return self.opencode_style(text, place);
+        }
         let mut result = String::new();
         let mut rest = text;
         while let Some((before, after)) = rest.split_once('$') {
@@ -133,7 +136,7 @@ impl Variables<'_> {
     /// The value of `${inner}`, or `None` if it stays as written.
     fn braced(&mut self, inner: &str, place: Place<'_>) -> Option<String> {
         match self.dialect {
-            Dialect::IronCurtain | Dialect::ClaudeDesktop | Dialect::Codex => None,
+            Dialect::IronCurtain | Dialect::ClaudeDesktop | Dialect::Codex | Dialect::OpenCode => None,
             Dialect::ClaudeCode => self.shell_style(inner, place),
             Dialect::Cursor | Dialect::VsCode => self.editor_style(inner, place),
             Dialect::Common if is_editor_variable(inner) => self.editor_style(inner, place),
@@ -148,6 +151,20 @@ impl Variables<'_> {
             }
             Dialect::Goose => None,
         }
+    }
+
+    /// `{env:NAME}`, which reads as empty if it is unset.
+    fn opencode_style(&mut self, mut rest: &str, place: Place<'_>) -> String {
+        let mut result = String::new();
+        while let Some((before, after)) = rest.split_once("{env:")
+            && let Some((name, after)) = after.split_once('}')
+        {
+            // An empty path variable would make `{env:DIR}/` the root.
+            let unset = if place == Place::SandboxPath { "${}" } else { "" };
+            result = result + before + self.require(name, place).as_deref().unwrap_or(unset);
+            rest = after;
+        }
+        result + rest
     }
 
     /// `NAME` or `NAME:-default`.

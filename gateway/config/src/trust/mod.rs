@@ -6,6 +6,7 @@
 mod diff;
 mod host_files;
 mod ledger;
+mod workspaces;
 
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
