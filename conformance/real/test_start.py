@@ -6,22 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from support.model import FINAL_WORDS, ScriptedModel, Step
+from support.model import ScriptedModel, Step
 from support.programs import node_server
-from support.starting import AGENTS, REAL_KEY, native, provider
+from support.starting import AGENTS, REAL_KEY, finish, native, provider
 from support.world import DEADLINE_SECONDS, World
 
 each_agent = pytest.mark.parametrize("agent", AGENTS)
 AWKWARD_TASK = "--help; $(touch ran) `touch ran` {{key}} \\ 'zebra'"
-
-
-def finish(world: World, command: list[str], env: dict[str, str]) -> str:
-    """Stdout and stderr of a command that must succeed."""
-    with world.spawn(["sh", "-c", 'exec "$@" 2>&1', "sh", *command], env) as process:
-        output, _ = process.communicate("", timeout=DEADLINE_SECONDS)
-    assert process.returncode == 0, output
-    assert FINAL_WORDS in output, output
-    return output
 
 
 def read_note(world: World) -> list[Step]:

@@ -15,6 +15,8 @@ NODE_MODULES = REPOSITORY / "target/real/npm/node_modules"
 CLAUDE = NODE_MODULES / "@anthropic-ai/claude-code-linux-x64/claude"
 CODEX = NODE_MODULES / "@openai/codex-linux-x64/vendor/x86_64-unknown-linux-musl/bin/codex"
 GOOSE = NODE_MODULES / "@aaif/goose-binary-linux-x64/bin/goose"
+GEMINI = NODE_MODULES / ".bin/gemini"
+OPENCODE = NODE_MODULES / "opencode-linux-x64/bin/opencode"
 SUITE_PACKAGE = NODE_MODULES / "@modelcontextprotocol/conformance"
 SUITE = [NODE, str(SUITE_PACKAGE / "dist/index.js")]
 

@@ -8,14 +8,16 @@ from email.message import Message
 
 from support import images
 from support.engine import Engine
+from support.gemini_model import ScriptedGemini
 from support.http import Response, serve_http
-from support.model import ScriptedModel, Step
-from support.programs import CLAUDE, CODEX, GATEWAY, GOOSE, PATH
+from support.model import FINAL_WORDS, ScriptedModel, Step
+from support.programs import CLAUDE, CODEX, GATEWAY, GEMINI, GOOSE, OPENCODE, PATH
 from support.responses_model import ScriptedResponses
-from support.world import World
+from support.world import DEADLINE_SECONDS, World
 
 REAL_KEY = "made-up-real-key-5d81c0b7"
 AGENTS = ["claude-code", "goose", "codex"]
+TOOL_PREFIXES = {"goose": "gateway__", "gemini": "mcp_gateway_", "opencode": "gateway_"}
 
 
 @dataclass
@@ -28,9 +30,18 @@ class Runtime:
         return [str(GATEWAY), "start", *self.flags, *config, "--workspace", str(world.workspace), *arguments]
 
 
+def finish(world: World, command: list[str], env: dict[str, str]) -> str:
+    """Stdout and stderr of an agent that must reach the end of its script."""
+    with world.spawn(["sh", "-c", 'exec "$@" 2>&1', "sh", *command], env) as process:
+        output, _ = process.communicate("", timeout=DEADLINE_SECONDS)
+    assert process.returncode == 0, output
+    assert FINAL_WORDS in output, output
+    return output
+
+
 def native(world: World, *flags: str) -> Runtime:
     """The pinned agents are on PATH, and there is no engine."""
-    path = ":".join([*(str(program.parent) for program in (CLAUDE, GOOSE, CODEX)), PATH])
+    path = ":".join([*(str(program.parent) for program in (CLAUDE, GOOSE, CODEX, OPENCODE, GEMINI)), PATH])
     return Runtime(
         ["--runtime=native", *flags], {"PATH": path, "DOCKER_HOST": f"unix://{world.root}/no-engine"}
     )
@@ -43,7 +54,7 @@ def docker(engine: Engine) -> Runtime:
 
 @dataclass
 class Provider:
-    model: ScriptedModel | ScriptedResponses
+    model: ScriptedModel | ScriptedResponses | ScriptedGemini
     env: dict[str, str] = field(default_factory=dict)
     """The variables that point the gateway at this provider."""
     requests: list[str] = field(default_factory=list)
@@ -58,15 +69,17 @@ class Provider:
 @contextlib.contextmanager
 def provider(agent: str, steps: Sequence[Step]) -> Iterator[Provider]:
     """A model that calls these of the gateway's tools."""
-    prefix = "gateway__" if agent == "goose" else "mcp__gateway__"
-    script = ScriptedResponses if agent == "codex" else ScriptedModel
-    mock = Provider(script([replace(step, tool=prefix + step.tool) for step in steps]))
+    prefix = TOOL_PREFIXES.get(agent, "mcp__gateway__")
+    steps = [replace(step, tool=prefix + step.tool) for step in steps]
+    mock, url, key = {
+        "codex": (Provider(ScriptedResponses(steps)), "OPENAI_BASE_URL", "OPENAI_API_KEY"),
+        "gemini": (Provider(ScriptedGemini(steps)), "GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"),
+    }.get(agent, (Provider(ScriptedModel(steps)), "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"))
 
     def check(headers: Message) -> Response | None:
-        sent = {headers["x-api-key"], headers["authorization"]} - {None}
+        sent = {headers["x-api-key"], headers["x-goog-api-key"], headers["authorization"]} - {None}
         return None if sent in ({REAL_KEY}, {f"Bearer {REAL_KEY}"}) else Response("wrong key", status=401)
 
     with serve_http(mock.respond, check) as address:
-        name = "OPENAI" if agent == "codex" else "ANTHROPIC"
-        mock.env = {f"{name}_BASE_URL": f"http://{address}", f"{name}_API_KEY": REAL_KEY}
+        mock.env = {url: f"http://{address}", key: REAL_KEY}
         yield mock

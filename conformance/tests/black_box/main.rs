@@ -51,3 +51,4 @@ mod stress;
 mod supervision;
 mod threat_model;
 mod trust;
+mod users_agent;

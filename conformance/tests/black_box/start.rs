@@ -145,7 +145,12 @@ fn resume_keeps_the_home_and_the_agents_own_keys() {
     assert_eq!(id_in(&again), id);
     assert_eq!((&again.json()["theirs"], again.json()["ours"]["home"].is_string()), (&json!(2), true));
     assert_eq!(start(&world, &["--resume=last", "echo $1; cat ~/a"]).stdout, "resumed\nkept\n");
-    assert_eq!(start(&world, &["-a", "shell", "echo $1; cat ~/a ~/../record.json"]).stdout, "fresh\n");
+    assert_eq!(start(&world, &["-a", "shell", "echo $1; cat ~/a ~/../record.json"]).stdout, "fresh\nkept\n");
+    let other = world.path("other");
+    fs::create_dir(&other).unwrap();
+    assert_eq!(start(&world, &["-a", "shell", "-w", &other, "cat ~/a"]).stdout, "");
+    // This adapter cannot name a conversation.
+    assert_contains(&start(&world, &["--resume", id, "true"]).stderr, "goes on with its newest");
 }
 
 #[test]
@@ -179,7 +184,7 @@ fn writing_the_files_follows_no_link_that_the_agent_planted() {
     let secret = r#"{"secret": "canary"}"#;
     let (target, folder) = (world.write("user/private/settings.json", secret), world.path("user/private"));
     let first = start(&world, &["-a", "shell", "true"]);
-    let home = world.session_files("agent/home").remove(0);
+    let home = world.session_files("agent/home").remove(0).canonicalize().unwrap();
     for plant in [
         format!("ln -sf {target} ~/notes.txt; ln -sf {target} ~/.shell/settings.json"),
         format!("rm -r ~/.shell; ln -s {folder} ~/.shell"),
@@ -221,7 +226,7 @@ fn bad_input_gets_one_message_and_leaves_nothing() {
         (&["-a", "gone", "go"], "`no-such-agent` was not found on PATH; install it (make it)"),
         (
             &["-a", "../x", "go"],
-            "there is no agent `../x`; choose one of claude-code, codex, gone, goose, shell",
+            "there is no agent `../x`; choose one of claude-code, codex, gemini, gone, goose, opencode, shell",
         ),
         (&["-a", "shell", "-w", "/", "go"], "name a project folder"),
         (&["-a", "shell", "-w", &home, "go"], "name a project folder"),
@@ -253,6 +258,7 @@ fn a_bad_adapter_is_named_by_line_and_stops_no_other() {
         ("files: {../a: b}", "not inside the agent's home"),
         ("files: {/etc/a: b}", "not inside the agent's home"),
         ("files: {a.json: '{\"b\": \"{{task}}\"}'}", "is not a map"),
+        ("user: {copy: [../a]}", "not inside a home"),
         ("modelSetting: anthropicApiKey", "cannot read this setting"),
     ] {
         add_agent(&world, "bad.yaml", format!("program: sh\ninteractive: []\n{line}\n"));
@@ -271,9 +277,9 @@ fn the_list_has_the_built_in_agents_and_the_users() {
     add_agent(&world, "README.md", "not an adapter");
     let listed = start(&world, &["--list-agents", "--json"]).expect_code(0).json();
     let column = |key: &str| listed.as_array().unwrap().iter().map(|it| it[key].clone()).collect::<Value>();
-    assert_eq!(column("name"), json!(["claude-code", "codex", "goose"]));
-    assert_eq!(column("program"), json!(["claude", "codex", "sh"]));
-    assert_eq!(column("default"), json!([true, false, false]));
+    assert_eq!(column("name"), json!(["claude-code", "codex", "gemini", "goose", "opencode"]));
+    assert_eq!(column("program"), json!(["claude", "codex", "gemini", "sh", "opencode"]));
+    assert_eq!(column("default"), json!([true, false, false, false, false]));
 }
 
 #[test]

@@ -14,9 +14,36 @@ providers:
   google: {keys: [GOOGLE_API_KEY], model: gemini-2.5-pro}
   openrouter: {keys: [OPENROUTER_API_KEY], model: anthropic/claude-sonnet-4.6}
 
-batch: [run, --name=ic-gateway, --quiet, "--text={{task}}"]
-interactive: [session, --name=ic-gateway]
-interactiveTask: [run, --name=ic-gateway, --interactive, "--text={{task}}"]
+user:
+  moved: {.config: XDG_CONFIG_HOME}
+  copy:
+    - .config/goose/.goosehints
+    - .config/goose/AGENTS.md
+    - .agents/AGENTS.md
+    - .config/goose/recipes
+    - .config/goose/agents
+    - .config/goose/skills
+    - .config/agents/skills
+    - .agents/skills
+    - .claude/skills
+  settings:
+    .config/goose/config.yaml:
+      [GOOSE_TEMPERATURE, GOOSE_MAX_TOKENS, GOOSE_MAX_TURNS, GOOSE_CONTEXT_LIMIT, GOOSE_AUTO_COMPACT_THRESHOLD,
+       GOOSE_THINKING_EFFORT, GOOSE_CLI_THEME, GOOSE_CLI_MIN_PRIORITY, GOOSE_CLI_SHOW_COST, CONTEXT_FILE_NAMES,
+       GOOSE_MODE]
+  unreported: [extensions, providers, GOOSE_TELEMETRY_ENABLED, ANTHROPIC_HOST, OPENAI_HOST, OPENAI_BASE_PATH]
+  provider: [GOOSE_PROVIDER, active_provider]
+  model: [GOOSE_MODEL, "providers.{{provider}}.model"]
+  servers: {dialect: goose, files: [.config/goose/config.yaml]}
+
+batch: [run, &name "--name=ic-gateway-{{conversation}}", --quiet, "--text={{task}}"]
+interactive: [session, *name]
+interactiveTask: [run, *name, --interactive, "--text={{task}}"]
+resumeConversation:
+  batch: [run, *name, --resume, --quiet, "--text={{task}}"]
+  interactive: [session, *name, --resume, --history]
+  interactiveTask: [run, *name, --resume, --interactive, "--text={{task}}"]
+# For a run that has a home of its own.
 resume:
   batch: [run, --name=ic-gateway, --resume, --quiet, "--text={{task}}"]
   interactive: [session, --name=ic-gateway, --resume, --history]
@@ -25,7 +52,6 @@ resume:
 env:
   GOOSE_PROVIDER: "{{provider}}"
   GOOSE_MODEL: "{{model}}"
-  GOOSE_MODE: auto
   GOOSE_DISABLE_KEYRING: "1"
 
 files:
@@ -35,3 +61,8 @@ files:
     extensions:
       developer: {name: developer, type: builtin, enabled: true, timeout: 600}
       gateway: {name: gateway, type: stdio, enabled: true, cmd: "{{mcpCommand}}", args: "{{mcpArgs}}", timeout: 900}
+
+unattended:
+  env: {GOOSE_MODE: auto}
+
+run: {}

@@ -22,6 +22,7 @@ mod tool_versions;
 mod working_copy;
 
 pub use crate::adapter::Adapters;
+pub use crate::adapter::servers::TrustedServers;
 
 pub use crate::extra_access::ExtraAccess;
 pub use crate::run::run_command;

@@ -8,29 +8,43 @@ use ic_session::Options;
 
 use crate::adapter::Adapters;
 use crate::adapter::render::ChosenAgent;
+use crate::adapter::servers::{TrustedServers, add_agents_servers};
 use crate::extra_access::ExtraAccess;
 use crate::job::{AgentCommand, Job, load_for_agent};
 use crate::signals::Signals;
 use crate::working_copy::run_job;
 
 /// Returns the exit code of `options.command`. With an `agent`, the command gets that adapter's files and variables.
+/// A known agent gets them anyway, except those that switch its prompts off.
 pub async fn run_command(
     mut options: Options,
     agent: Option<&str>,
+    trusted: &TrustedServers,
     budget: &AgentBudget,
     extras: &ExtraAccess,
 ) -> Result<i32> {
     let words = std::mem::take(&mut options.command);
     let program = words.first().context("no command")?;
     let mut signals = Signals::catch()?;
-    let (location, configuration) = load_for_agent(options)?;
+    let (mut location, mut configuration) = load_for_agent(options)?;
     let extras = &extras.with_saved(&location)?;
-    let choose =
-        |name| ChosenAgent::new(Adapters::open(&location.home).load(name)?, None, &location, &configuration);
-    let choice = agent.map(choose).transpose()?;
-    let (name, resident) = match &choice {
+    let (adapters, file_name) =
+        (Adapters::open(&location.home), program.rsplit('/').next().unwrap_or(program));
+    let adapter = match agent {
+        Some(name) => Some(adapters.load(name)?),
+        None => adapters.recognise(file_name),
+    };
+    let mut choice = None;
+    if let Some(adapter) = adapter {
+        configuration = add_agents_servers(&adapter, trusted, &mut location, configuration)?;
+        choice = Some(match agent {
+            Some(_) => ChosenAgent::new(adapter, None, &location, &configuration)?,
+            None => ChosenAgent::recognised(adapter, extras.variables(&location), &location, &configuration)?,
+        });
+    }
+    let (name, resident) = match choice.as_ref().filter(|_| agent.is_some()) {
         Some(choice) => (&choice.adapter.name, Resident::Agent(&choice.adapter.name)),
-        None => (program, Resident::Program(program.rsplit('/').next().unwrap_or(program))),
+        None => (program, Resident::Program(file_name)),
     };
 
     let gateway = Gateway::start_with(location, configuration)?;

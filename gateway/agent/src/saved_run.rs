@@ -1,23 +1,30 @@
-//! What `--resume` goes back to: the agent's home, and beside it a record that the agent cannot reach.
+//! What `--resume` goes back to: a record that the agent cannot reach, and beside it a link to the agent's home.
+//!
+//! The runs of one agent in one workspace share a home. A run of an earlier release has its own, in place of the link.
 
 use std::fs::{File, TryLockError};
-
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use ic_base::Document;
-use ic_base::files::{PRIVATE, create_private_folder, replace_unsynced};
+use ic_base::files::{PRIVATE, create_private_folder, read_plain, replace_unsynced};
 use ic_base::text::printable;
+use ic_confine::{PrivateHome, Resident};
+use ic_egress::CONVERSATION_FILE;
 use ic_session::{Location, Session};
 use serde::{Deserialize, Serialize};
 
+use crate::adapter::format::Mode;
 use crate::start_options::{Runtime, StartOptions};
 
 const VERSION: u64 = 1;
 /// Inside the folder of the run that began it, whose name is the id.
 const FOLDER: &str = "agent";
 const RECORD: &str = "record.json";
+const HOME: &str = "home";
+const MAX_CONVERSATION_BYTES: u64 = 256;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct RunRecord {
@@ -30,20 +37,29 @@ pub(crate) struct RunRecord {
     pub(crate) model: Option<String>,
     /// From `--image`.
     pub(crate) image: Option<String>,
+    /// The id that the agent was given for its conversation, if it takes one.
+    conversation: Option<String>,
 }
 
 pub(crate) struct SavedRun {
     pub(crate) id: String,
     pub(crate) record: RunRecord,
     folder: PathBuf,
-    _in_use: File,
+    in_use: File,
 }
 
 impl RunRecord {
-    pub(crate) fn new(location: &Location, agent: &str, runtime: Runtime, args: &StartOptions) -> Self {
-        let (model, image) = (args.model.clone(), args.image.clone());
+    pub(crate) fn new(
+        location: &Location,
+        agent: &str,
+        runtime: Runtime,
+        args: &StartOptions,
+        mode: &Mode,
+    ) -> Self {
+        let (model, image, conversation) =
+            (args.model.clone(), args.image.clone(), mode.conversation.clone());
         let workspace = location.workspace.to_string_lossy().into_owned();
-        Self { version: VERSION, agent: agent.to_owned(), workspace, runtime, model, image }
+        Self { version: VERSION, agent: agent.to_owned(), workspace, runtime, model, image, conversation }
     }
 
     fn read(folder: &Path) -> Result<Option<Self>> {
@@ -71,7 +87,7 @@ impl SavedRun {
     }
 
     pub(crate) fn resume(location: &Location, id: &str) -> Result<Self> {
-        let id = if id == "last" { last(location)? } else { id.to_owned() };
+        let id = if id == "last" { last(location, |_| true)? } else { id.to_owned() };
         let folder = folder_of(location, &id);
         let is_name = id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let Some(record) = is_name.then(|| RunRecord::read(&folder)).transpose()?.flatten() else {
@@ -91,7 +107,7 @@ impl SavedRun {
         if let Err(TryLockError::WouldBlock) = in_use.try_lock() {
             bail!("run {id} is still going; end it first, or leave out --resume");
         }
-        Ok(Self { id, record, folder, _in_use: in_use })
+        Ok(Self { id, record, folder, in_use })
     }
 
     /// Refuses flags that contradict the record.
@@ -106,8 +122,55 @@ impl SavedRun {
         Ok(())
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
+    fn has_own_home(&self) -> bool {
+        self.folder.join(HOME).symlink_metadata().is_ok_and(|it| it.is_dir())
+    }
+
+    pub(crate) async fn home(&self, session: &Session) -> Result<PrivateHome> {
+        let (location, policy) = (&session.location, &session.configuration().policy);
+        if self.has_own_home() {
+            return Ok(PrivateHome::in_folder(location, policy, &self.folder, false).await?);
+        }
+        // No adapter's name holds a slash.
+        let name = match self.record.runtime {
+            Runtime::Docker => format!("{}/docker", self.record.agent),
+            _ => self.record.agent.clone(),
+        };
+        let private = PrivateHome::of(location, policy, Resident::Agent(&name), false).await?;
+        // The link only shows a person the way, so a failure does no harm. Making it anew marks the run as used.
+        let link = self.folder.join(HOME);
+        let _ = std::fs::remove_file(&link);
+        let _ = symlink(private.home(), link);
+        Ok(private)
+    }
+
+    /// The conversation to go on with. `None` stands for the newest in the home, which may be a later run's.
+    pub(crate) fn conversation(&self, location: &Location, can_choose: bool) -> Option<String> {
+        if self.has_own_home() {
+            return None;
+        }
+        let seen = read_plain(&self.folder.with_file_name(CONVERSATION_FILE), MAX_CONVERSATION_BYTES).ok();
+        let known = self.record.conversation.clone().or(seen.and_then(|id| String::from_utf8(id).ok()));
+        let known = known.filter(|_| can_choose);
+        let is_alike =
+            |other: &RunRecord| other.agent == self.record.agent && other.runtime == self.record.runtime;
+        if known.is_none() && last(location, is_alike).is_ok_and(|last| last != self.id) {
+            tracing::warn!(
+                "the conversation of run {} is not known, so the agent goes on with its newest",
+                self.id
+            );
+        }
+        known
+    }
+
+    /// Call this when the agent has ended. `session` is a later one than the run's own if the run was resumed.
+    pub(crate) fn keep_conversation_of(&self, session: &Session) {
+        // There is no file if the agent named no conversation.
+        let _ = std::fs::rename(
+            session.folder.path.join(CONVERSATION_FILE),
+            self.folder.with_file_name(CONVERSATION_FILE),
+        );
+        let _ = self.in_use.set_modified(SystemTime::now());
     }
 
     pub(crate) fn discard(self) {
@@ -121,11 +184,11 @@ fn folder_of(location: &Location, id: &str) -> PathBuf {
 }
 
 /// The run in this workspace that was last started, resumed or ended. Each of those changes its folder.
-fn last(location: &Location) -> Result<String> {
+fn last(location: &Location, is_wanted: impl Fn(&RunRecord) -> bool) -> Result<String> {
     let entries = std::fs::read_dir(location.home.sessions()).into_iter().flatten().flatten();
     let used = |id: String| -> Option<(SystemTime, String)> {
         let folder = folder_of(location, &id);
-        RunRecord::read(&folder).ok()?.filter(|record| record.is_for(location))?;
+        RunRecord::read(&folder).ok()?.filter(|record| record.is_for(location) && is_wanted(record))?;
         Some((folder.metadata().ok()?.modified().ok()?, id))
     };
     let newest = entries.filter_map(|entry| used(entry.file_name().into_string().ok()?)).max();

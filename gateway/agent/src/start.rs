@@ -1,7 +1,7 @@
 //! `start`: a known agent, configured and confined, with its own permission prompts off.
 
 use anyhow::{Result, bail};
-use ic_confine::{PrivateHome, connect_to_engine};
+use ic_confine::connect_to_engine;
 use ic_egress::AgentBudget;
 use ic_serve::Gateway;
 use ic_session::{Configuration, Location, Options, SessionEvent};
@@ -9,6 +9,7 @@ use ic_session::{Configuration, Location, Options, SessionEvent};
 use crate::adapter::Adapters;
 use crate::adapter::format::Mode;
 use crate::adapter::render::ChosenAgent;
+use crate::adapter::servers::add_agents_servers;
 use crate::docker::{Docker, name_workspace};
 use crate::extra_access::ExtraAccess;
 use crate::image::{ImageSource, NoImage};
@@ -30,7 +31,7 @@ pub async fn start_agent(
     budget: &AgentBudget,
     extras: &ExtraAccess,
 ) -> Result<i32> {
-    let mode = mode(&args, std::mem::take(&mut options.command))?;
+    let mut mode = mode(&args, std::mem::take(&mut options.command))?;
     let mut signals = Signals::catch()?;
     let (mut location, mut configuration) = load_for_agent(options)?;
     let extras = &extras.with_saved(&location)?;
@@ -44,7 +45,12 @@ pub async fn start_agent(
     }
     let name = args.agent.as_ref().unwrap_or(&configuration.settings.agents.preferred);
     let adapter = Adapters::open(&location.home).load(name)?;
+    mode.conversation = match &earlier {
+        Some(earlier) => earlier.conversation(&location, adapter.can_choose_conversation()),
+        None => adapter.takes_conversation().then(|| uuid::Uuid::new_v4().to_string()),
+    };
     adapter.arguments(&mode)?;
+    configuration = add_agents_servers(&adapter, &args.trusted, &mut location, configuration)?;
     let choice = ChosenAgent::new(adapter, args.model.as_deref(), &location, &configuration)?;
     // A pull or a build takes minutes.
     let docker =
@@ -58,7 +64,7 @@ pub async fn start_agent(
     let outcome = async {
         let (session, name) = (&gateway.session, &choice.adapter.name);
         let saved = earlier.map_or_else(
-            || SavedRun::create(session, RunRecord::new(&session.location, name, runtime, &args)),
+            || SavedRun::create(session, RunRecord::new(&session.location, name, runtime, &args, &mode)),
             Ok,
         )?;
         let job = Job {
@@ -66,14 +72,7 @@ pub async fn start_agent(
             command: AgentCommand { name, words: &[], choice: Some(&choice), mode: Some(&mode) },
             budget,
             extras,
-            private: PrivateHome::in_folder(
-                &session.location,
-                &session.configuration().policy,
-                saved.folder(),
-                false,
-            )
-            .await?
-            .into(),
+            private: saved.home(session).await?.into(),
             // Agents file their history by folder, so a resumed one must start where it did before.
             cwd: &session.location.workspace,
             terminal: if mode.interactive { Terminal::Own } else { Terminal::OutputOnly },
@@ -83,7 +82,9 @@ pub async fn start_agent(
             runtime: runtime.name(),
             resume_id: &saved.id,
         });
-        anyhow::Ok((run_job(&job, docker.as_ref(), &mut signals).await, saved))
+        let code = run_job(&job, docker.as_ref(), &mut signals).await;
+        saved.keep_conversation_of(session);
+        anyhow::Ok((code, saved))
     };
     let outcome = outcome.await;
     gateway.shut_down().await;
@@ -115,7 +116,12 @@ fn mode(args: &StartOptions, after_dashes: Vec<String>) -> Result<Mode> {
         _ if args.pty && !has_terminal() => {
             bail!("--pty needs a terminal on stdin and stdout; leave it out and give a task")
         }
-        _ => Ok(Mode { interactive: args.pty || task.is_none(), task, resumed: args.resume.is_some() }),
+        _ => Ok(Mode {
+            interactive: args.pty || task.is_none(),
+            task,
+            resumed: args.resume.is_some(),
+            conversation: None,
+        }),
     }
 }
 

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::adapter::servers::TrustedServers;
+
 #[derive(clap::Args)]
 pub struct StartOptions {
     /// What the agent is to do. Without one it runs interactively
@@ -30,6 +32,9 @@ pub struct StartOptions {
     /// An image that holds the agent, in place of the adapter's
     #[arg(long, value_name = "IMAGE")]
     pub(crate) image: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) trusted: TrustedServers,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::Resettable;
-use ic_agent::{ExtraAccess, run_command};
+use ic_agent::{ExtraAccess, TrustedServers, run_command};
 use ic_egress::AgentBudget;
 use ic_session::Options;
 
@@ -19,9 +19,12 @@ use crate::exit;
         .help("The command to confine. Every word after its name is passed to it")
 }))]
 pub(crate) struct Args {
-    /// Give the command this agent's variables and files, as `start` would
+    /// Set the command up as `start` would this agent, with its permission prompts off
     #[arg(long, short, value_name = "NAME")]
     agent: Option<String>,
+
+    #[command(flatten)]
+    trusted: TrustedServers,
 
     #[command(flatten)]
     options: Options,
@@ -33,6 +36,6 @@ pub(crate) struct Args {
     extras: ExtraAccess,
 }
 
-pub(super) async fn run(Args { agent, options, budget, extras }: Args) -> Result<ExitCode> {
-    Ok(exit::of_command(run_command(options, agent.as_deref(), &budget, &extras).await))
+pub(super) async fn run(Args { agent, trusted, options, budget, extras }: Args) -> Result<ExitCode> {
+    Ok(exit::of_command(run_command(options, agent.as_deref(), &trusted, &budget, &extras).await))
 }

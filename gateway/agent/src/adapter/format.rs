@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use ic_base::{Document, nearest};
-use ic_config::{AgentSettings, Problem};
+use ic_config::entries::Dialect;
+use ic_config::{AgentSettings, Environment, Problem};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::home::Syntax;
-use super::template;
+use super::{syntax, template};
 
 const VERSION: u64 = 1;
+const RELATIVE_PATH: &str = "write a relative path, with no `..` or `~`";
 
 /// A string may hold `{{placeholders}}` in commands, `env`, `files` and `orientation`.
 #[derive(Deserialize)]
@@ -39,6 +40,11 @@ pub struct Adapter {
     pub providers: IndexMap<String, Provider>,
     pub(crate) provider_setting: Option<String>,
     pub(crate) model_setting: Option<String>,
+    /// What stands between the provider and the model in the agent's own names for models.
+    pub(crate) provider_separator: Option<char>,
+
+    #[serde(default)]
+    pub(crate) user: UsersFiles,
 
     /// Hosts that the agent calls of its own accord. Unless they are allowed, they are refused without asking.
     #[serde(default)]
@@ -50,13 +56,75 @@ pub struct Adapter {
     batch: Option<Vec<Value>>,
     interactive: Option<Vec<Value>>,
     interactive_task: Option<Vec<Value>>,
+    /// Goes on with the newest conversation in the home.
     resume: Option<Modes>,
+    /// Goes on with `{{conversation}}`.
+    resume_conversation: Option<Modes>,
 
     #[serde(default)]
     pub env: IndexMap<String, Value>,
     #[serde(default)]
     pub files: IndexMap<String, Value>,
+    /// What switches the agent's prompts off. A command that `run` recognises does not get it.
+    #[serde(default)]
+    pub(crate) unattended: Layer,
+    /// What `run` adds in place of `args`. With this section, `run` recognises the program.
+    pub(crate) run: Option<Layer>,
     pub(crate) orientation: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Layer {
+    pub(crate) env: IndexMap<String, Value>,
+    pub(crate) files: IndexMap<String, Value>,
+}
+
+/// What the agent gets of the user's own setup. Each path is one in the agent's home, and usually in the user's.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct UsersFiles {
+    /// For a path, the `VARIABLE` or `VARIABLE/rest` that says where else the user keeps it.
+    moved: IndexMap<String, String>,
+    /// Files and folders that are copied whole.
+    pub(crate) copy: Vec<String>,
+    /// For a settings file, the dotted keys that are harmless.
+    pub(crate) settings: IndexMap<String, Vec<String>>,
+    /// Other keys that the user need not be told of, because the gateway acts on them or nobody misses them.
+    pub(crate) unreported: Vec<String>,
+    /// The keys or variables that name the user's provider.
+    pub(crate) provider: Vec<String>,
+    /// Likewise for the model.
+    pub(crate) model: Vec<String>,
+    pub(crate) servers: Option<ServerFiles>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ServerFiles {
+    pub(crate) dialect: Dialect,
+    #[serde(default)]
+    pub(crate) files: Vec<String>,
+    /// Relative to the workspace.
+    #[serde(default)]
+    pub(crate) project_files: Vec<String>,
+}
+
+impl UsersFiles {
+    /// Where the user keeps what the agent finds at `path` in its home.
+    pub(crate) fn original(&self, path: &Path, environment: &Environment) -> PathBuf {
+        let moved = self.moved.iter().find_map(|(usual, place)| {
+            let (variable, below) = place.split_once('/').unwrap_or((place, ""));
+            let folder = Path::new(environment.get(variable)?).join(below);
+            Some(environment.absolute(folder.join(path.strip_prefix(usual).ok()?), &environment.current_dir))
+        });
+        moved.unwrap_or_else(|| environment.user_home.join(path))
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &String> {
+        let lists = self.servers.iter().flat_map(|it| it.files.iter().chain(&it.project_files));
+        self.copy.iter().chain(self.settings.keys()).chain(lists)
+    }
 }
 
 /// How the agent's image is built.
@@ -93,6 +161,8 @@ pub struct Mode {
     pub task: Option<String>,
     pub(crate) interactive: bool,
     pub(crate) resumed: bool,
+    /// The agent's id for the conversation to begin or to go on with.
+    pub(crate) conversation: Option<String>,
 }
 
 impl Adapter {
@@ -107,13 +177,26 @@ impl Adapter {
     }
 
     pub fn can_resume(&self) -> bool {
-        self.resume.is_some()
+        self.resume.is_some() || self.resume_conversation.is_some()
+    }
+
+    /// Whether it can go on with another conversation than its newest.
+    pub(crate) fn can_choose_conversation(&self) -> bool {
+        self.resume_conversation.is_some()
+    }
+
+    /// Whether the gateway gives a new conversation its id. Otherwise the model proxy sees the agent's own.
+    pub(crate) fn takes_conversation(&self) -> bool {
+        let commands =
+            [&self.batch, &self.interactive, &self.interactive_task].into_iter().flatten().flatten();
+        self.args.iter().chain(commands).any(|argument| template::mentions(argument, "conversation"))
     }
 
     /// The arguments for `mode`. The error says what to do instead.
     pub fn arguments(&self, mode: &Mode) -> anyhow::Result<&[Value]> {
         let name = &self.name;
-        let (batch, interactive, with_task) = match &self.resume {
+        let chosen = self.resume_conversation.as_ref().filter(|_| mode.conversation.is_some());
+        let (batch, interactive, with_task) = match chosen.or(self.resume.as_ref()) {
             _ if !mode.resumed => (&self.batch, &self.interactive, &self.interactive_task),
             Some(modes) => (&modes.batch, &modes.interactive, &modes.interactive_task),
             None => anyhow::bail!("`{name}` cannot resume; add `resume` to its adapter"),
@@ -153,11 +236,20 @@ impl Adapter {
                 return fault(key, "an adapter cannot read this setting", &fix);
             }
         }
-        for key in ["args", "batch", "interactive", "interactiveTask", "resume", "orientation"] {
+        for key in
+            ["args", "batch", "interactive", "interactiveTask", "resume", "resumeConversation", "orientation"]
+        {
             check_placeholders(document, &[key])?;
         }
-        for at in [&["batch"][..], &["interactiveTask"], &["resume", "batch"], &["resume", "interactiveTask"]]
+        if let Some(path) = self.user.paths().find(|path| !is_inside(path)) {
+            return fault("user", &format!("`{path}` is not inside a home or a project"), RELATIVE_PATH);
+        }
+        let sections = [&[][..], &["resume"], &["resumeConversation"]];
+        for at in sections
+            .iter()
+            .flat_map(|section| ["batch", "interactiveTask"].map(|key| [section, &[key][..]].concat()))
         {
+            let at = &at[..];
             let given = document.value_at(at).filter(|args| !args.is_null());
             if given.is_some_and(|args| !template::mentions(args, "task")) {
                 return Err(document.problem_at(
@@ -168,6 +260,8 @@ impl Adapter {
             }
         }
         check_configuration(document, &[], &self.env, &self.files)?;
+        check_configuration(document, &["unattended"], &self.unattended.env, &self.unattended.files)?;
+        self.run.iter().try_for_each(|run| check_configuration(document, &["run"], &run.env, &run.files))?;
         self.providers.iter().try_for_each(|(name, provider)| {
             check_configuration(document, &["providers", name], &provider.env, &provider.files)
         })
@@ -192,21 +286,25 @@ fn check_configuration(
         let (at, path) = ([section, &["files", name]].concat(), Path::new(name));
         let fault = |cause, fix| Err(document.problem_at(&at, format!("`{name}` {cause}"), fix));
         check_placeholders(document, &at)?;
-        let is_plain = |part| matches!(part, Component::Normal(part) if part != "~");
-        if name.is_empty() || !path.components().all(is_plain) {
-            return fault("is not inside the agent's home", "write a relative path, with no `..` or `~`");
+        if !is_inside(name) {
+            return fault("is not inside the agent's home", RELATIVE_PATH);
         }
-        match (Syntax::of(path), content) {
-            (Some(_), Value::Object(_)) | (None, Value::String(_)) => {}
-            (Some(_), _) => {
+        match (syntax::is_map(path), content) {
+            (true, Value::Object(_)) | (false, Value::String(_)) => {}
+            (true, _) => {
                 return fault("is not a map", "write its keys and values, which get escaped for you");
             }
-            (None, _) => {
+            (false, _) => {
                 return fault("is not text", "write a string, or end the name in .json, .yaml or .toml");
             }
         }
     }
     Ok(())
+}
+
+fn is_inside(path: &str) -> bool {
+    !path.is_empty()
+        && Path::new(path).components().all(|part| matches!(part, Component::Normal(part) if part != "~"))
 }
 
 fn check_placeholders(document: &Document, at: &[&str]) -> Result<(), Problem> {
@@ -227,7 +325,7 @@ fn check_quoting(document: &Document, at: &[&str], value: &Value) -> Result<(), 
         value.is_object() || value.as_array().is_some_and(|items| items.iter().any(holds_map))
     }
     let lists = match (at, value) {
-        (["resume"], Value::Object(modes)) => modes.values().collect(),
+        (["resume" | "resumeConversation"], Value::Object(modes)) => modes.values().collect(),
         ([_], _) => vec![value],
         _ => Vec::new(),
     };

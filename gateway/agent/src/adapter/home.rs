@@ -1,102 +1,123 @@
-//! Writes an adapter's files into the agent's home. The agent may have put anything there, even just now.
+//! Brings the agent's home up to date with its adapter's files and the user's.
+//!
+//! The home lasts, and another run may be using it. So a file is written only if it would change, and what the
+//! agent made for itself stays.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
-use ic_base::text::escape_in_json;
+use anyhow::{Context, Result};
+use ic_base::files::{PRIVATE, lock_blocking, replace_unsynced};
 use ic_base::{Document, Format};
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, openat, renameat};
-use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{UnlinkatFlags, unlinkat};
-use serde_json::{Map, Value};
+use ic_config::storage::read_record;
+use indexmap::IndexMap;
+use nix::sys::stat::Mode;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::copies::{Copies, Original};
+use super::folder::Folder;
+use super::originals::{Originals, Withheld};
+use super::syntax;
 
 /// Of a larger file nothing is kept.
 const MAX_KEPT_BYTES: u64 = 1 << 20;
-const NO_LINK: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_CLOEXEC).union(OFlag::O_NONBLOCK);
+const LOCK_WAIT: Duration = Duration::from_secs(30);
+const VERSION: u32 = 1;
+/// Beside the home, where the agent cannot reach.
+const PLACED: &str = "placed.json";
 
-#[derive(Clone, Copy)]
-pub(crate) struct Syntax(Format);
+/// What the last start put in the home, so that the next can take out what no longer applies.
+#[derive(Default, Serialize, Deserialize)]
+struct Placed {
+    version: u32,
+    copies: Vec<PathBuf>,
+    settings: serde_json::Map<String, Value>,
+}
 
-impl Syntax {
-    /// `None` for plain text.
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        Some(Format::of(path)).filter(|format| is_json || *format != Format::Json).map(Self)
+/// `files` and `copies` are by their paths in `home`.
+pub(super) fn update(
+    home: &Path,
+    files: &IndexMap<String, Value>,
+    copies: &Copies,
+    originals: &Originals,
+) -> Result<()> {
+    let record = home.with_file_name(PLACED);
+    let lock =
+        File::create(record.with_extension("lock")).and_then(|it| lock_blocking(&it, LOCK_WAIT).map(|()| it));
+    let _lock = lock.with_context(|| format!("cannot lock {}", home.display()))?;
+    // Without the record, old copies only stay.
+    let earlier: Placed = read_record(&record, VERSION, "delete it").ok().flatten().unwrap_or_default();
+    let (folder, mut placed) = (Folder::open(home)?, Placed { version: VERSION, ..Placed::default() });
+
+    let is_ours = |path: &Path| path.to_str().is_some_and(|name| files.contains_key(name));
+    for path in earlier.copies.iter().filter(|path| !copies.contains_key(*path) && !is_ours(path)) {
+        folder.remove(path);
     }
-
-    pub(crate) fn write(self, keys: &Map<String, Value>) -> String {
-        if self.0 == Format::Toml {
-            return toml_edit::DocumentMut::from(toml_table(keys).into_table()).to_string();
+    for (path, original) in copies.iter().filter(|(path, _)| !is_ours(path)) {
+        match copy(&folder, path, original, originals) {
+            Ok(()) => placed.copies.push(path.clone()),
+            Err(why) => {
+                why.report(&original.real);
+                earlier.copies.iter().filter(|it| *it == path).for_each(|path| folder.remove(path));
+            }
         }
-        // JSON is YAML too, once the characters that YAML forbids or takes for a line break are escaped.
-        escape_in_json(&format!("{:#}\n", Value::Object(keys.clone())), |character| {
-            matches!(
-                character,
-                '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-            )
-        })
     }
+    for name in earlier.settings.keys().filter(|name| !files.contains_key(*name)) {
+        // A failure only leaves the old keys.
+        let _ = write(&folder, name.as_ref(), &serde_json::json!({}), &earlier.settings[name]);
+    }
+    for (name, content) in files {
+        write(&folder, name.as_ref(), content, earlier.settings.get(name).unwrap_or(&Value::Null))
+            .with_context(|| {
+                format!("cannot write {}; remove what is in its way", home.join(name).display())
+            })?;
+        placed.settings.extend(content.is_object().then(|| (name.clone(), content.clone())));
+    }
+    replace_unsynced(&record, serde_json::to_vec(&placed)?, PRIVATE)
+        .with_context(|| format!("cannot write {}", record.display()))
 }
 
-fn toml_table(keys: &Map<String, Value>) -> toml_edit::InlineTable {
-    keys.iter().filter_map(|(key, value)| Some((key, toml_value(value)?))).collect()
+/// A copy has its original's time, and no leave to write, so that nobody takes an edit of it for a lasting one.
+fn copy(folder: &Folder, path: &Path, original: &Original, originals: &Originals) -> Result<(), Withheld> {
+    let Original { real, status } = original;
+    let (modified, bits) = (status.modified()?, 0o400 | status.permissions().mode() & 0o100);
+    let is_current = folder.file(path).and_then(|file| file.metadata()).is_ok_and(|it| {
+        it.len() == status.len()
+            && it.modified().ok() == Some(modified)
+            && it.permissions().mode() & 0o777 == bits
+    });
+    if !is_current {
+        let mode = if bits == 0o400 { Mode::S_IRUSR } else { Mode::S_IRUSR | Mode::S_IXUSR };
+        folder.replace(path, &originals.read_whole(real)?, mode, modified)?;
+    }
+    Ok(())
 }
 
-/// TOML has no null.
-fn toml_value(value: &Value) -> Option<toml_edit::Value> {
-    Some(match value {
-        Value::Null => return None,
-        Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => number.as_i64().map(Into::into).or(number.as_f64().map(Into::into))?,
-        Value::String(text) => text.into(),
-        Value::Array(items) => items.iter().filter_map(toml_value).collect(),
-        Value::Object(keys) => toml_table(keys).into(),
-    })
-}
-
-/// Text replaces the file. A map replaces its own top-level keys, and the agent's other keys stay.
-pub(crate) fn write(home: &Path, relative: &Path, content: &Value) -> io::Result<()> {
-    let name = Path::new(relative.file_name().unwrap_or_default());
-    let mut parents = relative.parent().into_iter().flatten();
-    let folder = parents.try_fold(File::open(home)?.into(), |parent, part| enter(&parent, part.as_ref()))?;
-    let text = match (Syntax::of(name), content) {
-        (Some(syntax), Value::Object(ours)) => {
-            let mut keys = existing_keys(&folder, name, syntax).unwrap_or_default();
-            keys.extend(ours.clone());
-            keys.retain(|key, _| ours.get(key) != Some(&Value::Null));
-            syntax.write(&keys)
+/// Text replaces the file. A map is merged into it.
+fn write(folder: &Folder, path: &Path, content: &Value, earlier: &Value) -> io::Result<()> {
+    let file =
+        folder.file(path).ok().filter(|file| file.metadata().is_ok_and(|it| it.len() <= MAX_KEPT_BYTES));
+    let present = file.and_then(|file| io::read_to_string(file.take(MAX_KEPT_BYTES)).ok());
+    let text = match content {
+        Value::Object(ours) => {
+            let format = Format::of(path);
+            let document = present.as_ref().and_then(|text| Document::parse(path, text, format).ok());
+            let before = document.as_ref().and_then(|it| it.value().as_object());
+            let mut keys = before.cloned().unwrap_or_default();
+            syntax::update(&mut keys, earlier, ours);
+            if before == Some(&keys) {
+                return Ok(());
+            }
+            syntax::write(format, &keys)
         }
         _ => content.as_str().unwrap_or_default().to_owned(),
     };
-    // A rename replaces a link, where an open would follow it or write through a hard one.
-    let draft = format!(".draft-{}", uuid::Uuid::new_v4().simple());
-    let flags = NO_LINK | OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL;
-    let mut file = File::from(openat(&folder, &*draft, flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
-    file.write_all(text.as_bytes())
-        .and_then(|()| Ok(renameat(&folder, &*draft, &folder, name)?))
-        .inspect_err(|_| _ = unlinkat(&folder, &*draft, UnlinkatFlags::NoRemoveDir))
-}
-
-/// Opens a folder, which takes the place of a link or a file of that name.
-fn enter(parent: &OwnedFd, name: &Path) -> nix::Result<OwnedFd> {
-    let open = || openat(parent, name, NO_LINK | OFlag::O_DIRECTORY, Mode::empty());
-    match open() {
-        Err(Errno::ENOENT) => {}
-        Err(Errno::ENOTDIR | Errno::ELOOP) => unlinkat(parent, name, UnlinkatFlags::NoRemoveDir)?,
-        opened => return opened,
+    if present.as_ref() == Some(&text) {
+        return Ok(());
     }
-    match mkdirat(parent, name, Mode::S_IRWXU) {
-        Ok(()) | Err(Errno::EEXIST) => open(),
-        Err(error) => Err(error),
-    }
-}
-
-fn existing_keys(folder: &OwnedFd, name: &Path, syntax: Syntax) -> Option<Map<String, Value>> {
-    let file = File::from(openat(folder, name, NO_LINK, Mode::empty()).ok()?);
-    file.metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_KEPT_BYTES)?;
-    let text = io::read_to_string(file.take(MAX_KEPT_BYTES)).ok()?;
-    Document::parse(name, &text, syntax.0).ok()?.value().as_object().cloned()
+    folder.replace(path, text.as_bytes(), Mode::S_IRUSR | Mode::S_IWUSR, SystemTime::now())
 }

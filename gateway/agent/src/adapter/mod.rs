@@ -1,8 +1,15 @@
 //! Adapters: data files that say how to configure and start an agent. A user's own are in `<home>/agents`.
 
+mod choice;
+mod copies;
+mod folder;
 pub(crate) mod format;
-pub(crate) mod home;
+mod home;
+mod originals;
 pub(crate) mod render;
+pub(crate) mod servers;
+mod settings;
+mod syntax;
 mod template;
 
 use std::collections::BTreeMap;
@@ -15,10 +22,12 @@ use ic_config::Home;
 
 use self::format::Adapter;
 
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("claude-code", include_str!("../../adapters/claude-code.yaml")),
     ("codex", include_str!("../../adapters/codex.yaml")),
+    ("gemini", include_str!("../../adapters/gemini.yaml")),
     ("goose", include_str!("../../adapters/goose.yaml")),
+    ("opencode", include_str!("../../adapters/opencode.yaml")),
 ];
 const EXTENSIONS: [&str; 4] = ["yaml", "yml", "json", "toml"];
 
@@ -47,6 +56,22 @@ impl Adapters {
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
+    }
+
+    /// The adapter for a program that `run` was given. One with no `run` section may switch prompts off anywhere.
+    pub(crate) fn recognise(&self, program: &str) -> Option<Adapter> {
+        let is_for_it = |adapter: &Adapter| adapter.program.rsplit('/').next() == Some(program);
+        // Most commands are no agent, and should not wait for every adapter to be parsed.
+        let may_be = |name: &&str| {
+            let is_named =
+                |text: &str| text.lines().any(|line| line.strip_prefix("program: ") == Some(program));
+            self.files.get(*name).is_some_and(|own| !own.is_empty())
+                || BUILT_IN.iter().any(|(known, text)| known == name && is_named(text))
+        };
+        self.names()
+            .filter(may_be)
+            .filter_map(|name| self.load(name).ok())
+            .find(|it| it.run.is_some() && is_for_it(it))
     }
 
     pub fn load(&self, name: &str) -> Result<Adapter> {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub(crate) const NAMES: [&str; 10] = [
+pub(crate) const NAMES: [&str; 13] = [
     "task",
+    "conversation",
     "model",
     "provider",
     "key",
@@ -15,6 +16,8 @@ pub(crate) const NAMES: [&str; 10] = [
     "orientation",
     "mcpCommand",
     "mcpArgs",
+    "projectServers",
+    "projectRemoteServers",
 ];
 
 /// The placeholders that have a value: a string, or a list of strings.
@@ -73,7 +76,8 @@ impl Values {
         }
     }
 
-    /// An item or a key with a placeholder that has no value is left out.
+    /// An item or a key with a placeholder that has no value is left out. A key that is a list stands for each
+    /// of its items.
     pub(crate) fn value(&self, template: &Value) -> Option<Value> {
         Some(match template {
             Value::String(text) => {
@@ -83,9 +87,13 @@ impl Values {
                 .iter()
                 .flat_map(|item| self.list(item).cloned().unwrap_or_else(|| Vec::from_iter(self.value(item))))
                 .collect(),
-            Value::Object(map) => {
-                map.iter().filter_map(|(key, value)| Some((self.text(key)?, self.value(value)?))).collect()
-            }
+            Value::Object(map) => map
+                .iter()
+                .flat_map(|(key, value)| {
+                    let keys = self.words(&key.as_str().into()).into_iter().flatten();
+                    keys.filter_map(|key| Some((key, self.value(value)?)))
+                })
+                .collect(),
             other => other.clone(),
         })
     }
