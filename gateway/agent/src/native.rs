@@ -74,7 +74,9 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
     variables.extend(job.extras.variables(location).into_iter().chain(ours));
     let path = variables.get("PATH").map(String::as_str);
     let found = resolve_agent(location, &workload.places(), &command, path).await?;
-    variables.extend(found.variables);
+    let given = job.extras.variables(location);
+    variables
+        .extend(found.variables.into_iter().filter(|(name, _)| name == "PATH" || !given.contains_key(name)));
     // The executable is there for `ic-gateway connect`.
     let program =
         Program { variables, guarded: found.readable, readable: vec![location.executable.clone()], ..found };

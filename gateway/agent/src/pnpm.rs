@@ -4,11 +4,9 @@
 //! runs, and the user's afterwards.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use ic_base::files::read_start;
 use ic_base::text::printable;
@@ -27,8 +25,6 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 /// How far below the workspace, and in how many folders, projects are looked for.
 const MAX_PROJECT_DEPTH: usize = 3;
 const MAX_FOLDERS: usize = 1000;
-const MAX_PACKAGE_DEPTH: usize = 64;
-const MAX_COPYING_TIME: Duration = Duration::from_secs(300);
 
 pub(crate) struct PnpmRecords {
     location: Location,
@@ -67,12 +63,6 @@ impl PnpmRecords {
             if is_users && record.store.starts_with(&this.location.workspace) {
                 continue;
             }
-            let copied = this.open(&record).and_then(|modules| stop_sharing(&modules, Instant::now(), 0));
-            warn_if_failed(
-                copied,
-                "the command can change pnpm's store through hard links in",
-                &record.folder,
-            );
             let lent = this.write(&record, &record.naming(&this.store_inside));
             warn_if_failed(lent, "pnpm inside will refuse", &record.folder);
             this.originals.extend(is_users.then_some(record));
@@ -142,24 +132,6 @@ fn find_records(workspace: &Path) -> Vec<Record> {
         }
     }
     records
-}
-
-/// pnpm installs hard links, and writing to one would change the file in its store and in every other project.
-fn stop_sharing(folder: &Folder, started: Instant, depth: usize) -> io::Result<()> {
-    if depth > MAX_PACKAGE_DEPTH || started.elapsed() > MAX_COPYING_TIME {
-        return Err(io::Error::other("there are too many to copy"));
-    }
-    // A `file:` dependency is linked to its sources on purpose.
-    let is_local = |name: &OsStr| depth == 1 && name.to_string_lossy().contains("file+");
-    for name in folder.names()?.collect::<io::Result<Vec<_>>>()? {
-        let status = folder.status(&name)?;
-        if status.is_folder() && !is_local(&name) {
-            stop_sharing(&folder.child(&name)?, started, depth + 1)?;
-        } else if status.is_file() && status.has_other_names {
-            folder.put_file(&name, folder.file(&name)?, status.mode, Some(status.owner))?;
-        }
-    }
-    Ok(())
 }
 
 /// The store that the user's pnpm picks for this workspace. pnpm itself is not asked, since it would obey the workspace.

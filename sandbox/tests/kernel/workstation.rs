@@ -18,6 +18,7 @@ crate::list::tests![
     terminals_and_shared_memory_are_its_own,
     a_closed_terminal_does_not_open_the_next_one,
     tmp_is_private_with_namespaces,
+    a_hard_link_of_the_users_does_not_carry_a_write_outside,
 ];
 
 /// A port that nothing on the host uses.
@@ -137,4 +138,19 @@ fn tmp_is_private_with_namespaces() {
     );
     assert_eq!(scene.expect(&script, Some(&confinement)).output, "mine");
     assert_eq!(theirs.as_file().metadata().unwrap().len(), 0);
+}
+
+fn a_hard_link_of_the_users_does_not_carry_a_write_outside() {
+    for tier in [None].into_iter().chain(TIERS.map(Some)) {
+        let scene = Scene::new();
+        std::fs::hard_link(scene.path("outside/file"), scene.path("home/work/linked")).unwrap();
+        let script = "file link linked again; file append again 1; file append linked 2; file link code own; file append own 3";
+        scene.expect(script, tier.map(|tier| scene.workstation(tier, None)).as_ref());
+        let expected =
+            if tier.is_some() { ["file", "file2", "code3"] } else { ["file12", "file12", "code3"] };
+        assert_eq!(
+            ["outside/file", "home/work/linked", "home/work/code"].map(|name| scene.text(name)),
+            expected
+        );
+    }
 }

@@ -85,13 +85,13 @@ impl FolderEntry {
 
     /// Atomically replaces the file with a new one, so that no descriptor or hard link of the program's leads to
     /// it. The new file has the owner of the old one, and its mode unless another is given.
-    pub(super) fn replace(&self, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
+    pub(super) fn replace(&self, mut content: impl Read, mode: Option<u32>) -> io::Result<()> {
         let old = self.locate()?.filter(|old| old.kind().is_file()).map(|old| old.status);
         let temporary = format!(".ic-gateway-{:x}.tmp", unguessable());
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(openat(&self.folder, &temporary, flags, Mode::empty())?);
         let mut fill = || {
-            file.write_all(bytes)?;
+            io::copy(&mut content, &mut file)?;
             if let Some(old) = old {
                 // Only root can give a file away; for others it becomes their own, as in any editor.
                 let _ = fchown(&file, Some(Uid::from_raw(old.st_uid)), Some(Gid::from_raw(old.st_gid)));

@@ -166,7 +166,7 @@ impl Draft {
             // needs approval.
             if is_stale { guards.check_approved(change) } else { guards.check_change(change) }?;
         }
-        self.entry.replace(&bytes, mode)?;
+        self.entry.replace(&bytes[..], mode)?;
         (self.placeholder, self.original) = (None, bytes);
         guards.rescan();
         Ok(())

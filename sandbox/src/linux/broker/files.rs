@@ -81,6 +81,8 @@ pub(super) struct FileBroker<'a> {
     of_host: Vec<PathBuf>,
     /// Only for a workstation that shares the host's terminals.
     terminals: Option<OwnTerminals>,
+    /// The files that had one name until the program gave them another.
+    pub(super) linked: HashSet<(u64, u64)>,
     /// The device of nameless files in memory.
     memory: u64,
     /// Each thread that waits for a pipe holds a clone, so the reference count is the number of such threads.
@@ -114,6 +116,7 @@ impl<'a> FileBroker<'a> {
             streams,
             of_host,
             terminals: (is_workstation && tier == Tier::Landlock).then(OwnTerminals::default),
+            linked: HashSet::new(),
             memory: probe.metadata()?.dev(),
             pipes: Arc::default(),
             reported: HashMap::new(),
@@ -291,6 +294,9 @@ impl<'a> FileBroker<'a> {
             if is_secret && !self.guards.is_revealed(path) && !file.kind().is_char_device() {
                 return self.open_secret(call, file, flags);
             }
+            if writes && self.is_shared_by_link(&file) {
+                return Ok(reply_with(reopen(self.separate(call, &file)?.file, flags)?, flags));
+            }
             if !writes && let Some(copy) = self.index_for_git(call, &file)? {
                 return Ok(reply_with(copy, flags));
             }
@@ -304,6 +310,28 @@ impl<'a> FileBroker<'a> {
             }
             _ => Ok(reply_with(reopen(&file.file, flags)?, flags)),
         }
+    }
+
+    /// Whether the file has a hard link that the program did not make. Package managers link a project's files to a
+    /// cache that all the user's projects share.
+    pub(super) fn is_shared_by_link(&self, file: &PinnedFile) -> bool {
+        file.kind().is_file()
+            && file.has_other_names
+            && !self.linked.contains(&file.identity())
+            && self.plan.approved.is_empty()
+    }
+
+    /// Gives this name a copy of the file, and returns that.
+    fn separate(&mut self, call: &SystemCall, file: &PinnedFile) -> Result<PinnedFile, NotCarriedOut> {
+        let entry = self.view.entry_of(call, libc::AT_FDCWD, file.path.as_os_str().as_bytes())?;
+        self.check_name(&entry.path)?;
+        entry.locate()?.filter(|named| named.identity() == file.identity()).ok_or(Errno::STALE)?;
+        // The file's own mode must allow writing.
+        entry.replace(reopen(&file.file, OFlags::RDWR)?, None)?;
+        Ok(entry
+            .locate()?
+            .filter(|copy| copy.kind().is_file() && !copy.has_other_names)
+            .ok_or(Errno::STALE)?)
     }
 
     /// Whether the file is a `.env` file or closed to other users, and lies outside the grants. Such a file is

@@ -36,7 +36,7 @@ pub(super) fn check_new_head(entry: &FolderEntry, guards: &mut FileGuard) -> Res
         let (Ok(folder), Some(name)) = (folder, file.file_name()) else { continue };
         let beside = FolderEntry::new(folder, name)?;
         if let Some(Content::File { bytes, .. }) = beside.content()? {
-            beside.replace(&bytes, None)?;
+            beside.replace(&bytes[..], None)?;
         }
     }
     let after = Some(Content::File { bytes: Vec::new(), executable: false });

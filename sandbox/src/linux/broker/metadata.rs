@@ -134,6 +134,12 @@ fn check_guards(
     change: &MetadataChange,
 ) -> Result<(), NotCarriedOut> {
     let path = &file.path;
+    if matches!(change, MetadataChange::Size(_)) && files.is_shared_by_link(file) {
+        return Err(NotCarriedOut::Refused(format!(
+            "truncating {}, which has other hard links",
+            path.display()
+        )));
+    }
     let (is_secret, is_executed) = (files.guards.is_secret(path), files.guards.is_executed(path));
     if !is_secret && !is_executed || files.drafts.holds_place(file) {
         return Ok(());

@@ -100,6 +100,10 @@ impl FileBroker<'_> {
         if self.level(&file.path) != Level::Write || is_guarded(&file.path) || is_guarded(&entry.path) {
             return Err(Errno::XDEV.into());
         }
+
+        if !file.has_other_names && self.linked.len() < MAX_MOVED_NAMES {
+            self.linked.insert(file.identity());
+        }
         Ok(linkat(CWD, handle_path(&file.file), &entry.folder, &entry.name, AtFlags::SYMLINK_FOLLOW)?)
     }
 
@@ -165,7 +169,7 @@ impl FileBroker<'_> {
             }
         };
         // Each is written anew, because the program may still hold it open or have a hard link to it.
-        approved.iter().try_for_each(|(entry, bytes)| entry.replace(bytes, None))?;
+        approved.iter().try_for_each(|(entry, bytes)| entry.replace(&bytes[..], None))?;
         Ok(is_guarded)
     }
 

@@ -42,20 +42,23 @@ pub(super) struct PinnedFile {
     pub(super) status: Stat,
     /// A link with the name of a secret file led here.
     pub(super) by_secret_name: bool,
+    /// It has a name other than `path`, which may have been removed.
+    pub(super) has_other_names: bool,
 }
 
 impl PinnedFile {
     pub(super) fn new(file: OwnedFd) -> io::Result<Self> {
         let (mut path, status) = (current_path(&file)?, fstat(&file)?);
+        let mut has_other_names = status.st_nlink > 1;
         // The kernel appends " (deleted)" to the path of a file that has been replaced. Such a file is judged by
         // its old name, unless its name really ends that way.
         if let Some(named) = path.as_os_str().as_bytes().strip_suffix(b" (deleted)")
             && !FileType::from_raw_mode(status.st_mode).is_dir()
             && !lstat(&path).is_ok_and(|it| (it.st_dev, it.st_ino) == (status.st_dev, status.st_ino))
         {
-            path = OsStr::from_bytes(named).into();
+            (path, has_other_names) = (OsStr::from_bytes(named).into(), status.st_nlink > 0);
         }
-        Ok(Self { path, status, file, by_secret_name: false })
+        Ok(Self { path, status, file, by_secret_name: false, has_other_names })
     }
 
     pub(super) fn kind(&self) -> FileType {
