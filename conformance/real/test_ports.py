@@ -136,7 +136,10 @@ def test_a_container_reaches_only_its_own_and_named_unix_sockets(world: World, e
         assert shell.output(dial.format("", "daemon")) == "0"
         assert shell.output(dial.format("", "daemon"), "--allow-write=daemon") == "1"
     for name in ("own", "/tmp/own"):
-        assert shell.output(dial.format(f"$s = IO::Socket::UNIX->new(Local => q({name}), Listen => 1)", name)) == "1"
+        assert (
+            shell.output(dial.format(f"$s = IO::Socket::UNIX->new(Local => q({name}), Listen => 1)", name))
+            == "1"
+        )
 
 
 def test_run_shows_the_picker_and_one_answer_covers_the_command(world: World) -> None:
@@ -157,7 +160,10 @@ def test_an_approval_ends_with_the_command_that_asked(world: World) -> None:
     hold_for(world, 300)
     fetch = "curl -s -o /dev/null -w '%{http_code}-' http://docs.test/"
     with answering(world, "approve", "deny"):
-        assert run(world, "sh", "-c", f'setsid --wait sh -c "{fetch}; {fetch}"; {fetch}').stdout == "502-502-403-"
+        assert (
+            run(world, "sh", "-c", f'setsid --wait sh -c "{fetch}; {fetch}"; {fetch}').stdout
+            == "502-502-403-"
+        )
 
 
 @each_tier

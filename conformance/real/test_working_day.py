@@ -14,7 +14,9 @@ import pytest
 from support.approver import answer, hold_for, listing, wait_for
 from support.git_host import git_host
 from support.http import Response, serve_http
-from support.programs import CONDA_BIN, GATEWAY, REPOSITORY
+from support.model import ScriptedModel, Step
+from support.programs import CONDA_BIN, GATEWAY, REPOSITORY, node_server
+from support.starting import native, provider
 from support.users_tools import UsersHome
 from support.world import DEADLINE_SECONDS, World
 
@@ -127,3 +129,35 @@ def test_a_working_day(world: World, place: str) -> None:
     # The user's own tools go on from where the day ended.
     assert world.run(["git", "-C", "../sibling", "branch", "--show-current"]) == "sibling\n"
     world.run(["sh", "-ec", "cd app; pnpm add --offline ../lib2; git fsck --no-dangling"], env)
+
+
+@pytest.mark.parametrize("tier", ["--sandbox-tier=namespaces", "--sandbox-tier=landlock"])
+def test_claude_code_has_the_users_setup_serves_a_page_and_is_undone(world: World, tier: str) -> None:
+    world.write(
+        "user/.claude/skills/deploy/SKILL.md",
+        "---\nname: deploy\ndescription: Ships the zebra site\n---\nGo.\n",
+    )
+    command, *args = node_server("filesystem", str(world.workspace))
+    world.write("user/.claude.json", json.dumps({"mcpServers": {"fs": {"command": command, "args": args}}}))
+    source = Path(world.write("workspace/src/index.html", "<h1>Site</h1>"))
+    vite = REPOSITORY / "target/real/npm_clients/node_modules/.bin"
+    script = "(vite src >/dev/null 2>&1 &); until [ -e seen ]; do sleep 0.1; done; rm -rf src"
+    calls = [
+        Step("mcp__gateway__fs__read_text_file", {"path": str(source)}),
+        Step("Bash", {"command": script}),
+    ]
+    runtime = native(world, tier)
+    with provider("claude-code", []) as mock:
+        mock.model = ScriptedModel(calls)
+        env = runtime.env | mock.env | {"PATH": f"{runtime.env['PATH']}:{vite}"}
+        with world.spawn(runtime.start(world, "--publish=5173", "work"), env) as agent:
+            assert agent.stdin
+            agent.stdin.close()
+            assert "<h1>Site</h1>" in wait_for(lambda: page("http://localhost:5173/"))
+            world.write("workspace/seen", "")
+            assert agent.wait(DEADLINE_SECONDS) == 0
+    assert "Ships the zebra site" in mock.requests[-1]
+    assert "<h1>Site</h1>" in mock.model.results()[0]
+    assert not source.exists()
+    world.run([str(GATEWAY), "undo", "--yes"])
+    assert source.read_text() == "<h1>Site</h1>"

@@ -57,6 +57,8 @@ pub struct Confinement {
 pub struct Workstation {
     /// A writable folder that stands for `/dev/shm` where nothing can be mounted there.
     pub shared_memory: PathBuf,
+    /// Variables that are set only in the `landlock` tier.
+    pub landlock_variables: Vec<(String, String)>,
 }
 
 /// The set of kernel mechanisms that confines a tree.

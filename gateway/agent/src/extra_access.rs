@@ -39,7 +39,7 @@ pub struct ExtraAccess {
     #[arg(long, short, value_name = "[HOST_PORT:]PORT")]
     pub(crate) publish: Vec<PortMapping>,
 
-    /// Keep --env, --allow-read, --allow-write, --allow-host and --publish for later runs in this workspace
+    /// Keep --env, --allow-read, --allow-write, --allow-host, --publish and --ssh-agent for later runs in this workspace
     #[arg(long)]
     save: bool,
 
@@ -60,13 +60,15 @@ impl ExtraAccess {
             all.store(location)?;
         }
         let earlier = all.describe();
-        let (config, Self { env, allow_host, publish, .. }) = (self.as_config(location), self.clone());
+        let (config, Self { env, allow_host, publish, ssh_agent, .. }) =
+            (self.as_config(location), self.clone());
         all.extend(SavedAccess {
             env,
             allow_read: config.allow_read,
             allow_write: config.allow_write,
             allow_host,
             publish,
+            ssh_agent,
         });
         if self.save {
             all.store(location)?;
@@ -75,8 +77,8 @@ impl ExtraAccess {
         if !saved.is_empty() {
             tracing::info!("saved for this workspace, until you pass --forget: {}", printable(&saved));
         }
-        let SavedAccess { env, allow_read, allow_write, allow_host, publish } = all;
-        Ok(Self { env, allow_read, allow_write, allow_host, publish, ..self.clone() })
+        let SavedAccess { env, allow_read, allow_write, allow_host, publish, ssh_agent } = all;
+        Ok(Self { env, allow_read, allow_write, allow_host, publish, ssh_agent, ..self.clone() })
     }
 
     /// The paths that `--allow-read` and `--allow-write` name.

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,6 +78,7 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
     let given = job.extras.variables(location);
     variables
         .extend(found.variables.into_iter().filter(|(name, _)| name == "PATH" || !given.contains_key(name)));
+    let landlock_variables = Vec::from_iter(quieten_node(private.temporary(), &variables));
     // The executable is there for `ic-gateway connect`.
     let program =
         Program { variables, guarded: found.readable, readable: vec![location.executable.clone()], ..found };
@@ -92,7 +94,7 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
         confinement.unix_sockets.extend(sockets);
         confinement.write.extend(scratch.folders());
         confinement.guard.iter_mut().for_each(|guard| guard.own.extend(scratch.folders()));
-        confinement.workstation = Some(Workstation { shared_memory });
+        confinement.workstation = Some(Workstation { shared_memory, landlock_variables });
     }
     let sandbox = Sandbox::of_launch(workload, &launch, egress.egress.clone(), private.clone());
     let open = || Streams::open(job.terminal == Terminal::Own, Redirected::Original);
@@ -101,6 +103,17 @@ pub(crate) async fn start_native(job: &Job<'_>, signals: &mut Signals) -> Result
         .await
         .with_context(|| job.cannot_start())?;
     Ok(Started { running, streams, egress, _listeners: listeners, _scratch: Some(scratch) })
+}
+
+/// In the `landlock` tier Node is told to use the proxy, and Node 22 then warns at every start. The flag that hides one
+/// warning would stop older versions, so a preloaded script does it.
+fn quieten_node(folder: &Path, variables: &Variables) -> Option<(String, String)> {
+    const SCRIPT: &str = "for (const show of process.listeners('warning')) \
+        process.off('warning', show).on('warning', (it) => it.code === 'UNDICI-EHPA' || show(it));";
+    let (name, file) = ("NODE_OPTIONS", folder.join("quiet.cjs"));
+    std::fs::write(&file, SCRIPT).ok()?;
+    let own = variables.get(name).map(String::as_str).unwrap_or_default();
+    Some((name.into(), format!("--require {} {own}", serde_json::to_string(&file).ok()?)))
 }
 
 /// Serves MCP on loopback, to the holder of a token that lasts for this run.

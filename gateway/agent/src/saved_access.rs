@@ -21,6 +21,7 @@ pub(crate) struct SavedAccess {
     pub(crate) allow_write: Vec<PathBuf>,
     pub(crate) allow_host: Vec<String>,
     pub(crate) publish: Vec<PortMapping>,
+    pub(crate) ssh_agent: bool,
 }
 
 #[derive(Serialize)]
@@ -69,6 +70,7 @@ impl SavedAccess {
                 list.push(item);
             }
         }
+        self.ssh_agent |= more.ssh_agent;
         merge(&mut self.env, more.env, |a, b| a.split('=').next() == b.split('=').next());
         merge(&mut self.allow_read, more.allow_read, PartialEq::eq);
         merge(&mut self.allow_write, more.allow_write, PartialEq::eq);
@@ -83,7 +85,8 @@ impl SavedAccess {
             .chain(self.allow_read.iter().map(|path| format!("--allow-read {}", path.display())))
             .chain(self.allow_write.iter().map(|path| format!("--allow-write {}", path.display())))
             .chain(self.allow_host.iter().map(|host| format!("--allow-host {host}")))
-            .chain(self.publish.iter().map(|port| format!("--publish {port}")));
+            .chain(self.publish.iter().map(|port| format!("--publish {port}")))
+            .chain(self.ssh_agent.then(|| "--ssh-agent".into()));
         Vec::from_iter(flags).join(" ")
     }
 }

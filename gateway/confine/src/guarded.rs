@@ -55,6 +55,10 @@ impl GuardedFiles {
             let fix = self.how_to_allow(&path, event);
             return self.warn(&format!("read {} with fakes in place of its secrets. {fix}", path.display()));
         }
+        // Programs try to tune themselves there and do without, and no flag should open it.
+        if path.starts_with("/proc") || path.starts_with("/sys") {
+            return;
+        }
         let mut refused = self.refused.lock();
         refused.insert(0, (path, event));
         refused.truncate(MAX_SHOWN_REFUSALS);

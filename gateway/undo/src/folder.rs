@@ -31,7 +31,6 @@ pub struct Status {
     /// The user and the group.
     pub owner: (u32, u32),
     pub size: u64,
-    pub has_other_names: bool,
     pub(crate) inode: u64,
     /// In nanoseconds. No program can set the time of the last change.
     pub(crate) changed: i64,
@@ -56,7 +55,6 @@ impl Status {
             mode: found.st_mode as u32 & 0o7777,
             owner: (found.st_uid, found.st_gid),
             size: found.st_size as u64,
-            has_other_names: found.st_nlink > 1,
             inode: found.st_ino as u64,
             changed: time(found.st_ctime as i64, found.st_ctime_nsec as i64),
             modified: time(found.st_mtime as i64, found.st_mtime_nsec as i64),

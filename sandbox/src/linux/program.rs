@@ -74,6 +74,7 @@ fn become_program(
             command.envs(PROXY_VARIABLES.map(|name| (name, format!("http://{proxy}"))));
             if filter.tier == Tier::Landlock {
                 command.env("NODE_USE_ENV_PROXY", "1");
+                command.envs(confinement.workstation.iter().flat_map(|it| it.landlock_variables.clone()));
             }
         }
         privileges::drop_for_program().context("cannot drop privileges")?;

@@ -97,7 +97,10 @@ impl Scene {
 
     /// What an agent gets.
     pub(crate) fn workstation(&self, tier: Tier, abi_cap: Option<u8>) -> Confinement {
-        let workstation = Some(Workstation { shared_memory: self.path("home/gateway/private") });
+        let workstation = Some(Workstation {
+            shared_memory: self.path("home/gateway/private"),
+            landlock_variables: Vec::new(),
+        });
         Confinement { workstation, ..self.guarded(tier, abi_cap) }
     }
 

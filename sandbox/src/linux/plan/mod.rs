@@ -123,7 +123,8 @@ impl AccessPlan {
         rules.extend(plan.restrictions(confinement)?);
         rules.extend(plan.approvals(confinement));
         rules.push(("/dev".into(), RuleKind::Hidden));
-        let devices = DEVICES.into_iter().chain(confinement.keep_terminal.then_some("/dev/tty"));
+        let has_terminal = confinement.keep_terminal || confinement.workstation.is_some();
+        let devices = DEVICES.into_iter().chain(has_terminal.then_some("/dev/tty"));
         rules.extend(devices.map(|device| (device.into(), RuleKind::Write)));
         rules.sort();
 
