@@ -56,11 +56,13 @@ def fetch(port: int) -> str:
 @each_tier
 def test_a_published_port_is_reached_under_either_name(world: World, tier: str) -> None:
     with world.spawn([str(GATEWAY), "run", tier, "--publish=3001:3000", "sh", "-c", SERVER]) as process:
-        assert process.stdout and process.stdout.readline() == "up\n"
+        assert process.stdout
+        assert process.stdout.readline() == "up\n"
         assert [greeting(host, 3001) for host in ("127.0.0.1", "::1")] == ["inside"] * 2
         assert greeting("127.0.0.1", 3000) is None
         taken = run(world, tier, "--publish=3001", "true")
-        assert taken.returncode == 125 and "--publish HOST_PORT:3001" in taken.stderr
+        assert taken.returncode == 125
+        assert "--publish HOST_PORT:3001" in taken.stderr
 
 
 @each_tier
@@ -80,7 +82,8 @@ def test_a_port_of_the_hosts_asks_once_and_can_be_granted(world: World, tier: st
     with service() as port, service() as other:
         twice = ["bash", "-c", f"({fetch(port)}); ({fetch(port)})"]
         refused = run(world, tier, "--approvals=deny", *twice)
-        assert refused.stdout == "" and f"pass --allow-host localhost:{port}" in refused.stderr
+        assert refused.stdout == ""
+        assert f"pass --allow-host localhost:{port}" in refused.stderr
         assert {line["decision"] for line in world.audit("egress")} == {"deny"}
 
         with world.spawn([str(GATEWAY), "run", tier, *twice]) as process:
@@ -101,7 +104,8 @@ def test_nobody_is_asked_about_a_closed_port_or_the_console(world: World, tier: 
         assert urllib.request.urlopen(url).status == 200
         script = f"curl -s {url}; curl -s --noproxy '' {url}"
         output = run(world, tier, "sh", "-c", script).stdout
-    assert "belongs to ic-gateway itself" in output and "<html" not in output
+    assert "belongs to ic-gateway itself" in output
+    assert "<html" not in output
     assert [line["rule"] for line in world.audit("egress")] == ["own-port"] * 2
     assert not world.audit("approval")
 
@@ -121,7 +125,8 @@ def test_ports_work_both_ways_in_a_container(world: World, engine: Engine) -> No
         assert shell.run(fetch(port)).stdout == ""
         assert shell.output(fetch(port), f"--allow-host=localhost:{port}") == "from-host"
     with world.spawn(shell.command(SERVER, "--publish=3000"), shell.env) as process:
-        assert process.stdout and process.stdout.readline() == "up\n"
+        assert process.stdout
+        assert process.stdout.readline() == "up\n"
         assert greeting("127.0.0.1", 3000) == "inside"
         process.terminate()
         process.wait(DEADLINE_SECONDS)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import subprocess
 import threading
 import urllib.request
@@ -24,6 +25,8 @@ MOST_PROMPTS = 3
 STEPS = Path(__file__).parent / "working_day.txt"
 # What the kernel rules out in the landlock tier, and the fix that the summary must name.
 IMPOSSIBLE_IN_LANDLOCK = {"write to /tmp by name": "Use $TMPDIR"}
+# In that tier, Node 22 prints this from its worker threads.
+PROXY_NOTICE = re.compile(r".*\[UNDICI-EHPA\].*\n.*--trace-warnings.*\n")
 # Runs each script that it reads, and ends its output with a zero byte.
 SHELL = f"""while IFS= read -r -d '' step; do timeout {DEADLINE_SECONDS} bash -ec "$step" </dev/null 2>&1; printf '\\0'; done"""
 
@@ -109,11 +112,12 @@ def test_a_working_day(world: World, place: str) -> None:
                 text=True,
             ) as shell,
         ):
-            assert shell.stdin and shell.stdout
+            assert shell.stdin
+            assert shell.stdout
             failed = {}
             for name, script, expected in steps():
                 print(script, end="\0", file=shell.stdin, flush=True)
-                output = read_step(shell.stdout)
+                output = PROXY_NOTICE.sub("", read_step(shell.stdout))
                 if " ".join(output.split()) != expected:
                     failed[name] = output
                 elif name == "start the dev server":

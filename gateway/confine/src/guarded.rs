@@ -55,8 +55,11 @@ impl GuardedFiles {
             let fix = self.how_to_allow(&path, event);
             return self.warn(&format!("read {} with fakes in place of its secrets. {fix}", path.display()));
         }
-        // Programs try to tune themselves there and do without, and no flag should open it.
-        if path.starts_with("/proc") || path.starts_with("/sys") {
+        // Programs try these and do without, and nobody should be advised to open them.
+        if path.starts_with("/proc")
+            || path.starts_with("/sys")
+            || path.iter().any(|name| name == "__pycache__")
+        {
             return;
         }
         let mut refused = self.refused.lock();
