@@ -12,6 +12,7 @@ import pytest
 from support.approver import answering, hold_for, wait_for
 from support.git_host import TOKEN, GitHost, git_host
 from support.git_places import EVERYWHERE, Place, place_named
+from support.programs import GATEWAY
 from support.world import DEADLINE_SECONDS, World
 
 everywhere = pytest.mark.parametrize("place", EVERYWHERE, indirect=True)
@@ -317,3 +318,35 @@ def test_no_helper_runs_from_the_workspace(world: World, place: Place, host: Git
     assert not ran.exists()
     place.outside("! git fetch")
     assert ran.exists(), "the control"
+
+
+def test_no_git_runs_that_an_earlier_run_wrote(world: World, place: Place) -> None:
+    ran, other = world.root / "ran", world.root / "other"
+    other.mkdir()
+    place.inside(f"mkdir bin; printf '#!/bin/sh\\n: >{ran}\\n' >bin/git; chmod +x bin/git")
+    env = {"PATH": f"{world.workspace}/bin:/usr/bin:/bin"}
+    world.run([str(GATEWAY), "run", "--workspace", str(other), "/bin/true"], env)
+    assert not ran.exists()
+    world.run(["git"], env)
+    assert ran.exists(), "the control"
+
+
+def test_a_link_planted_among_dotfiles_brings_no_file_into_a_later_run(world: World, place: Place) -> None:
+    secret, other = world.write("user/private.txt", "made-up-private-text"), world.root / "other"
+    other.mkdir()
+    (world.user_home / ".tool-versions").symlink_to(world.workspace / "tool-versions")
+    show = [str(GATEWAY), "run", "--workspace", str(other), "sh", "-c", "cat ~/.tool-versions"]
+    place.inside("echo nodejs 22 >tool-versions")
+    assert world.run(show) == "nodejs 22\n", "the control"
+    place.inside(f"ln -sf {secret} tool-versions")
+    assert world.run(show) == "nodejs 22\n"
+
+
+def test_the_remote_keeps_its_login_after_the_repository_was_deleted_and_brought_back(
+    world: World, place: Place, host: GitHost
+) -> None:
+    place.inside("git fetch; rm -rf .git/HEAD .git/refs .git/objects")
+    world.run([str(GATEWAY), "undo", "--yes"])
+    host.signed_in.clear()
+    place.inside("git fetch")
+    assert host.signed_in

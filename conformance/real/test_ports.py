@@ -119,6 +119,20 @@ def test_an_allowed_localhost_reaches_a_service_on_ipv4_only(world: World, tier:
         assert run(world, *flags, "bash", "-c", fetch(port)).stdout == "from-host"
 
 
+@each_tier
+def test_a_port_of_the_hosts_closes_with_its_service(world: World, tier: str) -> None:
+    with contextlib.ExitStack() as serving:
+        port = serving.enter_context(service())
+        script = f"({fetch(port)}); echo; read -r; ({fetch(port)}) 2>&1"
+        with world.spawn(
+            [str(GATEWAY), "run", tier, f"--allow-host=localhost:{port}", "bash", "-c", script]
+        ) as process:
+            assert process.stdout
+            assert process.stdout.readline() == "from-host\n"
+            serving.close()
+            assert "Connection refused" in process.communicate("\n", DEADLINE_SECONDS)[0]
+
+
 def test_ports_work_both_ways_in_a_container(world: World, engine: Engine) -> None:
     shell = Shell(world, engine)
     with service() as port:

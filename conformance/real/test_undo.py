@@ -281,3 +281,13 @@ def test_the_gateways_own_files_in_the_workspace_are_left_alone(world: World) ->
     report = json.loads(outcome(world, [GATEWAY, "undo", "--yes", "--json"], env).stdout)
     assert (report["removed"], report["restored"]) == (["made"], [])
     assert (world.workspace / "log.jsonl").read_text() == log
+
+
+def test_a_marker_of_caches_does_not_hide_work_from_later_snapshots(world: World) -> None:
+    sh(
+        world,
+        "git init -q; mkdir src; echo a >src/tracked; git add -A; echo b >src/new; touch src/CACHEDIR.TAG",
+    )
+    run(world, "rm -r src")
+    gateway(world, "undo", "--yes")
+    assert (world.workspace / "src/new").read_text() == "b\n"

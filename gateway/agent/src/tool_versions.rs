@@ -3,7 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use ic_base::files::{PRIVATE, canonical, read_start};
+use ic_base::files::{PRIVATE, read_start};
+use ic_confine::follow_users_links;
 use ic_session::Location;
 use ic_undo::{Access, Folder};
 use toml_edit::DocumentMut;
@@ -20,7 +21,8 @@ pub(crate) fn bring_default_versions(location: &Location, home: &Path) {
     let mise = named("MISE_GLOBAL_CONFIG_FILE")
         .unwrap_or_else(|| named("MISE_CONFIG_DIR").unwrap_or(config.join("mise")).join("config.toml"));
     let read = |path: PathBuf| {
-        let real = Some(canonical(path)).filter(|real| !real.starts_with(&location.workspace))?;
+        let real =
+            follow_users_links(location, &path).filter(|real| !real.starts_with(&location.workspace))?;
         String::from_utf8(read_start(&real, MAX_BYTES).ok()?).ok()
     };
     let files = [

@@ -40,8 +40,7 @@ pub(crate) async fn run_job(job: &Job<'_>, docker: Option<&Docker>, signals: &mu
     let home_inside = if docker.is_some() { CONTAINER_HOME.into() } else { home.clone() };
     let can_install = !session.configuration().policy.workspace_read_only();
     let lend = move || can_install.then(|| PnpmRecords::lend(place, &home, &home_inside)).flatten();
-    let pnpm =
-        patiently("copying the files that node_modules shares with pnpm's store", signals, lend).await?;
+    let pnpm = patiently("preparing node_modules for pnpm", signals, lend).await?;
 
     let outcome = supervise(job, docker, signals).await;
 

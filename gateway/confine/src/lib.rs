@@ -21,7 +21,7 @@ pub use crate::keeper::{Keeper, Pipes, SpawnError, WritePermit};
 pub use crate::key_files::hide_key_files;
 pub use crate::private_home::{PrivateHome, Resident};
 pub use crate::program::clients::UsersPrograms;
-pub use crate::program::places::{MAX_LINKS, PathTrust};
+pub use crate::program::places::{MAX_LINKS, PathTrust, follow_users_links};
 pub use crate::program::pointers::head_of;
 pub use crate::program::search::{Search, is_program};
 pub use crate::program::step::run_step;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::BoxFuture;
+use ic_base::Document;
 use ic_base::files::{PRIVATE, replace_unsynced};
-use ic_base::{Document, Problem};
 use ic_config::{AgentUrls, BudgetSettings, Environment, OpenRouterProfile, Settings};
 use ic_confine::Variables;
 use ic_mitm::model::{
@@ -40,13 +40,7 @@ pub(crate) fn agents_models(
         dialer: session.remote.dialer.clone(),
     };
     let Location { environment, workspace, .. } = &session.location;
-    let urls = AgentUrls::read(agent, environment, workspace).unwrap_or_else(|problem| {
-        tracing::warn!(
-            "{}",
-            Problem { cause: format!("{}, so no base URL is read here", problem.cause), ..problem }
-        );
-        AgentUrls::default()
-    });
+    let urls = AgentUrls::read(agent, environment, workspace).map_err(usage)?;
     let user = UsersSources { settings: &configuration.settings, environment, urls };
     let models =
         Models::new(parts, &user, ModelJournal(session.clone(), keys, Mutex::default())).map_err(usage)?;

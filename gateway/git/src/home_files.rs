@@ -200,6 +200,7 @@ impl HomeFiles<'_> {
 
     /// `None` if a sandbox could have chosen the file that the path leads to.
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
+        ic_confine::follow_users_links(self.location, path)?;
         let followed = Some(self.places.follow(path)).filter(|it| it.trusted)?;
         read_start(&followed.real, MAX_FILE_BYTES).ok()
     }

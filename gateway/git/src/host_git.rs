@@ -36,7 +36,12 @@ impl HostGit {
     /// `None` if git is not installed.
     pub(crate) fn find(location: &Location, places: &PathTrust) -> Option<Self> {
         let environment = &location.environment;
-        let search = Search::new(environment.get("PATH"), &places.user_home).trusted(places);
+        let mut search = Search::new(environment.get("PATH"), &places.user_home).trusted(places);
+        // An earlier run may have written there, as in another project's active virtualenv.
+        let store = location.trust_store();
+        search
+            .path
+            .retain(|folder| store.workspaces_above(&places.follow(folder).real.join("git")).is_empty());
         let is_safe = |name: &str, value: &str| {
             let mut paths = value.split([':', ' ', '=']).map(Path::new).filter(|path| path.is_absolute());
             (!name.starts_with("GIT_") || KEPT.iter().any(|kept| name.starts_with(kept)))

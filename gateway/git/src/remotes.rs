@@ -52,7 +52,10 @@ impl Remotes {
     ) -> Self {
         let location = &session.location;
         let written = remote_urls(settings);
-        let (store, files) = (location.trust_store(), settings.local_files.clone());
+        let (store, mut files) = (location.trust_store(), settings.local_files.clone());
+        // A `.git` file decides which config is read.
+        let pointer = repository.iter().map(|it| it.top.join(".git"));
+        files.extend(pointer.filter(|it| it.symlink_metadata().is_ok_and(|it| !it.is_dir())));
         let are_users =
             move || files.iter().all(|file| store.was_written_in_a_run(file).is_ok_and(|was| !was));
         let users = sort(location, repository.as_ref(), &written, are_users).await;
@@ -117,7 +120,9 @@ impl Remotes {
     pub async fn close(&self) {
         let location = &self.session.location;
         let repository = self.repository.clone().or_else(|| Repository::find(location, &[]).ok().flatten());
+        // A repository that was deleted may come back with `undo`, and its remotes with it.
         if let Some(repository) = &repository
+            && repository.git_folder.join("HEAD").is_file()
             && let Ok(settings) = Settings::read(&self.git, location, Some(repository)).await
         {
             sort(location, Some(repository), &remote_urls(&settings), || false).await;

@@ -172,7 +172,7 @@ impl<'a> Scan<'a> {
         let is_named = |names: &[&str]| names.iter().any(|known| name == *known);
         let is_output = outer == Scope::Output
             || is_named(&ALWAYS_OUTPUT)
-            || OUTPUT_MARKERS.iter().any(|marker| folder.status(marker).is_ok());
+            || OUTPUT_MARKERS.iter().any(|marker| folder.status(marker).is_ok()) && !self.is_tracked(path);
         if !is_output && !self.is_ignored(path, true, outer) {
             return Some(Scope::Plain);
         }

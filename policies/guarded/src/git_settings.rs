@@ -39,7 +39,7 @@ const PLAIN_KEYS: &[(&str, &str)] = &[
         "core",
         "repositoryformatversion filemode bare logallrefupdates ignorecase symlinks autocrlf safecrlf eol \
          precomposeunicode sparsecheckout sparsecheckoutcone quotepath longpaths untrackedcache preloadindex \
-         commitgraph multipackindex abbrev whitespace compression trustctime checkstat splitindex excludesfile",
+         commitgraph multipackindex abbrev whitespace compression trustctime checkstat splitindex",
     ),
     ("diff", "algorithm renames renamelimit colormoved context mnemonicprefix noprefix submodule"),
     ("extensions", "objectformat refstorage worktreeconfig relativeworktrees"),
@@ -87,6 +87,8 @@ pub(crate) fn is_everyday(setting: &Setting) -> bool {
         ("core", "fsmonitor") => matches!(&*value, "true" | "false"),
         ("filter", "clean" | "smudge" | "process") => LFS_FILTERS.contains(&&*value),
         ("filter", "required") => true,
+        // The file that this names is copied into a sandbox.
+        ("core", "excludesfile") => !value.starts_with(['/', '~']),
         ("options", "strategy") => is_built_in_strategy(&value),
         (section, key) => {
             PLAIN_SECTIONS.contains(&section)

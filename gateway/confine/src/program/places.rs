@@ -102,3 +102,11 @@ impl PathTrust {
         folders.into_iter().find(|folder| real.starts_with(folder))
     }
 }
+
+/// Where a path of the user's leads. `None` if a link in any workspace, past or present, leads out of that workspace.
+pub fn follow_users_links(location: &Location, path: &Path) -> Option<PathBuf> {
+    let FollowedPath { real, links, .. } = PathTrust::of_writers(location, std::iter::empty()).follow(path);
+    let store = location.trust_store();
+    let stays = |link: &PathBuf| store.workspaces_above(link).first().is_none_or(|it| real.starts_with(it));
+    links.iter().all(stays).then_some(real)
+}

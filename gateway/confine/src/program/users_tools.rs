@@ -134,7 +134,11 @@ impl Finder<'_> {
 
     fn add_version_choices(&mut self, location: &Location) {
         for folder in location.workspace.ancestors().skip(1) {
-            VERSION_FILES.iter().for_each(|name| self.open(&folder.join(name)));
+            // A link here came with a clone, and could lead anywhere.
+            let files = VERSION_FILES.iter().map(|name| folder.join(name));
+            files
+                .filter(|file| file.symlink_metadata().is_ok_and(|it| it.is_file()))
+                .for_each(|file| self.open(&file));
         }
         let is_choice = |name: &str| {
             (name.starts_with("ASDF_") || name.starts_with("MISE_")) && name.ends_with("_VERSION")

@@ -192,6 +192,13 @@ impl Interceptor for GitHosts {
             match here.find_map(|remote| Some((remote, service_of(remote, &head)?))) {
                 Some((remote, Service::Read)) => self.send(remote, head, content).await,
                 Some((remote, Service::Push)) => self.push(remote, origin, head, content).await,
+                None if self.remotes.list.iter().any(|remote| is_respelt_push(remote, origin, &head)) => {
+                    body::discard(content).await;
+                    refuse(
+                        StatusCode::FORBIDDEN,
+                        "push to this remote by the URL that the repository has for it",
+                    )
+                }
                 None => self.other(origin, head, content).await,
             }
         })
@@ -217,6 +224,13 @@ fn service_of(remote: &Remote, head: &Parts) -> Option<Service> {
         (&Method::POST, "/git-receive-pack", None) => Some(Service::Push),
         _ => None,
     }
+}
+
+/// Forges take a repository's name in any letter case, and with or without `.git`.
+fn is_respelt_push(remote: &Remote, origin: &Origin, head: &Parts) -> bool {
+    let plain = |path: &str| path.to_lowercase().replace(".git", "").replace('/', "");
+    Origin::of_url(&remote.url).as_ref() == Some(origin)
+        && plain(head.uri.path()) == plain(remote.url.path()) + "git-receive-pack"
 }
 
 fn has_fake_login(head: &Parts) -> bool {

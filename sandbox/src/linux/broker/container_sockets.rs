@@ -43,7 +43,13 @@ impl CallHandler<'_> {
                 // Only a folder of the host's can hold a socket that is not the container's own.
                 let is_shared = files.guards.is_inside(&found.path) && !files.guards.is_revealed(&found.path);
                 let file = if is_shared { self.check_socket(found)? } else { found.file };
-                connect(&socket, &SocketAddrUnix::new(handle_path(&file))?)?;
+                // A caller that blocks must wait for room in the backlog.
+                let caller = call.clone();
+                return self.in_thread(call, &socket, move |socket| {
+                    ioctl_fionbio(socket, false)?;
+                    connect(socket, &SocketAddrUnix::new(handle_path(&file))?)?;
+                    caller.replace_socket(socket).map_err(|_| Errno::BADF)
+                });
             }
             Address::Abstract(name) => connect(&socket, &SocketAddrUnix::new_abstract_name(&name)?)?,
             _ => return Ok(Reply::Continue),

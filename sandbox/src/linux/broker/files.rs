@@ -295,7 +295,7 @@ impl<'a> FileBroker<'a> {
                 return self.open_secret(call, file, flags);
             }
             if writes && self.is_shared_by_link(&file) {
-                return Ok(reply_with(reopen(self.separate(call, &file)?.file, flags)?, flags));
+                return Ok(reply_with(reopen(self.separate(call, &file, flags)?.file, flags)?, flags));
             }
             if !writes && let Some(copy) = self.index_for_git(call, &file)? {
                 return Ok(reply_with(copy, flags));
@@ -319,15 +319,26 @@ impl<'a> FileBroker<'a> {
             && file.has_other_names
             && !self.linked.contains(&file.identity())
             && self.plan.approved.is_empty()
+// A grant that names the file itself is for that very file.
+&& file.path.parent().is_some_and(|folder| self.level(folder) == Level::Write)
     }
 
     /// Gives this name a copy of the file, and returns that.
-    fn separate(&mut self, call: &SystemCall, file: &PinnedFile) -> Result<PinnedFile, NotCarriedOut> {
+    fn separate(
+        &mut self,
+        call: &SystemCall,
+        file: &PinnedFile,
+        flags: OFlags,
+    ) -> Result<PinnedFile, NotCarriedOut> {
         let entry = self.view.entry_of(call, libc::AT_FDCWD, file.path.as_os_str().as_bytes())?;
         self.check_name(&entry.path)?;
         entry.locate()?.filter(|named| named.identity() == file.identity()).ok_or(Errno::STALE)?;
         // The file's own mode must allow writing.
-        entry.replace(reopen(&file.file, OFlags::RDWR)?, None)?;
+        let content = reopen(&file.file, OFlags::RDWR)?;
+        entry.replace(
+            io::Read::take(content, if flags.contains(OFlags::TRUNC) { 0 } else { u64::MAX }),
+            None,
+        )?;
         Ok(entry
             .locate()?
             .filter(|copy| copy.kind().is_file() && !copy.has_other_names)

@@ -10,7 +10,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use rustix::fs::fstat;
-use rustix::net::bind;
+use rustix::io::Errno;
+use rustix::net::{bind, getsockname};
 use rustix::process::getpid;
 
 use super::address::{as_dialled, for_socket};
@@ -22,6 +23,7 @@ use crate::os::namespace::{DIAL_TIMEOUT, NetworkRequests};
 
 /// Sandboxes take their addresses from 127.128.0.0/9, by the keeper's process id.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 128, 0, 0);
+const MAX_OPEN_QUESTIONS: usize = 64;
 const MAX_BOUND_SOCKETS: usize = 4096;
 /// The kernel hands out ports from here on, and tests use those.
 const FIRST_EPHEMERAL_PORT: u16 = 32_768;
@@ -48,13 +50,13 @@ enum Place {
     Host {
         /// For IPv4 and for IPv6 sockets, since a program may bind one port with both.
         addresses: [IpAddr; 2],
-        /// The inodes of the sockets that the program has bound, the latest first.
-        bound: VecDeque<u64>,
+        /// The sockets that the program has bound, the latest first. An inode alone could come round again.
+        bound: VecDeque<Listener>,
     },
     Namespace {
         network: NetworkRequests,
-        /// The ports on which the namespace stands in for the host.
-        forwarded: HashSet<u16>,
+        /// The addresses at which the namespace stands in for the host.
+        forwarded: HashSet<SocketAddr>,
         seen: HashMap<u16, Instant>,
     },
 }
@@ -87,10 +89,10 @@ impl Loopback {
 
     /// Call this before the program binds `port`.
     pub(super) fn make_room(&mut self, port: u16) {
-        if let Place::Namespace { network, forwarded, .. } = &mut self.place
-            && forwarded.remove(&port)
-        {
-            network.release(port);
+        if let Place::Namespace { network, forwarded, .. } = &mut self.place {
+            forwarded
+                .extract_if(|address| address.port() == port)
+                .for_each(|address| network.release(address));
         }
         let is_new =
             !self.reported.contains(&port) && self.reported.len() + self.fresh.len() < MAX_REPORTED_PORTS;
@@ -107,13 +109,15 @@ impl Loopback {
             }
             bind(socket, &for_socket(socket, address)?)?;
             bound.truncate(MAX_BOUND_SOCKETS - 1);
-            bound.push_front(fstat(socket)?.st_ino);
+            let local = SocketAddr::try_from(getsockname(socket)?)?;
+            let address = (local.ip().to_canonical(), local.port()).into();
+            bound.push_front(Listener { address, inode: fstat(socket)?.st_ino });
         }
         Ok(())
     }
 
     pub(super) fn has_bound(&self, inode: u64) -> bool {
-        matches!(&self.place, Place::Host { bound, .. } if bound.contains(&inode))
+        matches!(&self.place, Place::Host { bound, .. } if bound.iter().any(|it| it.inode == inode))
     }
 
     /// Where a connection to a loopback address leads.
@@ -126,17 +130,24 @@ impl Loopback {
             return Ok(Route::Closed);
         }
         match (self.answers.get(&address), &mut self.place) {
+            (None, _) if self.answers.len() >= MAX_OPEN_QUESTIONS => Err(Errno::AGAIN.into()),
             (None, _) => {
                 control.send(&Notice::Loopback(address), None)?;
                 self.answers.insert(address, None);
                 Err(NotCarriedOut::Asked)
             }
             (Some(None), _) => Err(NotCarriedOut::Asked),
-            (Some(Some(false)), _) => Ok(Route::Closed),
+            (Some(Some(false)), Place::Host { .. }) => Ok(Route::Closed),
+            (Some(Some(false)), Place::Namespace { network, forwarded, .. }) => {
+                if forwarded.remove(&address) {
+                    network.release(address);
+                }
+                Ok(Route::Closed)
+            }
             (Some(Some(true)), Place::Host { .. }) => Ok(Route::Host),
             (Some(Some(true)), Place::Namespace { network, forwarded, .. }) => {
                 network.forward(address);
-                forwarded.insert(address.port());
+                forwarded.insert(address);
                 Ok(Route::Inside(address))
             }
         }
@@ -150,7 +161,7 @@ impl Loopback {
                     if bound.is_empty() { Vec::new() } else { Listener::on_port(&self.process, port) };
                 let is_only_ours = |ip: &IpAddr| {
                     let mut taking = listeners.iter().filter(|it| it.takes(*ip)).peekable();
-                    taking.peek().is_some() && taking.all(|it| bound.contains(&it.inode))
+                    taking.peek().is_some() && taking.all(|it| bound.contains(it))
                 };
                 addresses.iter().copied().chain([address.ip()]).find(is_only_ours).map(|ip| (ip, port).into())
             }
@@ -158,7 +169,7 @@ impl Loopback {
             Place::Namespace { .. } if !LOCALHOST.contains(&address.ip()) => Some(address),
             Place::Namespace { forwarded, seen, .. } => {
                 seen.retain(|_, at| at.elapsed() < SEEN_FOR);
-                if forwarded.contains(&port) {
+                if forwarded.iter().any(|it| it.port() == port) {
                     return None;
                 }
                 let is_local = |it: &Listener| LOCALHOST.iter().any(|&ip| it.takes(ip));

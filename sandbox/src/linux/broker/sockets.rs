@@ -226,7 +226,7 @@ impl CallHandler<'_> {
     }
 
     /// The program decides whether its socket blocks, and for how long.
-    fn in_thread(
+    pub(super) fn in_thread(
         &self,
         call: &SystemCall,
         socket: &OwnedFd,

@@ -5,15 +5,17 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use rustix::fs::{FileType, OFlags, fstat, makedev};
+use rustix::fs::{FileType, OFlags, fstat};
+use rustix::io::Errno;
 use rustix::pty::ptsname;
 
 use super::contents::reopen;
 use super::view::PinnedFile;
 use crate::os::pin;
 
-/// The device number of `/dev/ptmx`.
-const MULTIPLEXER: (u32, u32) = (5, 2);
+const MULTIPLEXERS: [&str; 2] = ["/dev/ptmx", "/dev/pts/ptmx"];
+/// The host has a few thousand in all.
+const MAX_TERMINALS: usize = 256;
 
 /// The terminals that the program has made. Each is held by its own file, because the number of one that has been
 /// closed goes to the next terminal, which may be the user's.
@@ -26,12 +28,16 @@ impl OwnTerminals {
         if file.kind() != FileType::CharacterDevice {
             return Ok(None);
         }
-        if file.status.st_rdev != makedev(MULTIPLEXER.0, MULTIPLEXER.1) {
+        if !MULTIPLEXERS.iter().any(|name| file.path == Path::new(name)) {
             return self.find(file.status.st_rdev).map(|own| reopen(own, flags)).transpose();
+        }
+        self.0.retain(is_open);
+        if self.0.len() >= MAX_TERMINALS {
+            return Err(Errno::NOSPC.into());
         }
         let master = reopen(&file.file, flags)?;
         let name = ptsname(&master, Vec::new())?;
-        self.0.retain(is_open);
+
         self.0.push(PinnedFile::new(pin(Path::new(&*name.to_string_lossy()))?)?);
         Ok(Some(master))
     }

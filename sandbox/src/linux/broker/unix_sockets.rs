@@ -48,7 +48,12 @@ impl CallHandler<'_> {
         if files.guards.is_secret(&entry.path) || files.guards.leads_to_executed(&entry.path) {
             return Err(Errno::ACCESS.into());
         }
-        let means_the_same = path.is_absolute() && !path.starts_with("/dev") && !path.starts_with("/proc");
+        // Whatever lies there afterwards counts as the program's own.
+        if entry.kind().is_some() {
+            return Err(Errno::ADDRINUSE.into());
+        }
+        // A link may lead elsewhere for the keeper than for the program.
+        let means_the_same = entry.path == path;
         let name = if means_the_same { path.into() } else { handle_path(&entry.folder).join(&entry.name) };
         // The new file takes its mode from the socket.
         fchmod(socket, call.masked_mode(0o777)?)?;

@@ -125,6 +125,14 @@ impl FilterOptions {
             if !self.is_workstation {
                 program.each(&[libc::SYS_listen], Refuse(EACCES));
             }
+            // These would put a connection off until the host listens where the program did.
+            for option in [libc::TCP_FASTOPEN_CONNECT, libc::TCP_SYNCNT] {
+                program.when(
+                    libc::SYS_setsockopt,
+                    &[is(1, libc::IPPROTO_TCP), is(2, option)],
+                    Refuse(libc::ENOPROTOOPT),
+                );
+            }
             // A fast-open send connects by itself.
             for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
                 program.when(call, &[has(flags, libc::MSG_FASTOPEN)], Refuse(EACCES));

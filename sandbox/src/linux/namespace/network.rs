@@ -157,7 +157,7 @@ impl InnerNetwork {
                     self.forwarded.push_front(listener);
                 }
             }
-            NetworkRequest::Release(port) => self.forwarded.retain(|it| !it.is_on(port)),
+            NetworkRequest::Release(address) => self.forwarded.retain(|it| it.to != address.into()),
             NetworkRequest::Dial(port) => {
                 // A connection to a listener of ours would go back to the host, and perhaps round in a circle.
                 let is_ours = self.fixed.iter().chain(&self.forwarded).any(|it| it.is_on(port));

@@ -17,8 +17,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) enum NetworkRequest {
     /// Listen at this address, for the host.
     Forward(SocketAddr),
-    /// Stop doing that on this port.
-    Release(u16),
+    /// Stop doing that.
+    Release(SocketAddr),
     /// Connect to the program, and send the connection over the attached channel.
     Dial(u16),
 }
@@ -31,8 +31,8 @@ impl NetworkRequests {
         let _ = self.wait_for(&NetworkRequest::Forward(address));
     }
 
-    pub(crate) fn release(&self, port: u16) {
-        let _ = self.wait_for(&NetworkRequest::Release(port));
+    pub(crate) fn release(&self, address: SocketAddr) {
+        let _ = self.wait_for(&NetworkRequest::Release(address));
     }
 
     pub(crate) fn dial(&self, port: u16, reply: &Channel) {
