@@ -241,7 +241,7 @@ def test_resume_keeps_the_home_and_the_image(shell: Shell) -> None:
     other = shell.engine.image("ic-test/marked", {"/marked": ""})
     shell.output("echo remembered >~/state", f"--image={other}")
     assert shell.output("cat ~/state /marked", "--resume=last") == "remembered\n"
-    assert shell.output("cat ~/state /marked || echo neither") == "neither\n"
+    assert shell.output("cat ~/state /marked || echo another image") == "remembered\nanother image\n"
 
 
 def test_a_granted_git_folder_keeps_its_config_and_hooks(world: World, shell: Shell) -> None:

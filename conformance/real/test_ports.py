@@ -175,6 +175,26 @@ def test_run_shows_the_picker_and_one_answer_covers_the_command(world: World) ->
         assert terminal.exit_code() == 0
 
 
+@each_tier
+def test_a_shell_under_run_suspends_its_job(world: World, tier: str) -> None:
+    with in_terminal(
+        world, [str(GATEWAY), "run", tier, "-w", str(world.workspace), "bash", "--norc"]
+    ) as terminal:
+        terminal.wait_for("bash-")
+        terminal.press("sh -c 'echo job $((6 * 7)); exec sleep 600'\n")
+        terminal.wait_for("job 42")
+        terminal.press("\x1a")
+        terminal.wait_for("Stopped")
+
+
+@each_tier
+def test_the_advice_for_a_new_file_never_opens_the_home(world: World, tier: str) -> None:
+    new = world.user_home / "new.txt"
+    assert f"created it yourself, pass --allow-write {new}\n" in run(world, tier, "touch", str(new)).stderr
+    new.touch()
+    assert run(world, tier, f"--allow-write={new}", "sh", "-c", f"echo x >{new}").returncode == 0
+
+
 def test_an_approval_ends_with_the_command_that_asked(world: World) -> None:
     hold_for(world, 300)
     fetch = "curl -s -o /dev/null -w '%{http_code}-' http://docs.test/"

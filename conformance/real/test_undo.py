@@ -291,3 +291,10 @@ def test_a_marker_of_caches_does_not_hide_work_from_later_snapshots(world: World
     run(world, "rm -r src")
     gateway(world, "undo", "--yes")
     assert (world.workspace / "src/new").read_text() == "b\n"
+
+
+def test_an_ignored_database_comes_back_and_the_loss_of_a_huge_one_is_said(world: World) -> None:
+    sh(world, "git init -q; echo '*.db' >.gitignore; truncate -s 2M dev.db; truncate -s 65M huge.db")
+    assert "1 file changed (1 modified), and 1 that no snapshot holds" in run(world, ": >dev.db; : >huge.db")
+    outcome(world, [GATEWAY, "undo", "--yes"], code=None)
+    assert (world.workspace / "dev.db").stat().st_size == 2 << 20

@@ -18,7 +18,7 @@ pub enum Gap {
     #[error("a program that ignores proxy variables has no network")]
     NetworkNeedsProxy,
     #[error(
-        "listening sockets, new terminals, /dev/shm and System V IPC are refused, as they cannot be made private"
+        "/tmp and System V IPC are refused, and so are listening sockets, new terminals and /dev/shm for a server"
     )]
     SharedResourcesRefused,
     #[error("/tmp, UDP and System V IPC are refused, as they cannot be made private")]

@@ -68,11 +68,12 @@ pub(crate) async fn attach(
     output: impl AsyncRead + Unpin,
     input: impl AsyncWrite + Unpin,
     resize: impl AsyncFnMut(Size),
+    can_suspend: impl Fn() -> bool,
 ) -> Result<()> {
     let _held = io::stderr().is_terminal().then(hold_messages);
     let approvals =
         session.approver.queue().map(|queue| Approvals::new(queue.clone(), session.location.home.root()));
-    run_overlay(output, input, resize, approvals).await.context("cannot use the terminal")
+    run_overlay(output, input, resize, can_suspend, approvals).await.context("cannot use the terminal")
 }
 
 /// The gateway's end of a pseudo-terminal.
@@ -92,6 +93,8 @@ impl Pty {
     pub(crate) async fn attach(&self, session: &Session) -> Result<()> {
         let output = pipe::Receiver::from_owned_fd_unchecked(self.0.try_clone()?)?;
         let input = pipe::Sender::from_owned_fd_unchecked(self.0.try_clone()?)?;
-        attach(session, output, input, async |size: Size| drop(size.apply_to(&self.0))).await
+        // Only a shell with job control puts another group than the first in the foreground.
+        let can_suspend = || tcgetpgrp(&self.0) != nix::sys::termios::tcgetsid(&self.0);
+        attach(session, output, input, async |size: Size| drop(size.apply_to(&self.0)), can_suspend).await
     }
 }

@@ -134,9 +134,17 @@ impl GuardedFiles {
         };
         // Only what exists can be granted, unless a grant already reaches it.
         let is_reached = self.guard.folders.iter().any(|folder| path.starts_with(&folder.on_host));
-        let path =
-            path.ancestors().find(|step| is_reached || step.exists()).unwrap_or(path).to_string_lossy();
-        let aim = if event == FileEvent::Faked { "For the real values" } else { "To allow it" };
+        let nearest = path.ancestors().find(|step| is_reached || step.exists()).unwrap_or(path);
+        // A folder such as the user's home is too much to advise for one new name.
+        let is_too_wide =
+            nearest != path && self.owner.session.location.environment.user_home.starts_with(nearest);
+        let new_name = path.ancestors().find(|step| is_too_wide && step.parent() == Some(nearest));
+        let path = new_name.unwrap_or(nearest).to_string_lossy();
+        let aim = match new_name {
+            _ if event == FileEvent::Faked => "For the real values",
+            Some(_) => "Once you have created it yourself",
+            None => "To allow it",
+        };
         match self.owner.is_agent {
             false => format!(r#"{aim}, add to its entry: "sandbox": {{"{key}": [{}]}}"#, raw(&path)),
             true => format!("{aim}, pass {flag} {}", shlex::try_quote(&path).unwrap_or_default()),

@@ -41,6 +41,9 @@ pub struct Counts {
     pub deleted: usize,
     /// Whether a `.git` changed in more than its index, which even `git status` rewrites.
     pub repository: bool,
+    /// Files and folders that were not saved, and have been changed or deleted.
+    #[serde(default)]
+    pub lost: usize,
 }
 
 impl Changes {
@@ -72,7 +75,8 @@ impl Changes {
     }
 
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts::default();
+        let lost = self.unsaved.iter().filter(|change| change.kind != ChangeKind::Added).count();
+        let mut counts = Counts { lost, ..Counts::default() };
         for Change { path, kind, .. } in self.saved.iter().filter(|change| !change.is_implied) {
             match kind {
                 _ if is_in_repository(path) => counts.repository |= !is_index(path),
@@ -101,7 +105,11 @@ impl fmt::Display for Counts {
         if total > 0 {
             write!(f, " ({})", parts.join(", "))?;
         }
-        f.write_str(if self.repository { ", and the repository" } else { "" })
+        f.write_str(if self.repository { ", and the repository" } else { "" })?;
+        if self.lost > 0 {
+            write!(f, ", and {} that no snapshot holds", self.lost)?;
+        }
+        Ok(())
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_ENTRIES: usize = 500_000;
 const MAX_DEPTH: usize = 128;
 const MAX_TIME: Duration = Duration::from_secs(60);
 /// An ignored file or folder within these is likely the user's own, as `.env` and `.idea` are, and is saved.
-const MAX_SMALL_BYTES: u64 = 1 << 20;
+const MAX_SMALL_BYTES: u64 = 64 << 20;
 const MAX_SMALL_ENTRIES: usize = 200;
 
 /// These are output even if nothing ignores them, as is a folder that holds one of the markers.
@@ -218,7 +218,8 @@ impl<'a> Scan<'a> {
     }
 
     fn note(&mut self, path: PathBuf, kind: Kind, status: &Status) {
-        let is_watched = !status.is_folder() && kind != Kind::LeftOut(Reason::Ignored);
+        let is_watched =
+            !status.is_folder() && (kind != Kind::LeftOut(Reason::Ignored) || status.size > MAX_SMALL_BYTES);
         let (size, stamp) = if is_watched { (status.size, stamp(status, self.now)) } else { (0, 0) };
         let entry = Entry { kind, mode: status.mode, owner: status.owner, size, stamp, content: None };
         self.entries.push((path.into_os_string(), entry));

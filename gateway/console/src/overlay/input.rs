@@ -33,6 +33,8 @@ pub(super) struct Keyboard {
     /// The last read ended in an ESC, so that was probably the key.
     after_escape_key: bool,
     paste: Option<Paste>,
+    /// A shell inside has a job in the foreground.
+    pub(super) can_suspend: bool,
 }
 
 enum Paste {
@@ -42,7 +44,13 @@ enum Paste {
 
 impl Keyboard {
     pub(super) fn new() -> Self {
-        Self { lexer: Lexer::for_keyboard(), sent: 0, after_escape_key: false, paste: None }
+        Self {
+            lexer: Lexer::for_keyboard(),
+            sent: 0,
+            after_escape_key: false,
+            paste: None,
+            can_suspend: false,
+        }
     }
 
     /// `bytes` are those of one read.
@@ -82,8 +90,8 @@ impl Keyboard {
             Token::Sequence(text) if text == PASTE_START => self.paste = Some(Paste::ToAgent),
             Token::Sequence(text) if text == PASTE_END => self.paste = None,
             _ if is_key && recalls && is_control_key(token, ']') => return Some(Input::Recall),
-            // No shell waits behind the agent's terminal, so nothing would wake a suspended agent.
-            _ if is_key && is_control_key(token, 'z') => return None,
+            // Without a shell inside, nothing would wake a suspended agent.
+            _ if is_key && !self.can_suspend && is_control_key(token, 'z') => return None,
             _ => {}
         }
         Some(Input::ForAgent(raw.to_vec()))

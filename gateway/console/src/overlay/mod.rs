@@ -83,6 +83,7 @@ pub async fn run_overlay(
     mut output: impl AsyncRead + Unpin,
     mut input: impl AsyncWrite + Unpin,
     mut resize: impl AsyncFnMut(Size),
+    can_suspend: impl Fn() -> bool,
     approvals: Option<Approvals>,
 ) -> io::Result<()> {
     let mut resized = signal(SignalKind::window_change())?;
@@ -102,34 +103,35 @@ pub async fn run_overlay(
     while !(has_ended && switch.is_drained()) {
         let mut answers = Vec::new();
         tokio::select! {
-            count = display.write(&switch.to_terminal), if !switch.to_terminal.is_empty() => {
-                switch.to_terminal.drain(..count?);
-            }
-            count = feed(&mut input, &switch.to_agent), if !switch.to_agent.is_empty() || !is_flushed => {
-                is_flushed = switch.to_agent.is_empty();
-                switch.to_agent.drain(..count);
-            }
-            // A pseudo-terminal reports its end as an error.
-            count = output.read(&mut printed), if !has_ended && switch.wants_output() => match count {
-                Ok(count @ 1..) => switch.output(&printed[..count]),
-                _ => {
-                    has_ended = true;
-                    switch.close();
+                    count = display.write(&switch.to_terminal), if !switch.to_terminal.is_empty() => {
+                        switch.to_terminal.drain(..count?);
+                    }
+                    count = feed(&mut input, &switch.to_agent), if !switch.to_agent.is_empty() || !is_flushed => {
+                        is_flushed = switch.to_agent.is_empty();
+                        switch.to_agent.drain(..count);
+                    }
+                    // A pseudo-terminal reports its end as an error.
+                    count = output.read(&mut printed), if !has_ended && switch.wants_output() => match count {
+                        Ok(count @ 1..) => switch.output(&printed[..count]),
+                        _ => {
+                            has_ended = true;
+                            switch.close();
+                        }
+                    },
+                    count = keys.read(&mut typed), if switch.wants_keys() => {
+                        let count = Some(count?).filter(|count| *count > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
+                        switch.keyboard.can_suspend = can_suspend();
+        answers = switch.keys(&typed[..count], Instant::now());
+                    }
+                    Some(overview) = news.recv(), if !has_ended => switch.news(overview, Instant::now()),
+                    Some(Ok(message)) = answering.join_next() => switch.tell(message),
+                    _ = resized.recv() => {
+                        let size = Size::of_terminal();
+                        switch.resize(size);
+                        resize(size).await;
+                    }
+                    () = tokio::task::yield_now(), if switch.has_output() => {}
                 }
-            },
-            count = keys.read(&mut typed), if switch.wants_keys() => {
-                let count = Some(count?).filter(|count| *count > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
-                answers = switch.keys(&typed[..count], Instant::now());
-            }
-            Some(overview) = news.recv(), if !has_ended => switch.news(overview, Instant::now()),
-            Some(Ok(message)) = answering.join_next() => switch.tell(message),
-            _ = resized.recv() => {
-                let size = Size::of_terminal();
-                switch.resize(size);
-                resize(size).await;
-            }
-            () = tokio::task::yield_now(), if switch.has_output() => {}
-        }
         for (waiting, answer) in answers.into_iter().chain(switch.due(Instant::now())) {
             if let Some(approvals) = &approvals {
                 answering.spawn(send_answer(approvals.client.clone(), waiting, answer));

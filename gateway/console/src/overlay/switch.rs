@@ -29,7 +29,7 @@ pub(super) struct Switch {
     pub(super) to_agent: Vec<u8>,
     from_agent: VecDeque<u8>,
     screen: Screen,
-    keyboard: Keyboard,
+    pub(super) keyboard: Keyboard,
     size: Size,
     picker: Option<Picker>,
     /// The requests that the person has put aside.
