@@ -197,8 +197,9 @@ impl<'a> Toolchain<'a> {
         let shim = path.parent().zip(path.file_name()).and_then(|(folder, name)| {
             let (_, manager) = SHIMS.iter().find(|(shims, _)| folder.ends_with(shims))?;
             let is_users = self.places.follow(folder).trusted && name != *manager && path.is_file();
-            Some((folder, *manager, name.to_str()?))
-                .filter(|_| is_users && !self.working_shims.contains(manager))
+            let works_inside =
+                self.working_shims.contains(manager) && self.search.path.iter().any(|it| it == folder);
+            Some((folder, *manager, name.to_str()?)).filter(|_| is_users && !works_inside)
         });
         let Some((folder, manager, name)) = shim else { return Ok(path.to_owned()) };
         let manager = Some(folder.with_file_name("bin").join(manager))

@@ -91,7 +91,11 @@ impl FileBroker<'_> {
         old: &FolderEntry,
     ) -> Result<(), NotCarriedOut> {
         let is_shared = old.name.as_bytes().starts_with(b"sharedindex.");
-        if old.name != "index" && !is_shared {
+        // An index in the program's own folders is a scratch one, such as an agent keeps its checkpoints in.
+        if old.name != "index" && !is_shared
+            || self.guards.is_own(&old.path)
+            || self.plan.is_in_own_folder(&old.path)
+        {
             return Ok(());
         }
         let plain = |entry: &FolderEntry| entry.locate().map(|file| file.filter(|it| it.kind().is_file()));

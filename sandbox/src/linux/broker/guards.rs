@@ -75,9 +75,13 @@ impl<'a> FileGuard<'a> {
 
     /// The guarded folders that hold `path`, and what the host executes in each.
     fn around<'s>(&'s self, path: &'s Path) -> impl Iterator<Item = (&'s Path, &'s HostExecuted)> {
-        let is_own = self.guard.own.iter().any(|own| path.starts_with(own));
+        let is_own = self.is_own(path);
         let folders = self.guard.folders.iter().map(|folder| folder.path.as_path()).zip(&self.executed);
         folders.filter(move |(folder, _)| !is_own && path.starts_with(folder))
+    }
+
+    pub(super) fn is_own(&self, path: &Path) -> bool {
+        self.guard.own.iter().any(|own| path.starts_with(own))
     }
 
     pub(super) fn is_inside(&self, path: &Path) -> bool {
