@@ -21,7 +21,8 @@ collect_ignore = [] if "IRONCURTAIN_DATA" in os.environ else ["test_verdicts.py"
 def world() -> Iterator[World]:
     routes = Path("/proc/self/net/route").read_text().splitlines()[1:]
     assert not routes, f"start the checks with conformance/run; this network has {socket.if_nameindex()}"
-    with tempfile.TemporaryDirectory(prefix="ic-") as folder:
+    # A gateway that a check left running may still be writing its last files.
+    with tempfile.TemporaryDirectory(prefix="ic-", ignore_cleanup_errors=True) as folder:
         yield World(Path(folder).resolve())
 
 

@@ -196,6 +196,13 @@ impl AuditLog {
         &self.redactor
     }
 
+    /// Returns once the lines that were added so far have been written, or have failed.
+    pub async fn caught_up(&self) {
+        if self.output.queued_bytes.load(Relaxed) > 0 {
+            let _ = self.run_in_order(|| ()).await;
+        }
+    }
+
     fn add(&self, timing: Timing, kind: Kind, fields: &impl Serialize) -> Receipt {
         let (mut line, now) = (BUFFER.take(), Instant::now());
         let accepted = match self.output.queued_bytes.load(Relaxed) {

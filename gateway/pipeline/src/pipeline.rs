@@ -58,7 +58,7 @@ impl Pipeline {
             .await
         };
         let outcome = outcome.await;
-        Ok(recorded(record, outcome)?)
+        Ok(recorded(record, outcome).await?)
     }
 
     pub(crate) async fn watch_resource(&self, uri: &str, caller: &Caller) -> Result<Watch, RpcError> {
@@ -97,7 +97,7 @@ impl Pipeline {
         let subject =
             RoutedCall::new(&server, METHOD, &name, params.borrowed().with("ref", &reference), caller);
         let outcome = self.mediate(subject, &mut record).await;
-        Ok(recorded(record, outcome)?)
+        Ok(recorded(record, outcome).await?)
     }
 
     async fn call_by_name(
@@ -118,7 +118,7 @@ impl Pipeline {
             }
             None => Err(self.unknown(kind, &shown)),
         };
-        recorded(record, outcome)
+        recorded(record, outcome).await
     }
 
     async fn mediate(&self, mut subject: RoutedCall<'_>, record: &mut CallRecord<'_>) -> Outcome {

@@ -116,8 +116,11 @@ pub(crate) fn end_record(record: CallRecord<'_>, outcome: Result<Option<&Object>
     }
 }
 
-pub(crate) fn recorded(record: CallRecord<'_>, outcome: Outcome) -> Outcome {
+/// A client gets its answer only after the `call` line, so that a killed gateway leaves no answered call without one.
+pub(crate) async fn recorded(record: CallRecord<'_>, outcome: Outcome) -> Outcome {
+    let log = record.log();
     end_record(record, outcome.as_ref().map(Some));
+    log.caught_up().await;
     outcome
 }
 

@@ -35,7 +35,7 @@ impl Pipeline {
         let mut outcome = outcome
             .map(|result| if result.get("taskId").is_some() { result.with("taskId", &ours) } else { result });
         inbound_outcome(&task.server, &InboundKind::Other, &mut outcome);
-        Ok(recorded(record, outcome)?)
+        Ok(recorded(record, outcome).await?)
     }
 
     async fn forward_to_task(

@@ -166,6 +166,10 @@ impl<'a> CallRecord<'a> {
         self.ending = Some(CallResult { status: CallStatus::Success, error: None });
     }
 
+    pub fn log(&self) -> std::sync::Arc<ic_audit::AuditLog> {
+        self.principal.session.audit.clone()
+    }
+
     pub fn failed(self, error: &str) {
         self.end(CallStatus::Error, error);
     }
